@@ -1,0 +1,1 @@
+"""An open compiler from OpenCL C kernels to pipelined FPGA hardware."""

@@ -1,0 +1,78 @@
+"""Faults in the user's input or in a run, and how they are worded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """A place in a source file. Lines and columns count from 1; column 0 means the whole line."""
+
+    file: str
+    line: int
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{max(self.column, 1)}"
+
+    @property
+    def brief(self) -> str:
+        """The file's name and the line, the same wherever the file is kept."""
+        return f"{Path(self.file).name}:{self.line}"
+
+    def source_line(self) -> str:
+        """The text of the line, or nothing if the file can no longer be read."""
+        try:
+            lines = Path(self.file).read_bytes().splitlines()
+        except OSError:
+            return ""
+        if not 0 < self.line <= len(lines):
+            return ""
+        return lines[self.line - 1].decode("utf-8-sig", "replace").rstrip()
+
+
+def describe(location: Location, severity: str, what: str, hint: str = "") -> str:
+    """Words a message about source: `file:line:column: severity: what`, the line, what to try."""
+    parts = [f"{location}: {severity}: {what}"]
+    if line := location.source_line():
+        parts.append(f"    {line}")
+        if location.column:
+            indent = "".join(c if c == "\t" else " " for c in line[: location.column - 1])
+            parts.append(f"    {indent}^")
+    if hint:
+        parts.append(hint)
+    return "\n".join(parts)
+
+
+class Error(Exception):
+    """Any fault in the input or in a run. Its text is complete and meant for the user."""
+
+
+class OptionError(Error):
+    """A build or run option that is unknown or has a bad value."""
+
+
+class SourceError(Error):
+    """A source file that is missing, invalid, or uses something that ndpipe cannot build."""
+
+    @classmethod
+    def at(cls, location: Location, what: str, hint: str = "") -> SourceError:
+        return cls(describe(location, "error", what, hint))
+
+
+class LaunchError(Error):
+    """A launch whose kernel, sizes or arguments do not fit the design."""
+
+
+class RunError(Error):
+    """A run that went wrong: a stray access, a bus fault, or no progress."""
+
+
+class CheckError(RunError):
+    """The hardware and the golden model disagree."""
+
+
+class ToolError(Error):
+    """An external program that is missing, cannot be fetched, or failed."""

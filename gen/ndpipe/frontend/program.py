@@ -1,0 +1,59 @@
+"""What the front end delivers: the unoptimised IR, and each kernel's signature."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ndpipe.errors import Location
+from ndpipe.frontend.llvm import Module
+from ndpipe.job import Triple
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    kind: Literal["global", "constant", "local", "value"]
+    type: str
+    """As OpenCL C spells it, typedefs resolved: `uint`, `float4*`, `struct Route*`."""
+    size: int
+    """Bytes of the value, or of a pointer."""
+    location: Location
+    scalar: str | None
+    """The NumPy type of the value or pointee, or of its vector's elements: `float32`, `uint8`.
+    None for a struct, a union or `void`."""
+    element_size: int
+    """Bytes of the value or pointee; 1 for `void`."""
+    alignment: int
+    """Of the value or pointee."""
+    restrict: bool = False
+    access: Literal["none", "read", "write", "read_write"] = "none"
+    """What the kernel may do through a pointer."""
+    local_bytes: int | None = None
+    """The most that a launch may give a `__local` pointer."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    location: Location
+    args: tuple[Argument, ...]
+    kind: Literal["ndrange", "task"]
+    reqd_work_group_size: Triple | None = None
+    max_work_group_size: int | None = None
+    """The most work-items that a group may have, where the hardware sets a bound."""
+    declared_task: bool = False
+    """An attribute says that the kernel is only ever launched as one work-item."""
+    uses_global_offset: bool = True
+
+
+@dataclass(frozen=True)
+class Program:
+    source: Path
+    text: str
+    """The unoptimised IR, as clang printed it."""
+    module: Module
+    kernels: dict[str, Signature]
+    """The kernels chosen for this build, in source order."""
+    warnings: tuple[str, ...]

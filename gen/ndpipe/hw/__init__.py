@@ -1,0 +1,1 @@
+"""Parameterised Amaranth components. They know nothing of the IR."""

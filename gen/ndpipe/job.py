@@ -1,0 +1,71 @@
+"""A launch as every engine sees it: checked, with its buffers placed and its arguments packed."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ndpipe.errors import Location
+
+Triple = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class NDRange:
+    """The work-items of a launch. Dimensions beyond `work_dim` have size 1 and offset 0."""
+
+    work_dim: int
+    global_size: Triple
+    local_size: Triple
+    global_offset: Triple
+
+    @property
+    def num_groups(self) -> Triple:
+        (x, y, z), (lx, ly, lz) = self.global_size, self.local_size
+        return x // lx, y // ly, z // lz
+
+    @property
+    def work_items(self) -> int:
+        return math.prod(self.global_size)
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A stretch of global memory. An engine updates `data` in place."""
+
+    name: str
+    """The argument that points into it, for messages."""
+    address: int
+    data: NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Job:
+    kernel: str
+    ndrange: NDRange
+    args: tuple[bytes, ...]
+    """Little-endian: a value's bytes, a pointer's address (0 is null), or a `__local` size."""
+    buffers: tuple[Buffer, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong with a kernel that did not stop the model."""
+
+    kind: str
+    severity: str
+    lines: tuple[int, ...]
+    message: str
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What one bit of the top module's `probe_waiting` wire means while it is set."""
+
+    kernel: str
+    location: Location
+    what: str
+    """Completes "<location>: ...", as in "the loop is still running"."""

@@ -1,0 +1,1 @@
+"""The NumPy golden model."""
