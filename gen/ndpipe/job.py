@@ -42,7 +42,7 @@ class Buffer:
     data: NDArray[np.uint8]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     kernel: str
     ndrange: NDRange
@@ -69,3 +69,12 @@ class Probe:
     location: Location
     what: str
     """Completes "<location>: ...", as in "the loop is still running"."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job went. The times count clock cycles since reset; the model has none."""
+
+    started: int | None = None
+    finished: int | None = None
+    findings: tuple[Finding, ...] = ()
