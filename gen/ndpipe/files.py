@@ -1,0 +1,40 @@
+"""Writing output so that a failure never leaves half a file."""
+
+from __future__ import annotations
+
+import errno
+import os
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from ndpipe.errors import Error
+
+
+def write_all(directory: Path, files: Mapping[str, str | bytes]) -> None:
+    """Writes `files`, whose names may hold subfolders, under `directory`.
+
+    All are written beside their targets before any is renamed into place, so a full disk or a
+    folder that cannot be written leaves the earlier files as they were.
+    """
+    staged: dict[Path, Path] = {}
+    target = directory
+    try:
+        for name, content in files.items():
+            target = directory / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_dir():
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+            staged[target] = target.with_name(f".ndpipe-{secrets.token_hex(8)}")
+            staged[target].write_bytes(content.encode() if isinstance(content, str) else content)
+        for target, temporary in staged.items():
+            temporary.replace(target)
+    except FileExistsError as error:
+        raise Error(f"cannot write {target}: {error.filename} is not a folder") from error
+    except OSError as error:
+        raise Error(f"cannot write {target}: {error.strerror}") from error
+    finally:
+        for temporary in staged.values():
+            with suppress(OSError):
+                temporary.unlink()

@@ -1,0 +1,119 @@
+"""External programs: the one place that finds, fetches and runs them.
+
+By default they come from conda-forge at pinned versions, a group at a time when first needed.
+NDPIPE_TOOLS=path selects the programs on PATH instead.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from ndpipe.errors import ToolError
+from ndpipe.tools import catalog, managed, system
+
+_LINES_OF_FAILURE = 30
+
+# Build flags meant for another compiler, and the root of another Verilator, break the fetched ones.
+_FOREIGN_SETTINGS = ("VERILATOR_ROOT", "VERILATOR_BIN", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+
+
+class Row(NamedTuple):
+    """What `ndpipe tools` says of one program."""
+
+    program: str
+    version: str
+    location: str
+    """Its path, or why it has none."""
+
+
+def path(program: str) -> Path:
+    """Where the program is, after fetching it if need be."""
+    if _from_path():
+        return system.find(program)[0]
+    entry = catalog.PROGRAMS[program]
+    return managed.ensure(entry.group) / "bin" / entry.commands[0]
+
+
+def version(program: str) -> str:
+    """The version of the program that `path` would give. Fetches nothing."""
+    return system.find(program)[1] if _from_path() else catalog.PROGRAMS[program].pinned
+
+
+def environment(program: str) -> dict[str, str]:
+    """The environment in which the program finds the rest of its group.
+
+    For Verilator, make and the C++ compiler, OBJCACHE puts ccache into Verilator's makefiles.
+    """
+    variables = dict(os.environ)
+    folder = path(program).parent
+    if not _from_path():
+        variables["PATH"] = f"{folder}{os.pathsep}{variables.get('PATH', os.defpath)}"
+        for name in _FOREIGN_SETTINGS:
+            variables.pop(name, None)
+    compiles = catalog.PROGRAMS[program].group is catalog.VERILATOR
+    if compiles and shutil.which("ccache", path=variables.get("PATH")):
+        variables.setdefault("OBJCACHE", "ccache")
+        variables.setdefault("CCACHE_DIR", str(managed.directory() / "ccache"))
+    return variables
+
+
+def run(
+    program: str,
+    *args: str | os.PathLike[str],
+    input: str | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    check: bool = True,
+) -> subprocess.CompletedProcess[str]:
+    """Runs the program and captures its output. With `check`, failure is a `ToolError`."""
+    executable = path(program)
+    try:
+        result = subprocess.run(
+            [executable, *args],
+            input=input or "",
+            cwd=cwd,
+            env=environment(program),
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        hint = "" if _from_path() else f"\nDelete {executable.parents[1]} to fetch it afresh."
+        raise ToolError(f"cannot run {program}: {error}{hint}") from error
+    if check and result.returncode:
+        status = result.returncode
+        ending = f"was ended by signal {-status}" if status < 0 else f"failed with status {status}"
+        lines = (result.stderr.strip() or result.stdout.strip()).splitlines()
+        raise ToolError("\n".join([f"{program} {ending}", *lines[-_LINES_OF_FAILURE:]]))
+    return result
+
+
+def install() -> None:
+    """Fetches every program now; with NDPIPE_TOOLS=path, checks that all are there."""
+    for program in catalog.PROGRAMS:
+        path(program)
+
+
+def describe() -> list[Row]:
+    """A row for each program. Fetches nothing."""
+    from_path = _from_path()
+    rows: list[Row] = []
+    for name, entry in catalog.PROGRAMS.items():
+        if not from_path and not managed.installed(entry.group):
+            rows.append(Row(name, entry.pinned, "not fetched yet"))
+            continue
+        try:
+            rows.append(Row(name, version(name), str(path(name))))
+        except ToolError as error:
+            rows.append(Row(name, "-", str(error).splitlines()[0]))
+    return rows
+
+
+def _from_path() -> bool:
+    setting = os.environ.get("NDPIPE_TOOLS") or "conda"
+    if setting not in ("conda", "path"):
+        raise ToolError(f"NDPIPE_TOOLS must be conda or path, not '{setting}'")
+    return setting == "path"

@@ -1,0 +1,67 @@
+"""The external programs that ndpipe runs, and the conda-forge packages that hold them."""
+
+from __future__ import annotations
+
+import platform
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Group:
+    """Packages that are fetched together, when one of their programs is first needed."""
+
+    name: str
+    title: str
+    packages: tuple[str, ...]
+    omit: tuple[str, ...] = ()
+    """Large dependencies that serve only features which ndpipe does not use."""
+
+
+@dataclass(frozen=True)
+class Program:
+    group: Group
+    pinned: str
+    """The version that is fetched."""
+    commands: tuple[str, ...]
+    """Its names on PATH, best first. The first is its name in the package."""
+    oldest: tuple[int, ...]
+    """The oldest version that is accepted from PATH."""
+    exact_major: bool = False
+    """LLVM's IR changes with each major version, so newer ones will not do either."""
+    version_flag: str = "--version"
+
+    @property
+    def requirement(self) -> str:
+        oldest = ".".join(map(str, self.oldest))
+        return f"version {oldest}" if self.exact_major else f"version {oldest} or newer"
+
+
+_CLANG, _LLVM, _ICARUS, _YOSYS = "22.1.5", "22.1.6", "13.0", "0.69"
+_VERILATOR, _GCC, _MAKE = "5.052", "16.2.0", "4.4.1"
+_MACHINE = platform.machine()
+_SUBDIR = "linux-64" if _MACHINE == "x86_64" else f"linux-{_MACHINE}"
+
+CLANG = Group(
+    "clang",
+    "clang and LLVM",
+    (f"clang-22 =={_CLANG}", f"llvm-tools-22 =={_LLVM}"),
+    omit=("compiler-rt22",),
+)
+ICARUS = Group("icarus", "Icarus Verilog", (f"iverilog =={_ICARUS}",))
+VERILATOR = Group(
+    "verilator",
+    "Verilator and a C++ compiler",
+    (f"verilator =={_VERILATOR}", f"gxx_impl_{_SUBDIR} =={_GCC}", f"make =={_MAKE}", "ccache 4.*"),
+)
+YOSYS = Group("yosys", "Yosys", (f"yosys =={_YOSYS}",), omit=("graphviz",))
+
+PROGRAMS = {
+    "clang": Program(CLANG, _CLANG, ("clang-22", "clang"), (22,), exact_major=True),
+    "opt": Program(CLANG, _LLVM, ("opt-22", "opt"), (22,), exact_major=True),
+    "yosys": Program(YOSYS, _YOSYS, ("yosys",), (0, 69), version_flag="-V"),
+    "verilator": Program(VERILATOR, _VERILATOR, ("verilator",), (5, 36)),
+    "c++": Program(VERILATOR, _GCC, (f"{_MACHINE}-conda-linux-gnu-c++", "c++", "g++"), (10,)),
+    "make": Program(VERILATOR, _MAKE, ("make",), (4,)),
+    "iverilog": Program(ICARUS, _ICARUS, ("iverilog",), (12,), version_flag="-V"),
+    "vvp": Program(ICARUS, _ICARUS, ("vvp",), (12,), version_flag="-V"),
+}
