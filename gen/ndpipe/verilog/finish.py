@@ -54,7 +54,7 @@ def _module(text: str, extras: Extras) -> Iterator[str]:
 def _memory(declared: re.Match[str], *, blank: bool) -> Iterator[str]:
     """In simulation a memory has a word at every address, so that no read gives X.
 
-    Synthesis does not see the zeros: Yosys maps no initialised memory to Intel's RAM blocks.
+    Synthesis does not see the zeros: with them, Yosys could not use Intel's LUT RAM.
     """
     name, depth = declared["name"], int(declared["last"]) + 1
     addresses = 1 << (depth - 1).bit_length()

@@ -14,7 +14,7 @@ import importlib
 from dataclasses import dataclass, field
 from typing import Any
 
-from amaranth.hdl import ClockDomain, Fragment
+from amaranth.hdl import ClockDomain, Fragment, Instance
 from amaranth.lib import wiring
 
 from ndpipe.verilog.library import ports
@@ -74,6 +74,9 @@ def _prepare(component: wiring.Component, name: str) -> Any:
     inward, outward = _ir.PortDirection.Input, _ir.PortDirection.Output
     pins = {port: (s, inward if is_input else outward) for port, s, is_input in ports(component)}
     fragment: Any = Fragment.get(component, None)
+    if isinstance(fragment, Instance):  # a stand-in as the top needs a module around it
+        instance, fragment = fragment, Fragment()
+        fragment.add_subfragment(instance, "block")
     if "sync" not in fragment.domains:
         sync = ClockDomain("sync")
         fragment.add_domains(sync)
@@ -127,7 +130,17 @@ class _Emitter(_backend.ModuleEmitter):
         pass
 
     def emit_memory(self, cell_idx: int, cell: Any) -> None:
-        if self.memories[cell_idx].num_write_ports and not any(cell.init):
+        if not cell.width:  # a queue of empty tokens has one, and Yosys divides by the width
+            del self.builder.contents[self.memories[cell_idx].memid]
+        elif self.memories[cell_idx].num_write_ports and not any(cell.init):
             self._extras.blank_memories.add(cell.name)
         else:
             super().emit_memory(cell_idx, cell)
+
+    def emit_write_port(self, cell_idx: int, cell: Any) -> None:
+        if len(cell.data):
+            super().emit_write_port(cell_idx, cell)
+
+    def emit_read_port(self, cell_idx: int, cell: Any) -> None:
+        if cell.width:
+            super().emit_read_port(cell_idx, cell)
