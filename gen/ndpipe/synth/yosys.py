@@ -1,0 +1,106 @@
+"""Runs Yosys on a design, and reads what it made."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ndpipe import cache, progress, tools
+from ndpipe.errors import OptionError
+from ndpipe.synth.targets import TARGETS
+from ndpipe.verilog import identifier
+
+# Latches are counted before mapping, which on some targets turns them into LUTs. The mapping stops
+# short of its last stage, which only checks and spends a long time on naming cells.
+_SCRIPT = """
+    read_verilog design.v
+    hierarchy -check -top {top}
+    proc
+    flatten
+    opt_clean
+    simplemap t:$*latch*
+    tee -q -o latches.txt select -count t:$_DLATCH*
+    {command} -top {top} -run :check
+    blackbox =A:whitebox
+    hierarchy -top {top} -purge_lib
+    write_json netlist.json
+"""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell of the mapped netlist."""
+
+    name: str
+    """For a part of a memory: its instances and the memory, joined by dots, then numbers."""
+    type: str
+    parameters: Mapping[str, int | str]
+    """Numbers as ints; text, and bits of which some are undefined, as strings."""
+
+
+def synthesize(verilog: str, top: str, target: str) -> dict[str, Any]:
+    """The content of `synth.json`."""
+    folder = _mapped(verilog, top, target)
+    counts = Counter(cell.type for cell in _read_cells(folder))
+
+    def total(costs: Mapping[str, int]) -> int:
+        return sum(cost * counts[kind] for kind, cost in costs.items())
+
+    family = TARGETS[target]
+    return {
+        "format": 1,
+        "target": target,
+        "luts": total(family.luts),
+        "flip_flops": total(family.flip_flops),
+        "block_rams": total(family.block_rams),
+        "dsps": total(family.dsps),
+        "latches": int((folder / "latches.txt").read_text().split()[0]),
+        "cells": dict(sorted(counts.items())),
+    }
+
+
+def cells(verilog: str, top: str, target: str) -> list[Cell]:
+    """Every cell of the flattened netlist that `synthesize` counts."""
+    return _read_cells(_mapped(verilog, top, target))
+
+
+def _mapped(verilog: str, top: str, target: str) -> Path:
+    if target not in TARGETS:
+        raise OptionError(f"--target must be one of {', '.join(TARGETS)}, not '{target}'")
+    if identifier(top) != top:
+        raise OptionError(f"'{top}' is not the name of a Verilog module")
+    script = _SCRIPT.format(top=top, command=TARGETS[target].command)
+
+    def make(folder: Path) -> None:
+        source, netlist = folder / "design.v", folder / "netlist.json"
+        source.write_text(verilog, encoding="utf-8")
+        with progress.task(f"Synthesizing {top} for {target}"):
+            tools.run("yosys", "-q", "-s", "-", input=script, cwd=folder)
+            found = json.loads(netlist.read_bytes())["modules"][top]["cells"]
+        rows = [
+            (name, cell["type"], cell["parameters"])
+            for name, cell in found.items()
+            if cell["type"] != "$scopeinfo"  # a record of an instance that was flattened
+        ]
+        (folder / "cells.json").write_text(json.dumps(rows))
+        source.unlink()
+        netlist.unlink()
+
+    key = [Path(__file__).read_bytes(), tools.version("yosys"), script, verilog]
+    return cache.cached("synth", key, make)
+
+
+def _read_cells(folder: Path) -> list[Cell]:
+    return [
+        Cell(name, kind, {key: _parameter(value) for key, value in parameters.items()})
+        for name, kind, parameters in json.loads((folder / "cells.json").read_bytes())
+    ]
+
+
+def _parameter(value: str) -> int | str:
+    """Yosys writes numbers in binary, and adds a space to text that would look like one."""
+    return int(value, 2) if value and not value.strip("01") else value.removesuffix(" ")

@@ -1,0 +1,94 @@
+"""Development tasks. `./dev SESSION [ARGUMENTS]` runs one.
+
+All sessions share the virtual environment that nox itself runs in, so it is filled only once.
+"""
+
+import hashlib
+import json
+import sys
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["lint", "types", "test"]
+
+EXAMPLE = "examples/saxpy.cl"
+
+
+def python(session: nox.Session, *args: str, env: dict[str, str] | None = None) -> None:
+    """Runs Python, after installing ndpipe and its tools if pyproject.toml has changed."""
+    if sys.prefix == sys.base_prefix:
+        session.error("this is not a virtual environment; use ./dev, which makes one")
+    project = Path("pyproject.toml").resolve()
+    wanted = hashlib.sha256(bytes(project) + project.read_bytes()).hexdigest()
+    stamp = Path(sys.prefix, "ndpipe-installed")
+    if not stamp.exists() or stamp.read_text() != wanted:
+        session.run(sys.executable, "-m", "pip", "install", "--quiet", "--editable", ".[dev]")
+        stamp.write_text(wanted)
+    session.run(sys.executable, *args, env=env)
+
+
+def pytest(session: nox.Session, *args: str, env: dict[str, str] | None = None) -> None:
+    # Fetched first, where the progress bars can be seen.
+    python(session, "-c", "import ndpipe.tools; ndpipe.tools.install()")
+    workers = ("--numprocesses=2", "--dist=worksteal")
+    python(session, "-m", "pytest", *workers, "--durations=15", *args, *session.posargs, env=env)
+
+
+@nox.session
+def demo(session: nox.Session) -> None:
+    """Build saxpy, run its Verilog, compare with the model and print cycles."""
+    launch = ("--global", "4096", "a=2", "x=random:4096", "y=random:4096")
+    python(
+        session, "-m", "ndpipe", "run", EXAMPLE, *launch, "--check", "-o", "out", *session.posargs
+    )
+
+
+@nox.session
+def test(session: nox.Session) -> None:
+    """Run every test that is not marked slow."""
+    pytest(session)
+
+
+@nox.session
+def slow(session: nox.Session) -> None:
+    """Run the tests that are marked slow."""
+    pytest(session, "-m", "slow")
+
+
+@nox.session
+@nox.parametrize("simulator", ["icarus", "verilator"], ids=["icarus", "verilator"])
+def sim(session: nox.Session, simulator: str) -> None:
+    """Run the hardware benches under cocotb."""
+    pytest(session, "-o", "testpaths=rtl_tests", env={"SIM": simulator})
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, formatting and the direction of imports."""
+    python(session, "-m", "ruff", "check")
+    python(session, "-m", "ruff", "format", "--check")
+    session.run(str(Path(sys.executable).with_name("lint-imports")))
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Check the source's types with pyright."""
+    python(session, "-m", "pyright", "--pythonpath", sys.executable, *session.posargs)
+
+
+@nox.session
+def synth(session: nox.Session) -> None:
+    """Synthesize saxpy for every target, and fail on a latch."""
+    for target in ("ecp5", "xilinx", "intel"):
+        folder = Path("out", target)
+        python(session, "-m", "ndpipe", "synth", EXAMPLE, "--target", target, "-o", str(folder))
+        if latches := json.loads((folder / "synth.json").read_text())["latches"]:
+            session.error(f"{latches} latches on {target}")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Print cycles, build time and simulation speed for each example."""
+    python(session, "benchmark/run.py", *session.posargs)
