@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +52,8 @@ def environment(program: str) -> dict[str, str]:
     variables = dict(os.environ)
     folder = path(program).parent
     if not _from_path():
-        variables["PATH"] = f"{folder}{os.pathsep}{variables.get('PATH', os.defpath)}"
+        python = os.path.dirname(sys.executable)
+        variables["PATH"] = os.pathsep.join([str(folder), python, *os.get_exec_path()])
         for name in _FOREIGN_SETTINGS:
             variables.pop(name, None)
     compiles = catalog.PROGRAMS[program].group is catalog.VERILATOR

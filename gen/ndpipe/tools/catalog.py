@@ -14,7 +14,7 @@ class Group:
     title: str
     packages: tuple[str, ...]
     omit: tuple[str, ...] = ()
-    """Large dependencies that serve only features which ndpipe does not use."""
+    """Dependencies that ndpipe does without."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ VERILATOR = Group(
     "verilator",
     "Verilator and a C++ compiler",
     (f"verilator =={_VERILATOR}", f"gxx_impl_{_SUBDIR} =={_GCC}", f"make =={_MAKE}", "ccache 4.*"),
+    # Its makefiles run a script. A second Python would fail on the PYTHONPATH that cocotb sets.
+    omit=("python",),
 )
 YOSYS = Group("yosys", "Yosys", (f"yosys =={_YOSYS}",), omit=("graphviz",))
 

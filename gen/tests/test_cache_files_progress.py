@@ -1,0 +1,126 @@
+import io
+import subprocess
+import sys
+import time
+
+import pytest
+
+from ndpipe import cache, files, progress
+from ndpipe.errors import Error
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NDPIPE_CACHE", str(tmp_path / "cache"))
+
+
+def writing(text):
+    return lambda folder: (folder / "result").write_text(text)
+
+
+def test_an_entry_is_made_once_for_each_kind_and_key():
+    requests = [("a", ["x", "yz"]), ("a", [b"x", "yz"]), ("a", ["xy", "z"]), ("b", ["x", "yz"])]
+    entries = [cache.cached(*request, writing(str(n))) for n, request in enumerate(requests)]
+    assert [(entry / "result").read_text() for entry in entries] == ["0", "0", "2", "3"]
+
+
+def test_an_interrupted_entry_is_not_kept():
+    def interrupted(folder):
+        (folder / "part").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.cached("a", ["k"], interrupted)
+    assert [file.name for file in cache.cached("a", ["k"], writing("")).iterdir()] == ["result"]
+
+
+MAKER = """
+import os, sys, time
+from ndpipe import cache
+
+def make(folder):
+    (folder / sys.argv[1]).touch()
+    print("made", flush=True)
+    if sys.argv[1] == "dies":
+        os._exit(1)
+    time.sleep(0.5)
+
+print(*os.listdir(cache.cached("a", ["k"], make)))
+"""
+
+
+def test_after_a_crash_one_of_two_processes_makes_the_entry():
+    def start(name):
+        command = [sys.executable, "-c", MAKER, name]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+    assert start("dies").communicate()[0] == "made\n"
+    racers = [start("whole"), start("whole")]
+    assert sorted(racer.communicate()[0] for racer in racers) == ["made\nwhole\n", "whole\n"]
+
+
+def test_an_unusable_cache_names_the_setting(tmp_path):
+    (tmp_path / "cache").touch()
+    with pytest.raises(Error, match="Set NDPIPE_CACHE"):
+        cache.cached("a", ["k"], writing(""))
+
+
+def test_the_code_digest_follows_source_but_not_bytecode(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "cache.py"))
+    digests = []
+    for name in ["sim/harness.cpp", "__pycache__/cache.pyc", "sim/harness.cpp"]:
+        files.write_all(tmp_path, {name: str(len(digests))})
+        digests.append(cache.code_digest.__wrapped__())
+    assert digests[0] == digests[1] != digests[2]
+
+
+def contents(folder):
+    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+def test_files_are_written_with_their_folders(tmp_path):
+    files.write_all(tmp_path / "out", {"k.v": "é\n", "k/y.npy": b"\0\xff"})
+    assert contents(tmp_path / "out") == {"k.v": "é\n".encode(), "k/y.npy": b"\0\xff"}
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("folder", "Is a directory"), ("k.v/y.npy", r"k\.v is not a folder")]
+)
+def test_a_failed_write_changes_no_file(tmp_path, name, reason):
+    files.write_all(tmp_path, {"k.v": "old", "folder/x": "old"})
+    before = contents(tmp_path)
+    with pytest.raises(Error, match=f"cannot write .*{reason}"):
+        files.write_all(tmp_path, {"k.v": "new", name: "new"})
+    assert contents(tmp_path) == before
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_nested_tasks_show_on_a_terminal(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := Terminal())
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    wanted = ["Building [k]", "25%", "Simulating", "12,345"]
+    with progress.task("Building [k]", 8) as outer, progress.task("Simulating") as inner:
+        outer.update(2)
+        inner.update(12345)
+        for _ in range(3000):
+            if all(text in screen.getvalue() for text in wanted):
+                break
+            time.sleep(0.01)
+    assert [text for text in wanted if text not in screen.getvalue()] == []
+    assert "\x1b[?25h" in screen.getvalue(), "the cursor must be shown again"
+    assert sys.stderr is screen
+
+
+@pytest.mark.parametrize(("stream", "delay"), [(io.StringIO, 0), (Terminal, 1000)])
+def test_pipes_and_short_tasks_show_nothing(monkeypatch, stream, delay):
+    monkeypatch.setattr(sys, "stderr", screen := stream())
+    monkeypatch.setattr(progress, "DELAY_SECONDS", delay)
+    with progress.task("Building", 8) as task:
+        task.update(2)
+        time.sleep(0.2)
+    assert screen.getvalue() == ""
