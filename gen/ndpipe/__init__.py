@@ -1,1 +1,39 @@
-"""An open compiler from OpenCL C kernels to pipelined FPGA hardware."""
+"""An open compiler from OpenCL C kernels to pipelined FPGA hardware.
+
+    design = ndpipe.build("saxpy.cl")
+    result = design.run(ndpipe.Launch("saxpy", [2.0, x, y], global_size=(len(x),)))
+
+The names in `__all__` are the public API. Everything in the submodules may change.
+"""
+
+# Every submodule runs this file first, so nothing imported here may load the compiler, Amaranth,
+# an engine or the model until it is called.
+from ndpipe.errors import (
+    CheckError,
+    Error,
+    LaunchError,
+    OptionError,
+    RunError,
+    SourceError,
+    ToolError,
+)
+from ndpipe.host.design import Design, build
+from ndpipe.host.device import Device
+from ndpipe.host.launch import Launch, Local, NdpipeWarning, Result
+
+__all__ = [
+    "CheckError",
+    "Design",
+    "Device",
+    "Error",
+    "Launch",
+    "LaunchError",
+    "Local",
+    "NdpipeWarning",
+    "OptionError",
+    "Result",
+    "RunError",
+    "SourceError",
+    "ToolError",
+    "build",
+]

@@ -1,0 +1,70 @@
+"""`ndpipe build`, `synth` and `tools`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
+
+from ndpipe import tools
+from ndpipe.errors import OptionError
+from ndpipe.host import outputs
+from ndpipe.host.design import Design
+from ndpipe.host.wording import count
+
+if TYPE_CHECKING:
+    from ndpipe.compiler import Compiled
+
+
+def compile_file(args: Namespace) -> Compiled:
+    from ndpipe.compiler import compile_source
+
+    compiled = compile_source(args.source, args.options)
+    for warning in compiled.warnings:
+        print(warning, file=sys.stderr)
+    return compiled
+
+
+def build(args: Namespace) -> None:
+    design = Design(compile_file(args))
+    paths = design.write(args.output)
+    for name, kernel in design.report["kernels"].items():
+        print(f"{name}: {_summary(kernel)}")
+    print("wrote", ", ".join(map(str, paths)))
+
+
+def _summary(kernel: dict[str, Any]) -> str:
+    parts = [f"{kernel['kind']} kernel", f"depth {kernel['depth']}"]
+    if kernel["simd"] > 1:
+        parts.append(count(kernel["simd"], "lane"))
+    if kernel["compute_units"] > 1:
+        parts.append(count(kernel["compute_units"], "compute unit"))
+    parts += [
+        count(len(kernel[f"{noun}s"]), noun) for noun in ("loop", "barrier") if kernel[f"{noun}s"]
+    ]
+    return ", ".join(parts)
+
+
+def synth(args: Namespace) -> None:
+    if args.place:
+        raise OptionError("--place is not supported yet")
+    compiled = compile_file(args)
+    used = Design(compiled).synthesize(args.target)
+    files = {**outputs.design_files(compiled), "synth.json": outputs.as_json(used)}
+    paths = outputs.write(args.output, files, inputs=[args.source])
+    print(
+        f"{compiled.top} on {used['target']}: {count(used['luts'], 'LUT')}, "
+        f"{count(used['flip_flops'], 'flip-flop')}, {count(used['block_rams'], 'block RAM')}, "
+        f"{count(used['dsps'], 'DSP')}"
+    )
+    print("wrote", ", ".join(map(str, paths)))
+
+
+def show_tools(args: Namespace) -> None:
+    if args.action == "install":
+        tools.install()
+    rows = tools.describe()
+    program = max(len(row.program) for row in rows)
+    version = max(len(row.version) for row in rows)
+    for row in rows:
+        print(f"{row.program:{program}}  {row.version:{version}}  {row.location}")

@@ -1,0 +1,232 @@
+"""The grammar of the command line, and its help."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ndpipe.errors import OptionError
+from ndpipe.options import parse_options, split_options
+
+_BUILD_OPTIONS = """\
+build options:
+  -D NAME[=VALUE], -U NAME, -I DIR
+                        define or undefine a macro; add a folder of headers
+  --kernel=NAME         build only this kernel; may be repeated
+  --top=NAME            name of the top module (default: the file's stem)
+  --bus-bits=N          AXI data width: 32, 64, 128 (default), 256 or 512
+  --address-bits=N      AXI address width: 32 (default) or 64
+  --subnormals          keep float subnormals instead of flushing them to zero
+  -fp-relaxed           allow floating-point operations to be reordered
+  --private-memory=P    where private arrays go: auto (default), on-chip, global
+  --groups-in-flight=N  work-groups that a compute unit holds at once
+  -cl-*, -w, -Werror    OpenCL's own compiler options
+"""
+
+_VALUES = """\
+kernel arguments, NAME=VALUE, which take their types from the kernel:
+  2.5  -3  0xff         a number
+  1,2,3                 a vector, or a buffer's elements (7, for only one)
+  FILE.npy  FILE        a NumPy file, or raw bytes; never changed
+  zeros:COUNT           COUNT elements of zero
+  random:COUNT[:LOW:HIGH]
+                        from LOW up to but not including HIGH (default: 0 to 1
+                        for floats, every value for integers)
+  local:BYTES           the size of a __local pointer's memory
+  @KERNEL.NAME          the buffer that another launch has as its argument NAME
+  null                  a null pointer
+"""
+
+_RUN_EXAMPLES = """\
+examples:
+  ndpipe run saxpy.cl --global 4096 a=2 x=random:4096 y=zeros:4096 --check
+  ndpipe run two.cl --launch fill --global 64 out=zeros:64 \\
+      --then --launch add --global 64 in=@fill.out out=zeros:64
+"""
+
+_ASSIGNMENT = re.compile(r"[\w$]+=")
+# argparse keeps the order of options but not of positionals among them, so NAME=VALUE is passed
+# to it as the value of this option.
+_ARGUMENT = "--argument"
+
+
+@dataclass
+class Request:
+    """One launch, as it was typed."""
+
+    kernel: str | None = None
+    global_size: tuple[int, ...] | None = None
+    local_size: tuple[int, ...] | None = None
+    values: dict[str, str] = field(default_factory=dict[str, str])
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(allow_abbrev=False, formatter_class=formatter, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{message}\nSee `{self.prog} --help`.")
+
+    def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
+        # Refused here and not by the caller, so that the hint names the subcommand.
+        parsed, unknown = super().parse_known_args(*args, **kwargs)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return parsed, unknown
+
+
+class _InOrder(argparse.Action):
+    """Collects the options whose meaning depends on where they stand."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: Any = None) -> None:
+        namespace.steps = [*(namespace.steps or []), (option, value)]
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """The command and its options. `options` holds the build options, `stages` the launches."""
+    command = words[0] if words else None
+    if command == "sweep":
+        raise OptionError("`ndpipe sweep` is not supported yet")
+    build, others = split_options(words) if command in ("build", "run", "synth") else ([], words)
+    args = _grammar().parse_args(_mark_assignments(others) if command == "run" else others)
+    args.options = parse_options(build)
+    if command == "run":
+        args.stages = _stages(args.steps or [])
+    return args
+
+
+def _grammar() -> _Parser:
+    parser = _Parser(
+        prog="ndpipe",
+        description="Compiles OpenCL C kernels to pipelined Verilog, and simulates them.",
+        epilog="`ndpipe COMMAND --help` describes a command.\n"
+        "Exit status: 0 success, 1 a fault in the input or a failed check, 2 wrong usage.",
+    )
+    parser.add_argument("--version", action="version", version=f"ndpipe {version('ndpipe')}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, usage: str, output: str, epilog: str = "") -> _Parser:
+        sub = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            usage=f"ndpipe {name} K.cl [-o DIR] [BUILD OPTIONS]{usage}",
+            epilog=_BUILD_OPTIONS + epilog,
+        )
+        sub.add_argument("source", metavar="K.cl", type=Path, help="the OpenCL C file")
+        about = f"folder for {output} (default: out)"
+        sub.add_argument("-o", dest="output", metavar="DIR", type=Path, default="out", help=about)
+        return sub
+
+    command("build", "compile a file to Verilog", "", "K.v, manifest.json and report.json")
+    run = command(
+        "run",
+        "simulate launches of a file's kernels",
+        " [LAUNCHES] [SIMULATION]",
+        "the written buffers, as KERNEL/NAME.npy",
+        f"\n{_VALUES}\n{_RUN_EXAMPLES}",
+    )
+    _add_launches(run)
+    _add_simulation(run)
+    synth = command(
+        "synth", "count FPGA resources with Yosys", " [--target T]", "synth.json and the build"
+    )
+    synth.add_argument(
+        "--target", metavar="T", default="ecp5", help="ecp5 (default), xilinx or intel"
+    )
+    synth.add_argument("--place", action="store_true", help="not supported yet")
+    tools = commands.add_parser(
+        "tools",
+        help="show or fetch the external programs",
+        description="Show the external programs in use. Each is fetched when first needed.",
+        epilog="Set NDPIPE_TOOLS=path to use the programs on PATH instead.",
+    )
+    tools.add_argument("action", nargs="?", choices=["install"], help="fetch them all now")
+    return parser
+
+
+def _add_launches(run: _Parser) -> None:
+    group = run.add_argument_group(
+        "launches", "Each --launch takes the sizes and NAME=VALUE arguments after it."
+    )
+
+    def add(option: str, about: str, **settings: Any) -> None:
+        group.add_argument(option, action=_InOrder, dest="steps", help=about, **settings)
+
+    add("--launch", "may be left out if there is one kernel", metavar="KERNEL")
+    add("--global", "work-items in all (default: 1)", metavar="X[,Y,Z]", type=_sizes)
+    add("--local", "work-items in a group (default: a legal size)", metavar="X[,Y,Z]", type=_sizes)
+    add("--then", "wait for the launches so far; others start together", nargs=0)
+    add(_ARGUMENT, argparse.SUPPRESS)
+
+
+def _add_simulation(run: _Parser) -> None:
+    add = run.add_argument_group("simulation").add_argument
+    engines = "verilator (default), cocotb-icarus, cocotb-verilator, or model for no hardware"
+    add("--engine", metavar="E", default="verilator", help=engines)
+    add("--memory", metavar="M", default="ideal", help="ideal (default) or hostile")
+    add("--check", action="store_true", help="also run the model, and compare every buffer")
+    add("--rtol", metavar="R", type=float, default=0.0, help="relative tolerance of the check")
+    add("--atol", metavar="A", type=float, default=0.0, help="absolute tolerance of the check")
+    allow = "make the model's findings of this kind warnings; may be repeated"
+    add("--allow", metavar="KIND", action="append", default=[], help=allow)
+    add("--waves", metavar="FILE", type=Path, help="record the signals")
+    add("--max-cycles", metavar="N", type=int, help="fail rather than simulate for longer")
+    add("--seed", metavar="N", type=int, default=1, help="of random data and stalls (default: 1)")
+    add("--profile", action="store_true", help="not supported yet")
+
+
+def _sizes(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]{1,30}(,[0-9]{1,30}){0,2}", text):
+        raise argparse.ArgumentTypeError(
+            f"needs one to three whole numbers such as 64,64, not '{text}'"
+        )
+    return tuple(int(part) for part in text.split(","))
+
+
+def _mark_assignments(words: Sequence[str]) -> list[str]:
+    # Of the options' values, only a file's name can look like NAME=VALUE.
+    return [
+        f"{_ARGUMENT}={word}"
+        if _ASSIGNMENT.match(word) and before not in ("-o", "--waves")
+        else word
+        for before, word in zip(["", *words], words, strict=False)
+    ]
+
+
+def _stages(steps: list[tuple[str, Any]]) -> list[list[Request]]:
+    """The launches, in groups that start together."""
+    stages: list[list[Request]] = [[]]
+    for option, value in steps:
+        stage = stages[-1]
+        if option == "--then":
+            stages.append([])
+        elif option == "--launch":
+            if stage and stage[-1].kernel is None:
+                raise OptionError(f"put the sizes and arguments after `--launch {value}`")
+            stage.append(Request(value))
+        else:
+            if not stage:
+                stage.append(Request())
+            _apply(stage[-1], option, value)
+    if len(stages) > 1 and not all(stages):
+        raise OptionError("--then must stand between two launches")
+    return stages if steps else [[Request()]]
+
+
+def _apply(request: Request, option: str, value: Any) -> None:
+    if option == "--global":
+        repeated, request.global_size = request.global_size, value
+    elif option == "--local":
+        repeated, request.local_size = request.local_size, value
+    else:
+        option, _, text = value.partition("=")
+        repeated, request.values[option] = request.values.get(option), text
+    if repeated is not None:
+        raise OptionError(f"'{option}' is given twice for one launch; --launch begins another")

@@ -1,0 +1,180 @@
+"""Turns the VALUE of NAME=VALUE into what the Python API takes, typed by the kernel."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from tokenize import TokenError
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ndpipe.host.arguments import Misfit, convert, integer_range, is_wrong_dtype, lanes
+from ndpipe.host.launch import Local
+from ndpipe.host.wording import count
+
+if TYPE_CHECKING:
+    from ndpipe.frontend.program import Argument
+
+
+class Reader:
+    """Reads values, and remembers the files that they came from. Faults are `Misfit`s."""
+
+    def __init__(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+        self.files: list[Path] = []
+
+    def read(self, argument: Argument, text: str) -> object:
+        form, *fields = text.split(":")
+        if argument.kind == "local":
+            if form != "local" or len(fields) != 1:
+                raise Misfit(f"needs local:BYTES, not '{text}'")
+            return Local(_count(fields[0], "local:BYTES"))
+        if not text:
+            raise Misfit("needs a value after the =")
+        if form == "local" and fields:
+            raise Misfit(f"is not a __local pointer, so it cannot take {text}")
+        if form == "zeros" and fields:
+            return _zeros(argument, _count(":".join(fields), "zeros:COUNT"))
+        if form == "random" and fields:
+            return self._random(argument, fields)
+        if text == "null" and argument.kind != "value":
+            return None
+        if _as_number(text.split(",")[0]) is not None:
+            return _numbers(argument, text)
+        self.files.append(Path(text))
+        return _load(argument, Path(text))
+
+    def _random(self, argument: Argument, fields: list[str]) -> NDArray[Any]:
+        usage = "random:COUNT or random:COUNT:LOW:HIGH"
+        if len(fields) not in (1, 3):
+            raise Misfit(f"needs {usage}")
+        scalar = _scalar(argument)
+        array = _zeros(argument, _count(fields[0], usage))
+        bounds = [_number(field) for field in fields[1:]]
+        if array.dtype.kind != "f":
+            least, most = integer_range(scalar)
+            low, high = bounds or (least, most + 1)
+            if not (
+                isinstance(low, int) and isinstance(high, int) and least <= low < high <= most + 1
+            ):
+                raise Misfit(f"needs whole numbers with {least} <= LOW < HIGH <= {most + 1}")
+            return self._rng.integers(low, high, array.shape, array.dtype)
+        start, end = np.array([convert(bound, scalar) for bound in bounds or (0, 1)])
+        if not -np.inf < start < end < np.inf:
+            raise Misfit("needs finite numbers with LOW < HIGH")
+        share = self._rng.random(array.shape)
+        array[...] = (1 - share) * start + share * end
+        # Rounding to the array's type may land on HIGH itself.
+        return np.clip(array, start, np.nextafter(end, start))
+
+
+def _scalar(argument: Argument) -> str:
+    if argument.scalar is None:
+        raise Misfit("has no one type of number, so it needs a file or zeros:COUNT")
+    return argument.scalar
+
+
+def _zeros(argument: Argument, elements: int) -> NDArray[Any]:
+    """A row for each vector or struct; a struct's row holds its bytes."""
+    room = lanes(argument)[1]
+    try:
+        return np.zeros((elements, room) if room > 1 else elements, argument.scalar or np.uint8)
+    except (MemoryError, ValueError):
+        raise Misfit(f"cannot have {elements} elements: there is not enough memory") from None
+
+
+def _count(text: str, usage: str) -> int:
+    number = _as_number(text)
+    if not isinstance(number, int) or number < 0:
+        raise Misfit(f"needs a whole number from 0 up in {usage}, not '{text}'")
+    return number
+
+
+def _as_number(text: str) -> int | float | None:
+    hexadecimal = text.lower().lstrip("+-").startswith("0x")
+    with suppress(ValueError):
+        return int(text, 16 if hexadecimal else 10)
+    with suppress(ValueError, OverflowError):
+        return float.fromhex(text) if hexadecimal else float(text)
+    return None
+
+
+def _number(text: str) -> int | float:
+    number = _as_number(text)
+    if number is None:
+        raise Misfit(f"needs a number, not '{text}'")
+    return number
+
+
+def _numbers(argument: Argument, text: str) -> NDArray[Any]:
+    if argument.kind != "value" and "," not in text:
+        raise Misfit(
+            f"needs a buffer, not the number {text}\n"
+            f"Give a file, zeros:COUNT, random:COUNT or a comma list; "
+            f"{argument.name}={text}, is a list of one."
+        )
+    scalar, used = _scalar(argument), lanes(argument)[0]
+    numbers = [_convert(part, scalar) for part in text.removesuffix(",").split(",")]
+    if argument.kind == "value" and len(numbers) != used:
+        raise Misfit(f"needs {count(used, 'number')}, not {len(numbers)}")
+    if len(numbers) % used:
+        raise Misfit(f"needs {used} numbers for each element, but is given {len(numbers)}")
+    array = _zeros(argument, len(numbers) // used)
+    array.reshape(len(array), -1)[:, :used] = np.reshape(numbers, (-1, used))
+    return array
+
+
+def _convert(text: str, scalar: str) -> np.generic:
+    number = _number(text)
+    if np.dtype(scalar).kind == "f" and number == 0 and text.strip().startswith("-"):
+        number = -0.0  # an int has no negative zero
+    return convert(number, scalar)
+
+
+def _load(argument: Argument, path: Path) -> NDArray[Any]:
+    try:
+        if path.suffix == ".npz":
+            raise Misfit(f"cannot take the archive {path}; save the one array with np.save")
+        if path.suffix == ".npy":
+            return _load_npy(argument, path)
+        data = path.read_bytes()
+    except OSError as error:
+        if argument.kind == "value" and argument.scalar and isinstance(error, FileNotFoundError):
+            raise Misfit(f"needs a number or a file, and '{path}' is neither") from None
+        raise Misfit(
+            f"cannot be read from {path}: {error.strerror}\n"
+            "`ndpipe run --help` lists the forms that a value may take."
+        ) from None
+    _check_whole_elements(argument, path, len(data))
+    array = _zeros(argument, len(data) // argument.element_size)
+    array.reshape(-1).view(np.uint8)[:] = np.frombuffer(data, np.uint8)
+    return array
+
+
+def _load_npy(argument: Argument, path: Path) -> NDArray[Any]:
+    with path.open("rb") as file:
+        try:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        except (ValueError, SyntaxError, TokenError, OverflowError, MemoryError) as error:
+            raise Misfit(
+                f"cannot be read from {path}, which is no .npy file of plain data: {error}"
+            ) from None
+    array = array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
+    if is_wrong_dtype(argument, array.dtype) or array.dtype.kind in "SUMm":
+        wanted = argument.scalar or "uint8"
+        raise Misfit(
+            f"needs {wanted}, but {path} holds {array.dtype}\n"
+            f"Save it with .astype(np.{wanted}), or with .view(np.uint8) to pass its bytes."
+        )
+    if argument.kind != "value":
+        _check_whole_elements(argument, path, array.nbytes)
+    return array
+
+
+def _check_whole_elements(argument: Argument, path: Path, size: int) -> None:
+    if size % argument.element_size:
+        raise Misfit(
+            f"has elements of {argument.element_size} bytes, but {path} holds {count(size, 'byte')}"
+        )

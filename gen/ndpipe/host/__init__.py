@@ -1,0 +1,1 @@
+"""The Python API: checks launches, places their buffers, and drives an engine."""

@@ -1,0 +1,136 @@
+"""A compiled source file: its description, its output files, and ways to run it."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ndpipe.errors import OptionError, SourceError
+from ndpipe.host import outputs
+from ndpipe.host.device import Device
+from ndpipe.host.launch import Launch, NdpipeWarning, Result
+from ndpipe.host.settings import Settings
+from ndpipe.host.wording import suggest
+from ndpipe.options import parse_options
+
+if TYPE_CHECKING:
+    from ndpipe.compiler import Compiled
+
+
+def build(source: str | os.PathLike[str], options: Iterable[str] = ()) -> Design:
+    """Compiles an OpenCL C file. `options` are the build options of the command line.
+
+    The Verilog is generated later, when something needs it.
+    """
+    from ndpipe.compiler import compile_source
+
+    if not _is_path(source) or "\n" in str(source):
+        raise SourceError("build takes the path of an OpenCL C file, such as 'saxpy.cl'")
+    compiled = compile_source(source, parse_options(_words(options)))
+    for message in compiled.warnings:
+        warnings.warn(message, NdpipeWarning, stacklevel=2)
+    return Design(compiled)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _words(options: Any) -> Iterable[str]:
+    if isinstance(options, str):
+        return options  # parse_options has the better message for this
+    try:
+        return [os.fspath(word) for word in options or ()]
+    except TypeError:
+        raise OptionError(f"options must be a list of strings, not {options!r}") from None
+
+
+class Design:
+    """The hardware for the kernels of one source file. `ndpipe.build` makes it."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+
+    # Copies by way of JSON: they equal the files, and changing them cannot change the design.
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """All that a driver needs, as in manifest.json."""
+        return json.loads(json.dumps(self._compiled.manifest))
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What was built for each kernel, as in report.json."""
+        return json.loads(json.dumps(self._compiled.report))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The build's warnings, worded as the command line prints them."""
+        return self._compiled.warnings
+
+    def write(self, directory: str | os.PathLike[str]) -> list[Path]:
+        """Writes the Verilog, manifest.json and report.json, and returns their paths."""
+        files = outputs.design_files(self._compiled)
+        return outputs.write(Path(directory), files, inputs=[self._compiled.program.source])
+
+    def synthesize(self, target: str = "ecp5") -> dict[str, Any]:
+        """Maps the Verilog to an FPGA family with Yosys, and returns the content of synth.json."""
+        from ndpipe import synth
+
+        if target not in synth.TARGETS:
+            raise OptionError(f"unknown target {target!r}; {suggest(target, synth.TARGETS)}")
+        return synth.synthesize(self._compiled.hardware().verilog, self._compiled.top, target)
+
+    def open(
+        self,
+        *,
+        engine: str = "verilator",
+        memory: str = "ideal",
+        check: bool = False,
+        rtol: float = 0.0,
+        atol: float = 0.0,
+        profile: bool = False,
+        waves: str | os.PathLike[str] | None = None,
+        max_cycles: int | None = None,
+        seed: int = 1,
+        buffer_offset: int = 0,
+        connect: Mapping[str, str] | None = None,
+    ) -> Device:
+        """A device for many launches. Close it, or use it in a `with` statement.
+
+        engine: `verilator`, `cocotb-icarus`, `cocotb-verilator` or `model`.
+        memory: the simulated global memory, `ideal` or `hostile`. The model has none.
+        check: also run the model, and raise `CheckError` if any buffer differs.
+        rtol, atol: how far floats may differ in that check. With neither, every bit counts.
+        waves: a file in which to record the signals.
+        max_cycles: raise `RunError` rather than simulate for longer.
+        seed: decides the random stalls of the memory.
+        buffer_offset: start every buffer this many bytes past its 64 KiB boundary.
+        profile, connect: not supported yet.
+        """
+        if connect:
+            raise OptionError("io channels are not supported yet, so there is nothing to connect")
+        settings = Settings(
+            engine=engine,
+            memory=memory,
+            check=check,
+            rtol=rtol,
+            atol=atol,
+            profile=profile,
+            waves=waves,
+            max_cycles=max_cycles,
+            seed=seed,
+            buffer_offset=buffer_offset,
+        )
+        if waves is not None:
+            outputs.protect([Path(waves)], inputs=[self._compiled.program.source])
+        return Device(self._compiled, settings)
+
+    def run(self, *launches: Launch, **options: Any) -> Result:
+        """Opens a device with the options of `open`, runs the launches together, and closes it."""
+        with self.open(**options) as device:
+            return device.run(*launches)

@@ -1,0 +1,180 @@
+"""Gives the caller's arrays their places in the device's address space."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ndpipe.errors import LaunchError
+from ndpipe.job import Buffer
+
+if TYPE_CHECKING:
+    from ndpipe.frontend.program import Argument
+
+BOUNDARY = 64 * 1024
+"""Buffers start on multiples of this, with at least this much unmapped before each."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A contiguous array, as one pointer argument of one launch."""
+
+    kernel: str
+    argument: Argument
+    array: NDArray[Any]
+
+    @cached_property
+    def start(self) -> int:
+        """Where the array is in the host's memory, which is how overlaps are found."""
+        return self.array.__array_interface__["data"][0]
+
+    @property
+    def end(self) -> int:
+        return self.start + self.array.nbytes
+
+    @property
+    def raw(self) -> NDArray[np.uint8]:
+        return self.array.reshape(-1).view(np.uint8)
+
+    @property
+    def written(self) -> bool:
+        return self.argument.access in ("write", "read_write")
+
+    def __str__(self) -> str:
+        return f"argument '{self.argument.name}' of {self.kernel}"
+
+
+@dataclass(eq=False)
+class Region:
+    """The device's copy of some arrays that overlap, or of one that stands alone."""
+
+    host_start: int
+    buffer: Buffer
+    shadow: Buffer
+    """The model's copy in a checked run; otherwise `buffer` again."""
+    holders: list[View] = field(default_factory=list[View])
+    """The views of launches that have not been waited for."""
+    unchecked: list[View] = field(default_factory=list[View])
+    """The views of launches that have, while another may still be writing."""
+
+    def address_of(self, view: View) -> int:
+        return self.buffer.address + view.start - self.host_start
+
+    def bytes_of(self, view: View, *, shadow: bool = False) -> NDArray[np.uint8]:
+        data = (self.shadow if shadow else self.buffer).data
+        return data[view.start - self.host_start : view.end - self.host_start]
+
+
+class AddressSpace:
+    """The regions that running launches hold."""
+
+    def __init__(self, *, address_bits: int, buffer_offset: int, shadowed: bool) -> None:
+        self._address_bits = address_bits
+        self._buffer_offset = buffer_offset
+        self._shadowed = shadowed
+        self._regions: list[Region] = []
+
+    def hold(self, views: Sequence[View]) -> dict[View, Region]:
+        """Copies the views in, except those already held. If it fails, nothing is held."""
+        regions = list(self._regions)
+        placed: dict[View, Region] = {}
+        # In the order of the arguments, so that addresses do not depend on the host's allocator.
+        for group in sorted(_overlapping(views), key=lambda g: min(map(views.index, g))):
+            region = self._holding(group)
+            if region is None:
+                region = self._copy_in(sorted(group, key=views.index), regions)
+                regions.append(region)
+            for view in group:
+                _check_alignment(view, region, self._buffer_offset)
+                placed[view] = region
+        for view, region in placed.items():
+            region.holders.append(view)
+        self._regions = regions
+        return placed
+
+    def release(self, placed: dict[View, Region]) -> None:
+        for view, region in placed.items():
+            region.holders.remove(view)
+        self._regions = [region for region in self._regions if region.holders]
+
+    def _holding(self, group: list[View]) -> Region | None:
+        start, end = _extent(group)
+        for region in self._regions:
+            for held in _overlapping(region.holders):
+                held_start, held_end = _extent(held)
+                if max(start, held_start) >= min(end, held_end):
+                    continue
+                if held_start <= start and end <= held_end:
+                    return region
+                raise LaunchError(
+                    f"{group[0]} overlaps {held[0]}, which a running launch holds, "
+                    "and reaches beyond it\n"
+                    "Wait for that launch first, or start the two together."
+                )
+        return None
+
+    def _copy_in(self, group: list[View], regions: list[Region]) -> Region:
+        start, end = _extent(group)
+        # A view of bytes may begin the group anywhere, so the strictest view decides the phase.
+        strictest = max(group, key=lambda view: view.argument.alignment)
+        lead = self._buffer_offset + (start - strictest.start) % strictest.argument.alignment
+        address = _first_gap(regions, lead + end - start) + lead
+        if address + end - start >= 1 << self._address_bits:
+            raise LaunchError(
+                f"{group[0]} ({end - start} bytes) does not fit in the "
+                f"{self._address_bits}-bit address space\n"
+                "Use smaller buffers, or build with --address-bits=64."
+            )
+        data = np.empty(end - start, np.uint8)
+        for view in group:
+            data[view.start - start : view.end - start] = view.raw
+        name = "/".join(dict.fromkeys(view.argument.name for view in group))
+        buffer = Buffer(name, address, data)
+        shadow = Buffer(name, address, data.copy()) if self._shadowed else buffer
+        return Region(start, buffer, shadow)
+
+
+def _overlapping(views: Iterable[View]) -> list[list[View]]:
+    """Groups views that share bytes, directly or through others. An empty view shares none."""
+    groups: list[list[View]] = []
+    empty: list[list[View]] = []
+    end = 0
+    for view in sorted(views, key=lambda view: view.start):
+        if view.start == view.end:
+            empty.append([view])
+            continue
+        if view.start >= end:
+            groups.append([])
+        groups[-1].append(view)
+        end = max(end, view.end)
+    return groups + empty
+
+
+def _extent(group: list[View]) -> tuple[int, int]:
+    return min(view.start for view in group), max(view.end for view in group)
+
+
+def _first_gap(regions: list[Region], size: int) -> int:
+    boundary = BOUNDARY
+    for buffer in sorted((region.buffer for region in regions), key=lambda b: b.address):
+        if boundary + size + BOUNDARY <= buffer.address:
+            break
+        end = buffer.address + buffer.data.size
+        boundary = end + -end % BOUNDARY + BOUNDARY
+    return boundary
+
+
+def _check_alignment(view: View, region: Region, buffer_offset: int) -> None:
+    alignment = view.argument.alignment
+    if region.address_of(view) % alignment == 0:
+        return
+    if buffer_offset % alignment:
+        cause = f"buffer_offset={buffer_offset} is not a multiple of that"
+    else:
+        cause = "it overlaps another argument at a distance that is not a multiple of that"
+    raise LaunchError(f"{view} must be aligned to {alignment} bytes, but {cause}")

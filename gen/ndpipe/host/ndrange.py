@@ -1,0 +1,125 @@
+"""Checks the sizes of a launch against its kernel, and picks a local size."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ndpipe.errors import LaunchError
+from ndpipe.host.launch import Launch
+from ndpipe.host.wording import count, shape
+from ndpipe.job import NDRange, Triple
+
+if TYPE_CHECKING:
+    from ndpipe.frontend.program import Signature
+
+_ID_LIMIT = 1 << 32
+_USUAL_GROUP = 256
+
+
+def check_ndrange(kernel: Signature, launch: Launch) -> NDRange:
+    """The work-items of a launch, if the kernel's hardware can run them."""
+    sizes = _read(kernel, "global size", launch.global_size, least=0)
+    dims = len(sizes)
+    offsets = [0] * dims
+    if launch.global_offset is not None:
+        offsets = _read(kernel, "global offset", launch.global_offset, least=0, dims=dims)
+    global_size, global_offset = _pad(sizes, 1), _pad(offsets, 0)
+    if launch.local_size is None:
+        local_size = kernel.reqd_work_group_size or _pick_local_size(kernel, global_size)
+    else:
+        local_size = _pad(_read(kernel, "local size", launch.local_size, least=1, dims=dims), 1)
+    ndrange = NDRange(dims, global_size, local_size, global_offset)
+    if fault := _task_fault(kernel, ndrange) or _group_fault(kernel, ndrange):
+        raise LaunchError(f"{kernel.name}: {fault}")
+    if fault := _offset_fault(kernel, ndrange):
+        raise LaunchError(f"{kernel.name}: {fault}")
+    return ndrange
+
+
+def _read(kernel: Signature, what: str, given: Any, least: int, dims: int = 0) -> list[int]:
+    try:
+        numbers = [operator.index(given)]
+    except TypeError:
+        try:
+            numbers = [operator.index(number) for number in given]
+        except TypeError:
+            numbers = []
+    if not 1 <= len(numbers) <= 3:
+        fault = f"must be one to three whole numbers, not {given!r}"
+    elif dims and len(numbers) != dims:
+        fault = f"has {count(len(numbers), 'dimension')}, but the global size has {dims}"
+    elif min(numbers) < least:
+        fault = f"must be at least {least} in each dimension, not {shape(numbers)}"
+    elif max(numbers) >= _ID_LIMIT:
+        fault = f"{shape(numbers)} does not fit in 32 bits"
+    else:
+        return numbers
+    raise LaunchError(f"{kernel.name}: the {what} {fault}")
+
+
+def _pad(numbers: list[int], filler: int) -> Triple:
+    x, y, z = [*numbers, filler, filler][:3]
+    return x, y, z
+
+
+def _pick_local_size(kernel: Signature, global_size: Triple) -> Triple:
+    """Fills dimension 0 first: neighbours along it usually touch neighbouring addresses."""
+    room = kernel.max_work_group_size or _USUAL_GROUP
+    sizes: list[int] = []
+    for size in global_size:
+        sizes.append(next((n for n in range(min(room, size), 1, -1) if size % n == 0), 1))
+        room //= sizes[-1]
+    return _pad(sizes, 1)
+
+
+def _task_fault(kernel: Signature, ndrange: NDRange) -> str | None:
+    if kernel.declared_task and ndrange.work_items > 1:
+        return (
+            "the kernel is declared as a single work-item, but the global size is "
+            f"{shape(ndrange.global_size[: ndrange.work_dim])}\n"
+            "Launch it with a global size of 1, or remove its task or max_global_work_dim(0) "
+            "attribute."
+        )
+    return None
+
+
+def _group_fault(kernel: Signature, ndrange: NDRange) -> str | None:
+    required, local_size = kernel.reqd_work_group_size, ndrange.local_size
+    dims = max([ndrange.work_dim, *(d + 1 for d in range(3) if local_size[d] > 1)])
+    local, whole = shape(local_size[:dims]), shape(ndrange.global_size[:dims])
+    attribute = f"reqd_work_group_size{required}"
+    if required and local_size != required:
+        return (
+            f"the local size {local} differs from the kernel's {attribute}\n"
+            "Leave the local size out, or change the attribute."
+        )
+    items, bound = math.prod(local_size), kernel.max_work_group_size
+    if not required and bound and items > bound:
+        return (
+            f"the local size {local} is more than the {count(bound, 'work-item')} a group "
+            "that the hardware holds\n"
+            f"Use smaller groups, or give the kernel __attribute__((max_work_group_size({items})))."
+        )
+    pairs = list(zip(ndrange.global_size, local_size, strict=True))
+    if ndrange.work_items and any(size % group for size, group in pairs):
+        rounded = shape(size + -size % group for size, group in pairs[:dims])
+        other = f"change the kernel's {attribute}" if required else "leave the local size out"
+        return (
+            f"the local size {local} does not divide the global size {whole}\n"
+            f"Round the global size up to {rounded}, or {other}."
+        )
+    return None
+
+
+def _offset_fault(kernel: Signature, ndrange: NDRange) -> str | None:
+    if any(ndrange.global_offset) and not kernel.uses_global_offset:
+        return (
+            "the launch has a global offset, but the kernel is built without one\n"
+            "Remove its uses_global_work_offset(0) attribute, or leave the offset out."
+        )
+    for size, offset in zip(ndrange.global_size, ndrange.global_offset, strict=True):
+        if size + offset > _ID_LIMIT:
+            return f"the global offset {offset} plus the global size {size} does not fit in 32 bits"
+    return None

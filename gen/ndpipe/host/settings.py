@@ -1,0 +1,74 @@
+"""The options of a run, checked before anything is built."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from ndpipe.errors import OptionError
+from ndpipe.host.wording import suggest
+
+MODEL = "model"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`Design.open` says what each one means."""
+
+    engine: str
+    memory: str
+    check: bool
+    profile: bool
+    waves: str | os.PathLike[str] | None
+    max_cycles: int | None
+    seed: int
+    rtol: float
+    atol: float
+    buffer_offset: int
+
+    def __post_init__(self) -> None:
+        if self.profile:
+            raise OptionError("profiling is not supported yet")
+        if self.engine != MODEL:
+            _check_simulator(self.engine, self.memory)
+        if self.waves is not None:
+            _check_waves(self.waves, self.engine)
+        if self.max_cycles is not None:
+            _check_whole("the cycle limit", self.max_cycles, least=1)
+        _check_whole("the seed", self.seed, least=0)
+        _check_whole("buffer_offset", self.buffer_offset, least=0)
+        _check_tolerance("rtol", self.rtol)
+        _check_tolerance("atol", self.atol)
+
+    @property
+    def compared(self) -> bool:
+        """Whether the model runs beside the hardware."""
+        return self.check and self.engine != MODEL
+
+
+def _check_simulator(engine: str, memory: str) -> None:
+    from ndpipe import sim
+
+    if engine not in sim.ENGINES:
+        raise OptionError(f"unknown engine {engine!r}; {suggest(engine, [*sim.ENGINES, MODEL])}")
+    if memory not in sim.MEMORIES:
+        raise OptionError(f"unknown memory {memory!r}; {suggest(memory, sim.MEMORIES)}")
+
+
+def _check_waves(waves: object, engine: str) -> None:
+    if not isinstance(waves, str | os.PathLike) or waves == "":
+        raise OptionError(f"waves must be the name of a file to write, not {waves!r}")
+    if engine == MODEL:
+        raise OptionError("the model has no signals to record; waves need another engine")
+
+
+def _check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) < 1 << 63:
+        raise OptionError(f"{name} must be a whole number from {least} to 2^63 - 1, not {value!r}")
+
+
+def _check_tolerance(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise OptionError(f"{name} must be a number from 0 up, not {value!r}")

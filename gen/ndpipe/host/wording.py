@@ -1,0 +1,22 @@
+"""Phrases that several messages share."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def suggest(name: object, choices: Iterable[str]) -> str:
+    """Ends a message about an unknown name with the nearest choice, or else with all of them."""
+    names = list(choices)
+    if nearest := difflib.get_close_matches(str(name), names, n=1):
+        return f"did you mean '{nearest[0]}'?"
+    return f"choose from {', '.join(names)}" if names else "there are none"
+
+
+def shape(sizes: Iterable[int]) -> str:
+    return " x ".join(map(str, sizes))
