@@ -1,0 +1,58 @@
+"""Engines that run the emitted Verilog, through its ports and its manifest alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ndpipe.errors import Error, OptionError
+from ndpipe.job import Probe
+from ndpipe.sim.engine import Engine
+from ndpipe.sim.native import NativeSimulator
+from ndpipe.sim.simulator import Setup
+
+__all__ = ["ENGINES", "MEMORIES", "Engine", "open_engine"]
+
+_SIMULATORS = {"verilator": NativeSimulator}
+
+ENGINES = tuple(_SIMULATORS)
+MEMORIES = ("ideal", "hostile")
+
+
+def open_engine(
+    name: str,
+    *,
+    verilog: str,
+    manifest: Mapping[str, Any],
+    probes: Sequence[Probe] = (),
+    memory: str = "ideal",
+    seed: int = 0,
+    waves: Path | None = None,
+    max_cycles: int | None = None,
+) -> Engine:
+    """Builds the design's simulator, unless it is in the cache, and resets the design."""
+    if name not in ENGINES:
+        raise OptionError(f"there is no engine '{name}'; choose from {', '.join(ENGINES)}")
+    if memory not in MEMORIES:
+        problem = "is not available yet" if memory == "ddr" else "does not exist"
+        raise OptionError(f"the memory '{memory}' {problem}; choose from {', '.join(MEMORIES)}")
+    if max_cycles is not None and max_cycles < 1:
+        raise OptionError(f"max_cycles must be at least 1, not {max_cycles}")
+    setup = Setup(verilog, manifest, memory, int(seed) % 2**64, waves and _prepare_waves(waves))
+    return Engine(_SIMULATORS[name](setup), manifest, probes, max_cycles)
+
+
+def _prepare_waves(path: Path) -> Path:
+    """Checks that the file can be written, since a simulator would fail late or silently."""
+    if path.suffix.lower() not in (".vcd", ".fst"):
+        raise OptionError(f"the name of the waves must end in .vcd or .fst, unlike {path}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        existed = path.exists()
+        path.open("ab").close()
+        if not existed:
+            path.resolve().unlink()
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from error
+    return path.absolute()

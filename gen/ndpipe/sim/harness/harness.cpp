@@ -1,0 +1,218 @@
+// The board around a design: clock, reset, memory and an AXI4-Lite master. native.py calls it.
+#include <exception>
+#include <sstream>
+#include <utility>
+
+#include "port.h"
+
+// Mirrored by _Report in native.py.
+struct Report {
+    uint64_t cycle, interrupt, moves, retired, transfers, fresh, open_writes;
+    uint64_t has_stray_read, stray_read, stray_write;
+    const char* fault;
+};
+
+enum Status { OK, FAULT, STRAY_WRITE };
+
+namespace {
+
+constexpr unsigned RESET_CYCLES = 4, PERIOD_NS = 10, CONTROL_TIMEOUT = 1000;
+
+class Board {
+  public:
+    Space space;
+
+    Board(const char* masters, unsigned bus_bits, const char* memory, uint64_t seed, const char* waves)
+        : space(bus_bits / 8), design(make_design(waves)), b(*design, "s_axi_control_b", {"resp"}),
+          r(*design, "s_axi_control_r", {"data", "resp"}) {
+        auto pin = [&](const std::string& name) { return require(*design, name); };
+        auto control = [&](const std::string& name) { return pin("s_axi_control_" + name); };
+        clock = pin("ap_clk"), reset_n = pin("ap_rst_n"), interrupt = pin("interrupt");
+        moves = pin("probe_moves"), retired = pin("probe_retired"), waiting = pin("probe_waiting");
+        aw = {control("awvalid"), control("awready"), control("awaddr")};
+        w = {control("wvalid"), control("wready"), control("wdata")};
+        ar = {control("arvalid"), control("arready"), control("araddr")};
+        bresp = control("bresp"), rresp = control("rresp"), rdata = control("rdata");
+        control("wstrb").set(0xF);
+        std::istringstream names(masters);
+        for (std::string name; names >> name; seed++) {
+            if (pin(name + "_wdata").bits != bus_bits || pin(name + "_rdata").bits != bus_bits) {
+                throw Fault{name + " is not " + std::to_string(bus_bits) + " bits wide"};
+            }
+            auto model = make_memory(memory, space, seed);
+            if (!model) throw Fault{std::string("there is no memory model ") + memory};
+            ports.push_back(std::make_unique<Port>(*design, name, space, std::move(model)));
+        }
+        reset();
+    }
+
+    void run(uint64_t cycles) {
+        for (; cycles && !interrupt.high(); cycles--) tick();
+    }
+
+    void watch(uint64_t cycles, uint8_t* seen, uint64_t size) {
+        size = std::min<uint64_t>(size, (waiting.bits + 7) / 8);
+        for (; cycles; cycles--) {
+            for (uint64_t byte = 0; byte < size; byte++) seen[byte] |= waiting.bytes[byte];
+            tick();
+        }
+    }
+
+    void write(uint64_t address, uint32_t value) {
+        aw.offer(address), w.offer(value);
+        await_answer("write", address);
+    }
+
+    uint32_t read(uint64_t address) {
+        ar.offer(address);
+        await_answer("read", address);
+        return answer;
+    }
+
+    void describe(Report& report) {
+        report.cycle = cycle, report.interrupt = interrupt.high();
+        report.moves = moves.get(), report.retired = retired.get();
+        report.fresh = space.fresh, report.transfers = report.open_writes = 0;
+        for (const auto& port : ports) {
+            report.transfers += port->transfers, report.open_writes += port->open_writes;
+        }
+        report.has_stray_read = space.has_stray_read, report.stray_read = space.stray_read;
+    }
+
+  private:
+    // A channel of the control port that the board drives.
+    struct Outbound {
+        Pin valid, ready, payload;
+        bool pending = false;
+
+        void offer(uint64_t value) { payload.set(value), pending = true; }
+        void drive() const { valid.set(pending); }
+        void observe() { pending &= !ready.high(); }
+    };
+
+    void evaluate(bool level) {
+        clock.set(level);
+        design->evaluate(time);
+        time += PERIOD_NS / 2;
+    }
+
+    // The reset is synchronous, so outputs are judged only after an edge.
+    void reset() {
+        for (unsigned count = 0; count < RESET_CYCLES; count++) {
+            evaluate(0), evaluate(1);
+            b.check_in_reset(), r.check_in_reset();
+            for (const auto& port : ports) port->check_in_reset();
+        }
+        reset_n.set(1), b.ready.set(1), r.ready.set(1);
+    }
+
+    void tick() {
+        cycle++;
+        aw.drive(), w.drive(), ar.drive();
+        for (const auto& port : ports) port->drive(cycle);
+        evaluate(0);
+        observe_control();
+        for (const auto& port : ports) port->observe(cycle);
+        evaluate(1);
+    }
+
+    void observe_control() {
+        const bool wrote = b.transfers(), read = r.transfers();
+        if (wrote || read) {
+            if (!asking || aw.pending || w.pending || ar.pending) {
+                throw violation((wrote ? b.name : r.name) + "valid answers no request");
+            }
+            asking = false, answer = rdata.get(), refused = (wrote ? bresp : rresp).get();
+        }
+        aw.observe(), w.observe(), ar.observe();
+    }
+
+    void await_answer(const std::string& verb, uint64_t address) {
+        asking = true;
+        for (unsigned count = 0; asking && count < CONTROL_TIMEOUT; count++) tick();
+        if (asking || refused) {
+            throw Fault{"the control port " + std::string(asking ? "did not answer" : "refused") +
+                        " a " + verb + " at " + hex(address)};
+        }
+    }
+
+    std::unique_ptr<Design> design;
+    std::vector<std::unique_ptr<Port>> ports;
+    Pin clock, reset_n, interrupt, moves, retired, waiting, bresp, rresp, rdata;
+    Outbound aw, w, ar;
+    Inbound b, r;
+    bool asking = false, refused = false;
+    uint32_t answer = 0;
+    uint64_t cycle = 0, time = 0;
+};
+
+// No exception may reach ctypes. The text of a fault lasts until the thread's next one.
+template <typename Action>
+Status guard(Board* const& board, Report* report, Action action) {
+    static thread_local std::string fault;
+    Status status = OK;
+    try {
+        action();
+    } catch (const StrayWrite& stray) {
+        report->stray_write = stray.address, status = STRAY_WRITE;
+    } catch (const Fault& error) {
+        fault = error.what, status = FAULT;
+    } catch (const std::exception& error) {
+        fault = std::string("the simulator failed: ") + error.what(), status = FAULT;
+    }
+    report->fault = fault.c_str();
+    if (board) board->describe(*report);
+    return status;
+}
+
+}  // namespace
+
+// Replaces Verilator's own, which would abort the Python process.
+void vl_fatal(const char*, int, const char*, const char* message) {
+    throw Fault{std::string("Verilator stopped: ") + message};
+}
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+Status board_open(Board** board, Report* report, const char* masters, uint64_t bus_bits,
+                  const char* memory, uint64_t seed, const char* waves) {
+    return guard(*board, report, [&] { *board = new Board(masters, bus_bits, memory, seed, waves); });
+}
+
+Status board_run(Board** board, Report* report, uint64_t cycles) {
+    return guard(*board, report, [&] { (*board)->run(cycles); });
+}
+
+Status board_watch(Board** board, Report* report, uint64_t cycles, uint8_t* seen, uint64_t size) {
+    return guard(*board, report, [&] { (*board)->watch(cycles, seen, size); });
+}
+
+Status board_write(Board** board, Report* report, uint64_t address, uint64_t value) {
+    return guard(*board, report, [&] { (*board)->write(address, value); });
+}
+
+Status board_read(Board** board, Report* report, uint64_t address, uint32_t* value) {
+    return guard(*board, report, [&] { *value = (*board)->read(address); });
+}
+
+Status board_map(Board** board, Report* report, uint64_t address, uint8_t* data, uint64_t size) {
+    return guard(*board, report, [&] { (*board)->space.map(address, data, size); });
+}
+
+Status board_unmap(Board** board, Report* report, uint64_t address, uint8_t* data) {
+    return guard(*board, report, [&] { (*board)->space.unmap(address, data); });
+}
+
+Status board_forget(Board** board, Report* report) {
+    return guard(*board, report, [&] {
+        (*board)->space.forget_visits();
+        (*board)->space.has_stray_read = false;
+    });
+}
+
+Status board_close(Board** board, Report* report) {
+    return guard(*board, report, [&] { delete std::exchange(*board, nullptr); });
+}
+}
+#pragma GCC visibility pop

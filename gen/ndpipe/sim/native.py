@@ -1,0 +1,128 @@
+"""The `verilator` engine's simulator: the C++ in harness/, loaded into this process."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from pathlib import Path
+
+from ndpipe.errors import RunError, ToolError
+from ndpipe.job import Buffer
+from ndpipe.sim import verilate
+from ndpipe.sim.simulator import Setup, State, StrayWrite
+
+_SOURCES = Path(__file__).with_name("harness")
+_HARNESS = verilate.Harness(
+    adapter=_SOURCES / "design.cpp",
+    sources=(_SOURCES / "harness.cpp",),
+    headers=tuple(sorted(_SOURCES.glob("*.h"))),
+    defines=("-DVL_USER_FATAL",),
+    # Python may already have loaded an older libstdc++, so the library keeps one to itself.
+    link_flags=("-shared", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"),
+)
+
+_FAULT, _STRAY_WRITE = 1, 2
+
+_PATIENCE = range(1_000_000, 30_000_000)
+_BYTE_CYCLES_A_MINUTE = 2 * 10**13
+"""Cycles a minute times the size of the model. A clock would make a run's fate vary."""
+
+
+class _Report(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_uint64) for name in ("cycle", "interrupt", "moves", "retired")),
+        *((name, ctypes.c_uint64) for name in ("transfers", "fresh", "open_writes")),
+        *((name, ctypes.c_uint64) for name in ("has_stray_read", "stray_read", "stray_write")),
+        ("fault", ctypes.c_char_p),
+    )
+
+
+class NativeSimulator:
+    """Implements `Simulator`. The design reads and writes the buffers' arrays directly."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._board = ctypes.c_void_p()
+        self._report = _Report()
+        build = verilate.build(setup, _HARNESS)
+        try:
+            self._library = ctypes.CDLL(str(build.program))
+        except OSError as error:
+            raise ToolError(
+                f"cannot load the simulator: {error}\nDelete {build.program.parent} to rebuild it."
+            ) from error
+        minute = _BYTE_CYCLES_A_MINUTE // build.size
+        self.patience = max(_PATIENCE.start, min(minute, _PATIENCE.stop))
+        # The harness holds bare pointers into these.
+        self._mapped: set[Buffer] = set()
+        masters = " ".join(setup.manifest["masters"]).encode()
+        waves = os.fsencode(setup.waves or "")
+        bus_bits = setup.manifest["bus_bits"]
+        self._call("open", masters, bus_bits, setup.memory.encode(), setup.seed, waves)
+
+    @property
+    def state(self) -> State:
+        report = self._report
+        return State(
+            report.cycle,
+            bool(report.interrupt),
+            report.moves,
+            report.retired,
+            report.transfers,
+            report.fresh,
+            report.open_writes,
+            report.stray_read if report.has_stray_read else None,
+        )
+
+    def write(self, address: int, value: int) -> None:
+        self._call("write", address, value)
+
+    def read(self, address: int) -> int:
+        value = ctypes.c_uint32()
+        self._call("read", address, ctypes.byref(value))
+        return value.value
+
+    def run(self, cycles: int) -> None:
+        self._call("run", cycles)
+
+    def watch(self, cycles: int, bits: int) -> int:
+        seen = ctypes.create_string_buffer(bits // 8 + 1)
+        self._call("watch", cycles, seen, len(seen))
+        return int.from_bytes(seen.raw, "little") & ((1 << bits) - 1)
+
+    def map(self, buffer: Buffer) -> None:
+        if not (buffer.data.flags.c_contiguous and buffer.data.flags.writeable):
+            raise ValueError(f"the data of buffer '{buffer.name}' must be contiguous and writable")
+        self._mapped.add(buffer)
+        self._call("map", buffer.address, buffer.data.ctypes.data, buffer.data.nbytes)
+
+    def update(self, buffer: Buffer) -> None:
+        """The array is the memory, so it is always up to date."""
+
+    def unmap(self, buffer: Buffer) -> None:
+        self._call("unmap", buffer.address, buffer.data.ctypes.data)
+        self._mapped.remove(buffer)
+
+    def forget(self) -> None:
+        self._call("forget")
+
+    def close(self) -> None:
+        if self._board:
+            self._call("close")
+            self._mapped.clear()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if not self._board and name != "open":
+            raise RunError("the engine is closed")
+        status = getattr(self._library, f"board_{name}")(
+            ctypes.byref(self._board),
+            ctypes.byref(self._report),
+            *(ctypes.c_uint64(value) if isinstance(value, int) else value for value in arguments),
+        )
+        if status == _STRAY_WRITE:
+            raise StrayWrite(self._report.stray_write)
+        if status == _FAULT:
+            when = f" (cycle {self._report.cycle:,})" if self._board else ""
+            raise RunError(self._report.fault.decode(errors="replace") + when)

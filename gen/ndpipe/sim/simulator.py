@@ -1,0 +1,99 @@
+"""What the driver needs of a simulator: a design on a board, with memory and a control port."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from ndpipe.job import Buffer
+
+PROBE_WIRES = ("probe_moves", "probe_retired", "probe_waiting")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that decides how a simulation goes."""
+
+    verilog: str
+    manifest: Mapping[str, Any]
+    memory: str
+    seed: int
+    waves: Path | None
+
+    @property
+    def top(self) -> str:
+        return self.manifest["top"]
+
+    @property
+    def trace(self) -> str | None:
+        """The format of the waves, `vcd` or `fst`, if any are wanted."""
+        return self.waves.suffix[1:].lower() if self.waves else None
+
+
+class State(NamedTuple):
+    """The board at one moment. Of the four counts, only changes mean anything."""
+
+    cycle: int
+    interrupt: bool
+    moves: int
+    retired: int
+    transfers: int
+    fresh: int
+    """Beats that reached a part of a buffer for the first time since `forget`."""
+    open_writes: int
+    """Write bursts that memory has taken and not yet answered."""
+    stray_read: int | None
+    """The first read beat since `forget` that touched no buffer."""
+
+
+class StrayWrite(Exception):
+    """The design wrote to `address`, which is in no buffer."""
+
+    def __init__(self, address: int) -> None:
+        super().__init__(address)
+        self.address = address
+
+
+class Simulator(Protocol):
+    """Starts just out of reset. Whatever takes clock cycles may raise StrayWrite or RunError."""
+
+    @property
+    def patience(self) -> int:
+        """Cycles that it can simulate in about a minute at most."""
+        ...
+
+    @property
+    def state(self) -> State:
+        """The board after the latest call."""
+        ...
+
+    def write(self, address: int, value: int) -> None:
+        """Writes a 32-bit register through the control port."""
+
+    def read(self, address: int) -> int:
+        """Reads a 32-bit register through the control port."""
+        ...
+
+    def run(self, cycles: int) -> None:
+        """Lets `cycles` pass, or fewer if the interrupt is or goes high."""
+
+    def watch(self, cycles: int, bits: int) -> int:
+        """Lets `cycles` pass; gives those of the low `bits` of `probe_waiting` that were set."""
+        ...
+
+    def map(self, buffer: Buffer) -> None:
+        """Places the buffer in memory."""
+
+    def update(self, buffer: Buffer) -> None:
+        """Brings a mapped buffer's `data` up to date."""
+
+    def unmap(self, buffer: Buffer) -> None:
+        """Takes the buffer out of memory."""
+
+    def forget(self) -> None:
+        """Makes every address new again, and clears `stray_read`."""
+
+    def close(self) -> None:
+        """Ends the simulation and completes the waves. It may be called twice."""

@@ -1,0 +1,223 @@
+"""Turning Verilog into machine code with Verilator, compiling nothing twice.
+
+Verilator's makefiles compile its runtime and precompile its headers again for every design, which
+takes far longer than a small design does. So the compiler is called directly.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ndpipe import cache, progress, tools
+from ndpipe.errors import OptionError, ToolError
+from ndpipe.sim.simulator import PROBE_WIRES, Setup
+
+_VERILATOR_FLAGS = (
+    *("--cc", "--prefix", "Vtop", "--Mdir", ".", "--no-timing", "--no-decoration"),
+    *("--timescale", "1ns/1ns", "--x-assign", "0", "--x-initial", "0"),
+    *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
+    # The C++ compiler's time grows faster than the size of a function.
+    *("--output-split", "20000", "--output-split-cfuncs", "1000", "--output-groups", "0"),
+)
+_TRACE_FLAGS = {None: (), "vcd": ("--trace",), "fst": ("--trace-fst",)}
+_CXX_FLAGS = ("-std=gnu++17", "-w", "-fPIC", "-fvisibility=hidden", "-faligned-new")
+_RUNTIME = ("verilated.cpp", "verilated_threads.cpp", "verilated_dpi.cpp")
+
+_UNIT_BYTES = 400_000
+"""Less C++ than this is not worth a compiler process of its own."""
+_HUGE_BYTES = 12_000_000
+"""With more C++ than this in the clocked logic, optimising takes longer than most runs."""
+
+_PORT = re.compile(r"VL_(?:IN|OUT)(?:8|16|64|W)?\(&(\w+),(\d+),(\d+)")
+
+
+@dataclass(frozen=True)
+class Harness:
+    """The C++ that is linked with a design."""
+
+    adapter: Path
+    """Includes the model's header, so it is compiled with each design."""
+    sources: tuple[Path, ...] = ()
+    """Compiled once for all designs."""
+    headers: tuple[Path, ...] = ()
+    vpi_ports: tuple[str, ...] = ()
+    """Patterns of the ports that are reached through VPI."""
+    defines: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Build:
+    program: Path
+    size: int
+    """Bytes of C++ that run every cycle, which is a fair measure of a cycle's cost."""
+
+
+def build(setup: Setup, harness: Harness) -> Build:
+    files = (Path(__file__), harness.adapter, *harness.sources, *harness.headers)
+    key = [setup.verilog, setup.top, str(setup.trace), *_versions()]
+    key += [*harness.vpi_ports, *harness.defines, *harness.link_flags]
+
+    def make(folder: Path) -> None:
+        with progress.task(f"Building the simulator of {setup.top}"):
+            _make(folder, setup, harness)
+
+    folder = cache.cached("verilator", [*key, *(file.read_bytes() for file in files)], make)
+    return Build(folder / "program", int((folder / "size").read_text()))
+
+
+def _make(folder: Path, setup: Setup, harness: Harness) -> None:
+    libraries = _fst_libraries() if setup.trace == "fst" else []
+    work = folder / "work"
+    work.mkdir()
+    _verilate(work, setup, harness)
+    generated = sorted(work.glob("Vtop*.cpp"))
+    cold = [file for file in generated if "__Slow" in file.name]
+    hot = [file for file in generated if file not in cold]
+    size = sum(file.stat().st_size for file in hot)
+
+    runtime = [*_RUNTIME, *(["verilated_vpi.cpp"] if harness.vpi_ports else [])]
+    runtime += [f"verilated_{setup.trace}_c.cpp"] if setup.trace else []
+    level = "-O1" if size < _HUGE_BYTES else "-O0"
+    flags = [f"-DVM_TRACE={int(bool(setup.trace))}", f"-DVM_TRACE_FST={int(setup.trace == 'fst')}"]
+    flags.append(f"-I{harness.adapter.parent}")
+    units = [(unit, level) for unit in _split([*hot, harness.adapter])]
+    units += [(unit, "-O0") for unit in _split(cold)]
+    objects = _in_parallel(
+        *(functools.partial(_runtime_object, name, harness.defines) for name in runtime),
+        *(functools.partial(_shared_object, file, harness.headers) for file in harness.sources),
+        *(
+            functools.partial(_design_object, work / f"unit{index}.cpp", unit, level, flags)
+            for index, (unit, level) in enumerate(units)
+        ),
+    )
+    link = [*harness.link_flags, *libraries, "-pthread", "-s"]
+    _compile(folder, *objects, *link, "-o", "program")
+    (folder / "size").write_text(str(size))
+    shutil.rmtree(work)
+
+
+def _verilate(work: Path, setup: Setup, harness: Harness) -> None:
+    """Writes the model's C++, and ports.inc with a line for each of its ports."""
+    public = [("rd", wire) for wire in PROBE_WIRES] + [("rw", port) for port in harness.vpi_ports]
+    lines = [f'public_flat_{mode} -module "{setup.top}" -var "{name}"' for mode, name in public]
+    (work / "public.vlt").write_text("\n".join(["`verilator_config", *lines, ""]))
+    (work / "design.v").write_text(setup.verilog, encoding="utf-8")
+    flags = [*_VERILATOR_FLAGS, *_TRACE_FLAGS[setup.trace], "--top-module", setup.top]
+    flags += ["--vpi"] if harness.vpi_ports else []
+    tools.run("verilator", *flags, "public.vlt", "design.v", cwd=work)
+    ports = _PORT.findall((work / "Vtop.h").read_text())
+    # Verilator renames ports that some C++ compiler reserves, and `interrupt` is one.
+    rows = [
+        f'PORT("{member.removeprefix("__SYM__")}", {member}, {int(high) - int(low) + 1})\n'
+        for member, high, low in ports
+    ]
+    (work / "ports.inc").write_text("".join(rows))
+
+
+def _split(files: Sequence[Path]) -> list[list[Path]]:
+    """Deals files into units of about equal size: one for each processor, if there is enough."""
+    sizes = {file: file.stat().st_size for file in files}
+    total = sum(sizes.values())
+    # The second term bounds the memory that one compiler needs.
+    count = max(1, min(_processors(), total // _UNIT_BYTES), total // (10 * _UNIT_BYTES))
+    units: list[list[Path]] = [[] for _ in range(count)]
+    for file in sorted(files, key=lambda file: -sizes[file]):
+        min(units, key=lambda unit: sum(sizes[member] for member in unit)).append(file)
+    return [unit for unit in units if unit]
+
+
+def _design_object(unit: Path, files: Sequence[Path], level: str, flags: Sequence[str]) -> Path:
+    unit.write_bytes(b"\n".join(file.read_bytes() for file in files))
+    header = _precompiled_header(level)
+    _compile(unit.parent, *_common_flags(), level, *flags, "-include", header, "-c", unit.name)
+    return unit.with_suffix(".o")
+
+
+def _precompiled_header(level: str) -> Path:
+    """Verilator's header. Reading its text would take most of the time of a small design."""
+
+    def make(folder: Path) -> None:
+        (folder / "runtime.h").write_text('#include "verilated.h"\n#include "verilated_syms.h"\n')
+        _compile(folder, *flags, "-x", "c++-header", "runtime.h", "-o", "runtime.h.gch")
+
+    flags = [*_common_flags(), level]
+    return cache.cached("verilator-runtime", ["header", *flags, *_versions()], make) / "runtime.h"
+
+
+def _runtime_object(name: str, defines: Sequence[str]) -> Path:
+    # Only the trace writers and VPI do much work in each cycle.
+    level = "-O0" if name in _RUNTIME else "-O1"
+    return _shared_object(_include() / name, (), level, *(defines if name == _RUNTIME[0] else ()))
+
+
+def _shared_object(source: Path, headers: Sequence[Path], *extra: str) -> Path:
+    flags = [*_common_flags(), *(extra or ["-O1"])]
+    key = [*flags, *_versions(), *(file.read_bytes() for file in (source, *headers))]
+
+    def make(folder: Path) -> None:
+        _compile(folder, *flags, "-c", source, "-o", "object.o", ccache=True)
+
+    return cache.cached("verilator-runtime", key, make) / "object.o"
+
+
+def _fst_libraries() -> list[str]:
+    libraries = ["-llz4", "-lz"]
+    test = "#include <lz4.h>\n#include <zlib.h>\nint main() {}\n"
+    arguments = ["-x", "c++", "-", *libraries, "-o", os.devnull]
+    if tools.run("c++", *arguments, input=test, check=False).returncode:
+        raise OptionError(
+            "Verilator cannot write FST here, because its C++ compiler lacks lz4 or zlib\n"
+            "Give the waves a name that ends in .vcd, or use the engine cocotb-icarus."
+        )
+    return libraries
+
+
+def _compile(folder: Path, *arguments: str | Path, ccache: bool = False) -> None:
+    environment = tools.environment("c++")
+    launcher = environment.get("OBJCACHE", "").split() if ccache else []
+    command = [*launcher, tools.path("c++"), *arguments]
+    result = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
+    )
+    if result.returncode:
+        complaint = "\n".join(result.stderr.splitlines()[:30])
+        raise ToolError(f"the C++ compiler failed on the simulator\n{complaint}")
+
+
+def _in_parallel(*steps: Callable[[], Path]) -> list[Path]:
+    pool = ThreadPoolExecutor(_processors())
+    try:
+        return [future.result() for future in [pool.submit(step) for step in steps]]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _common_flags() -> list[str]:
+    return [*_CXX_FLAGS, f"-I{_include()}", f"-I{_include() / 'vltstd'}"]
+
+
+def _include() -> Path:
+    return _root(tools.path("verilator")) / "include"
+
+
+@functools.cache
+def _root(_verilator: Path) -> Path:
+    return Path(tools.run("verilator", "--getenv", "VERILATOR_ROOT").stdout.strip())
+
+
+def _versions() -> list[str]:
+    # The path too, since what the compiler links refers to libraries beside it.
+    return [tools.version("verilator"), tools.version("c++"), str(tools.path("c++"))]
