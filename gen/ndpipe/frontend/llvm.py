@@ -137,6 +137,9 @@ class Instruction:
     """What `alloca` makes room for, and what `getelementptr` steps over."""
     align: int = 0
     callee: str = ""
+    """Empty if the call is of a pointer or of inline assembly."""
+    alignments: tuple[int, ...] = ()
+    """Of a call: the stated alignment of each argument, as for `memcpy`; 0 where there is none."""
     labels: tuple[str, ...] = ()
     """`br`: the targets. `phi`: one per operand. `switch`: the default, then one per case,
     whose values are the operands after the first."""
@@ -165,6 +168,10 @@ class Parameter:
     type: Type
     byval: Type | None = None
     """If set, the parameter points at the callee's own copy of a value of this type."""
+    align: int = 0
+    """Of what a pointer points at; 0 if it is not stated."""
+    flags: frozenset[str] = frozenset()
+    """Such as `noalias` and `sret`."""
 
 
 @dataclass(eq=False)
@@ -184,10 +191,15 @@ class Function:
     """The source variable that a local value holds or, for an `alloca`, points at."""
 
 
+Attributes = dict[str, tuple[int, ...]]
+
+
 @dataclass(frozen=True)
 class SourceVariable:
     name: str
     location: Location
+    attributes: Attributes = field(default_factory=Attributes, hash=False)
+    """Such as `register` and `numbanks`. They survive `opt`."""
 
 
 @dataclass(eq=False)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from ndpipe.errors import Location
-from ndpipe.frontend.llvm import Module
+from ndpipe.frontend.llvm import Attributes, Module
 from ndpipe.job import Triple
 
 
@@ -46,14 +46,22 @@ class Signature:
     declared_task: bool = False
     """An attribute says that the kernel is only ever launched as one work-item."""
     uses_global_offset: bool = True
+    simd: int = 1
+    compute_units: int = 1
+    groups_in_flight: int | None = None
+    """From the kernel's attribute; the build option is not folded in."""
 
 
 @dataclass(frozen=True)
 class Program:
     source: Path
     text: str
-    """The unoptimised IR, as clang printed it."""
+    """The unoptimised IR, as clang printed it but without annotations."""
     module: Module
     kernels: dict[str, Signature]
     """The kernels chosen for this build, in source order."""
     warnings: tuple[str, ...]
+    memory_attributes: dict[Location, Attributes] = field(
+        default_factory=dict[Location, Attributes]
+    )
+    """By `SourceVariable.location`, for each variable that has any."""

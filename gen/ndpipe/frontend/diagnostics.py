@@ -1,0 +1,121 @@
+"""clang's messages, and ours, as the user should read them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ndpipe.errors import Location, SourceError, describe
+from ndpipe.frontend import dialect
+
+_MESSAGE = re.compile(
+    r"^(?:(.*?):(\d+):(\d+): |[\w.-]+: )?(?:fatal )?(error|warning|note): (.*?)(?: \[-[\w=,#+-]+\])?$",
+    re.MULTILINE,
+)
+_UNKNOWN_ATTRIBUTE = re.compile(r"unknown attribute '(.*?)' ignored")
+_MARKER = re.compile(rf"{dialect.MARKER}(\w+)_(\d+)")
+_PRAGMA_NAME = re.compile(r'(?:#\s*pragma\s+|_Pragma\s*\(\s*")(\w+)')
+_UNSUPPORTED = {
+    "channels": re.compile(
+        r"unknown type name 'channel'|'(read|write)_channel(_nb)?_(intel|altera)'"
+    ),
+    "pipes": re.compile(r"(type name|support the) 'pipe'|undeclared \w+ '(read|write)_pipe'"),
+    "arbitrary-precision integers": re.compile(r"'(ihc_apint\.h|ap_u?int(\.h)?)'"),
+}
+_MOST_ERRORS = 5
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: str
+    location: Location | None
+    what: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        if self.location:
+            return describe(self.location, self.severity, self.what, self.hint)
+        return f"{self.severity}: {self.what}\n{self.hint}".rstrip()
+
+
+@dataclass(frozen=True)
+class Marker:
+    """Where one of the dialect's attributes was written."""
+
+    name: str
+    location: Location
+
+
+def ignored(kind: str, name: str, location: Location | None, why: str = "") -> Diagnostic:
+    what = f"{kind} '{name}' is ignored: {why or dialect.why_ignored(name)}"
+    return Diagnostic("warning", location, what)
+
+
+def failure(errors: Iterable[Diagnostic]) -> SourceError:
+    """One error for them all. After the first few, most are only its echoes."""
+    texts = list(dict.fromkeys(map(str, errors)))
+    if len(texts) > _MOST_ERRORS:
+        texts[_MOST_ERRORS:] = ["More errors follow these."]
+    return SourceError("\n".join(texts))
+
+
+def read_clang(output: str, prelude: Path) -> tuple[list[Diagnostic], dict[int, Marker]]:
+    """clang's errors and warnings, and the markers among them by serial number."""
+    diagnostics: list[Diagnostic] = []
+    markers: dict[int, Marker] = {}
+    for file, line, column, severity, what in _MESSAGE.findall(output):
+        location = None
+        if file and not file.startswith("<") and Path(file) != prelude:
+            location = Location(str(Path(file)), int(line), int(column))
+        if severity == "note":
+            if diagnostics and location and what.startswith(("previous", "to match")):
+                hint = f"{location}: note: {what}"
+                diagnostics[-1] = replace(diagnostics[-1], hint=diagnostics[-1].hint or hint)
+        elif location and (marker := _MARKER.search(what)):
+            markers[int(marker[2])] = Marker(marker[1], _in_characters(location))
+        elif severity == "warning":
+            diagnostics.append(_warning(location and _in_characters(location), what))
+        else:
+            diagnostics.append(_error(location and _in_characters(location), what))
+            if diagnostics[-1].what.endswith("not supported yet"):
+                break  # clang has lost its way, and what it says next would mislead
+    return diagnostics, markers
+
+
+def _warning(location: Location | None, what: str) -> Diagnostic:
+    if attribute := _UNKNOWN_ATTRIBUTE.match(what):
+        return ignored("attribute", attribute[1], location)
+    if what.startswith(("unknown pragma ignored", "unexpected '#pragma omp")):
+        name = _PRAGMA_NAME.search(location.source_line()) if location else None
+        if name:
+            return ignored("pragma", name[1], location)
+        return Diagnostic("warning", location, "a pragma is ignored: ndpipe does not support it")
+    return Diagnostic("warning", location, what)
+
+
+def _error(location: Location | None, what: str) -> Diagnostic:
+    for feature, pattern in _UNSUPPORTED.items():
+        if pattern.search(what):
+            return Diagnostic("error", location, f"{feature} are not supported yet")
+    hint = ""
+    if what.startswith("'annotate' attribute requires"):
+        what = "this attribute's arguments must be constant expressions"
+    elif "__ndpipe_numbers" in what:
+        what = "this attribute needs a number in brackets"
+    elif what.endswith("file not found"):
+        hint = "Name the folder that holds it with -I."
+    elif "byte order mark" in what:
+        hint = "Save the file as UTF-8."
+    return Diagnostic("error", location, what, hint)
+
+
+def _in_characters(location: Location) -> Location:
+    """clang counts columns in bytes, those of a byte order mark included."""
+    try:
+        line = Path(location.file).read_bytes().splitlines()[location.line - 1]
+    except (OSError, IndexError):
+        return location
+    before = line[: location.column - 1].decode("utf-8-sig", "replace")
+    return replace(location, column=len(before) + 1)

@@ -1,0 +1,131 @@
+"""The attributes of FPGA OpenCL, and the macros that get them through clang.
+
+The source is never rewritten, so lines and columns stay right. `__attribute__` itself becomes a
+macro that looks at each attribute in its list, after the user's macros have been expanded, so
+names such as `memory` stay free everywhere else. One of ours turns into two: an `annotate`, which
+carries its evaluated arguments into the IR, and a marker unknown to clang, whose warning gives its
+place. The two share a serial number. A marker whose annotation is never used is reported.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+ANNOTATION = "ndpipe:"
+MARKER = "__ndpipe_marker_"
+
+Subject = Literal["kernel", "argument", "variable"]
+
+
+class Rule(NamedTuple):
+    subject: Subject
+    counts: tuple[int, ...] = (1,)
+    """How many numbers it may take."""
+    least: int = 1
+    power_of_two: bool = False
+
+
+_NO_NUMBERS = (0,)
+RULES = {
+    "num_simd_work_items": Rule("kernel"),
+    "num_compute_units": Rule("kernel"),
+    "max_work_group_size": Rule("kernel", (1, 3)),
+    "max_global_work_dim": Rule("kernel", least=0),
+    "uses_global_work_offset": Rule("kernel", least=0),
+    "ndpipe_groups_in_flight": Rule("kernel"),
+    "task": Rule("kernel", _NO_NUMBERS),
+    "autorun": Rule("kernel", _NO_NUMBERS),
+    "local_mem_size": Rule("argument"),
+    "register": Rule("variable", _NO_NUMBERS),
+    "memory": Rule("variable", _NO_NUMBERS),
+    "singlepump": Rule("variable", _NO_NUMBERS),
+    "doublepump": Rule("variable", _NO_NUMBERS),
+    "numbanks": Rule("variable", power_of_two=True),
+    "bankwidth": Rule("variable", power_of_two=True),
+    "bank_bits": Rule("variable", tuple(range(1, 33)), least=0),
+    "private_copies": Rule("variable", least=0),
+    "max_replicates": Rule("variable"),
+    "numreadports": Rule("variable"),
+    "numwriteports": Rule("variable"),
+}
+_OTHER_SPELLINGS = {"max_workgroup_size": "max_work_group_size"}
+_SUBJECTS: dict[Subject, str] = {
+    "kernel": "a kernel",
+    "argument": "a kernel's __local pointer argument",
+    "variable": "the declaration of a __local or private variable that a kernel uses",
+}
+
+# clang knows these, and would take them in silence.
+_DROPPED = {
+    "noinline": "every call is inlined in hardware",
+    "optnone": "hardware is always built from optimised code",
+    "vec_type_hint": "only num_simd_work_items widens a kernel",
+    "work_group_size_hint": "only reqd_work_group_size and max_work_group_size size the hardware",
+    "intel_reqd_sub_group_size": "ndpipe has no sub-groups",
+}
+_NOT_YET = "ndpipe does not support it yet"
+_REASONS = {
+    **_DROPPED,
+    "ivdep": f"{_NOT_YET}, and keeps every dependence that it cannot rule out",
+    "ii": f"{_NOT_YET}; the report gives each loop's initiation interval",
+    "loop_coalesce": _NOT_YET,
+    "max_concurrency": _NOT_YET,
+    "max_interleaving": _NOT_YET,
+    "disable_loop_pipelining": f"{_NOT_YET}, and pipelines every loop",
+    "speculated_iterations": _NOT_YET,
+    "nofusion": "ndpipe never fuses loops",
+    "ndpipe_cache": _NOT_YET,
+    "omp": "OpenMP has no meaning in a kernel",
+}
+_LONGEST_LIST = 16
+
+
+def why_ignored(name: str) -> str:
+    """Why an attribute or a pragma that had no effect had none."""
+    if rule := RULES.get(name):
+        return f"it applies only to {_SUBJECTS[rule.subject]}"
+    if name.startswith("xcl_") or name == "HLS":
+        return "it is meant for Xilinx's compiler"
+    return _REASONS.get(name, "ndpipe does not know it")
+
+
+def prelude() -> str:
+    """The header that clang reads before the user's file."""
+    lines = [
+        "#define __fpga_reg(x) (x)",
+        "#define __attribute__(list) __attribute__((__ndpipe_list(list)))",
+        "#define __attribute(list) __attribute((__ndpipe_list(list)))",
+        "#define __ndpipe_list(list) __ndpipe_items list",
+        "#define __ndpipe_items(...) __ndpipe_from0(__VA_ARGS__)",
+        # An attribute is ours if pasting it onto a prefix gives a macro, which adds a comma and
+        # so moves another handler into second place.
+        "#define __ndpipe_item(a) __ndpipe_choose(__ndpipe_is_##a, __ndpipe_keep, ~)(a, __COUNTER__)",
+        "#define __ndpipe_choose(...) __ndpipe_second(__VA_ARGS__)",
+        "#define __ndpipe_second(first, second, ...) second",
+        "#define __ndpipe_keep(a, serial) a",
+        "#define __ndpipe_numbers(...) , ##__VA_ARGS__",
+    ]
+    for n in range(_LONGEST_LIST):
+        rest = f"__VA_OPT__(, __ndpipe_from{n + 1}(__VA_ARGS__))"
+        lines.append(f"#define __ndpipe_from{n}(a, ...) __ndpipe_item(a) {rest}")
+    lines.append(f"#define __ndpipe_from{_LONGEST_LIST}(...) __VA_ARGS__")
+    lines.append(f"#define __ndpipe_marker(name, serial) {MARKER}##name##serial")
+    for spelling in (*RULES, *_OTHER_SPELLINGS, *_DROPPED):
+        name = _OTHER_SPELLINGS.get(spelling, spelling)
+        lines += _macros(name, spelling) + _macros(name, f"__{spelling}__")
+    return "\n".join(lines) + "\n"
+
+
+def _macros(name: str, spelling: str) -> list[str]:
+    """The annotation's text is the name, then the attribute as it was written."""
+    handler = f"__ndpipe_do_{spelling}"
+    marker = f"__ndpipe_marker({name}_, serial)"
+    lines = [f"#define __ndpipe_is_{spelling} ~, {handler},"]
+    if name in _DROPPED:
+        return [*lines, f"#define {handler}(a, serial) {marker}"]
+    numbers = ""
+    if RULES[name].counts != _NO_NUMBERS:
+        lines.append(f"#define __ndpipe_after_{spelling} __ndpipe_numbers")
+        numbers = " __ndpipe_after_##a"
+    annotation = f'annotate("{ANNOTATION}{name}:" #a, serial{numbers})'
+    return [*lines, f"#define {handler}(a, serial) {annotation}, {marker}"]

@@ -1,0 +1,62 @@
+"""From a source file to a `Program`."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from ndpipe.errors import Location, OptionError, SourceError
+from ndpipe.frontend.annotations import Annotations
+from ndpipe.frontend.clang import compile_file
+from ndpipe.frontend.diagnostics import Diagnostic, failure
+from ndpipe.frontend.llvm import Function, Module
+from ndpipe.frontend.program import Program
+from ndpipe.frontend.reader import parse, parse_with_metadata
+from ndpipe.frontend.signatures import Signatures
+from ndpipe.options import BuildOptions
+
+
+def load(source: str | PathLike[str], options: BuildOptions) -> Program:
+    """Compiles a file as far as unoptimised IR. Only the chosen kernels need be buildable."""
+    path = Path(source)
+    compilation = compile_file(path, options)
+    annotated, metadata = parse_with_metadata(compilation.text)
+    annotations = Annotations(annotated, metadata, compilation.markers)
+    signatures = Signatures(annotated, metadata, annotations)
+    kernels = {
+        kernel.name: signatures.of(kernel, kernel.location or Location(str(path), 1))
+        for kernel in _choose(annotated, path, options.kernels)
+    }
+    warnings = _worded(compilation.warnings + annotations.warnings + signatures.warnings, options)
+    text = annotations.strip(compilation.text)
+    module = annotated if text == compilation.text else parse(text)
+    return Program(path, text, module, kernels, warnings, annotations.memory_attributes)
+
+
+def _choose(module: Module, path: Path, wanted: Sequence[str]) -> list[Function]:
+    kernels = [each for each in module.functions.values() if each.is_kernel and each.blocks]
+    if not kernels:
+        raise SourceError(
+            f"{path}: error: this file defines no kernel\n"
+            "A kernel is a function that starts with `__kernel void`."
+        )
+    names = [kernel.name for kernel in kernels]
+    for name in wanted:
+        if name not in names:
+            closest = difflib.get_close_matches(name, names, n=1)
+            hint = f"\nDid you mean '{closest[0]}'?" if closest else ""
+            raise OptionError(f"{path} has no kernel '{name}'; it has {', '.join(names)}{hint}")
+    return [kernel for kernel in kernels if not wanted or kernel.name in wanted]
+
+
+def _worded(warnings: list[Diagnostic], options: BuildOptions) -> tuple[str, ...]:
+    """In source order and each once, after -w and -Werror have had their say."""
+    if "-w" in options.clang:
+        return ()
+    warnings = sorted(warnings, key=lambda warning: warning.location or Location("", 0))
+    if warnings and "-Werror" in options.clang:
+        raise failure(replace(warning, severity="error") for warning in warnings)
+    return tuple(dict.fromkeys(map(str, warnings)))

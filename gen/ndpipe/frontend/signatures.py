@@ -1,0 +1,195 @@
+"""A kernel's signature: its arguments, and the launches that its attributes allow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from ndpipe.errors import Location, SourceError
+from ndpipe.frontend import calls
+from ndpipe.frontend.access import accesses
+from ndpipe.frontend.annotations import Annotations, Stated
+from ndpipe.frontend.builtins import BARRIERS, WORK_ITEM_FUNCTIONS
+from ndpipe.frontend.ctype import parameter_types
+from ndpipe.frontend.diagnostics import Diagnostic, ignored
+from ndpipe.frontend.layout import Layout
+from ndpipe.frontend.llvm import Function, Module, OpaqueType, PointerType, Space
+from ndpipe.frontend.program import Argument, Signature
+from ndpipe.frontend.reader import Metadata
+from ndpipe.job import Triple
+
+DEFAULT_GROUP_SIZE = 256
+DEFAULT_LOCAL_BYTES = 16 * 1024
+
+_KINDS: dict[Space, Literal["global", "constant", "local"]] = {
+    Space.GLOBAL: "global",
+    Space.CONSTANT: "constant",
+    Space.LOCAL: "local",
+}
+_OPAQUE_FEATURES = {"spirv.Pipe": "pipes", "spirv.Queue": "device queues"}
+
+
+class Signatures:
+    """Works out the signatures of one module's kernels."""
+
+    def __init__(self, module: Module, metadata: Metadata, annotations: Annotations) -> None:
+        self.warnings: list[Diagnostic] = []
+        self._module = module
+        self._metadata = metadata
+        self._annotations = annotations
+        self._layout = Layout(module.pointer_bits)
+
+    def of(self, kernel: Function, location: Location) -> Signature:
+        stated = self._annotations.kernels[kernel.name]
+        if "autorun" in stated:
+            raise SourceError.at(
+                stated["autorun"].location, "autorun kernels are not supported yet"
+            )
+        if kernel.name not in self._metadata.subprograms:
+            what = f"the kernel '{kernel.name}' cannot be built with the attribute 'nodebug'"
+            raise SourceError.at(location, what)
+        places = self._argument_places(kernel, location)
+        functions = calls.reachable(self._module, kernel, location)
+        called = calls.builtins_called(self._module, functions)
+        has_barrier = not called.isdisjoint(BARRIERS)
+        required = _required_size(kernel)
+        simd = _simd(stated, required)
+        units = _number(stated, "num_compute_units", 1)
+        many_items = math.prod(required or ()) > 1
+        ndrange = has_barrier or many_items or units > 1 or bool(called & WORK_ITEM_FUNCTIONS)
+        self._check_loops(functions)
+        return Signature(
+            name=kernel.name,
+            location=location,
+            args=tuple(self._arguments(functions, places)),
+            kind="ndrange" if ndrange else "task",
+            reqd_work_group_size=required,
+            max_work_group_size=_largest_group(stated, required, has_barrier),
+            declared_task=self._declared_task(stated, many_items),
+            uses_global_offset=bool(_number(stated, "uses_global_work_offset", 1)),
+            simd=simd,
+            compute_units=units,
+            groups_in_flight=_number(stated, "ndpipe_groups_in_flight", 0) or None,
+        )
+
+    def _argument_places(self, kernel: Function, location: Location) -> list[Location]:
+        """Where each argument is declared. Refuses the kinds that have no hardware."""
+        lines = {variable.name: variable.location for variable in kernel.variables.values()}
+        places = [lines.get(parameter.name, location) for parameter in kernel.parameters]
+        for parameter, place in zip(kernel.parameters, places, strict=True):
+            if isinstance(parameter.type, OpaqueType):
+                feature = _OPAQUE_FEATURES.get(parameter.type.name, "images and samplers")
+                hint = f"Pass the data of '{parameter.name}' through a __global pointer."
+                raise SourceError.at(place, f"{feature} are not supported yet", hint)
+        return places
+
+    def _arguments(
+        self, functions: Sequence[Function], places: Sequence[Location]
+    ) -> Iterator[Argument]:
+        kernel = functions[0]
+        access = accesses(functions)
+        for parameter, name, type, place in zip(
+            kernel.parameters,
+            map(str, kernel.metadata.get("kernel_arg_name", ())),
+            parameter_types(self._metadata, kernel.name),
+            places,
+            strict=True,
+        ):
+            name = name or f"arg{kernel.parameters.index(parameter)}"
+            if not (type.pointee and isinstance(parameter.type, PointerType)):
+                alignment = parameter.align or self._layout.alignment(parameter.type)
+                yield Argument(
+                    name, "value", type.name, type.size, place, type.scalar, type.size, alignment
+                )
+                continue
+            kind = _KINDS[parameter.type.space]
+            stated = self._annotations.arguments[kernel.name, name]
+            local_bytes = _number(stated, "local_mem_size", DEFAULT_LOCAL_BYTES)
+            yield Argument(
+                name=name,
+                kind=kind,
+                type=type.name,
+                size=self._layout.size(parameter.type),
+                location=place,
+                scalar=type.pointee.scalar,
+                element_size=type.pointee.size,
+                alignment=parameter.align or 1,
+                restrict="noalias" in parameter.flags,
+                access="read" if kind == "constant" else access[parameter.name],
+                local_bytes=local_bytes if kind == "local" else None,
+            )
+
+    def _declared_task(self, stated: Stated, many_items: bool) -> bool:
+        limit = stated.get("max_global_work_dim")
+        if limit and limit.values != (0,):
+            why = "only the value 0 changes the hardware"
+            self.warnings.append(ignored("attribute", "max_global_work_dim", limit.location, why))
+            limit = None
+        declaration = stated.get("task") or limit
+        if declaration and many_items:
+            what = "this kernel runs as one work-item, but its reqd_work_group_size asks for more"
+            raise SourceError.at(declaration.location, what, "Remove one of the two attributes.")
+        return declaration is not None
+
+    def _check_loops(self, functions: Sequence[Function]) -> None:
+        """clang takes `#pragma clang loop` in silence, whatever it asks for."""
+        for function in functions:
+            for loop in (each.loop for each in calls.instructions(function) if each.loop):
+                if any(not key.startswith(_HONOURED_HINTS) for key in loop.properties):
+                    why = "of its hints, ndpipe follows only those for unrolling"
+                    self.warnings.append(ignored("pragma", "clang loop", loop.location, why))
+
+
+_HONOURED_HINTS = ("llvm.loop.unroll.", "llvm.loop.mustprogress")
+
+
+def _number(stated: Stated, name: str, default: int) -> int:
+    return stated[name].values[0] if name in stated else default
+
+
+def _required_size(kernel: Function) -> Triple | None:
+    if "reqd_work_group_size" not in kernel.metadata:
+        return None
+    x, y, z = (int(size) % 2**32 for size in kernel.metadata["reqd_work_group_size"])
+    return x, y, z
+
+
+def _largest_group(stated: Stated, required: Triple | None, has_barrier: bool) -> int | None:
+    bound = stated.get("max_work_group_size")
+    if bound and required and math.prod(required) > math.prod(bound.values):
+        what = (
+            f"max_work_group_size allows {math.prod(bound.values)} work-items, "
+            f"but reqd_work_group_size asks for {math.prod(required)}"
+        )
+        raise SourceError.at(bound.location, what, "Remove max_work_group_size.")
+    if required:
+        return math.prod(required)
+    if bound:
+        return math.prod(bound.values)
+    return DEFAULT_GROUP_SIZE if has_barrier else None
+
+
+def _simd(stated: Stated, required: Triple | None) -> int:
+    lanes = _number(stated, "num_simd_work_items", 1)
+    if lanes == 1:
+        return lanes
+    location = stated["num_simd_work_items"].location
+    attribute = f"num_simd_work_items({lanes})"
+    is_power = lanes.bit_count() == 1
+    if required is None:
+        width = 1 << (lanes.bit_length() - 1)
+        hint = (
+            f"Add __attribute__((reqd_work_group_size(X, 1, 1))) with X a multiple of {width}, "
+            f"such as {width}, {2 * width} or {4 * width}."
+        )
+        if not is_power:
+            hint = f"The width must be a power of two, such as {width}. {hint}"
+        raise SourceError.at(location, f"{attribute} needs reqd_work_group_size", hint)
+    x = required[0]
+    if is_power and x % lanes == 0:
+        return lanes
+    fault = f"does not divide the work-group's X size, {x}" if is_power else "is not a power of two"
+    widths = ", ".join(str(1 << n) for n in range(x.bit_length()) if x % (1 << n) == 0)
+    hint = f"Widths that work with an X size of {x}: {widths}."
+    raise SourceError.at(location, f"{attribute} {fault}", hint)
