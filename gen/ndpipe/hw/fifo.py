@@ -23,10 +23,15 @@ def storage_for(width: int, depth: int) -> str:
     return "block_ram" if big else "lut_ram"
 
 
+def ram_style(width: int, depth: int) -> dict[str, Any]:
+    """The attributes that put a memory where `storage_for` says."""
+    style = {"registers": "registers", "lut_ram": "distributed", "block_ram": "block"}
+    return {"ram_style": style[storage_for(width, depth)]}
+
+
 def ram(width: int, depth: int) -> memory.Memory:
     """A memory whose user ignores any word that it reads while writing it."""
-    style = {"registers": "registers", "lut_ram": "distributed", "block_ram": "block"}
-    attrs = {"no_rw_check": 1, "ram_style": style[storage_for(width, depth)]}
+    attrs = {"no_rw_check": 1, **ram_style(width, depth)}
     return memory.Memory(shape=width, depth=depth, init=[], attrs=attrs)
 
 

@@ -1,0 +1,283 @@
+"""The hardware of a planned memory: its sites, its ports and its RAMs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from ndpipe.hw.fifo import ram_style, storage_for
+from ndpipe.hw.onchip.plan import Plan, Replica, Site, is_power_of_two, mask_of
+from ndpipe.hw.onchip.sharing import Contender, granted, take_turns
+
+READ_LATENCY = 2
+"""Cycles from the address of a stall-free load to its data."""
+
+_BLOCK_BYTES = 4  # the width of a block RAM on every target
+
+
+class BankedMemory(wiring.Component):
+    """`copies` copies of a planned memory, with a member `site{k}` for each of its sites.
+
+    A stall-free site has plain ports and makes an access every cycle. A load's `data` comes from a
+    register, `READ_LATENCY` cycles after its address, and shows the stores of all earlier cycles.
+    Bytes that are stored in the very same cycle may read as anything; the rest are right.
+
+    An arbitrated site has streams `i` and `o`. It answers in order, one request a cycle unless
+    another site wants the same port, after `SHARED_LATENCY` cycles or more. A store's answer means
+    that any later load will see it. `i.ready` and `o.valid` depend only on registers.
+
+    An address out of range harms no other copy. With `contents`, it is a ROM.
+    """
+
+    def __init__(self, plan: Plan, copies: int, contents: bytes | None = None) -> None:
+        if copies < 1:
+            raise ValueError(f"a memory has at least one copy, not {copies}")
+        if contents is not None and any(site.store for site in plan.sites):
+            raise ValueError("a memory with contents cannot be stored to")
+        if contents is not None and len(contents) > plan.size:
+            raise ValueError(f"{len(contents)} bytes do not fit a memory of {plan.size}")
+        self.plan, self.copies, self.contents = plan, copies, contents
+        super().__init__(
+            {f"site{k}": Out(_signature(plan, k, copies)) for k in range(len(plan.sites))}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        # The copies of a ROM would all be alike.
+        builder = _Builder(self.plan, self.copies if self.contents is None else 1, self.contents)
+        return builder.build([getattr(self, f"site{k}") for k in range(len(self.plan.sites))])
+
+
+def _signature(plan: Plan, number: int, copies: int) -> wiring.Signature:
+    site = plan.sites[number]
+    request: dict[str, Any] = {"address": plan.address_bits, "copy": range(copies)}
+    if site.store or plan.shared[number]:
+        request["enable"] = site.lanes
+    answer: dict[str, Any] = {}
+    (request if site.store else answer)["data"] = 8 * site.width
+    if plan.shared[number]:
+        i, o = (stream.Signature(data.StructLayout(fields)) for fields in (request, answer))
+        return wiring.Signature({"i": In(i), "o": Out(o)})
+    inputs = {name: In(shape) for name, shape in request.items()}
+    return wiring.Signature(inputs | {name: Out(shape) for name, shape in answer.items()})
+
+
+@dataclass
+class _Access:
+    """A site as its ports see it. `requests` tells, for each place in reach, if it is wanted."""
+
+    address: Value
+    index: Value
+    requests: dict[int, Value]
+    contender: Contender | None
+    enable: Value | None = None
+    data: Value | None = None
+
+
+@dataclass
+class _WritePort:
+    """`data` and `enable` span a whole word, with an enable for each grain."""
+
+    index: Value
+    enable: Value
+    data: Value
+
+
+class _Builder:
+    def __init__(self, plan: Plan, copies: int, contents: bytes | None) -> None:
+        self.m = Module()
+        self.plan, self.copies, self.contents = plan, copies, contents
+        self.depth = plan.rows * copies
+        self.word_bits = ceil_log2(plan.word)
+        stores = [site for site in plan.sites if site.store]
+        self.grain = min((site.size for site in stores), default=plan.word)
+        self.widest_store = max((site.width for site in stores), default=plan.word)
+
+    def build(self, members: Sequence[Any]) -> Module:
+        plan = self.plan
+        accesses = [self._access(number, member) for number, member in enumerate(members)]
+        writes = {
+            column: self._write_port(column, [accesses[number] for number in stores])
+            for column, stores in plan.write_ports.items()
+        }
+        words: list[dict[int, Value]] = [{} for _ in members]
+        for count, replica in enumerate(plan.read_ports):
+            loads = [accesses[number] for number in replica.loads]
+            word = self._replica(f"replica{count}", replica, loads, writes)
+            for number in replica.loads:
+                words[number][replica.bank] = word
+        for number, (site, access) in enumerate(zip(plan.sites, accesses, strict=True)):
+            result = Cat() if site.store else self._pick(number, access.address, words[number])
+            if access.contender:
+                access.contender.answer(result)
+            elif not site.store:
+                self.m.d.comb += members[number].data.eq(self._delay(f"site{number}_read", result))
+        return self.m
+
+    def _wire(self, name: str, value: Value, width: int | None = None) -> Signal:
+        wire = Signal(len(value) if width is None else width, name=name)
+        self.m.d.comb += wire.eq(value)
+        return wire
+
+    def _delay(self, name: str, value: Value) -> Signal:
+        register = Signal(len(value), name=name, reset_less=True)
+        self.m.d.sync += register.eq(value)
+        return register
+
+    def _access(self, number: int, member: Any) -> _Access:
+        plan, name = self.plan, f"site{number}"
+        site = plan.sites[number]
+        contender = Contender(self.m, name, member) if plan.shared[number] else None
+        request = member.i.payload if contender else member
+
+        def keep(role: str, value: Value) -> Value:
+            return contender.hold(role, value) if contender else self._wire(f"{name}_{role}", value)
+
+        address = _with_known_bits(site, request.address, max(plan.address_bits, self.word_bits))
+        row = Cat(address[bit] for bit in plan.row_bits)
+        index, inside = self._index(row, request.copy)
+        requests: dict[int, Value] = {}
+        if site.store or contender:
+            bits = plan.write_bits if site.store else plan.bank_bits
+            selector = Cat(address[bit] for bit in bits if site.known(bit) is None)
+            for count, place in enumerate(site.reach(bits)):
+                wanted = inside & (selector == count) if len(selector) else inside
+                requests[place] = contender.request(f"{place:x}", wanted) if contender else wanted
+        access = _Access(keep("byte", address), keep("index", index), requests, contender)
+        if site.store:
+            grains = self._grains(site, access.address, keep("lanes", request.enable))
+            access.enable = self._wire(f"{name}_grains", grains)
+            access.data = keep("value", request.data).replicate(self.widest_store // site.width)
+        return access
+
+    def _index(self, row: Value, copy: Value) -> tuple[Value, Value]:
+        """Where a row of a copy lies in a RAM, and whether there is such a row."""
+        rows, bits = self.plan.rows, ceil_log2(self.depth)
+        inside = Const(1) if rows == 1 << len(row) else row < rows
+        if self.copies == 1:
+            return row[:bits], inside
+        if is_power_of_two(rows):
+            return Cat(row[: ceil_log2(rows)], copy), inside
+        if is_power_of_two(self.copies):
+            return Cat(copy, row)[:bits], inside
+        # Shifts and adds, where a product would take a DSP block.
+        starts = (copy << bit for bit in range(rows.bit_length()) if rows >> bit & 1)
+        return sum(starts, row)[:bits], inside
+
+    def _grains(self, site: Site, address: Value, lanes: Value) -> Value:
+        """The grains of its word that a store writes."""
+        grains = Cat(lanes[lane].replicate(site.size // self.grain) for lane in range(site.lanes))
+        for bit in range(ceil_log2(site.width), self.word_bits):
+            grains = Cat(Mux(address[bit], 0, grains), Mux(address[bit], grains, 0))
+        return grains
+
+    def _arbitrate(self, name: str, place: int, accesses: Sequence[_Access]) -> list[Value]:
+        requests = [access.requests[place] for access in accesses]
+        grants = take_turns(self.m, name, requests)
+        for access, request, grant in zip(accesses, requests, grants, strict=True):
+            if access.contender:
+                access.contender.hear(request, grant)
+        return grants
+
+    def _write_port(self, column: int, stores: Sequence[_Access]) -> _WritePort:
+        name = f"write_{column:x}"
+        grants = self._arbitrate(name, column, stores)
+
+        def winner(role: str, values: Sequence[Any]) -> Value:
+            if len(values) == 1 and role != "enable":
+                return values[0]
+            return self._wire(f"{name}_{role}", granted(grants, values), len(values[0]))
+
+        return _WritePort(
+            winner("index", [store.index for store in stores]),
+            winner("enable", [store.enable for store in stores]),
+            winner("data", [store.data for store in stores]).replicate(
+                self.plan.word // self.widest_store
+            ),
+        )
+
+    def _replica(
+        self, name: str, replica: Replica, loads: Sequence[_Access], writes: dict[int, _WritePort]
+    ) -> Value:
+        """The word that was read in the last cycle, with zeros where the replica holds nothing."""
+        index = loads[0].index
+        if len(loads) > 1:
+            grants = self._arbitrate(name, replica.bank, loads)
+            chosen = granted(grants, [load.index for load in loads])
+            index = self._wire(f"{name}_index", chosen, len(index))
+        width = replica.width
+        if self.contents is None and storage_for(8 * width, self.depth) == "block_ram":
+            # A block that is read while partly written needs a bypass; one per grain does not.
+            width = min(width, max(self.grain, _BLOCK_BYTES))
+        parts: list[Value] = []
+        for offset in range(0, self.plan.word, width):
+            address = replica.bank | offset
+            write = writes.get(address & mask_of(self.plan.write_bits))
+            if offset & -replica.width in replica.offsets and (write or self.contents):
+                parts.append(self._ram(f"{name}_byte{offset}", address, width, index, write))
+            else:
+                parts.append(Const(0, 8 * width))
+        return Cat(*parts)
+
+    def _ram(
+        self, name: str, address: int, width: int, index: Value, write: _WritePort | None
+    ) -> Value:
+        """One RAM, whose first entry is the `width` bytes at `address`."""
+        grain = min(self.grain, width)
+        attrs = ram_style(8 * width, self.depth)
+        if write and grain == width:
+            attrs["no_rw_check"] = 1
+        self.m.submodules[name] = ram = memory.Memory(
+            shape=8 * width, depth=self.depth, init=self._entries(address, width), attrs=attrs
+        )
+        if write:
+            port = ram.write_port(granularity=8 * grain)
+            offset = address % self.plan.word
+            self.m.d.comb += [
+                port.addr.eq(write.index),
+                port.data.eq(write.data[8 * offset : 8 * (offset + width)]),
+                port.en.eq(write.enable[offset // self.grain :]),
+            ]
+        read = ram.read_port()
+        self.m.d.comb += read.addr.eq(index)
+        return read.data
+
+    def _entries(self, address: int, width: int) -> list[int]:
+        if self.contents is None:
+            return []
+        starts = [address]
+        for bit in self.plan.row_bits:
+            starts += [start | 1 << bit for start in starts]
+        chunks = (self.contents[start : start + width] for start in starts[: self.depth])
+        return [int.from_bytes(chunk, "little") for chunk in chunks]
+
+    def _pick(self, number: int, address: Value, words: dict[int, Value]) -> Value:
+        """A load's bytes, out of the words that its banks read in the last cycle."""
+        site, bank_bits = self.plan.sites[number], self.plan.bank_bits
+        before = self._delay(f"site{number}_byte_before", address)
+        choices = [words[bank] for bank in site.reach(bank_bits)]
+        for bit in bank_bits:
+            if site.known(bit) is None:
+                pairs = zip(choices[::2], choices[1::2], strict=True)
+                choices = [Mux(before[bit], high, low) for low, high in pairs]
+        (word,) = choices
+        for bit in reversed(range(ceil_log2(site.width), self.word_bits)):
+            low, high = word[: 8 << bit], word[8 << bit :]
+            known = site.known(bit)
+            word = Mux(before[bit], high, low) if known is None else (low, high)[known]
+        return word
+
+
+def _with_known_bits(site: Site, address: Value, bits: int) -> Value:
+    """The address, `bits` wide, with constants where it cannot change."""
+
+    def bit_at(bit: int) -> Value:
+        known = site.known(bit)
+        return address[bit] if known is None and bit < len(address) else Const(known or 0, 1)
+
+    return Cat(bit_at(bit) for bit in range(bits))

@@ -1,0 +1,220 @@
+"""An on-chip memory as plain data: who uses it, and how it is cut into RAMs.
+
+A memory is cut into banks, and a bank has a replica for each read port. Stores narrower than a
+word may cut it further, into columns that are written apart and read together.
+
+A bank or a column is named by its lowest byte address.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from amaranth.utils import ceil_log2
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number & (number - 1) == 0
+
+
+def mask_of(bits: Iterable[int]) -> int:
+    return sum(1 << bit for bit in bits)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A load or store of `lanes` elements of `size` bytes, aligned to its whole width.
+
+    Its address bits under `known_mask` always equal `known_bits`. Sites of one `bundle` are the
+    SIMD lanes of one access in the source: they come together, often at neighbouring addresses.
+    """
+
+    store: bool
+    size: int
+    lanes: int
+    known_mask: int
+    known_bits: int
+    bundle: int
+
+    def __post_init__(self) -> None:
+        if self.size < 1 or not is_power_of_two(self.width):
+            raise ValueError(f"{self.lanes} lanes of {self.size} bytes are not a power of two")
+
+    @property
+    def width(self) -> int:
+        """In bytes."""
+        return self.size * self.lanes
+
+    def known(self, bit: int) -> int | None:
+        """The value of an address bit, if it never changes."""
+        return self.known_bits >> bit & 1 if self.known_mask >> bit & 1 else None
+
+    def reach(self, bits: Iterable[int]) -> list[int]:
+        """Every setting of these address bits that it can have, lowest bit changing fastest."""
+        settings = [0]
+        for bit in sorted(bits):
+            known = self.known(bit)
+            values = (0, 1) if known is None else (known,)
+            settings = [setting | value << bit for value in values for setting in settings]
+        return settings
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The user's attributes. `bank_width` is in bytes, and `bank_bits` are word-address bits."""
+
+    banks: int | None = None
+    bank_width: int | None = None
+    bank_bits: tuple[int, ...] | None = None
+    max_replicates: int | None = None
+    read_ports: int | None = None
+    write_ports: int | None = None
+
+
+@dataclass(frozen=True)
+class Replica:
+    """One read port of a bank, and the sites that use it, by number.
+
+    It holds only what they can reach: `width` bytes at each of these `offsets` in a word.
+    """
+
+    bank: int
+    loads: tuple[int, ...]
+    offsets: tuple[int, ...]
+    width: int
+
+
+def sites_by_place(
+    sites: Sequence[Site], bits: Sequence[int], *, store: bool
+) -> dict[int, list[int]]:
+    """For each setting of these address bits, the numbers of the stores or loads that reach it."""
+    places: dict[int, list[int]] = {}
+    for number, site in enumerate(sites):
+        if site.store == store:
+            for place in site.reach(bits):
+                places.setdefault(place, []).append(number)
+    return places
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one copy of a memory is built. Sizes are in bytes, and bits are those of a byte address.
+
+    `bank_bits` lie above the word and `column_bits` inside it; each column of each bank has one
+    write port. `warnings` tell of wishes that could not be met.
+    """
+
+    size: int
+    sites: tuple[Site, ...]
+    word: int
+    bank_bits: tuple[int, ...]
+    column_bits: tuple[int, ...]
+    replica_limit: int
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def address_bits(self) -> int:
+        return ceil_log2(self.size)
+
+    @property
+    def banks(self) -> int:
+        return 1 << len(self.bank_bits)
+
+    @property
+    def write_bits(self) -> tuple[int, ...]:
+        """The bits that select a write port."""
+        return self.column_bits + self.bank_bits
+
+    @property
+    def row_bits(self) -> list[int]:
+        """The bits that select a word in its bank."""
+        above_word = range(ceil_log2(self.word), self.address_bits)
+        return [bit for bit in above_word if bit not in self.bank_bits]
+
+    @cached_property
+    def rows(self) -> int:
+        """Words in a bank. None needs more than the first, and all are built alike."""
+        last = 0
+        for bit in reversed(self.row_bits):
+            if last | 1 << bit < self.size:
+                last |= 1 << bit
+        return 1 + sum((last >> bit & 1) << place for place, bit in enumerate(self.row_bits))
+
+    @cached_property
+    def write_ports(self) -> dict[int, list[int]]:
+        """The stores of each column that has any."""
+        return sites_by_place(self.sites, self.write_bits, store=True)
+
+    @cached_property
+    def read_ports(self) -> tuple[Replica, ...]:
+        """Loads are dealt out evenly. A bundle stays together, as its lanes seldom meet."""
+        ports: list[Replica] = []
+        for bank, loads in sites_by_place(self.sites, self.bank_bits, store=False).items():
+            loads.sort(key=lambda number: self.sites[number].bundle)
+            count = min(len(loads), self.replica_limit)
+            for turn in range(count):
+                share = loads[turn * len(loads) // count : (turn + 1) * len(loads) // count]
+                ports.append(self._replica(bank, tuple(share)))
+        return tuple(ports)
+
+    def _replica(self, bank: int, loads: tuple[int, ...]) -> Replica:
+        sites = [self.sites[number] for number in loads]
+        top = ceil_log2(self.word)
+        known = [
+            bit
+            for site in sites
+            for bit in range(ceil_log2(site.width), top)
+            if site.known(bit) is not None
+        ]
+        low = min([top, *known, *self.column_bits])
+        offsets = {
+            start + step
+            for site in sites
+            for start in site.reach(range(max(low, ceil_log2(site.width)), top))
+            for step in range(0, site.width, 1 << low)
+        }
+        return Replica(bank, loads, tuple(sorted(offsets)), 1 << low)
+
+    @property
+    def replicas(self) -> int:
+        """The most in any bank."""
+        loads = sites_by_place(self.sites, self.bank_bits, store=False).values()
+        return min(self.replica_limit, max(map(len, loads), default=0))
+
+    @cached_property
+    def shared(self) -> tuple[bool, ...]:
+        """For each site, whether it has to take turns at some port."""
+        ports = [*self.write_ports.values(), *(port.loads for port in self.read_ports)]
+        crowded = {number for port in ports if len(port) > 1 for number in port}
+        return tuple(number in crowded for number in range(len(self.sites)))
+
+    def ram_bits(self, copies: int) -> int:
+        row = sum(len(port.offsets) * port.width for port in self.read_ports)
+        return 8 * row * self.rows * copies
+
+    @property
+    def reason(self) -> str:
+        """One sentence for the report."""
+        if not self.read_ports:
+            return "Nothing loads from it, so it needs no RAM."
+        shape = f"{_count(self.banks, 'bank')} of {self.word}-byte words"
+        if self.bank_bits:
+            which = "bits" if self.bank_bits[1:] else "bit"
+            shape += f" (by byte-address {which} {', '.join(map(str, self.bank_bits))})"
+        if self.replicas > 1:
+            shape += f" in {self.replicas} replicas"
+        waiting = [site for site, shared in zip(self.sites, self.shared, strict=True) if shared]
+        stores = sum(site.store for site in waiting)
+        stalls: list[str] = []
+        if stores:
+            stalls.append(f"{stores} stores take turns because they can reach the same bank")
+        if loads := len(waiting) - stores:
+            limit = _count(self.replica_limit, "replica")
+            stalls.append(f"{loads} loads take turns because a bank may have only {limit}")
+        return f"With {shape}, {', and '.join(stalls) or 'no access ever waits'}."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -1,0 +1,332 @@
+# amaranth: UnusedElaboratable=no
+"""BankedMemory against a byte array."""
+
+import random
+from itertools import pairwise
+
+import bench
+import cocotb
+import pytest
+
+from ndpipe.hw.onchip import (
+    READ_LATENCY,
+    SHARED_CAPACITY,
+    SHARED_LATENCY,
+    BankedMemory,
+    Site,
+    Wishes,
+    plan_memory,
+)
+
+
+def load(size=4, lanes=1, mask=0, bits=0, bundle=0):
+    return Site(False, size, lanes, mask, bits, bundle)
+
+
+def store(size=4, lanes=1, mask=0, bits=0, bundle=1):
+    return Site(True, size, lanes, mask, bits, bundle)
+
+
+class Reference:
+    """The bytes of each copy, with None for any that could be anything."""
+
+    def __init__(self, tb):
+        self.tb, self.plan = tb, tb.parameters.plan
+        self.copies = [
+            list(tb.parameters.contents or [None] * self.plan.size)
+            for _ in range(tb.parameters.copies)
+        ]
+        self.compared = 0
+
+    def numbers(self, *, store, shared):
+        sites = enumerate(self.plan.sites)
+        return [k for k, site in sites if (site.store, self.plan.shared[k]) == (store, shared)]
+
+    def request(self, number):
+        """A random access that keeps the site's promises, though it may be out of range."""
+        site, rng = self.plan.sites[number], self.tb.random
+        address = rng.getrandbits(self.plan.address_bits) & -site.width & ~site.known_mask
+        request = {"address": address | site.known_bits, "copy": rng.randrange(len(self.copies))}
+        if site.store or self.plan.shared[number]:
+            everything = (1 << site.lanes) - 1
+            request["enable"] = rng.choice([everything, everything, rng.getrandbits(site.lanes)])
+        if site.store:
+            request["data"] = rng.getrandbits(8 * site.width)
+        if request.get("enable") == 0 or (not site.store and rng.random() < 0.05):
+            request["address"] = rng.getrandbits(self.plan.address_bits)
+            request["copy"] = rng.getrandbits((len(self.copies) - 1).bit_length())
+        return request
+
+    def places(self, number, request):
+        """The (copy, address) of each enabled byte, by its place in the data."""
+        site, address = self.plan.sites[number], request["address"]
+        if address % site.width or address & site.known_mask != site.known_bits:
+            return {}
+        return {
+            byte: (request["copy"], address + byte)
+            for byte in range(site.width)
+            if request.get("enable", -1) >> byte // site.size & 1
+            and address + byte < self.plan.size
+            and request["copy"] < len(self.copies)
+        }
+
+    def write(self, number, request):
+        for byte, (copy, address) in self.places(number, request).items():
+            self.copies[copy][address] = request["data"] >> 8 * byte & 0xFF
+
+    def expect(self, number, request, unsettled=()):
+        return {
+            byte: self.copies[copy][address]
+            for byte, (copy, address) in self.places(number, request).items()
+            if self.copies[copy][address] is not None and (copy, address) not in unsettled
+        }
+
+    def check(self, number, data, expected):
+        assert {byte: data >> 8 * byte & 0xFF for byte in expected} == expected, f"site {number}"
+        self.compared += len(expected)
+
+
+def drive(tb, number, request):
+    for field, value in request.items():
+        tb[f"site{number}__{field}"] = value
+
+
+async def run_stall_free(tb, reference, cycles, *, stores, loads, unsettled=frozenset()):
+    """Every site makes an access in every cycle. Nothing is stored to `unsettled` bytes."""
+    waiting = []
+    for _ in range(cycles):
+        writes = {k: reference.request(k) for k in stores}
+        reads = {k: reference.request(k) for k in loads}
+        for k, request in writes.items():
+            if unsettled.intersection(reference.places(k, request).values()):
+                request["enable"] = 0
+        written = {
+            p for k, request in writes.items() for p in reference.places(k, request).values()
+        }
+        waiting.append({k: reference.expect(k, r, written | unsettled) for k, r in reads.items()})
+        for k, request in (writes | reads).items():
+            drive(tb, k, request)
+        for k, request in writes.items():
+            reference.write(k, request)
+        await tb.tick()
+        if len(waiting) > READ_LATENCY:
+            for k, expected in waiting.pop(0).items():
+                reference.check(k, tb[f"site{k}__data"], expected)
+    for k in stores:
+        drive(tb, k, {"enable": 0})
+
+
+def plan_stores(reference, numbers, count):
+    """Requests in which no two sites write the same byte, as either of them could win."""
+    owners, requests = {}, {k: [] for k in numbers}
+    for _ in range(count):
+        for k in numbers:
+            request = reference.request(k)
+            places = reference.places(k, request).values()
+            if any(owners.get(place, k) != k for place in places):
+                request["enable"] = 0
+            else:
+                owners |= dict.fromkeys(places, k)
+            reference.write(k, request)
+            requests[k].append(request)
+    return requests, frozenset(owners)
+
+
+@bench.test(stall=[0.0, 0.5])
+async def matches_a_byte_array(tb, stall):
+    reference = Reference(tb)
+    free_stores = reference.numbers(store=True, shared=False)
+    free_loads = reference.numbers(store=False, shared=False)
+    shared = [k for k, is_shared in enumerate(reference.plan.shared) if is_shared]
+    sources = {k: tb.source(f"site{k}__i", idle=stall / 2) for k in shared}
+    sinks = {k: tb.sink(f"site{k}__o", stall=stall) for k in shared}
+    for _ in range(4):
+        requests, unsettled = plan_stores(reference, reference.numbers(store=True, shared=True), 16)
+        for k, items in requests.items():
+            sources[k].send(items)
+        await run_stall_free(
+            tb, reference, 30, stores=free_stores, loads=free_loads, unsettled=unsettled
+        )
+        for k, items in requests.items():
+            await sinks[k].take(len(items))
+
+        loads = reference.numbers(store=False, shared=True)
+        requests = {k: [reference.request(k) for _ in range(16)] for k in loads}
+        for k, items in requests.items():
+            sources[k].send(items)
+        await run_stall_free(tb, reference, 20, stores=[], loads=free_loads)
+        for k, items in requests.items():
+            for request, answer in zip(items, await sinks[k].take(len(items)), strict=True):
+                reference.check(k, answer["data"], reference.expect(k, request))
+    await tb.tick(2 * SHARED_LATENCY)
+    assert all(len(sinks[k].items) == 4 * 16 for k in shared)
+    assert reference.compared >= tb.parameters.least_compared
+
+
+TILE = [site(4, lanes, 64, row) for site, lanes in ((store, 1), (load, 16)) for row in (0, 64)]
+HALO = [*(store(mask=12, bits=4 * k) for k in range(4)), load(4, 4), load(mask=12, bits=8)]
+MIXED = [store(1), store(2, 4), store(8), load(1), load(8), load(2, 2), load(4, mask=4, bits=4)]
+PARTLY = [
+    store(mask=12, bits=0),
+    store(mask=12, bits=4),
+    store(mask=8, bits=8),
+    store(mask=12, bits=12),
+    load(),
+]
+
+CASES = {
+    "tile": (1024, TILE, Wishes(), 2),
+    "one_byte": (1, [store(1), load(1)], Wishes(), 1),
+    "one_word_shared": (4, [store(), store(), load(), load()], Wishes(max_replicates=1), 1),
+    "odd_size_and_copies": (44, [store(2, 2), load(), load(1)], Wishes(), 3),
+    "odd_size_high_bank_bit": (76, [store(), load()], Wishes(bank_bits=(4, 1)), 2),
+    "word_wider_than_memory": (6, [store(2), load(2)], Wishes(bank_width=16), 3),
+    "columns": (96, HALO, Wishes(), 1),
+    "mixed_widths": (104, MIXED, Wishes(banks=2, read_ports=3), 3),
+    "partly_shared": (64, PARTLY, Wishes(), 1),
+    "lanes": (120, [store()] * 3 + [load()] * 5, Wishes(max_replicates=2), 2),
+    "block_ram_with_byte_enables": (264, [store(1, 8), load(8), load(2)], Wishes(), 2),
+}
+
+
+def run(simulate, size, sites, wishes, copies=1, contents=None, *, tests, **parameters):
+    plan = plan_memory(size, sites, wishes)
+    memory = BankedMemory(plan, copies, contents)
+    simulate(memory, tests=tests, plan=plan, copies=copies, contents=contents, **parameters)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_random_traffic(simulate, case):
+    run(simulate, *CASES[case], tests="matches_a_byte_array", least_compared=50)
+
+
+def test_rom(simulate):
+    sites = [load(4, mask=8, bits=0), load(4, mask=8, bits=8), load(1), load(2, 2)]
+    contents = random.Random(0).randbytes(77)
+    wishes = Wishes(max_replicates=2)
+    run(simulate, 77, sites, wishes, 3, contents, tests="matches_a_byte_array", least_compared=50)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(60))
+def test_random_memories(simulate, seed):
+    rng = random.Random(seed)
+    size = rng.randrange(16, 200)
+    sites = []
+    for is_store in [True, False, *rng.choices([True, False], k=rng.randrange(7))]:
+        element, lanes = rng.choice([1, 2, 4]), rng.choice([1, 1, 2, 4])
+        mask = rng.getrandbits(4) * (len(sites) > 1)
+        bits = rng.getrandbits(4) & mask & -(element * lanes)
+        sites.append(Site(is_store, element, lanes, mask, bits, rng.randrange(2)))
+    wishes = Wishes(banks=rng.choice([None, None, 1, 4]), max_replicates=rng.choice([None, 1, 2]))
+    copies = rng.randrange(1, 4)
+    run(simulate, size, sites, wishes, copies, tests="matches_a_byte_array", least_compared=1)
+
+
+# The benches below have four stores (0 to 3) and four loads (4 to 7) on four one-port banks.
+STORES, LOADS = range(4), range(4, 8)
+
+
+def connect(tb, numbers, addresses, *, enable=1):
+    """Sends each site the words that `addresses(lane)` lists. A store writes the word's number."""
+    streams = []
+    for k in numbers:
+        requests = [{"address": 4 * word, "enable": enable} for word in addresses(k % 4)]
+        if k in STORES:
+            requests = [{**request, "data": request["address"] // 4} for request in requests]
+        streams.append((tb.source(f"site{k}__i").send(requests), tb.sink(f"site{k}__o")))
+    return streams
+
+
+def gaps(cycles):
+    return {later - earlier for earlier, later in pairwise(cycles)}
+
+
+@bench.test()
+async def neighbours_run_at_full_rate(tb):
+    for numbers in (STORES, LOADS):
+        streams = connect(tb, numbers, lambda lane: range(lane + 1, 61, 4))
+        for lane, (source, sink) in enumerate(streams):
+            answers = await sink.take(15)
+            assert gaps(source.cycles) == {1}
+            assert sink.cycles == [cycle + SHARED_LATENCY for cycle in source.cycles]
+            if numbers is LOADS:
+                assert answers == [{"data": word} for word in range(lane + 1, 61, 4)]
+
+
+@bench.test(numbers=[STORES, LOADS])
+async def rivals_take_turns(tb, numbers):
+    streams = connect(tb, numbers[1:], lambda lane: [4 * lane] * 12)
+    for _, sink in streams:
+        await sink.take(12)
+        assert gaps(sink.cycles) == {3}
+
+
+@bench.test(numbers=[STORES, LOADS])
+async def a_disabled_request_takes_no_port(tb, numbers):
+    streams = connect(tb, numbers[:1], lambda _: [0] * 12)
+    streams += connect(tb, numbers[1:], lambda _: [0] * 12, enable=0)
+    for source, sink in streams:
+        await sink.take(12)
+        assert gaps(source.cycles) == gaps(sink.cycles) == {1}
+
+
+@bench.test(numbers=[STORES, LOADS])
+async def a_stalled_site_blocks_no_other(tb, numbers):
+    ((stalled_source, stalled_sink),) = connect(tb, numbers[:1], lambda _: [0] * 20)
+    stalled_sink.stall = 1.0
+    await tb.tick(20)
+    assert len(stalled_source.cycles) == SHARED_CAPACITY
+    ((_, sink),) = connect(tb, numbers[1:2], lambda _: [0] * 12)
+    await sink.take(12)
+    assert gaps(sink.cycles) == {1}
+    stalled_sink.stall = 0.0
+    await stalled_sink.take(20)
+
+
+def test_arbitration(simulate):
+    tests = [
+        "neighbours_run_at_full_rate",
+        "rivals_take_turns",
+        "a_disabled_request_takes_no_port",
+        "a_stalled_site_blocks_no_other",
+    ]
+    run(simulate, 256, [store()] * 4 + [load()] * 4, Wishes(max_replicates=1), tests=tests)
+
+
+@bench.test()
+async def an_answered_store_is_visible(tb):
+    """A stall-free load watches one word, while a rival fights the store for its bank."""
+    values = range(1, 25)
+    tb.source("site0__i", idle=0.3).send({"enable": 1, "data": value} for value in values)
+    tb.source("site1__i", idle=0.3).send([{"address": 4, "enable": 1}] * 40)
+    tb.sink("site1__o")
+    answers, seen = tb.sink("site0__o"), {}
+
+    async def watch():
+        while True:
+            await tb.tick()
+            seen[tb.cycle - READ_LATENCY] = tb["site2__data"]
+
+    cocotb.start_soon(watch())
+    await answers.take(len(values))
+    await tb.tick(READ_LATENCY + 1)
+    assert all(seen[cycle] >= value for cycle, value in zip(answers.cycles, values, strict=True))
+
+
+def test_store_answers(simulate):
+    sites = [store(bundle=1), store(bundle=2), load()]
+    run(simulate, 64, sites, Wishes(), tests="an_answered_store_is_visible")
+
+
+@pytest.mark.parametrize(
+    ("sites", "copies", "contents", "message"),
+    [
+        ([load()], 0, None, "at least one copy"),
+        ([load(), store()], 1, bytes(8), "cannot be stored to"),
+        ([load()], 1, bytes(9), "9 bytes do not fit a memory of 8"),
+    ],
+)
+def test_refusals(sites, copies, contents, message):
+    with pytest.raises(ValueError, match=message):
+        BankedMemory(plan_memory(8, sites, Wishes()), copies, contents)
