@@ -1,0 +1,31 @@
+"""Arithmetic operators of fixed latency, staged for about 125 MHz on an ECP5.
+
+Each takes new operands every cycle, with no enable and no handshake, and gives the result
+`latency` cycles later. Operands must come straight from registers, and results do too.
+Ports are unsigned bit patterns. docs/arithmetic.md has the rules that results follow.
+"""
+
+from .convert import FloatResize, FloatToInt, IntToFloat
+from .divide import Divide
+from .float_add import FloatAdd
+from .float_compare import FloatCompare
+from .float_divide import FloatDivide, FloatSqrt
+from .float_multiply import FloatMultiply
+from .format import DOUBLE, SINGLE, FloatFormat
+from .multiply import Multiply
+
+__all__ = [
+    "DOUBLE",
+    "SINGLE",
+    "Divide",
+    "FloatAdd",
+    "FloatCompare",
+    "FloatDivide",
+    "FloatFormat",
+    "FloatMultiply",
+    "FloatResize",
+    "FloatSqrt",
+    "FloatToInt",
+    "IntToFloat",
+    "Multiply",
+]

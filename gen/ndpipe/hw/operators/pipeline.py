@@ -1,0 +1,50 @@
+"""Writing a fixed-latency pipeline as straight-line code."""
+
+from amaranth import Module, Signal, Value
+
+
+class Pipeline:
+    """Named values that follow their operands from stage to stage.
+
+    `p["x"] = value` makes a wire in the current stage, and `p.step()` ends that stage. Reading
+    `p["x"]` in a later one gives it through as many registers as stages have passed. A name may
+    be set again. An expression is good only in the stage in which it was read.
+    """
+
+    def __init__(self) -> None:
+        self._module = Module()
+        self._stage = 0
+        self._values: dict[str, tuple[int, Signal]] = {}
+
+    def __setitem__(self, name: str, value: Value) -> None:
+        self._values[name] = (self._stage, self.wire(name, value))
+
+    def __getitem__(self, name: str) -> Value:
+        stage, signal = self._values[name]
+        while stage < self._stage:
+            stage += 1
+            register = Signal(signal.shape(), name=f"s{stage}_{name}", reset_less=True)
+            self._module.d.sync += register.eq(signal)
+            signal = register
+        self._values[name] = (stage, signal)
+        return signal
+
+    def wire(self, name: str, value: Value) -> Signal:
+        """A wire for this stage only. Amaranth builds an unnamed expression again at each use."""
+        signal = Signal(value.shape(), name=f"s{self._stage}_{name}")
+        self._module.d.comb += signal.eq(value)
+        return signal
+
+    def step(self) -> None:
+        self._stage += 1
+
+    def finish(self, latency: int, *outputs: tuple[Value, Value]) -> Module:
+        """Ends the last stage by registering each (port, value), and returns the whole."""
+        # Schedules are made from `latency` before any hardware exists, so it must be exact.
+        if self._stage + 1 != latency:
+            raise AssertionError(f"built {self._stage + 1} stages for a latency of {latency}")
+        for port, value in outputs:
+            register = Signal(len(port), name="result", reset_less=True)
+            self._module.d.sync += register.eq(value)
+            self._module.d.comb += port.eq(register)
+        return self._module

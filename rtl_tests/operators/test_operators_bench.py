@@ -1,0 +1,178 @@
+"""Every operator under cocotb: right results at the stated latency, with gaps in the input."""
+
+import itertools
+import os
+import random
+from functools import partial
+
+import bench
+import numpy as np
+import operator_cases
+import pytest
+from amaranth import Module
+from amaranth.lib import wiring
+from amaranth.lib.wiring import Out
+from operator_operands import integer_edges
+
+from ndpipe.hw.operators import DOUBLE, SINGLE, Divide, Multiply
+
+SEED = int(os.environ.get("SEED", "1"))
+SIGNS = (False, True)
+
+
+class SideBySide(wiring.Component):
+    """Operators in one design, so that they share a start of the simulator."""
+
+    def __init__(self, operators):
+        self._operators = {f"op{index}": operator for index, operator in enumerate(operators)}
+        super().__init__({name: Out(op.signature) for name, op in self._operators.items()})
+
+    def elaborate(self, platform):
+        m = Module()
+        for name, operator in self._operators.items():
+            m.submodules[name] = operator
+            wiring.connect(m, wiring.flipped(getattr(self, name)), operator)
+        return m
+
+
+@bench.test(cycles=5_000)
+async def results_come_at_the_stated_latency(tb):
+    plans = [timetable(tb, f"op{index}", *job) for index, job in enumerate(tb.parameters.jobs)]
+    for cycle in itertools.zip_longest(*plans):
+        steps = [step for step in cycle if step]
+        for _, inputs, _ in steps:
+            for port, value in inputs.items():
+                tb[port] = value
+        await tb.tick()
+        for label, _, outputs in steps:
+            assert {port: tb[port] for port in outputs} == outputs, label
+
+
+def timetable(tb, prefix, title, latency, vectors):
+    """For each cycle: a label, the inputs to drive and the outputs due. Gaps carry noise."""
+
+    def ports(values):
+        return {f"{prefix}__{name}": value for name, value in values.items()}
+
+    driven, due = [], [(title, {})] * latency
+    for operands, results in vectors:
+        while tb.random.random() < 0.2:
+            driven.append({port: tb.noise(port) for port in ports(operands)})
+            due.append((title, {}))
+        driven.append(ports(operands))
+        due.append((f"{title} of {operands}", ports(results)))
+    driven += [{}] * latency
+    return [(label, inputs, outputs) for inputs, (label, outputs) in zip(driven, due, strict=True)]
+
+
+@pytest.fixture
+def check(simulate):
+    def check(trials):
+        """Each trial is a title, an operator, and a list of (operands, results) by port name."""
+        jobs = [(title, operator.latency, vectors) for title, operator, vectors in trials]
+        simulate(SideBySide([operator for _, operator, _ in trials]), jobs=jobs)
+
+    return check
+
+
+def float_trial(case, count=40):
+    rng = np.random.default_rng(SEED)
+    edges = rng.permutation(np.column_stack(case.edges()))[:count]
+    rows = np.concatenate([edges, np.column_stack(case.random(SEED, count))])
+    vectors = [
+        (dict(zip("ab", row, strict=False)), {"y": y})
+        for row, y in zip(rows.tolist(), case.expect(*rows.T).tolist(), strict=True)
+    ]
+    return case.name, case.build(), vectors
+
+
+def integer_pairs(a_bits, b_bits, count):
+    """All pairs if they are few. Otherwise the extremes crossed, then pairs of every magnitude."""
+    if 1 << (a_bits + b_bits) <= 2 * count:
+        return list(itertools.product(range(1 << a_bits), range(1 << b_bits)))
+    rng = random.Random(f"{SEED} {a_bits} {b_bits}")
+
+    def extremes(bits):
+        return {0, 1, (1 << (bits - 1)) - 1, 1 << (bits - 1), (1 << bits) - 1}
+
+    def draws(bits):
+        edges = integer_edges(bits)
+        for _ in range(count):
+            short = rng.getrandbits(rng.randint(1, bits))
+            yield rng.choice([rng.getrandbits(bits), short, -short % 2**bits, rng.choice(edges)])
+
+    crossed = itertools.product(extremes(a_bits), extremes(b_bits))
+    return [*crossed, *zip(draws(a_bits), draws(b_bits), strict=True)]
+
+
+def number(pattern, bits, signed):
+    return pattern - (1 << bits) if signed and pattern >> (bits - 1) else pattern
+
+
+def multiply_trial(a_bits, b_bits, y_bits, a_signed, b_signed):
+    build = partial(Multiply, a_bits, b_bits, y_bits, a_signed=a_signed, b_signed=b_signed)
+    vectors = []
+    for a, b in integer_pairs(a_bits, b_bits, 40):
+        product = number(a, a_bits, a_signed) * number(b, b_bits, b_signed)
+        vectors.append(({"a": a, "b": b}, {"y": product % 2**y_bits}))
+    return f"Multiply{build.args} {build.keywords}", build(), vectors
+
+
+def divide_trial(bits, signed):
+    vectors = []
+    for a, b in integer_pairs(bits, bits, 128):
+        x, y = number(a, bits, signed), number(b, bits, signed)
+        quotient = abs(x) // abs(y) * (-1 if x * y < 0 else 1) if y else -1
+        results = {"quotient": quotient % 2**bits, "remainder": (x - quotient * y) % 2**bits}
+        vectors.append(({"a": a, "b": b}, results))
+    return f"Divide({bits}, {signed=})", Divide(bits, signed=signed), vectors
+
+
+@pytest.mark.parametrize(
+    ("format", "subnormals"),
+    [(SINGLE, False), (SINGLE, True), (DOUBLE, True)],
+    ids=["single-flushed", "single", "double"],
+)
+def test_float_arithmetic(check, format, subnormals):
+    check([float_trial(case) for case in operator_cases.arithmetic(format, subnormals)])
+
+
+def test_float_conversions(check):
+    cases = operator_cases.resizes(SINGLE, DOUBLE)
+    # Each side of the widths at which a stage is added.
+    for format, widths in [(SINGLE, [1, 2, 24, 25, 32, 33]), (DOUBLE, [53, 54, 64])]:
+        cases += [case for bits in widths for case in operator_cases.conversions(format, bits)]
+    check([float_trial(case) for case in cases])
+
+
+def test_multiply(check):
+    widths = [(1, 1, 1), (1, 1, 5), (3, 2, 4), (18, 18, 36), (19, 18, 64), (32, 32, 32)]
+    widths += [(32, 32, 64), (35, 36, 19), (1, 128, 128), (64, 7, 70), (64, 64, 128)]
+    trials = [multiply_trial(*w, a, b) for w in widths for a in SIGNS for b in SIGNS]
+    check([*trials, multiply_trial(128, 128, 128, True, False)])
+
+
+def test_divide(check):
+    check([divide_trial(bits, signed) for bits in (1, 2, 3, 4, 17, 32, 64) for signed in SIGNS])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(1, 65, 8))
+def test_every_width_of_division_and_conversion(check, first):
+    widths = range(first, first + 8)
+    cases = [c for f in (SINGLE, DOUBLE) for w in widths for c in operator_cases.conversions(f, w)]
+    trials = [float_trial(case, count=100) for case in cases]
+    check(trials + [divide_trial(bits, signed) for bits in widths for signed in SIGNS])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(1, 129, 32))
+def test_every_width_of_multiplication(check, first):
+    rng = random.Random(f"{SEED} {first}")
+    check(
+        [
+            multiply_trial(bits, rng.randint(1, 128), rng.randint(1, 128), a_signed, b_signed)
+            for bits in range(first, first + 32)
+            for a_signed, b_signed in itertools.product(SIGNS, SIGNS)
+        ]
+    )
