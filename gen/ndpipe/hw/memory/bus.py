@@ -1,0 +1,89 @@
+"""The memory bus, and the links between a unit and the interconnect."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+BURST_BEATS = 16
+"""A burst stays inside one aligned block of this many beats, so it never crosses a 4 KiB edge."""
+
+MEMORY_LATENCY = 32
+"""The cycles to first read data, or to a write response, that a unit's `latency` assumes."""
+
+IN_FLIGHT = 128
+"""The depth of a unit's long queues: enough for full rate at twice `MEMORY_LATENCY`."""
+
+
+@dataclass(frozen=True)
+class Bus:
+    """The widths of an AXI4 master."""
+
+    data_bits: int
+    address_bits: int
+
+    def __post_init__(self) -> None:
+        if self.data_bits not in (32, 64, 128, 256, 512):
+            raise ValueError(f"a bus has 32, 64, 128, 256 or 512 data bits, not {self.data_bits}")
+        if self.address_bits not in (32, 64):
+            raise ValueError(f"a bus has 32 or 64 address bits, not {self.address_bits}")
+
+    @property
+    def beat_bytes(self) -> int:
+        return self.data_bits // 8
+
+    @property
+    def offset_bits(self) -> int:
+        """The low bits of a byte address, which choose a byte within a beat."""
+        return exact_log2(self.beat_bytes)
+
+    @property
+    def beat_bits(self) -> int:
+        """The other bits of a byte address, which number the beat."""
+        return self.address_bits - self.offset_bits
+
+    @property
+    def burst(self) -> data.StructLayout:
+        """A burst: the number of its first beat, and how many more follow."""
+        return data.StructLayout({"beat": self.beat_bits, "more": range(BURST_BEATS)})
+
+    @property
+    def write_beat(self) -> data.StructLayout:
+        return data.StructLayout({"data": self.data_bits, "strobe": self.beat_bytes, "last": 1})
+
+
+class ReadPort(wiring.Signature):
+    """A reader's link. It asks only for beats that it has room for, so they need no handshake.
+
+    Beats come in the order asked, each with `arrived`, and with `error` too if the read failed.
+    """
+
+    def __init__(self, bus: Bus) -> None:
+        super().__init__(
+            {
+                "bursts": Out(stream.Signature(bus.burst)),
+                "arrived": In(1),
+                "data": In(bus.data_bits),
+                "error": In(1),
+            }
+        )
+
+
+class WritePort(wiring.Signature):
+    """A writer's link. It offers a burst only when it can give all the beats without a pause.
+
+    `written` pulses once for each burst, in order, with `error` too if the write failed.
+    """
+
+    def __init__(self, bus: Bus) -> None:
+        super().__init__(
+            {
+                "bursts": Out(stream.Signature(bus.burst)),
+                "beats": Out(stream.Signature(bus.write_beat)),
+                "written": In(1),
+                "error": In(1),
+            }
+        )

@@ -1,0 +1,86 @@
+"""How the requests of one unit can lie on the bus."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from amaranth import Cat, Const, Value
+from amaranth.lib import data
+from amaranth.utils import exact_log2
+
+from ndpipe.hw.memory.bus import Bus
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Requests of `lanes` neighbouring elements of `size` bytes, at multiples of `alignment`."""
+
+    bus: Bus
+    size: int
+    alignment: int
+    lanes: int
+
+    def __post_init__(self) -> None:
+        if self.size < 1 or self.lanes < 1:
+            raise ValueError(f"a request cannot have {self.lanes} lanes of {self.size} bytes")
+        if self.alignment < 1 or self.alignment & (self.alignment - 1):
+            raise ValueError(f"an alignment is a power of two, not {self.alignment}")
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.lanes
+
+    @property
+    def pitch(self) -> int:
+        """The bytes between the places in a beat at which a request can start."""
+        return min(self.alignment, self.bus.beat_bytes)
+
+    @property
+    def places(self) -> int:
+        return self.bus.beat_bytes // self.pitch
+
+    @property
+    def span(self) -> int:
+        """The most beats that one request can touch."""
+        return math.ceil((self.bus.beat_bytes - self.pitch + self.bytes) / self.bus.beat_bytes)
+
+    @property
+    def per_beat(self) -> int:
+        """The most consecutive requests that can start in one beat."""
+        return math.ceil(self.bus.beat_bytes / max(self.bytes, self.pitch))
+
+    @property
+    def grain(self) -> int:
+        """The bytes that are always enabled together, and so share a mask bit."""
+        return math.gcd(self.size, self.pitch)
+
+    @property
+    def grains(self) -> int:
+        """The mask bits of one beat."""
+        return self.bus.beat_bytes // self.grain
+
+    def request(self, *, writes: bool) -> data.StructLayout:
+        fields = {"address": self.bus.address_bits, "enable": self.lanes}
+        return data.StructLayout(fields | ({"data": 8 * self.bytes} if writes else {}))
+
+    def beat_of(self, address: Value) -> Value:
+        return address[self.bus.offset_bits :]
+
+    def place_of(self, address: Value) -> Value:
+        return address[exact_log2(self.pitch) : self.bus.offset_bits]
+
+    def bit_of(self, place: Value) -> Value:
+        """The bit of a beat at which a request in this place starts."""
+        return Cat(Const(0, exact_log2(8 * self.pitch)), place)
+
+    def mask(self, enable: Value, place: Value) -> Value:
+        """The enabled grains of the `span` beats from a request's first."""
+        grains = stretch(enable, self.size // self.grain)
+        shift = Cat(Const(0, exact_log2(self.pitch // self.grain)), place)
+        return grains << shift if len(place) else grains
+
+
+def stretch(bits: Value, times: int) -> Value:
+    """Each bit, repeated."""
+    return bits if times == 1 else Cat(bits[k].replicate(times) for k in range(len(bits)))

@@ -1,0 +1,114 @@
+"""The unit that serves one load in a kernel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Cat, Module, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ndpipe.hw.fifo import Fifo
+from ndpipe.hw.memory.bursts import BurstBuilder, Patience
+from ndpipe.hw.memory.bus import IN_FLIGHT, MEMORY_LATENCY, Bus, ReadPort
+from ndpipe.hw.memory.footprint import Footprint
+from ndpipe.hw.memory.interconnect import Interconnect
+from ndpipe.hw.memory.logic import choose, register, words
+from ndpipe.hw.memory.splitter import Splitter
+
+
+class Load(wiring.Component):
+    """Reads `lanes` neighbouring elements of `size` bytes for each request, and answers in order.
+
+    Takes and answers one request a cycle, or one new beat a cycle if that is slower. A request
+    joins only a burst that has not been issued, so its data is never older than it is.
+
+    `latency` includes the longest wait for a burst to close, so that many requests in flight keep
+    the unit busy whatever their addresses. A lone request is answered sooner.
+    """
+
+    def __init__(
+        self, bus: Bus, *, size: int, alignment: int, lanes: int = 1, volatile: bool = False
+    ) -> None:
+        self._footprint = footprint = Footprint(bus, size, alignment, lanes)
+        self._patience = Patience.of(footprint, awaited=True, volatile=volatile)
+        self._volatile = volatile
+        stages = Splitter.stages(footprint) + (2 if footprint.span == 1 else 3)
+        queues = 2 * Fifo.LATENCY + Interconnect.READ_LATENCY
+        self.capacity = IN_FLIGHT + 1 + stages
+        self.latency = (
+            stages + max(self._patience.hold, 1) + queues + MEMORY_LATENCY + footprint.span
+        )
+        super().__init__(
+            {
+                "i": In(stream.Signature(footprint.request(writes=False))),
+                "o": Out(stream.Signature(data.StructLayout({"data": 8 * footprint.bytes}))),
+                "port": Out(ReadPort(bus)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        footprint = self._footprint
+        fields: dict[str, Any] = {"fresh": 1, "place": range(footprint.places)}
+        if footprint.span > 1:
+            fields |= {"index": range(footprint.span), "paired": 1, "last": 1}
+        splitter = Splitter(footprint, writes=False, volatile=self._volatile)
+        m.submodules.splitter = splitter
+        m.submodules.builder = builder = BurstBuilder(footprint.bus, self._patience)
+        # A step asks for at most one beat, so its place in `tags` reserves that beat's in `beats`.
+        m.submodules.tags = tags = Fifo(data.StructLayout(fields), IN_FLIGHT)
+        m.submodules.beats = beats = Fifo(footprint.bus.data_bits, IN_FLIGHT)
+
+        wiring.connect(m, wiring.flipped(self.i), splitter.i)
+        builder.follow(m, splitter)
+        wiring.connect(m, builder.o, wiring.flipped(self.port.bursts))
+        m.d.comb += [
+            builder.room.eq(tags.i.ready),
+            tags.i.valid.eq(builder.valid & builder.ready),
+            tags.i.payload.fresh.eq(builder.fresh),
+            beats.i.valid.eq(self.port.arrived),
+            beats.i.payload.eq(self.port.data),
+        ]
+        copied = (name for name in fields if name != "fresh")
+        m.d.comb += [tags.i.payload[name].eq(splitter.o.payload[name]) for name in copied]
+        self._answer(m, tags.o, beats.o)
+        return m
+
+    def _answer(self, m: Module, tags: Any, beats: Any) -> None:
+        footprint = self._footprint
+        moving, matched = Signal(), Signal()
+        tag = register(tags.payload.shape(), "tag")
+        beat = register(footprint.bus.data_bits, "beat")
+        answer = register(8 * footprint.bytes, "answer")
+        m.d.comb += [
+            moving.eq(self.o.ready | ~self.o.valid),
+            tags.ready.eq(moving & (beats.valid | ~tags.payload.fresh)),
+            beats.ready.eq(moving & tags.valid & tags.payload.fresh),
+            self.o.payload.data.eq(answer),
+        ]
+        with m.If(beats.valid & beats.ready):
+            m.d.sync += beat.eq(beats.payload)
+        with m.If(moving):
+            m.d.sync += [matched.eq(tags.valid & tags.ready), tag.eq(tags.payload)]
+            if footprint.span == 1:
+                element = choose(tag.place, words(beat, 8 * footprint.pitch))
+                m.d.sync += [self.o.valid.eq(matched), answer.eq(element)]
+            else:
+                whole, elements = self._gather(m, matched, tag, beat)
+                m.d.sync += [self.o.valid.eq(whole), answer.eq(elements)]
+
+    def _gather(self, m: Module, matched: Value, tag: Any, beat: Value) -> tuple[Value, Value]:
+        """Lays a request's beats side by side. Returns whether all are there, and its elements."""
+        footprint = self._footprint
+        window = [register(len(beat), f"window_{index}") for index in range(footprint.span)]
+        previous, place = register(len(beat), "previous"), register(len(tag.place), "place")
+        whole = Signal()
+        m.d.sync += [previous.eq(beat), place.eq(tag.place), whole.eq(matched & tag.last)]
+        with m.If(matched):
+            for index, slot in enumerate(window):
+                with m.If(tag.index == index):
+                    m.d.sync += slot.eq(beat)
+            with m.If(tag.paired):
+                m.d.sync += window[0].eq(previous)
+        return whole, Cat(window) >> footprint.bit_of(place)

@@ -1,0 +1,39 @@
+"""Small pieces of logic that the memory blocks share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth.utils import ceil_log2
+
+
+def register(shape: Any, name: str) -> Any:
+    """A register for data, which a valid bit guards and so needs no reset."""
+    return Signal(shape, name=name, reset_less=True)
+
+
+def lowest(bits: Value) -> Value:
+    """The number of the lowest set bit, by a tree. With none set, it is any number in range."""
+    if len(bits) == 1:
+        return Const(0, 0)
+    width = ceil_log2(len(bits)) - 1
+    low, high = bits[: 1 << width], bits[1 << width :]
+    return Cat(Mux(low.any(), lowest(low), lowest(high))[:width], ~low.any())
+
+
+def choose(index: Value, values: Sequence[Any]) -> Value:
+    """`values[index]`."""
+    plain = [Value.cast(value) for value in values]
+    return plain[0] if len(plain) == 1 else Value.cast(Array(plain)[index])
+
+
+def words(value: Value, bits: int) -> list[Value]:
+    """A value in pieces, lowest first. The last may be short."""
+    return [value[start : start + bits] for start in range(0, len(value), bits)]
+
+
+def count(m: Module, level: Signal, up: Value, down: Value) -> None:
+    with m.If(up != down):
+        m.d.sync += level.eq(level + Mux(up, 1, -1))
