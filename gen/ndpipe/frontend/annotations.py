@@ -37,8 +37,11 @@ _ANNOTATION_LINE = re.compile(
     r"|(?:  call void|declare .*) @llvm\.(?:var|ptr)\.annotation\..*)\n",
     re.MULTILINE,
 )
-_FIELD_ANNOTATION = re.compile(r"= call .* @llvm\.ptr\.annotation[.\w]*\((.*), ptr [^,]*@.*@.*\)")
+_FIELD_ANNOTATION = re.compile(
+    r"= call .* @llvm\.ptr\.annotation[.\w]*\((.*?), ptr addrspace\(2\) @\.str[.\d]*, .*\)"
+)
 _DEBUG_VARIABLE = re.compile(r"^(!\d+)( = .*!DI(?:Local|Global)Variable\(.*)\)$", re.MULTILINE)
+_COUNTS: dict[tuple[int, ...], str] = {(1,): "one number", (1, 3): "one number or three"}
 _OPPOSITES = (("register", "memory"), ("singlepump", "doublepump"))
 
 
@@ -110,8 +113,9 @@ class Annotations:
             if not call.callee.startswith(("llvm.var.annotation", "llvm.ptr.annotation")):
                 continue
             target, *annotation = call.operands
-            is_variable = call.callee.startswith("llvm.var") and isinstance(target, Local)
-            variable = function.variables.get(target.name) if is_variable else None
+            variable = None
+            if call.callee.startswith("llvm.var") and isinstance(target, Local):
+                variable = function.variables.get(target.name)
             if variable is None:
                 self._add(annotation, None, {})
             elif not self._metadata.node(self._metadata.reference(variable)).number("arg"):
@@ -178,7 +182,7 @@ class Annotations:
 def _checked(name: str, numbers: Sequence[int | None], location: Location) -> tuple[int, ...]:
     rule = dialect.RULES[name]
     if len(numbers) not in rule.counts:
-        wanted = {(1,): "one number", (1, 3): "one number or three"}.get(rule.counts, "numbers")
+        wanted = _COUNTS.get(rule.counts, f"up to {rule.counts[-1]} numbers")
         raise SourceError.at(location, f"'{name}' takes {wanted}, but has {len(numbers)}")
     values: list[int] = []
     for number in numbers:

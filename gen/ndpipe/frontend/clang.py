@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +33,9 @@ _FLAGS = (
 )
 # Warnings carry the dialect's markers, so clang must neither hide them nor stop at them.
 _KEPT_FROM_CLANG = ("-w", "-Werror", "-cl-opt-disable")
+# SPIR leaves the value of a null pointer open, so clang writes it as a cast that LLVM cannot
+# fold. Here it is 0 in every address space.
+_NULL = re.compile(r"addrspacecast \(ptr addrspace\(4\) null to ptr(?: addrspace\(\d\))?\)")
 
 
 class Compilation(NamedTuple):
@@ -71,7 +75,8 @@ def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
         result = tools.run("clang", *repairs.flags(), *arguments, check=False)
         diagnostics, markers = read_clang(result.stderr, prelude)
         if not result.returncode:
-            return Compilation(result.stdout, repairs.warnings + diagnostics, markers)
+            text = _NULL.sub("null", result.stdout)
+            return Compilation(text, repairs.warnings + diagnostics, markers)
         errors = [each for each in diagnostics if each.severity == "error"]
         if not errors or result.returncode != 1:
             raise ToolError(f"clang failed on {source}\n{result.stderr.strip()}")

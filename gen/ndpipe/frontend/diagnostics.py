@@ -11,7 +11,8 @@ from ndpipe.errors import Location, SourceError, describe
 from ndpipe.frontend import dialect
 
 _MESSAGE = re.compile(
-    r"^(?:(.*?):(\d+):(\d+): |[\w.-]+: )?(?:fatal )?(error|warning|note): (.*?)(?: \[-[\w=,#+-]+\])?$",
+    r"^(?:(.*?):(\d+):(\d+): |[\w.-]+: )?(?:fatal )?(error|warning|note): "
+    r"(.*?)(?: \[-[\w=,#+-]+\])?$",
     re.MULTILINE,
 )
 _UNKNOWN_ATTRIBUTE = re.compile(r"unknown attribute '(.*?)' ignored")
@@ -21,7 +22,7 @@ _UNSUPPORTED = {
     "channels": re.compile(
         r"unknown type name 'channel'|'(read|write)_channel(_nb)?_(intel|altera)'"
     ),
-    "pipes": re.compile(r"(type name|support the) 'pipe'|undeclared \w+ '(read|write)_pipe'"),
+    "pipes": re.compile(r"undeclared \w+ '(read|write)_pipe'"),
     "arbitrary-precision integers": re.compile(r"'(ihc_apint\.h|ap_u?int(\.h)?)'"),
 }
 _MOST_ERRORS = 5
@@ -96,13 +97,16 @@ def _warning(location: Location | None, what: str) -> Diagnostic:
 
 
 def _error(location: Location | None, what: str) -> Diagnostic:
+    # OpenCL 1.2 has no keyword `pipe`, so after `read_only` clang takes it for a name.
+    if location and re.match(r"pipe\s+\w", location.source_line()[location.column - 1 :]):
+        return Diagnostic("error", location, "pipes are not supported yet")
     for feature, pattern in _UNSUPPORTED.items():
         if pattern.search(what):
             return Diagnostic("error", location, f"{feature} are not supported yet")
     hint = ""
     if what.startswith("'annotate' attribute requires"):
         what = "this attribute's arguments must be constant expressions"
-    elif "__ndpipe_numbers" in what:
+    elif dialect.NUMBERS in what:
         what = "this attribute needs a number in brackets"
     elif what.endswith("file not found"):
         hint = "Name the folder that holds it with -I."

@@ -13,6 +13,8 @@ from typing import Literal, NamedTuple
 
 ANNOTATION = "ndpipe:"
 MARKER = "__ndpipe_marker_"
+NUMBERS = "__ndpipe_numbers"
+"""Stays unexpanded, and so shows in clang's error, if an attribute lacks its brackets."""
 
 Subject = Literal["kernel", "argument", "variable"]
 
@@ -28,7 +30,7 @@ class Rule(NamedTuple):
 _NO_NUMBERS = (0,)
 RULES = {
     "num_simd_work_items": Rule("kernel"),
-    "num_compute_units": Rule("kernel"),
+    "num_compute_units": Rule("kernel", (1, 3)),
     "max_work_group_size": Rule("kernel", (1, 3)),
     "max_global_work_dim": Rule("kernel", least=0),
     "uses_global_work_offset": Rule("kernel", least=0),
@@ -99,11 +101,11 @@ def prelude() -> str:
         "#define __ndpipe_items(...) __ndpipe_from0(__VA_ARGS__)",
         # An attribute is ours if pasting it onto a prefix gives a macro, which adds a comma and
         # so moves another handler into second place.
-        "#define __ndpipe_item(a) __ndpipe_choose(__ndpipe_is_##a, __ndpipe_keep, ~)(a, __COUNTER__)",
-        "#define __ndpipe_choose(...) __ndpipe_second(__VA_ARGS__)",
+        "#define __ndpipe_item(a) __ndpipe_pick(__ndpipe_is_##a, __ndpipe_keep, ~)(a, __COUNTER__)",
+        "#define __ndpipe_pick(...) __ndpipe_second(__VA_ARGS__)",
         "#define __ndpipe_second(first, second, ...) second",
         "#define __ndpipe_keep(a, serial) a",
-        "#define __ndpipe_numbers(...) , ##__VA_ARGS__",
+        f"#define {NUMBERS}(...) 0 __VA_OPT__(, __VA_ARGS__)",
     ]
     for n in range(_LONGEST_LIST):
         rest = f"__VA_OPT__(, __ndpipe_from{n + 1}(__VA_ARGS__))"
@@ -125,7 +127,7 @@ def _macros(name: str, spelling: str) -> list[str]:
         return [*lines, f"#define {handler}(a, serial) {marker}"]
     numbers = ""
     if RULES[name].counts != _NO_NUMBERS:
-        lines.append(f"#define __ndpipe_after_{spelling} __ndpipe_numbers")
-        numbers = " __ndpipe_after_##a"
+        lines.append(f"#define __ndpipe_after_{spelling} {NUMBERS}")
+        numbers = " + __ndpipe_after_##a"
     annotation = f'annotate("{ANNOTATION}{name}:" #a, serial{numbers})'
     return [*lines, f"#define {handler}(a, serial) {annotation}, {marker}"]

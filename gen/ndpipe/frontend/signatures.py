@@ -27,6 +27,7 @@ _KINDS: dict[Space, Literal["global", "constant", "local"]] = {
     Space.CONSTANT: "constant",
     Space.LOCAL: "local",
 }
+_HONOURED_HINTS = ("llvm.loop.unroll.", "llvm.loop.mustprogress")
 _OPAQUE_FEATURES = {"spirv.Pipe": "pipes", "spirv.Queue": "device queues"}
 
 
@@ -55,7 +56,7 @@ class Signatures:
         has_barrier = not called.isdisjoint(BARRIERS)
         required = _required_size(kernel)
         simd = _simd(stated, required)
-        units = _number(stated, "num_compute_units", 1)
+        units = _compute_units(stated)
         many_items = math.prod(required or ()) > 1
         ndrange = has_barrier or many_items or units > 1 or bool(called & WORK_ITEM_FUNCTIONS)
         self._check_loops(functions)
@@ -141,9 +142,6 @@ class Signatures:
                     self.warnings.append(ignored("pragma", "clang loop", loop.location, why))
 
 
-_HONOURED_HINTS = ("llvm.loop.unroll.", "llvm.loop.mustprogress")
-
-
 def _number(stated: Stated, name: str, default: int) -> int:
     return stated[name].values[0] if name in stated else default
 
@@ -168,6 +166,15 @@ def _largest_group(stated: Stated, required: Triple | None, has_barrier: bool) -
     if bound:
         return math.prod(bound.values)
     return DEFAULT_GROUP_SIZE if has_barrier else None
+
+
+def _compute_units(stated: Stated) -> int:
+    units = stated.get("num_compute_units")
+    if units and len(units.values) > 1:
+        what = "'num_compute_units' takes three numbers only on an autorun kernel"
+        hint = f"Write num_compute_units({math.prod(units.values)})."
+        raise SourceError.at(units.location, what, hint)
+    return units.values[0] if units else 1
 
 
 def _simd(stated: Stated, required: Triple | None) -> int:

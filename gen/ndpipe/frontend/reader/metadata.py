@@ -92,7 +92,7 @@ class Metadata:
         return self._variables[reference]
 
     def reference(self, variable: SourceVariable) -> str:
-        """The node that `variable` made this object from. Equal variables may have different ones."""
+        """The node that this very object came from: two equal variables may have two nodes."""
         return self._references[id(variable)]
 
     def flat(self, reference: str) -> tuple[int | str, ...]:
@@ -107,9 +107,9 @@ class Metadata:
                 continue
             if self.node(item).kind == "DILocation":
                 start = start or self.location(item)
-            elif entry := self.flat(item):
-                value = entry[1] if len(entry) > 1 else None
-                properties[str(entry[0])] = value if isinstance(value, int) else None
+            elif self.node(item).items:
+                key, value, *_ = *self.flat(item), None
+                properties[str(key)] = value if isinstance(value, int) else None
         return LoopHints(start, properties)
 
     def _file(self, scope: str) -> str:
