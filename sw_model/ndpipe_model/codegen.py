@@ -1,0 +1,132 @@
+"""Prints a flat kernel as Python, in two forms that share the text of every operation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from types import CodeType
+
+from ndpipe_model.flat import Block, Kernel, Operation
+from ndpipe_model.flow import Flow, Loop
+from ndpipe_model.slices import is_copy_loop
+
+_DEEPEST_LOOP = 16
+"""Python refuses a function whose loops nest more than 20 deep."""
+_SLICE_STEPS = 200
+
+
+class Code:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.flow = Flow(kernel.entry)
+        self.reads = [self._reads(block) for block in self.flow.blocks]
+        """For each block, the variables that it takes from earlier blocks."""
+        self.writes = [self._writes(block) for block in self.flow.blocks]
+        """For each block, the variables that it sets for later blocks."""
+        self.copy_loops = [
+            loop for loop in self.flow.loops.values() if is_copy_loop(self.flow, loop)
+        ]
+
+    @property
+    def most_words(self) -> int:
+        """A bound on the words that a work-item has at one time."""
+        longest = max(len(block.operations) for block in self.flow.blocks)
+        return longest + len({name for names in self.writes for name in names})
+
+    @cached_property
+    def for_many(self) -> CodeType:
+        """Defines `block0`...: each maps its `reads` to its condition followed by its `writes`."""
+        lines: list[str] = []
+        for number, block in enumerate(self.flow.blocks):
+            results = ", ".join([str(block.condition), *self.writes[number]])
+            lines.append(f"def block{number}({', '.join(self.reads[number])}):")
+            lines += indent([*map(statement, block.operations), f"return {results},"])
+        return compile("\n".join(lines), "<kernel>", "exec")
+
+    @cached_property
+    def for_one(self) -> CodeType:
+        """Defines `run`, which takes the kernel's inputs and runs a lone work-item to its end.
+
+        For a copy loop with head `n` it defines `trace<n>`, and calls `slice<n>`, a `CopyLoop`.
+        """
+        body = ["at = steps = due = 0", *self._span(0, len(self.flow.blocks), depth=0)]
+        lines = [f"def run({', '.join(self.kernel.inputs)}):", *indent(body)]
+        for loop in self.copy_loops:
+            lines += self._trace(loop)
+        return compile("\n".join(lines), "<kernel>", "exec")
+
+    def _span(self, start: int, end: int, depth: int) -> Iterator[str]:
+        """The blocks from `start` up to `end`, each skipped unless `at` holds its number."""
+        loops = {loop.head: loop for loop in self.flow.loops.values() if loop.head > start}
+        number = start
+        while number < end:
+            # A loop with no `while` of its own still works: the one around it comes round again.
+            if (loop := loops.get(number)) and depth < _DEEPEST_LOOP:
+                if loop in self.copy_loops:
+                    yield from self._shortcut(loop)
+                yield f"while {loop.head} <= at <= {loop.latch}:"
+                yield from indent(self._span(loop.head, loop.latch + 1, depth + 1))
+                number = loop.latch + 1
+            else:
+                yield f"if at == {number}:"
+                yield from indent(self._block(number))
+                number += 1
+
+    def _block(self, number: int) -> Iterator[str]:
+        block = self.flow.blocks[number]
+        yield from map(statement, block.operations)
+        yield f"steps += {block.steps}"
+        if number in self.flow.loops:
+            yield f"repeated[{number}] = steps"
+            yield f"if steps >= due: due = watch({number}, steps)"
+        match [self.flow.numbers[target] for target in block.targets]:
+            case [target]:
+                yield f"at = {target}"
+            case [taken, otherwise]:
+                yield f"at = {taken} if {block.condition} else {otherwise}"
+            case _:
+                yield "return"
+
+    def _shortcut(self, loop: Loop) -> Iterator[str]:
+        inputs, results = self._interface(loop)
+        yield f"if at == {loop.head} and (results := slice{loop.head}({inputs})):"
+        yield from indent([f"at, {results} = results", f"steps += {_SLICE_STEPS}"])
+
+    def _trace(self, loop: Loop) -> Iterator[str]:
+        head, body = self.flow.blocks[loop.head : loop.latch]
+        inputs, results = self._interface(loop)
+        leaves = int(head.targets[0] is body)
+        exit = self.flow.numbers[head.targets[leaves]]
+        test = f"if {'not ' * leaves}{head.condition}: return {exit}, {results}"
+        iteration = [*map(statement, head.operations), test, *map(statement, body.operations)]
+        yield f"def trace{loop.head}(load, store, {inputs}):"
+        yield from indent(["while True:", *indent(iteration)])
+
+    def _interface(self, loop: Loop) -> tuple[str, str]:
+        """The variables that a copy loop depends on, and those that it sets for later blocks."""
+        head, body = self.flow.blocks[loop.head : loop.latch]
+        read = {*self.reads[loop.head], *self.reads[loop.head + 1]}
+        written = {*self.writes[loop.head], *self.writes[loop.head + 1]}
+        (after,) = (target for target in head.targets if target is not body)
+        inputs, results = self.flow.live[head] & (read | written), self.flow.live[after] & written
+        return ", ".join(sorted(inputs)), ", ".join(sorted(results))
+
+    def _reads(self, block: Block) -> list[str]:
+        used = {block.condition}
+        for operation in reversed(block.operations):
+            used.discard(operation.result)
+            used.update(operation.operands)
+        return sorted(name for name in used if isinstance(name, str))
+
+    def _writes(self, block: Block) -> list[str]:
+        results = {operation.result for operation in block.operations}
+        return sorted(self.flow.live_after(block) & results)
+
+
+def statement(operation: Operation) -> str:
+    expression = operation.code.format(*operation.operands)
+    return f"{operation.result} = {expression}" if operation.result else expression
+
+
+def indent(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]

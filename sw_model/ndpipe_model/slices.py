@@ -1,0 +1,103 @@
+"""Runs a lone work-item's copy loops, such as the shift of a delay line, as one move of bytes.
+
+The addresses of such a loop do not depend on the data. So the loop's own code is run once with no
+memory behind it, to see what it would touch, and the answer is kept for when it starts alike again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ndpipe.errors import RunError
+from ndpipe_model.flat import Site
+from ndpipe_model.flow import Flow, Loop
+from ndpipe_model.memory import Memory
+
+_LONGEST_TRACE = 1 << 20
+
+Access = tuple[Site, int, int]
+"""With an address and a region."""
+
+
+def is_copy_loop(flow: Flow, loop: Loop) -> bool:
+    """Whether a loop is a test and a body whose one effect is to store a word that it loaded."""
+    if loop.latch != loop.head + 2:
+        return False
+    head, body, latch = flow.blocks[loop.head : loop.latch + 1]
+    effects = [operation for operation in body.operations if operation.effect]
+    if (
+        body.targets != [latch]
+        or len(set(head.targets) - {body, latch}) != 1
+        or any(operation.effect for operation in head.operations)
+        or [operation.effect for operation in effects] != ["load", "store"]
+    ):
+        return False
+    word = effects[0].result
+    uses = sum(operation.operands.count(word) for operation in body.operations)
+    return effects[1].operands[-1] == word and uses == 1 and word not in flow.live[latch]
+
+
+@dataclass(frozen=True)
+class _Move:
+    target: Access
+    source: Access
+    size: int
+    results: tuple[int, ...]
+
+
+class _TooLongError(Exception):
+    pass
+
+
+class CopyLoop:
+    """`trace` is the loop: it takes `load`, `store` and its inputs, and returns its results."""
+
+    def __init__(self, trace: Callable[..., tuple[int, ...]], memory: Memory) -> None:
+        self._trace = trace
+        self._memory = memory
+        self._move = lru_cache(maxsize=256)(self._plan)
+
+    def __call__(self, *inputs: int) -> tuple[int, ...] | None:
+        """Runs the loop and returns its results, or does nothing and returns None."""
+        if (move := self._move(*inputs)) is None:
+            return None
+        sites = move.target[0], move.source[0]
+        try:
+            self._memory.copy(sites, *move.target[1:], *move.source[1:], move.size)
+        except RunError:
+            return None  # Nothing was written. Step by step, the loop finds the access at fault.
+        return move.results
+
+    def _plan(self, *inputs: int) -> _Move | None:
+        reads: list[Access] = []
+        writes: list[Access] = []
+
+        def load(site: Site, address: int, region: int) -> None:
+            reads.append((site, address, region))
+            if len(reads) > _LONGEST_TRACE:
+                raise _TooLongError
+
+        def store(site: Site, address: int, region: int, value: None) -> None:
+            writes.append((site, address, region))
+
+        try:
+            results = self._trace(load, store, *inputs)
+        except _TooLongError:
+            return None
+        if len(reads) < 2:
+            return None
+        step, size = reads[1][1] - reads[0][1], reads[0][0].size
+        if abs(step) != size or not (_is_run(reads, step) and _is_run(writes, step)):
+            return None
+        # A loop that writes ahead of where it reads goes on to read what it wrote.
+        if 0 < (writes[0][1] - reads[0][1]) / step < len(reads):
+            return None
+        lowest = 0 if step > 0 else -1
+        return _Move(writes[lowest], reads[lowest], size * len(reads), results)
+
+
+def _is_run(accesses: list[Access], step: int) -> bool:
+    _, start, region = accesses[0]
+    return all(each[1:] == (start + at * step, region) for at, each in enumerate(accesses))
