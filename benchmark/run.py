@@ -65,17 +65,31 @@ def measure(case: Case, folder: Path) -> list[str]:
     ]
 
 
-def run(name: str, case: Case) -> bool:
-    with tempfile.TemporaryDirectory(prefix="ndpipe-benchmark-") as folder:
-        # Nothing of this design is cached, in ndpipe or in ccache; the programs are kept elsewhere.
-        os.environ["NDPIPE_CACHE"] = str(Path(folder, "cache"))
-        try:
-            row = measure(case, Path(folder, "out"))
-        except ndpipe.Error as error:
-            print(f"{name:23} ERROR\n{error}", flush=True)
-            return False
+def warm_up(folder: Path) -> None:
+    """Pays for what all designs share: the programs, Python's imports and Verilator's runtime."""
+    source = folder / "warm_up.cl"
+    source.write_text("__kernel void copy(__global int *data) { data[1] = data[0]; }\n")
+    ndpipe.build(source).run(ndpipe.Launch("copy", [np.zeros(2, np.int32)]))
+
+
+def run(name: str, case: Case, folder: Path) -> bool:
+    try:
+        row = measure(case, folder)
+    except ndpipe.Error as error:
+        print(f"{name:23} ERROR\n{error}", flush=True)
+        return False
     print(ROW.format(name, *row), flush=True)
     return row[-1] == "ok"
+
+
+def run_all(names: list[str], seed: int) -> list[bool]:
+    """With a cache of its own, so that every design is built from nothing."""
+    with tempfile.TemporaryDirectory(prefix="ndpipe-benchmark-") as temporary:
+        folder = Path(temporary)
+        os.environ["NDPIPE_CACHE"] = str(folder / "cache")
+        warm_up(folder)
+        print(ROW.format(*HEADINGS), flush=True)
+        return [run(name, CASES[name](np.random.default_rng(seed)), folder) for name in names]
 
 
 def main() -> int:
@@ -87,8 +101,11 @@ def main() -> int:
         if not any(name.startswith(prefix) for name in CASES):
             parser.error(f"no case begins with '{prefix}'; the cases are {', '.join(CASES)}")
     names = [name for name in CASES if name.startswith(tuple(args.prefixes))]
-    print(ROW.format(*HEADINGS), flush=True)
-    met = [run(name, CASES[name](np.random.default_rng(args.seed))) for name in names]
+    try:
+        met = run_all(names, args.seed)
+    except ndpipe.Error as error:
+        print(error, file=sys.stderr)
+        return 1
     print(f"{sum(met)} of {len(met)} met")
     return 0 if all(met) else 1
 

@@ -58,7 +58,9 @@ def main() -> int:
     args = parser.parse_args()
     if args.nodes < 1:
         parser.error("--nodes must be at least 1")
-    edges = np.random.default_rng(1).integers(0, args.nodes, (EDGES_PER_NODE * args.nodes, 2))
+    sources = np.repeat(np.arange(args.nodes), EDGES_PER_NODE)
+    targets = np.random.default_rng(1).integers(0, args.nodes, len(sources))
+    edges = np.column_stack([sources, targets])
 
     try:
         design = ndpipe.build(Path(__file__).with_name("bfs.cl"))

@@ -7,7 +7,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
 from ndpipe import tools
-from ndpipe.errors import OptionError
+from ndpipe.errors import Error, OptionError
 from ndpipe.host import outputs
 from ndpipe.host.design import Design
 from ndpipe.host.wording import count
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 def compile_file(args: Namespace) -> Compiled:
     from ndpipe.compiler import compile_source
 
-    compiled = compile_source(args.source, args.options)
+    try:
+        compiled = compile_source(args.source, args.options)
+    except OptionError as error:
+        # Well spelled, but not for this source, like an unknown kernel: a fault and not misuse.
+        raise Error(str(error)) from error
     for warning in compiled.warnings:
         print(warning, file=sys.stderr)
     return compiled

@@ -176,8 +176,9 @@ def _add_simulation(run: _Parser) -> None:
     add("--atol", metavar="A", type=float, default=0.0, help="absolute tolerance of the check")
     allow = "make the model's findings of this kind warnings; may be repeated"
     add("--allow", metavar="KIND", action="append", default=[], help=allow)
-    add("--waves", metavar="FILE", type=Path, help="record the signals")
-    add("--max-cycles", metavar="N", type=int, help="fail rather than simulate for longer")
+    add("--waves", metavar="FILE", type=Path, help="record the signals, as .vcd or .fst")
+    add("--max-cycles", metavar="N", type=int, help="fail rather than wait longer for a launch")
+    add("--max-steps", metavar="N", type=int, help="the same for the model, which has no clock")
     add("--seed", metavar="N", type=int, default=1, help="of random data and stalls (default: 1)")
     add("--profile", action="store_true", help="not supported yet")
 

@@ -24,7 +24,10 @@ from ndpipe.host.settings import MODEL
 from ndpipe.host.wording import count, shape
 from ndpipe.job import Finding
 
-_PASSED_ON = ("engine", "memory", "check", "rtol", "atol", "profile", "waves", "max_cycles", "seed")
+_PASSED_ON = (
+    *("engine", "memory", "check", "rtol", "atol"),
+    *("profile", "waves", "max_cycles", "max_steps", "seed"),
+)
 
 
 def run(args: Namespace) -> None:

@@ -124,7 +124,7 @@ def _check_buffer(view: View) -> View:
             "Pass np.ascontiguousarray(array), and read any results from that."
         )
     if view.written and not view.array.flags.writeable:
-        raise Misfit("is written by the kernel, but the array is read-only\nPass array.copy().")
+        raise Misfit("may be written by the kernel, but the array is read-only\nPass a copy.")
     return view
 
 

@@ -96,6 +96,7 @@ class Design:
         profile: bool = False,
         waves: str | os.PathLike[str] | None = None,
         max_cycles: int | None = None,
+        max_steps: int | None = None,
         seed: int = 1,
         buffer_offset: int = 0,
         connect: Mapping[str, str] | None = None,
@@ -106,8 +107,9 @@ class Design:
         memory: the simulated global memory, `ideal` or `hostile`. The model has none.
         check: also run the model, and raise `CheckError` if any buffer differs.
         rtol, atol: how far floats may differ in that check. With neither, every bit counts.
-        waves: a file in which to record the signals.
-        max_cycles: raise `RunError` rather than simulate for longer.
+        waves: a .vcd or .fst file in which to record the signals.
+        max_cycles: raise `RunError` rather than wait longer for one launch.
+        max_steps: the same for the model, which counts steps and not cycles.
         seed: decides the random stalls of the memory.
         buffer_offset: start every buffer this many bytes past its 64 KiB boundary.
         profile, connect: not supported yet.
@@ -123,6 +125,7 @@ class Design:
             profile=profile,
             waves=waves,
             max_cycles=max_cycles,
+            max_steps=max_steps,
             seed=seed,
             buffer_offset=buffer_offset,
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import traceback
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,8 +22,6 @@ from ndpipe.host.settings import MODEL, Settings
 from ndpipe.job import Job, Outcome
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from ndpipe.compiler import Compiled
 
 
@@ -128,7 +126,8 @@ class Device:
     def _model(self) -> _Engine:
         from ndpipe_model import Model
 
-        model = Model(self._compiled.program, subnormals=self._compiled.options.subnormals)
+        program, subnormals = self._compiled.program, self._compiled.options.subnormals
+        model = Model(program, subnormals=subnormals, max_steps=self._settings.max_steps)
         self._engines.callback(model.close)
         return model
 

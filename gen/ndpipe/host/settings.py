@@ -23,6 +23,7 @@ class Settings:
     profile: bool
     waves: str | os.PathLike[str] | None
     max_cycles: int | None
+    max_steps: int | None
     seed: int
     rtol: float
     atol: float
@@ -37,6 +38,8 @@ class Settings:
             _check_waves(self.waves, self.engine)
         if self.max_cycles is not None:
             _check_whole("the cycle limit", self.max_cycles, least=1)
+        if self.max_steps is not None:
+            _check_whole("the step limit", self.max_steps, least=1)
         _check_whole("the seed", self.seed, least=0)
         _check_whole("buffer_offset", self.buffer_offset, least=0)
         _check_tolerance("rtol", self.rtol)
