@@ -8,13 +8,18 @@ from typing import Any
 
 from ndpipe.errors import Error, OptionError
 from ndpipe.job import Probe
+from ndpipe.sim import cosim
 from ndpipe.sim.engine import Engine
 from ndpipe.sim.native import NativeSimulator
 from ndpipe.sim.simulator import Setup
 
 __all__ = ["ENGINES", "MEMORIES", "Engine", "open_engine"]
 
-_SIMULATORS = {"verilator": NativeSimulator}
+_SIMULATORS = {
+    "verilator": NativeSimulator,
+    "cocotb-icarus": cosim.on_icarus,
+    "cocotb-verilator": cosim.on_verilator,
+}
 
 ENGINES = tuple(_SIMULATORS)
 MEMORIES = ("ideal", "hostile")

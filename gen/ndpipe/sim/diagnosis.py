@@ -36,7 +36,7 @@ class Watchdog:
         return self._seen.cycle - self._began
 
     def advance(self) -> None:
-        """Runs for a short while, or until the interrupt. Raises if the run should go no further."""
+        """Runs briefly, or until the interrupt. Raises if the run should go no further."""
         self._note(self._simulator.state)
         self._judge()
         left = _SLICE if self._max_cycles is None else self._max_cycles - self.elapsed
@@ -44,14 +44,10 @@ class Watchdog:
 
     def _note(self, now: State) -> None:
         before, self._seen = self._seen, now
-        if (now.moves, now.transfers, now.retired) != (
-            before.moves,
-            before.transfers,
-            before.retired,
-        ):
+        if now.moves != before.moves or now.transfers != before.transfers:
             self._moved = now.cycle
-        if (now.retired, now.fresh) != (before.retired, before.fresh):
-            self._progressed = now.cycle
+        if now.retired != before.retired or now.fresh != before.fresh:
+            self._moved = self._progressed = now.cycle
 
     def _judge(self) -> None:
         cycle = self._seen.cycle

@@ -21,7 +21,7 @@ _FIND_THE_LINE = "The model engine (--engine model) names the source line and th
 @dataclass
 class _Running:
     job: Job
-    started: int
+    started: int = 0
     stray_read: int | None = None
 
 
@@ -84,7 +84,7 @@ class Engine:
         self.simulator.close()
 
     def _launch(self) -> None:
-        """Starts the next job of every idle kernel: all their arguments, then all the start bits."""
+        """Starts the next job of every idle kernel: all the arguments, then the start bits."""
         jobs = [
             queue.popleft()
             for kernel, queue in self._queues.items()
@@ -97,8 +97,10 @@ class Engine:
         self._note_stray_read()
         self.simulator.forget()
         for job in jobs:
+            # It counts as running first, since it may reach the bus before the write is answered.
+            running = self._running[job.kernel] = _Running(job)
             self._windows[job.kernel].start()
-            self._running[job.kernel] = _Running(job, self.simulator.state.cycle)
+            running.started = self.simulator.state.cycle
 
     def _collect(self) -> None:
         """Serves the interrupt."""

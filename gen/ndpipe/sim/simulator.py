@@ -42,8 +42,8 @@ class State(NamedTuple):
     transfers: int
     fresh: int
     """Beats that reached a part of a buffer for the first time since `forget`."""
-    open_writes: int
-    """Write bursts that memory has taken and not yet answered."""
+    open_writes: int | None
+    """Write bursts that memory has taken and not yet answered, if it can tell."""
     stray_read: int | None
     """The first read beat since `forget` that touched no buffer."""
 

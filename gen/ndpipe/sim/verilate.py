@@ -28,8 +28,10 @@ _VERILATOR_FLAGS = (
     *("--output-split", "20000", "--output-split-cfuncs", "1000", "--output-groups", "0"),
 )
 _TRACE_FLAGS = {None: (), "vcd": ("--trace",), "fst": ("--trace-fst",)}
-_CXX_FLAGS = ("-std=gnu++17", "-w", "-fPIC", "-fvisibility=hidden", "-faligned-new")
-_RUNTIME = ("verilated.cpp", "verilated_threads.cpp", "verilated_dpi.cpp")
+_CXX_FLAGS = ("-std=gnu++17", "-O1", "-w", "-fPIC", "-fvisibility=hidden", "-faligned-new")
+_RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
+_VPI = "verilated_vpi.cpp"
+_UNOPTIMISED = '#pragma GCC optimize("O0")\n'
 
 _UNIT_BYTES = 400_000
 """Less C++ than this is not worth a compiler process of its own."""
@@ -84,22 +86,22 @@ def _make(folder: Path, setup: Setup, harness: Harness) -> None:
     hot = [file for file in generated if file not in cold]
     size = sum(file.stat().st_size for file in hot)
 
-    runtime = [*_RUNTIME, *(["verilated_vpi.cpp"] if harness.vpi_ports else [])]
+    runtime = [*_RUNTIME, *([_VPI] if harness.vpi_ports else [])]
     runtime += [f"verilated_{setup.trace}_c.cpp"] if setup.trace else []
-    level = "-O1" if size < _HUGE_BYTES else "-O0"
-    flags = [f"-DVM_TRACE={int(bool(setup.trace))}", f"-DVM_TRACE_FST={int(setup.trace == 'fst')}"]
-    flags.append(f"-I{harness.adapter.parent}")
-    units = [(unit, level) for unit in _split([*hot, harness.adapter])]
-    units += [(unit, "-O0") for unit in _split(cold)]
+    preamble = f"#define VM_TRACE {int(bool(setup.trace))}\n"
+    preamble += f"#define VM_TRACE_FST {int(setup.trace == 'fst')}\n"
+    hot_preamble = preamble if size < _HUGE_BYTES else preamble + _UNOPTIMISED
+    units = [(hot_preamble, unit) for unit in _split([*hot, harness.adapter])]
+    units += [(preamble + _UNOPTIMISED, unit) for unit in _split(cold)]
     objects = _in_parallel(
         *(functools.partial(_runtime_object, name, harness.defines) for name in runtime),
         *(functools.partial(_shared_object, file, harness.headers) for file in harness.sources),
         *(
-            functools.partial(_design_object, work / f"unit{index}.cpp", unit, level, flags)
-            for index, (unit, level) in enumerate(units)
+            functools.partial(_design_object, work / f"unit{index}.cpp", *unit, harness)
+            for index, unit in enumerate(units)
         ),
     )
-    link = [*harness.link_flags, *libraries, "-pthread", "-s"]
+    link = [*harness.link_flags, *_neighbours(), *libraries, "-pthread", "-s"]
     _compile(folder, *objects, *link, "-o", "program")
     (folder / "size").write_text(str(size))
     shutil.rmtree(work)
@@ -135,32 +137,36 @@ def _split(files: Sequence[Path]) -> list[list[Path]]:
     return [unit for unit in units if unit]
 
 
-def _design_object(unit: Path, files: Sequence[Path], level: str, flags: Sequence[str]) -> Path:
-    unit.write_bytes(b"\n".join(file.read_bytes() for file in files))
-    header = _precompiled_header(level)
-    _compile(unit.parent, *_common_flags(), level, *flags, "-include", header, "-c", unit.name)
+def _design_object(unit: Path, preamble: str, files: Sequence[Path], harness: Harness) -> Path:
+    """What varies is in the preamble, since other flags would need another precompiled header."""
+    unit.write_bytes(b"\n".join([preamble.encode(), *(file.read_bytes() for file in files)]))
+    flags = [*_common_flags(), f"-I{harness.adapter.parent}", "-include", _precompiled_header()]
+    _compile(unit.parent, *flags, "-c", unit.name)
     return unit.with_suffix(".o")
 
 
-def _precompiled_header(level: str) -> Path:
+def _precompiled_header() -> Path:
     """Verilator's header. Reading its text would take most of the time of a small design."""
+    text = '#include "verilated.h"\n#include "verilated_syms.h"\n'
+    flags = _common_flags()
 
     def make(folder: Path) -> None:
-        (folder / "runtime.h").write_text('#include "verilated.h"\n#include "verilated_syms.h"\n')
+        (folder / "runtime.h").write_text(text)
         _compile(folder, *flags, "-x", "c++-header", "runtime.h", "-o", "runtime.h.gch")
 
-    flags = [*_common_flags(), level]
-    return cache.cached("verilator-runtime", ["header", *flags, *_versions()], make) / "runtime.h"
+    return cache.cached("verilator-runtime", [text, *flags, *_versions()], make) / "runtime.h"
 
 
 def _runtime_object(name: str, defines: Sequence[str]) -> Path:
-    # Only the trace writers and VPI do much work in each cycle.
-    level = "-O0" if name in _RUNTIME else "-O1"
-    return _shared_object(_include() / name, (), level, *(defines if name == _RUNTIME[0] else ()))
+    # Only the trace writers do enough work in a cycle to repay optimising.
+    flags = ["-O0", *defines] if name in (*_RUNTIME, _VPI) else _neighbours()
+    if name == _VPI:
+        flags.append("-fvisibility=default")  # cocotb's library calls into it
+    return _shared_object(_include() / name, (), *flags)
 
 
 def _shared_object(source: Path, headers: Sequence[Path], *extra: str) -> Path:
-    flags = [*_common_flags(), *(extra or ["-O1"])]
+    flags = [*_common_flags(), *extra]
     key = [*flags, *_versions(), *(file.read_bytes() for file in (source, *headers))]
 
     def make(folder: Path) -> None:
@@ -172,13 +178,21 @@ def _shared_object(source: Path, headers: Sequence[Path], *extra: str) -> Path:
 def _fst_libraries() -> list[str]:
     libraries = ["-llz4", "-lz"]
     test = "#include <lz4.h>\n#include <zlib.h>\nint main() {}\n"
-    arguments = ["-x", "c++", "-", *libraries, "-o", os.devnull]
+    arguments = ["-x", "c++", "-", *_neighbours(), *libraries, "-o", os.devnull]
     if tools.run("c++", *arguments, input=test, check=False).returncode:
         raise OptionError(
             "Verilator cannot write FST here, because its C++ compiler lacks lz4 or zlib\n"
             "Give the waves a name that ends in .vcd, or use the engine cocotb-icarus."
         )
     return libraries
+
+
+def _neighbours() -> list[str]:
+    """Flags that find libraries installed beside the compiler, where conda's does not look."""
+    prefix = tools.path("c++").parents[1]
+    # With the new tags, the path does not apply to what other libraries load in their turn.
+    search = f"-Wl,--enable-new-dtags,-rpath,{prefix / 'lib'}"
+    return [f"-idirafter{prefix / 'include'}", f"-L{prefix / 'lib'}", search]
 
 
 def _compile(folder: Path, *arguments: str | Path, ccache: bool = False) -> None:
