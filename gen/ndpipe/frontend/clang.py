@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from ndpipe.errors import OptionError, SourceError, ToolError
 from ndpipe.frontend import dialect
 from ndpipe.frontend.diagnostics import Diagnostic, Marker, failure, read_clang
 from ndpipe.frontend.repair import Repairs
+from ndpipe.frontend.tidy import tidy
 from ndpipe.options import BuildOptions
 
 _FLAGS = (
@@ -33,9 +33,6 @@ _FLAGS = (
 )
 # Warnings carry the dialect's markers, so clang must neither hide them nor stop at them.
 _KEPT_FROM_CLANG = ("-w", "-Werror", "-cl-opt-disable")
-# SPIR leaves the value of a null pointer open, so clang writes it as a cast that LLVM cannot
-# fold. Here it is 0 in every address space.
-_NULL = re.compile(r"addrspacecast \(ptr addrspace\(4\) null to ptr(?: addrspace\(\d\))?\)")
 
 
 class Compilation(NamedTuple):
@@ -75,8 +72,8 @@ def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
         result = tools.run("clang", *repairs.flags(), *arguments, check=False)
         diagnostics, markers = read_clang(result.stderr, prelude)
         if not result.returncode:
-            text = _NULL.sub("null", result.stdout)
-            return Compilation(text, repairs.warnings + diagnostics, markers)
+            text, warnings = tidy(result.stdout)
+            return Compilation(text, diagnostics + repairs.warnings + warnings, markers)
         errors = [each for each in diagnostics if each.severity == "error"]
         if not errors or result.returncode != 1:
             raise ToolError(f"clang failed on {source}\n{result.stderr.strip()}")

@@ -56,7 +56,7 @@ class Signature:
 class Program:
     source: Path
     text: str
-    """The unoptimised IR, as clang printed it but without annotations."""
+    """The unoptimised IR, as text that `optimise` takes. It has no annotations."""
     module: Module
     kernels: dict[str, Signature]
     """The kernels chosen for this build, in source order."""

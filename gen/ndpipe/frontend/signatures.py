@@ -174,7 +174,7 @@ def _compute_units(stated: Stated) -> int:
         what = "'num_compute_units' takes three numbers only on an autorun kernel"
         hint = f"Write num_compute_units({math.prod(units.values)})."
         raise SourceError.at(units.location, what, hint)
-    return units.values[0] if units else 1
+    return _number(stated, "num_compute_units", 1)
 
 
 def _simd(stated: Stated, required: Triple | None) -> int:

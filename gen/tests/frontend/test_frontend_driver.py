@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from ndpipe.errors import Location, OptionError, SourceError
-from ndpipe.frontend import load
+from ndpipe.frontend import load, optimise
 from ndpipe.frontend.calls import instructions
+from ndpipe.frontend.llvm import PointerType, Space, Zero
 from ndpipe.options import BuildOptions
 
 TWO_KERNELS = """
@@ -152,3 +153,28 @@ def test_options_neither_fuse_nor_forbid_optimisation(load_text, option):
     opcodes = {each.opcode for f in program.module.functions.values() for each in instructions(f)}
     assert {"fmul", "fadd"} <= opcodes
     assert "optnone" not in program.text
+
+
+def test_pragmas_neither_fuse_nor_forbid_optimisation(load_text):
+    program = load_text("""
+        #pragma OPENCL FP_CONTRACT ON
+        #pragma clang optimize off
+        kernel void k(global float *p, global float2 *v) {
+            p[0] = p[1] * 3.0f + 4.0f;
+            v[0] = v[1] * (float2)(1, 2) + (float2)(5);
+        }
+    """)
+    kernel = optimise(program.text, "function(sroa),cgscc(inline),function(sroa)")[0].functions["k"]
+    code = [each for each in instructions(kernel) if each.opcode in ("fmul", "fadd", "alloca")]
+    assert [each.opcode for each in code] == ["fmul", "fadd"] * 2
+    assert [each.location.line for each in code] == [4, 4, 5, 5]
+    assert code[0].operands[1].bits == 0x40400000
+    assert (code[1].operands[0].name, code[1].operands[1].bits) == (code[0].name, 0x40800000)
+    assert "'clang optimize' is ignored" in program.warnings[0]
+
+
+def test_a_null_pointer_is_zero(load_text):
+    program = load_text("kernel void k(global int *p) { if (p) *p = 1; }")
+    code = [each for f in program.module.functions.values() for each in instructions(f)]
+    (test,) = [each for each in code if each.opcode == "icmp"]
+    assert test.operands[1] == Zero(PointerType(Space.GLOBAL))

@@ -1,0 +1,42 @@
+"""Rewrites the few forms in clang's IR that the compiler and the model should never meet."""
+
+from __future__ import annotations
+
+import re
+
+from ndpipe.frontend import dialect
+from ndpipe.frontend.diagnostics import Diagnostic
+
+# SPIR leaves the value of a null pointer open, so clang writes it as a cast that LLVM cannot
+# fold. Here it is 0 in every address space.
+_NULL = re.compile(r"addrspacecast \(ptr addrspace\(4\) null to ptr(?: addrspace\(\d\))?\)")
+
+# `#pragma OPENCL FP_CONTRACT ON` overrides -ffp-contract=off. It allows fusing and does not ask
+# for it, so a multiplication and an addition honour it.
+_TYPE = r"(?:half|float|double|<\d+ x \w+>)"
+_OPERAND = r"(?:<[^>]*>|[^,])+"
+_MULTIPLY_ADD = re.compile(
+    rf"^  (?P<result>%\S+) = call (?P<flags>[a-z ]*?)(?P<type>{_TYPE}) @llvm\.fmuladd\.\w+\("
+    rf"(?P=type) (?P<a>{_OPERAND}), (?P=type) (?P<b>{_OPERAND}), (?P=type) (?P<c>.*)\)"
+    r"(?P<attached>.*)",
+    re.MULTILINE,
+)
+
+# The attribute `optnone` never reaches clang, so this comes from `#pragma clang optimize off`.
+_UNOPTIMISED = re.compile(r"^(attributes .*) noinline (.*)optnone ", re.MULTILINE)
+
+
+def tidy(text: str) -> tuple[str, list[Diagnostic]]:
+    text = _MULTIPLY_ADD.sub(_unfuse, _NULL.sub("null", text))
+    text, unoptimised = _UNOPTIMISED.subn(r"\1 \2", text)
+    what = f"pragma 'clang optimize' is ignored: {dialect.why_ignored('optnone')}"
+    return text, [Diagnostic("warning", None, what)] if unoptimised else []
+
+
+def _unfuse(call: re.Match[str]) -> str:
+    product = f"%product-{call.start()}"
+    typed = call["flags"] + call["type"]
+    return (
+        f"  {product} = fmul {typed} {call['a']}, {call['b']}{call['attached']}\n"
+        f"  {call['result']} = fadd {typed} {product}, {call['c']}{call['attached']}"
+    )
