@@ -13,8 +13,9 @@ class BarrierBuffer(wiring.Component):
     """Holds work-items until their whole group has arrived.
 
     It is written like a `ReservedFifo`, with `last_in` set beside a group's last item; the reader
-    sets `last_out` as it takes that item. Takes and gives one item a cycle, and the next group
-    fills in behind. A group can leave the cycle after its last item enters.
+    sets `last_out` as it takes that item. The next group fills in behind, so it takes and gives
+    one item a cycle if it is a group deeper than such a FIFO would have to be. A group can leave
+    the cycle after its last item enters, but no item in less than `Fifo.LATENCY` cycles.
     """
 
     def __init__(self, width: int, depth: int, *, group_size: int) -> None:
@@ -24,7 +25,7 @@ class BarrierBuffer(wiring.Component):
         super().__init__(
             {
                 "reserve": In(1),
-                "room": Out(1),
+                "room": Out(1, init=1),
                 "write": In(1),
                 "data": In(width),
                 "last_in": In(1),

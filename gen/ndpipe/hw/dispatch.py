@@ -35,6 +35,8 @@ class Dispatcher(wiring.Component):
     """
 
     def __init__(self, units: int) -> None:
+        if units < 1:
+            raise ValueError(f"a kernel has at least one compute unit, not {units}")
         triple = data.ArrayLayout(32, 3)
         super().__init__(
             {

@@ -26,7 +26,8 @@ def storage_for(width: int, depth: int) -> str:
 def ram_style(width: int, depth: int) -> dict[str, Any]:
     """The attributes that put a memory where `storage_for` says."""
     style = {"registers": "registers", "lut_ram": "distributed", "block_ram": "block"}
-    return {"ram_style": style[storage_for(width, depth)]}
+    storage = storage_for(width, depth)
+    return {"ram_style": style[storage]} if storage in style else {}
 
 
 def ram(width: int, depth: int) -> memory.Memory:
@@ -45,8 +46,8 @@ def successor(index: Value, count: int) -> Value:
 class Fifo(wiring.Component):
     """Holds `depth` entries in RAM and one more at its output.
 
-    Takes and gives one entry a cycle from depth 2 up. An entry can leave two cycles after it enters.
-    Every output comes from a register.
+    Takes and gives one entry a cycle from depth 2 up, and every other cycle at depth 1. An entry
+    can leave two cycles after it enters. Every output comes from a register.
     """
 
     LATENCY = 2
@@ -102,12 +103,14 @@ class ReservedFifo(wiring.Component):
 
     The writer raises `reserve` while `room` is set, as an entry starts down the pipeline, and
     `write` any number of cycles later. A place is free again the cycle after its entry leaves,
-    so one entry a cycle needs a depth of the pipeline's length plus `SLACK`.
+    so a depth of the pipeline's length plus `SLACK` is enough for one entry a cycle.
     """
 
     SLACK = Fifo.LATENCY + 2
 
     def __init__(self, width: int, depth: int) -> None:
+        if depth < 1:
+            raise ValueError(f"a FIFO holds at least one entry, not {depth}")
         self.depth = depth
         super().__init__(
             {

@@ -28,6 +28,8 @@ TURNAROUND = Fifo.LATENCY + 1
 
 
 def _ports(slots: int) -> dict[str, Any]:
+    if slots < 1:
+        raise ValueError(f"a loop has at least one slot, not {slots}")
     slot = range(slots)
     report = stream.Signature(data.StructLayout({"slot": slot, "again": 1}), always_ready=True)
     return {
@@ -66,7 +68,9 @@ class LoopControl(wiring.Component):
     """Issues one iteration a cycle, of whichever context has waited longest.
 
     A new context enters only in a cycle that no context inside could use, so the loop holds no more
-    running contexts than fill its body, and the other slots absorb uneven trip counts.
+    running contexts than fill its body, and the other slots absorb uneven trip counts. Unlike
+    other streams, `enter` may therefore withdraw an offer that was not taken. A context that enters
+    is offered at `issue` in the next cycle.
     """
 
     def __init__(self, slots: int) -> None:

@@ -230,6 +230,8 @@ class _Builder:
         """One RAM, whose first entry is the `width` bytes at `address`."""
         grain = min(self.grain, width)
         attrs = ram_style(8 * width, self.depth)
+        if not write and storage_for(8 * width, self.depth) != "block_ram":
+            attrs["ram_style"] = "logic"  # Yosys maps no ROM to LUT RAM
         if write and grain == width:
             attrs["no_rw_check"] = 1
         self.m.submodules[name] = ram = memory.Memory(

@@ -27,10 +27,16 @@ def plan_memory(size: int, sites: Sequence[Site], wishes: Wishes) -> Plan:
     if widest > word:
         raise ValueError(f"bankwidth({word}) is too narrow for an access of {widest} bytes")
     limits = [limit for limit in (wishes.max_replicates, wishes.read_ports) if limit]
-    limit = min(limits, default=max(1, REPLICA_BUDGET // max(1, size)))
-    plan = Plan(size, tuple(sites), word, bank_bits=(), column_bits=(), replica_limit=limit)
-    plan = replace(plan, bank_bits=_wished_bits(plan, wishes))
+    limit = min(limits, default=len(sites))
+    whole = Plan(size, tuple(sites), word, bank_bits=(), column_bits=(), replica_limit=limit)
+    plan = _bank(whole, wishes)
+    if not limits and plan.ram_bits(1) > 8 * max(REPLICA_BUDGET, plan.banks * plan.rows * word):
+        plan = _bank(replace(whole, replica_limit=max(1, REPLICA_BUDGET // max(1, size))), wishes)
+    return plan
 
+
+def _bank(plan: Plan, wishes: Wishes) -> Plan:
+    plan = replace(plan, bank_bits=_wished_bits(plan, wishes))
     choice = _Choice(plan, most_bank_bits=_wished_bit_count(plan, wishes))
     choice.part_stores()
     choice.spread_bundles(store=True)

@@ -1,0 +1,197 @@
+# amaranth: UnusedElaboratable=no
+"""LoopControl and GroupLoopControl, around a model of a loop's body."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import bench
+import pytest
+
+from ndpipe.hw.loop import TURNAROUND, GroupLoopControl, LoopControl
+
+PACES = [(0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.6, 0.0), (0.0, 0.0, 0.9), (0.4, 0.4, 0.4)]
+"""Chances of a pause at `enter`, at `issue` and at `leave`."""
+
+
+@dataclass
+class Context:
+    """A work-item or a group, with the cycle of each thing that happened to each of its items."""
+
+    trips: int
+    slot: int | None = None
+    enter: list = field(default_factory=list)
+    issue: list = field(default_factory=list)
+    resume: list = field(default_factory=list)
+    finish: list = field(default_factory=list)
+    leave: list = field(default_factory=list)
+
+
+class Loop:
+    """Runs contexts of `items` items each through the control, checking every cycle.
+
+    An iteration resumes `recurrence` cycles after its issue and finishes `body` cycles after it,
+    or up to `jitter` later, always in order.
+    """
+
+    def __init__(self, tb, trips, *, items=None, recurrence=1, body=1, jitter=0):
+        self.tb, self.grouped, self.items = tb, items is not None, items or 1
+        self.contexts = [Context(count) for count in trips]
+        self.outside, self.inside = deque(self.contexts), deque()
+        self.delays, self.jitter = {"resume": recurrence, "finish": body}, jitter
+        self.reports = {"finish": deque()} | ({} if self.grouped else {"resume": deque()})
+        self.counts = dict.fromkeys(["enter", "issue", "finish", "leave"], 0)
+        self.refused, self.issuing = {}, None
+
+    async def run(self, pace=(0.0, 0.0, 0.0)):
+        tb = self.tb
+        while self.outside or self.inside:
+            ready = {
+                port: tb.random.random() >= pause and (port != "enter" or bool(self.outside))
+                for port, pause in zip(("enter", "issue", "leave"), pace, strict=True)
+            }
+            for port, value in ready.items():
+                tb[f"{port}__ready"] = value
+            if self.grouped:
+                for port, count in self.counts.items():
+                    tb[f"last_{port}"] = (count + 1) % self.items == 0
+            reported = {port: self._report(port) for port in self.reports}
+            await tb.tick()
+            offers = {port: self._offer(port, value) for port, value in ready.items()}
+            self._check_offers(offers)
+            for port, context in reported.items():
+                if context:
+                    self._note(port, context)
+            for port, offer in offers.items():
+                if offer is not None and ready[port]:
+                    getattr(self, f"_{port}")(offer)
+        for port in self.reports:
+            tb[f"{port}__valid"] = 0
+        await tb.tick(TURNAROUND + 1)
+        assert not (tb["occupied"] or tb["issue__valid"] or tb["leave__valid"])
+        return self.contexts
+
+    def _report(self, port):
+        tb, queue = self.tb, self.reports[port]
+        due = bool(queue) and queue[0][0] <= tb.cycle + 1
+        _, context, again = queue.popleft() if due else (None, None, None)
+        payload = f"{port}__payload"
+        tb[f"{port}__valid"] = due
+        tb[payload] = {"slot": context.slot, "again": again} if due else tb.noise(payload)
+        return context
+
+    def _offer(self, port, ready):
+        offer = self.tb[f"{port}__payload"] if self.tb[f"{port}__valid"] else None
+        if self.grouped or port != "enter":
+            assert self.refused.get(port) in (None, offer), f"{port} changed a waiting offer"
+        self.refused[port] = None if ready else offer
+        return offer
+
+    def _check_offers(self, offers):
+        assert self.tb["occupied"] == bool(self.inside)
+        assert offers["enter"] not in [context.slot for context in self.inside]
+        if self.grouped or not self.inside:
+            assert (offers["enter"] is not None) == (len(self.inside) < self.tb.parameters.slots)
+        oldest = self.inside[0] if self.inside else None
+        done = oldest and len(oldest.finish) == oldest.trips * self.items
+        assert offers["leave"] == (oldest.slot if done else None)
+
+    def _note(self, port, context):
+        """Records the event, and tells whether the item was the last of its group."""
+        cycles = getattr(context, port)
+        cycles.append(self.tb.cycle)
+        if port in self.counts:
+            self.counts[port] += 1
+        return len(cycles) % self.items == 0
+
+    def _enter(self, slot):
+        context = self.outside[0]
+        assert context.slot in (None, slot) and slot < self.tb.parameters.slots
+        context.slot = slot
+        if self._note("enter", context):
+            self.inside.append(self.outside.popleft())
+
+    def _issue(self, offer):
+        (context,) = (context for context in self.inside if context.slot == offer["slot"])
+        assert self.issuing is None or self.issuing is context, "two groups are interleaved"
+        trip, item = divmod(len(context.issue), self.items)
+        assert trip < context.trips and offer["first"] == (trip == 0)
+        assert len(context.finish if self.grouped else context.resume) >= trip * self.items
+        self.issuing = None if self._note("issue", context) else context
+        # Just one item of a group asks for the next trip, a different one each time.
+        again = trip + 1 < context.trips and item == trip % self.items
+        late = self.tb.random.randint(0, self.jitter)
+        for port, queue in self.reports.items():
+            queue.append((self.tb.cycle + self.delays[port] + late, context, again))
+
+    def _leave(self, _slot):
+        if self._note("leave", self.inside[0]):
+            self.inside.popleft()
+
+
+def uneven_trips(tb, count):
+    return [tb.random.choice([1, 1, 2, 3, 7]) for _ in range(count)]
+
+
+def issue_cycles(contexts):
+    return sorted(cycle for context in contexts for cycle in context.issue)
+
+
+@bench.test(pace=PACES)
+async def contexts_run_and_leave_in_order(tb, pace):
+    contexts = await Loop(tb, uneven_trips(tb, 25), recurrence=1, body=4, jitter=3).run(pace)
+    # Those that waited for another trip were served in the order in which they asked.
+    turns = sorted(turn for c in contexts for turn in zip(c.resume, c.issue[1:], strict=False))
+    assert [issued for _, issued in turns] == sorted(issued for _, issued in turns)
+
+
+@bench.test(recurrence=[1, 2, 6])
+async def contexts_issue_as_early_as_they_can(tb, recurrence):
+    contexts = await Loop(tb, [5] * 20, recurrence=recurrence, body=recurrence + 1).run()
+    period, slots = recurrence + TURNAROUND, tb.parameters.slots
+    for context in contexts:
+        assert context.issue == [context.enter[0] + 1 + trip * period for trip in range(5)]
+        assert context.leave == [context.finish[-1] + 1]
+    cycles = issue_cycles(contexts)
+    if slots >= 2 * period:
+        whole_waves = len(contexts) // period * period * 5
+        assert cycles[:whole_waves] == list(range(cycles[0], cycles[0] + whole_waves))
+    running = [sum(c.issue[0] <= cycle <= c.issue[-1] for c in contexts) for cycle in cycles]
+    assert max(running) == min(slots, period)
+
+
+@pytest.mark.parametrize("slots", [1, 2, 5, 11])
+def test_loop_control(simulate, slots):
+    tests = ["contexts_run_and_leave_in_order", "contexts_issue_as_early_as_they_can"]
+    simulate(LoopControl(slots), tests=tests, slots=slots)
+
+
+@bench.test(items=[1, 3], pace=PACES)
+async def groups_run_and_leave_in_order(tb, items, pace):
+    groups = await Loop(tb, uneven_trips(tb, 8), items=items, body=3, jitter=3).run(pace)
+    assert all(group.issue[0] > group.enter[-1] for group in groups)
+
+
+@bench.test()
+async def groups_follow_with_no_gap(tb):
+    slots, items, trips = tb.parameters.slots, 6, 4
+    groups = await Loop(tb, [trips] * slots, items=items, body=2).run()
+    cycles = issue_cycles(groups)
+    assert cycles[0] == groups[0].enter[-1] + TURNAROUND
+    if slots == 1:
+        assert groups[0].issue[items] == groups[0].finish[items - 1] + TURNAROUND
+    else:
+        # Two groups cover each other's turns; one left over at the end runs alone.
+        paired = slots // 2 * 2 * items * trips
+        assert cycles[:paired] == list(range(cycles[0], cycles[0] + paired))
+
+
+@pytest.mark.parametrize("slots", [1, 2, 3])
+def test_group_loop_control(simulate, slots):
+    tests = ["groups_run_and_leave_in_order", "groups_follow_with_no_gap"]
+    simulate(GroupLoopControl(slots), tests=tests, slots=slots)
+
+
+@pytest.mark.parametrize("control", [LoopControl, GroupLoopControl])
+def test_a_loop_needs_a_slot(control):
+    with pytest.raises(ValueError, match="at least one slot, not 0"):
+        control(0)
