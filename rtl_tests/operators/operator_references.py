@@ -55,13 +55,9 @@ def arithmetic(name, format, *operands, subnormals):
 
 def compare(format, a, b, *, subnormals):
     function = getattr(softfloatpy, f"f{format.bits}_le")
-
-    def at_most(x, y):
-        answers = map(function, _operands(format, x, subnormals), _operands(format, y, subnormals))
-        return np.fromiter(answers, bool, len(x))
-
-    up, down = at_most(a, b), at_most(b, a)
-    return np.select([up & down, down, up], [1, 2, 4], 8).astype(U64)
+    pairs = zip(_operands(format, a, subnormals), _operands(format, b, subnormals), strict=True)
+    answers = np.fromiter((2 * function(x, y) + function(y, x) for x, y in pairs), int, len(a))
+    return np.array([8, 2, 4, 1], U64)[answers]  # Neither is at most the other; b is; a is; both.
 
 
 def resize(source, target, a, *, subnormals):

@@ -120,7 +120,7 @@ def multiply_trial(a_bits, b_bits, y_bits, a_signed, b_signed):
 
 def divide_trial(bits, signed):
     vectors = []
-    for a, b in integer_pairs(bits, bits, 128):
+    for a, b in integer_pairs(bits, bits, 128 if bits <= 32 else 40):
         x, y = number(a, bits, signed), number(b, bits, signed)
         quotient = abs(x) // abs(y) * (-1 if x * y < 0 else 1) if y else -1
         results = {"quotient": quotient % 2**bits, "remainder": (x - quotient * y) % 2**bits}

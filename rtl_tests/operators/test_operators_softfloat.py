@@ -52,9 +52,10 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rack")
     rack = Rack()
     (folder / "rack.v").write_text(verilog.emit(rack, "rack", rack.library))
-    flags = ["--cc", "--exe", "--build", "--top-module", "rack", "-MAKEFLAGS", "OPT_FAST=-O1"]
+    flags = ["--cc", "--exe", "--build", "--top-module", "rack", "--output-split", "0"]
+    flags += ["-MAKEFLAGS", "OPT_FAST=-Og OPT_GLOBAL=-O0"]  # Compiling takes longer than running.
     driver = Path(__file__).with_name("driver.cpp")
-    tools.run("verilator", *flags, "--output-split", "0", "rack.v", driver, cwd=folder)
+    tools.run("verilator", *flags, "rack.v", driver, cwd=folder)
 
     def run(case, operands):
         index = CASES.index(case)

@@ -19,15 +19,17 @@ def two_digits(
 
     def attempt(name: str, minuend: Value, subtrahend: Value) -> tuple[Value, Value]:
         difference = p.wire(name, minuend - subtrahend[:bits])
-        return ~difference[-1] & ~subtrahend[bits:].any(), difference[:-1]
+        fits = p.wire(f"{name}_fits", ~difference[-1] & ~subtrahend[bits:].any())
+        return fits, difference[:-1]
 
     fits_one, less_one = attempt("less_one", partial, low)
     fits_two, less_two = attempt("less_two", partial, high)
     fits_three, less_three = attempt("less_three", less_two, low_after_high)
-    digits = p.wire("digits", Cat(Mux(fits_two, fits_three, fits_one), fits_two))
-    return digits, Mux(
-        digits[1], Mux(digits[0], less_three, less_two), Mux(digits[0], less_one, partial)
+    # Choosing by the borrows, and not by the digits made from them, saves over a third of the LUTs.
+    remainder = Mux(
+        fits_two, Mux(fits_three, less_three, less_two), Mux(fits_one, less_one, partial)
     )
+    return Cat(Mux(fits_two, fits_three, fits_one), fits_two), remainder
 
 
 def negate_if(condition: Value, value: Value) -> Value:
