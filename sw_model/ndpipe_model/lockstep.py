@@ -9,7 +9,7 @@ import numpy as np
 
 from ndpipe_model.codegen import Code
 from ndpipe_model.items import Items, Lanes
-from ndpipe_model.watchdog import Watchdog, steps_for
+from ndpipe_model.watchdog import Watchdog, steps_together
 from ndpipe_model.words import Word
 
 
@@ -42,7 +42,7 @@ class Lockstep:
             lanes = self._gather(self._waiting.pop(number))
             self._items.select(lanes)
             condition = self._run_block(number, lanes)
-            steps += self._steps[number] * steps_for(len(lanes))
+            steps += steps_together(self._steps[number], len(lanes))
             if number in self._code.flow.loops:
                 watchdog.repeated[number] = steps
                 if steps >= due:

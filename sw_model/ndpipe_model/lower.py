@@ -29,7 +29,7 @@ def lower(module: Module, name: str, location: Location, *, subnormals: bool) ->
     try:
         return lowering.kernel(module.functions[name])
     except UnsupportedError as error:
-        hint = "docs/model.md lists what the model can run."
+        hint = "ndpipe's docs/model.md lists what the model can run."
         raise SourceError.at(lowering.location, f"{error} is not supported", hint) from None
 
 
@@ -185,8 +185,6 @@ class _Lowering:
             self._storage.store(store, self.location, value, self._value(store.operands[1]))
 
     def _call(self, call: Instruction) -> Parts:
-        if not call.callee:
-            raise UnsupportedError("inline assembly or a call through a pointer")
         function = self._module.functions.get(call.callee)
         if function is not None and function.blocks:
             return self._inline(function, self._operands(call))

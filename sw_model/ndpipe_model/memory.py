@@ -32,6 +32,8 @@ class Memory:
         self, regions: Sequence[Region], items: Items, groups: int, pointer_bits: int
     ) -> None:
         self._regions = regions
+        # __global sorts first, so a buffer that is also passed as __constant counts as writable.
+        self._by_space = sorted(enumerate(regions), key=lambda each: each[1].space)
         self._items = items
         self._mask = mask(pointer_bits)
         self._rows: Any = []
@@ -132,7 +134,7 @@ class Memory:
         row: Word = self._table[:, region] if varied else self._rows[region]
         base, length, writable, start, item_stride, group_stride = row
         offset = (address - base) & self._mask
-        wrong = (offset >= length) | (offset + size > length) | (address & (site.align - 1) != 0)
+        wrong = (offset >= length) | (length - offset < size) | (address & (site.align - 1) != 0)
         if site.writes and writable is not True:
             wrong = wrong | (writable == 0)
         if wrong is not False and any_of(wrong):
@@ -148,8 +150,7 @@ class Memory:
         """The region in the site's address space that holds an address, or else is closest."""
         spaces = _SHARED if site.space in _SHARED else (site.space,)
         best, least = NULL, where(address < _NULL_PAGE, 1, self._mask)
-        # A buffer that is passed as both __global and __constant counts as __global.
-        for number, region in sorted(enumerate(self._regions), key=lambda each: each[1].space):
+        for number, region in self._by_space:
             if region.size and (region.space in spaces or site.space == Space.GENERIC):
                 low, high = region.address, region.address + region.size - 1
                 outside = where(address < low, low - address, address - high)

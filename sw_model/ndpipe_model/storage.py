@@ -143,4 +143,4 @@ class Storage:
 
 
 def _bulk_steps(size: Operand) -> int:
-    return 30 + (size // 16 if isinstance(size, int) else 0)
+    return 80 + (size // 12 if isinstance(size, int) else 0)

@@ -11,9 +11,9 @@ DEFAULT_MAX_STEPS = 400_000_000
 _STEPS_BETWEEN_REPORTS = 1_000_000
 
 
-def steps_for(lanes: int) -> int:
-    """What one step counts as when so many work-items take it together: about its time."""
-    return 10 + lanes // 64
+def steps_together(steps: int, lanes: int) -> int:
+    """What a block counts as when work-items run it together, so that steps keep pace with time."""
+    return 80 + steps * (14 + lanes // 96)
 
 
 class Watchdog:
@@ -39,5 +39,5 @@ class Watchdog:
             if loop.head <= latch <= loop.latch and self.repeated[loop.latch] > steps // 2
         )
         what = f"this loop is still running after {self._limit:,} steps"
-        hint = "Check its condition. If it does end, give the model a higher step limit."
+        hint = "Check its condition. If it does end, raise the limit: --max-steps, or max_steps."
         self._items.fail(loop.location, what, hint)

@@ -12,6 +12,7 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 Word: TypeAlias = Any
 Real: TypeAlias = Any
@@ -25,8 +26,7 @@ def mask(bits: int) -> int:
 def where(condition: Word, chosen: Word, otherwise: Word) -> Word:
     if type(condition) is bool:
         return chosen if condition else otherwise
-    merged: Word = np.where(condition, _typed(chosen), _typed(otherwise))
-    return merged
+    return np.where(np.asarray(condition), _typed(chosen), _typed(otherwise))
 
 
 def whole(value: Word | Real) -> Word:
@@ -43,6 +43,6 @@ def first(word: Word, condition: Word = True) -> int:
     return word if isinstance(word, int) else int(word[np.argmax(condition)])
 
 
-def _typed(value: Word) -> Word:
+def _typed(value: Word) -> NDArray[Any]:
     # NumPy would make a bare int an int64, and a mix of that with uint64 a float.
-    return np.uint64(value) if type(value) is int else value
+    return np.asarray(value, np.uint64 if type(value) is int else None)
