@@ -62,7 +62,10 @@ class CopyCore(wiring.Component):
             self.retiring.eq(self.control.done),
             self.waiting.eq(Cat((asked != stored) & ~load.o.valid, ~store.idle & ~storing)),
         ]
-        m.d.sync += [asked.eq(asked + asking), stored.eq(stored + storing)]
+        with m.If(asking):
+            m.d.sync += asked.eq(asked + 1)
+        with m.If(storing):
+            m.d.sync += stored.eq(stored + 1)
         with m.If(self.control.start):
             m.d.sync += [running.eq(1), asked.eq(0), stored.eq(0)]
         with m.Elif(self.control.done):

@@ -74,7 +74,10 @@ class Control(wiring.Signature):
 
 
 class Access(wiring.Signature):
-    """Reads and writes of a window's words, each a pulse. `read_data` follows `read` by a cycle."""
+    """Reads and writes of a window's words, each a pulse.
+
+    `read_word` is steady from the cycle before `read`, and `read_data` comes the cycle after.
+    """
 
     def __init__(self) -> None:
         word = range(WINDOW_BYTES // WORD_BYTES)

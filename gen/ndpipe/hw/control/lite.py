@@ -73,11 +73,12 @@ class LiteSlave(wiring.Component):
     def _reads(self, m: Module) -> None:
         axi = self.axi
         address = Signal(len(axi.araddr), reset_less=True)
-        offered, fetched = Signal(), Signal()
-        m.d.comb += offered.eq(axi.arvalid & ~axi.arready & ~fetched & ~axi.rvalid)
+        offered, fetching, fetched = Signal(), Signal(), Signal()
+        m.d.comb += offered.eq(axi.arvalid & ~(axi.arready | fetching | fetched | axi.rvalid))
         m.d.sync += [
             axi.arready.eq(offered),
-            fetched.eq(axi.arready),
+            fetching.eq(axi.arready),
+            fetched.eq(fetching),
             axi.rvalid.eq(fetched | (axi.rvalid & ~axi.rready)),
         ]
         with m.If(offered):
@@ -86,6 +87,6 @@ class LiteSlave(wiring.Component):
             m.d.sync += axi.rdata.eq(0)
         for number, window in enumerate(self.windows):
             chosen = address[_WINDOW] == number
-            m.d.comb += [window.read.eq(axi.arready & chosen), window.read_word.eq(address[_WORD])]
+            m.d.comb += [window.read.eq(fetching & chosen), window.read_word.eq(address[_WORD])]
             with m.If(fetched & chosen):
                 m.d.sync += axi.rdata.eq(window.read_data)

@@ -37,12 +37,11 @@ class Window(wiring.Component):
         readable = self._launch(m, launching) | self._interrupts(m, launching)
         for field in self._fields:
             readable |= self._field(m, field, launching)
-        with m.Switch(self.access.read_word):
-            for offset, value in readable.items():
-                with m.Case(offset // WORD_BYTES):
-                    m.d.sync += self.access.read_data.eq(value)
-            with m.Default():
-                m.d.sync += self.access.read_data.eq(0)
+        # Decoding a cycle ahead leaves a plain AND-OR, far smaller than a sparse multiplexer.
+        chosen = Signal(len(readable), reset_less=True)
+        m.d.sync += chosen.eq(Cat(self.access.read_word == at // WORD_BYTES for at in readable))
+        terms = [Mux(chosen[index], value, 0) for index, value in enumerate(readable.values())]
+        m.d.sync += self.access.read_data.eq(_any_of(terms))
         return m
 
     def _written(self, offset: int) -> Value:
@@ -108,3 +107,8 @@ class Window(wiring.Component):
             m.d.sync += latched.eq(Cat(*words.values()))
         m.d.comb += self.control.values[field.name].eq(latched)
         return words
+
+
+def _any_of(terms: Sequence[Value]) -> Value:
+    half = len(terms) // 2
+    return _any_of(terms[:half]) | _any_of(terms[half:]) if half else terms[0]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
 
 from ndpipe.hw.fifo import Fifo
-from ndpipe.hw.memory.bus import BURST_BEATS, Bus
+from ndpipe.hw.memory.bus import BLOCK_BITS, BURST_BEATS, Bus
 from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.logic import register
 from ndpipe.hw.memory.splitter import Splitter
@@ -45,8 +44,8 @@ class BurstBuilder(wiring.Component):
     """Keeps one burst open, and queues it on `o` when it closes. Takes one step a cycle.
 
     Nothing happens in a cycle without `room`. In the others, `fresh` says that the step moves to
-    a new beat, `opens` that this beat starts a burst, and `closes` that the burst open until now
-    ends: either for that reason, or because it has `expired`.
+    a new beat, and `opens` that this beat starts a burst, which closes the one before. A burst has
+    `expired` when it closes with none to follow it.
     """
 
     def __init__(self, bus: Bus, patience: Patience) -> None:
@@ -56,6 +55,8 @@ class BurstBuilder(wiring.Component):
                 "valid": In(1),
                 "enabled": In(1),
                 "beat": In(bus.beat_bits),
+                "same": In(1),
+                "follows": In(1),
                 "ready": Out(1),
                 "pending": In(1),
                 "flush": In(1),
@@ -63,7 +64,6 @@ class BurstBuilder(wiring.Component):
                 "is_open": Out(1),
                 "fresh": Out(1),
                 "opens": Out(1),
-                "closes": Out(1),
                 "expired": Out(1),
                 "o": Out(stream.Signature(bus.burst)),
             }
@@ -75,6 +75,8 @@ class BurstBuilder(wiring.Component):
             self.valid.eq(splitter.o.valid),
             self.enabled.eq(splitter.o.payload.enabled),
             self.beat.eq(splitter.o.payload.beat),
+            self.same.eq(splitter.o.payload.same),
+            self.follows.eq(splitter.o.payload.follows),
             self.pending.eq(splitter.pending),
             splitter.o.ready.eq(self.ready),
             splitter.expired.eq(self.expired),
@@ -84,27 +86,23 @@ class BurstBuilder(wiring.Component):
         m = Module()
         m.submodules.queue = queue = Fifo(self._bus.burst, _QUEUED_BURSTS)
         wiring.connect(m, queue.o, wiring.flipped(self.o))
-        low_bits = exact_log2(BURST_BEATS)
-        low, high = self.beat[:low_bits], self.beat[low_bits:]
+        low, high = self.beat[:BLOCK_BITS], self.beat[BLOCK_BITS:]
         block = register(len(high), "block")
-        first, last = register(low_bits, "first"), register(low_bits, "last")
+        first, last = register(BLOCK_BITS, "first"), register(BLOCK_BITS, "last")
         grown, held, quiet = self._timers(m)
 
-        taken, near, same, following = Signal(), Signal(), Signal(), Signal()
+        taken, stays, grows = Signal(), Signal(), Signal()
         m.d.comb += [
-            # Whether a step closes a burst is known too late in the cycle to decide `ready`.
             self.ready.eq(self.room & queue.i.ready),
             taken.eq(self.valid & self.enabled & self.ready),
-            near.eq(self.is_open & (high == block)),
-            same.eq((low == last) & ~held),
-            following.eq((low == last + 1) & ~grown),
-            self.fresh.eq(taken & ~(near & same)),
-            self.opens.eq(taken & ~(near & (same | following))),
+            stays.eq(self.is_open & self.same & ~held),
+            grows.eq(self.is_open & self.follows & ~grown),
+            self.fresh.eq(taken & ~stays),
+            self.opens.eq(taken & ~stays & ~grows),
             self.expired.eq(
                 self.is_open & self.ready & ~self.pending & (quiet | held | self.flush)
             ),
-            self.closes.eq((self.is_open & self.opens) | self.expired),
-            queue.i.valid.eq(self.closes),
+            queue.i.valid.eq((self.is_open & self.opens) | self.expired),
             queue.i.payload.beat.eq(Cat(first, block)),
             queue.i.payload.more.eq(last - first),
         ]
@@ -115,23 +113,25 @@ class BurstBuilder(wiring.Component):
             m.d.sync += first.eq(low)
         return m
 
-    def _timers(self, m: Module) -> tuple[Signal, Signal, Signal]:
+    def _timers(self, m: Module) -> tuple[Value, Value, Value]:
         """Whether each limit of the patience has been reached."""
         patience = self._patience
-        grown, held, quiet = Signal(), Signal(), Signal()
-        age = register(range(patience.hold + 1), "age")
-        silence = register(range(patience.idle + 1), "silence")
-        m.d.comb += [
-            grown.eq(age >= patience.grow if patience.grow else 1),
-            held.eq(age == patience.hold),
-            quiet.eq(silence == patience.idle),
-        ]
+        if not patience.hold:
+            return Const(1), Const(1), Const(1)
+        grown, held, quiet = (register(1, name) for name in ("grown", "held", "quiet"))
+        age = register(range(patience.hold), "age")
+        silence = register(range(patience.idle), "silence")
+        # The counters run on and wrap, but a flag stays set until its counter restarts.
         with m.If(self.opens):
-            m.d.sync += age.eq(1)
-        with m.Elif(self.valid & self.ready & ~held):
-            m.d.sync += age.eq(age + 1)
-        with m.If(self.valid):
-            m.d.sync += silence.eq(0)
-        with m.Elif(~quiet):
-            m.d.sync += silence.eq(silence + 1)
+            m.d.sync += [age.eq(1), grown.eq(0), held.eq(0)]
+        with m.Elif(self.valid & self.ready):
+            m.d.sync += [
+                age.eq(age + 1),
+                grown.eq(grown | (age == patience.grow - 1)),
+                held.eq(held | (age == patience.hold - 1)),
+            ]
+        m.d.sync += [
+            silence.eq(Mux(self.valid, 0, silence + 1)),
+            quiet.eq(~self.valid & (quiet | (silence == patience.idle - 1))),
+        ]
         return grown, held, quiet

@@ -8,7 +8,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-BURST_BEATS = 16
+BLOCK_BITS = 4
+BURST_BEATS = 1 << BLOCK_BITS
 """A burst stays inside one aligned block of this many beats, so it never crosses a 4 KiB edge."""
 
 MEMORY_LATENCY = 32
@@ -52,7 +53,7 @@ class Bus:
 
     @property
     def write_beat(self) -> data.StructLayout:
-        return data.StructLayout({"data": self.data_bits, "strobe": self.beat_bytes, "last": 1})
+        return data.StructLayout({"data": self.data_bits, "strobe": self.beat_bytes})
 
 
 class ReadPort(wiring.Signature):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Const, Module, Signal, Value
-from amaranth.lib import wiring
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ndpipe.hw.fifo import Fifo
-from ndpipe.hw.memory.bus import Bus, ReadPort, WritePort
+from ndpipe.hw.memory.bus import BURST_BEATS, Bus, ReadPort, WritePort
 from ndpipe.hw.memory.logic import choose, lowest, register
 
 _INCR = 0b01
@@ -81,10 +81,15 @@ class Interconnect(wiring.Component):
                 m.d.sync += [port.arrived.eq(own), port.error.eq(own & axi.rresp[1])]
                 m.d.comb += port.data.eq(beat)
         if self.writes:
-            m.submodules.order = order = Fifo(range(len(self.writes)), _ADDRESSES_AHEAD)
+            entry = {"owner": range(len(self.writes)), "more": range(BURST_BEATS)}
+            m.submodules.order = order = Fifo(data.StructLayout(entry), _ADDRESSES_AHEAD)
             bursts = [port.bursts for port in self.writes]
             turn, taken = self._addresses(m, "aw", bursts, order.i.ready)
-            m.d.comb += [order.i.valid.eq(taken), order.i.payload.eq(turn)]
+            m.d.comb += [
+                order.i.valid.eq(taken),
+                order.i.payload.owner.eq(turn),
+                order.i.payload.more.eq(choose(turn, [burst.payload.more for burst in bursts])),
+            ]
             self._write_data(m, order.o)
             for number, port in enumerate(self.writes):
                 own = axi.bvalid & (axi.bid == number)
@@ -127,20 +132,23 @@ class Interconnect(wiring.Component):
 
     def _write_data(self, m: Module, order: Any) -> None:
         """Sends beats in the order of their addresses, without waiting for AWREADY."""
-        axi = self.axi
-        free, offered = Signal(), Signal()
-        offer, beat = Signal(self._bus.write_beat), register(self._bus.write_beat, "write_beat")
+        axi, owner = self.axi, order.payload.owner
+        free, offered, last = Signal(), Signal(), Signal()
+        sent, beat = Signal(range(BURST_BEATS)), register(self._bus.write_beat, "write_beat")
         sources = [port.beats for port in self.writes]
         m.d.comb += [
             free.eq(axi.wready | ~axi.wvalid),
-            offered.eq(order.valid & choose(order.payload, [source.valid for source in sources])),
-            offer.eq(choose(order.payload, [source.payload for source in sources])),
-            order.ready.eq(free & offered & offer.last),
+            offered.eq(order.valid & choose(owner, [source.valid for source in sources])),
+            # Counted here, because a flag beside the data would leave block RAM too late to use.
+            last.eq(sent == order.payload.more),
+            order.ready.eq(free & offered & last),
             axi.wdata.eq(beat.data),
             axi.wstrb.eq(beat.strobe),
-            axi.wlast.eq(beat.last),
         ]
         for number, source in enumerate(sources):
-            m.d.comb += source.ready.eq(free & order.valid & (order.payload == number))
+            m.d.comb += source.ready.eq(free & order.valid & (owner == number))
         with m.If(free):
-            m.d.sync += [axi.wvalid.eq(offered), beat.eq(offer)]
+            offer = choose(owner, [source.payload for source in sources])
+            m.d.sync += [axi.wvalid.eq(offered), axi.wlast.eq(last), beat.eq(offer)]
+            with m.If(offered):
+                m.d.sync += sent.eq(Mux(last, 0, sent + 1))

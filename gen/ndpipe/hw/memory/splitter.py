@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ndpipe.hw.memory.bus import BLOCK_BITS
 from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.logic import choose, lowest, register, words
 
@@ -16,12 +17,15 @@ def step_layout(footprint: Footprint, *, writes: bool) -> data.StructLayout:
     """One beat of a request. A request with no lane enabled is one step that is not `enabled`.
 
     `index` counts beats from the one that holds the request's address, and `last` ends the request.
-    A `paired` step has index 1 and stands for index 0 too, which is the beat that the enabled step
-    before it had. A store's bytes for that shared beat are the `head`.
+    The enabled step before this one had the `same` beat, or the one that this `follows` in a block.
+    A `paired` step has index 1 and stands for index 0 too, which is that earlier step's beat.
+    A store's bytes for the shared beat are the `head`.
     """
     fields: dict[str, Any] = {
         "enabled": 1,
         "beat": footprint.bus.beat_bits,
+        "same": 1,
+        "follows": 1,
         "place": range(footprint.places),
         "index": range(footprint.span),
         "paired": 1,
@@ -56,24 +60,46 @@ class Splitter(wiring.Component):
     @staticmethod
     def stages(footprint: Footprint) -> int:
         """The cycles from a request to its first step, and the most requests inside."""
-        return 1 if footprint.span == 1 else 3
+        return 2 if footprint.span == 1 else 4
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        step = register(self.o.payload.shape(), "step")
-        m.d.comb += self.o.payload.eq(step)
-        if self._footprint.span == 1:
-            self._within_a_beat(m, step)
-        else:
-            self._across_beats(m, step)
+        valid, step = Signal(), register(self.o.payload.shape(), "step")
+        split = self._within_a_beat if self._footprint.span == 1 else self._across_beats
+        pending, occupied = split(m, valid, step)
+        self._compare(m, valid, step)
+        m.d.comb += [
+            self.pending.eq(
+                pending | (valid & step.enabled) | (self.o.valid & self.o.payload.enabled)
+            ),
+            self.occupied.eq(occupied | valid | self.o.valid),
+        ]
         return m
 
-    def _within_a_beat(self, m: Module, step: Any) -> None:
+    def _compare(self, m: Module, valid: Value, step: Any) -> None:
+        """The last stage. Comparing addresses takes most of a cycle, so it does nothing else."""
+        compared = register(step.shape(), "compared")
+        latest = register(len(step.beat), "latest")
+        near = step.beat[BLOCK_BITS:] == latest[BLOCK_BITS:]
+        m.d.comb += self.o.payload.eq(compared)
+        with m.If(self.o.ready):
+            m.d.sync += [
+                self.o.valid.eq(valid),
+                compared.eq(step),
+                compared.same.eq(near & (step.beat[:BLOCK_BITS] == latest[:BLOCK_BITS])),
+                compared.follows.eq(near & (step.beat[:BLOCK_BITS] == latest[:BLOCK_BITS] + 1)),
+            ]
+            with m.If(valid & step.enabled):
+                m.d.sync += latest.eq(step.beat)
+
+    def _within_a_beat(self, m: Module, valid: Signal, step: Any) -> tuple[Value, Value]:
+        """Makes steps. Returns `pending` and `occupied` for the stages before `step`: none."""
         footprint, request = self._footprint, self.i.payload
         place = footprint.place_of(request.address)
         with m.If(self.o.ready):
             m.d.sync += [
-                self.o.valid.eq(self.i.valid),
+                valid.eq(self.i.valid),
+                step.last.eq(1),
                 step.enabled.eq(request.enable.any()),
                 step.beat.eq(footprint.beat_of(request.address)),
                 step.place.eq(place),
@@ -86,15 +112,11 @@ class Splitter(wiring.Component):
                     step.data.eq(padded.replicate(footprint.places)),
                     step.mask.eq(footprint.mask(request.enable, place)),
                 ]
-        m.d.comb += [
-            self.o.payload.last.eq(1),
-            self.o.payload.paired.eq(0),
-            self.i.ready.eq(self.o.ready),
-            self.pending.eq(self.o.valid & step.enabled),
-            self.occupied.eq(self.o.valid),
-        ]
+        m.d.comb += self.i.ready.eq(self.o.ready)
+        return Const(0), Const(0)
 
-    def _across_beats(self, m: Module, step: Any) -> None:
+    def _across_beats(self, m: Module, valid: Signal, step: Any) -> tuple[Value, Value]:
+        """Finds the beats that a request touches, then walks them. Returns as `_within_a_beat`."""
         footprint, request = self._footprint, self.i.payload
         entered, walking = Signal(), Signal()
         entry = self._stage("entry", 8 * footprint.bytes)
@@ -103,18 +125,9 @@ class Splitter(wiring.Component):
 
         rest = Signal(footprint.span)
         m.d.comb += [
-            rest.eq(walk.touched & (walk.touched - 1)),
+            rest.eq(Mux(walking, _without_lowest(walk.touched), 0)),
             self.i.ready.eq(self.o.ready & (rest == 0)),
-            self.pending.eq(
-                (entered & entry.touched.any())
-                | (walking & walk.touched.any())
-                | (self.o.valid & step.enabled)
-            ),
-            self.occupied.eq(entered | walking | self.o.valid),
         ]
-        with m.If(~walking):
-            m.d.comb += rest.eq(0)
-
         mask = Signal.like(entry.mask)
         place = footprint.place_of(request.address)
         m.d.comb += mask.eq(footprint.mask(request.enable, place))
@@ -141,8 +154,9 @@ class Splitter(wiring.Component):
         with m.Elif(self.o.ready):
             m.d.sync += [walk.touched.eq(rest), paired.eq(0)]
         with m.If(self.o.ready):
-            m.d.sync += [self.o.valid.eq(walking), step.paired.eq(paired), step.last.eq(rest == 0)]
+            m.d.sync += [valid.eq(walking), step.paired.eq(paired), step.last.eq(rest == 0)]
             self._take_lowest(m, walk, step)
+        return (entered & entry.touched.any()) | (walking & walk.touched.any()), entered | walking
 
     def _stage(self, name: str, data_bits: int) -> Any:
         footprint = self._footprint
@@ -190,3 +204,8 @@ class Splitter(wiring.Component):
                 step.head_data.eq(beats[0]),
                 step.head_mask.eq(masks[0]),
             ]
+
+
+def _without_lowest(bits: Value) -> Value:
+    """`bits & (bits - 1)`, without a carry chain on the way to `ready`."""
+    return Cat(bits[index] & bits[:index].any() for index in range(len(bits)))

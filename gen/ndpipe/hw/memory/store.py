@@ -104,7 +104,7 @@ class Store(wiring.Component):
         """Collects the open burst's last beat and queues the finished ones. Returns their room."""
         footprint = self._footprint
         bits = 8 * footprint.grain
-        layout = {"data": footprint.bus.data_bits, "mask": footprint.grains, "last": 1}
+        layout = {"data": footprint.bus.data_bits, "mask": footprint.grains}
         m.submodules.beats = beats = Fifo(data.StructLayout(layout), IN_FLIGHT)
         grains = [register(bits, f"grain_{index}") for index in range(footprint.grains)]
         mask = register(footprint.grains, "mask")
@@ -126,11 +126,9 @@ class Store(wiring.Component):
             beats.i.valid.eq((builder.is_open & builder.fresh) | builder.expired),
             beats.i.payload.data.eq(finished),
             beats.i.payload.mask.eq(finished_mask),
-            beats.i.payload.last.eq(builder.closes),
             outgoing.valid.eq(beats.o.valid),
             outgoing.payload.data.eq(beats.o.payload.data),
             outgoing.payload.strobe.eq(stretch(beats.o.payload.mask, footprint.grain)),
-            outgoing.payload.last.eq(beats.o.payload.last),
             beats.o.ready.eq(outgoing.ready),
         ]
         return beats.i.ready
