@@ -23,8 +23,8 @@ _HARNESS = verilate.Harness(
 
 _FAULT, _STRAY_WRITE = 1, 2
 
-_PATIENCE = range(1_000_000, 30_000_000)
-_BYTE_CYCLES_A_MINUTE = 2 * 10**13
+_LEAST_PATIENCE, _MOST_PATIENCE = 200_000, 30_000_000
+_BYTE_CYCLES_A_MINUTE = 10**13
 """Cycles a minute times the size of the model. A clock would make a run's fate vary."""
 
 
@@ -51,7 +51,7 @@ class NativeSimulator:
                 f"cannot load the simulator: {error}\nDelete {build.program.parent} to rebuild it."
             ) from error
         minute = _BYTE_CYCLES_A_MINUTE // build.size
-        self.patience = max(_PATIENCE.start, min(minute, _PATIENCE.stop))
+        self.patience = max(_LEAST_PATIENCE, min(minute, _MOST_PATIENCE))
         # The harness holds bare pointers into these.
         self._mapped: set[Buffer] = set()
         masters = " ".join(setup.manifest["masters"]).encode()

@@ -31,12 +31,11 @@ _TRACE_FLAGS = {None: (), "vcd": ("--trace",), "fst": ("--trace-fst",)}
 _CXX_FLAGS = ("-std=gnu++17", "-O1", "-w", "-fPIC", "-fvisibility=hidden", "-faligned-new")
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
 _VPI = "verilated_vpi.cpp"
-_UNOPTIMISED = '#pragma GCC optimize("O0")\n'
 
 _UNIT_BYTES = 400_000
 """Less C++ than this is not worth a compiler process of its own."""
 _HUGE_BYTES = 12_000_000
-"""With more C++ than this in the clocked logic, optimising takes longer than most runs."""
+"""With more C++ than this in the clocked logic, optimising well takes longer than most runs."""
 
 _PORT = re.compile(r"VL_(?:IN|OUT)(?:8|16|64|W)?\(&(\w+),(\d+),(\d+)")
 
@@ -88,16 +87,19 @@ def _make(folder: Path, setup: Setup, harness: Harness) -> None:
 
     runtime = [*_RUNTIME, *([_VPI] if harness.vpi_ports else [])]
     runtime += [f"verilated_{setup.trace}_c.cpp"] if setup.trace else []
+    # -O2 doubles the build for a sixth more speed. -Og saves a third of it, for half the speed.
+    level = "-O1" if size < _HUGE_BYTES else "-Og"
+    # Set in the text: as flags, these would each need another precompiled header.
     preamble = f"#define VM_TRACE {int(bool(setup.trace))}\n"
     preamble += f"#define VM_TRACE_FST {int(setup.trace == 'fst')}\n"
-    hot_preamble = preamble if size < _HUGE_BYTES else preamble + _UNOPTIMISED
-    units = [(hot_preamble, unit) for unit in _split([*hot, harness.adapter])]
-    units += [(preamble + _UNOPTIMISED, unit) for unit in _split(cold)]
+    units = [(preamble, unit) for unit in _split([*hot, harness.adapter])]
+    units += [(preamble + '#pragma GCC optimize("O0")\n', unit) for unit in _split(cold)]
+    flags = [level, f"-I{harness.adapter.parent}"]
     objects = _in_parallel(
         *(functools.partial(_runtime_object, name, harness.defines) for name in runtime),
         *(functools.partial(_shared_object, file, harness.headers) for file in harness.sources),
         *(
-            functools.partial(_design_object, work / f"unit{index}.cpp", *unit, harness)
+            functools.partial(_design_object, work / f"unit{index}.cpp", *unit, flags)
             for index, unit in enumerate(units)
         ),
     )
@@ -137,11 +139,10 @@ def _split(files: Sequence[Path]) -> list[list[Path]]:
     return [unit for unit in units if unit]
 
 
-def _design_object(unit: Path, preamble: str, files: Sequence[Path], harness: Harness) -> Path:
-    """What varies is in the preamble, since other flags would need another precompiled header."""
+def _design_object(unit: Path, preamble: str, files: Sequence[Path], flags: Sequence[str]) -> Path:
     unit.write_bytes(b"\n".join([preamble.encode(), *(file.read_bytes() for file in files)]))
-    flags = [*_common_flags(), f"-I{harness.adapter.parent}", "-include", _precompiled_header()]
-    _compile(unit.parent, *flags, "-c", unit.name)
+    header = _precompiled_header()
+    _compile(unit.parent, *_common_flags(), *flags, "-include", header, "-c", unit.name)
     return unit.with_suffix(".o")
 
 

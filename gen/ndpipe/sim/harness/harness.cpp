@@ -22,8 +22,11 @@ class Board {
   public:
     Space space;
 
-    Board(const char* masters, unsigned bus_bits, const char* memory, uint64_t seed, const char* waves)
-        : space(bus_bits / 8), design(make_design(waves)), b(*design, "s_axi_control_b", {"resp"}),
+    Board(const char* masters, unsigned bus_bits, const char* memory, uint64_t seed,
+          const char* waves)
+        : space(bus_bits / 8),
+          design(make_design(waves)),
+          b(*design, "s_axi_control_b", {"resp"}),
           r(*design, "s_axi_control_r", {"data", "resp"}) {
         auto pin = [&](const std::string& name) { return require(*design, name); };
         auto control = [&](const std::string& name) { return pin("s_axi_control_" + name); };
@@ -177,7 +180,8 @@ extern "C" {
 
 Status board_open(Board** board, Report* report, const char* masters, uint64_t bus_bits,
                   const char* memory, uint64_t seed, const char* waves) {
-    return guard(*board, report, [&] { *board = new Board(masters, bus_bits, memory, seed, waves); });
+    return guard(*board, report,
+                 [&] { *board = new Board(masters, bus_bits, memory, seed, waves); });
 }
 
 Status board_run(Board** board, Report* report, uint64_t cycles) {

@@ -115,7 +115,8 @@ class HostileMemory final : public Memory {
             }
         }
         Readiness ready{passes(ar, now), passes(aw, now), passes(w, now)};
-        if (ready_awaits_valid) ready = {ready.ar && offers.ar, ready.aw && offers.aw, ready.w && offers.w};
+        if (ready_awaits_valid)
+            ready = {ready.ar && offers.ar, ready.aw && offers.aw, ready.w && offers.w};
         if (address_awaits_data) ready.aw &= offers.w || offers.early_data;
         return ready;
     }

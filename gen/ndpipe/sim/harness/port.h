@@ -15,7 +15,9 @@ struct Fault {
     std::string what;
 };
 
-inline Fault violation(const std::string& what) { return {"the design broke an AXI4 rule: " + what}; }
+inline Fault violation(const std::string& what) {
+    return {"the design broke an AXI4 rule: " + what};
+}
 
 inline std::string hex(uint64_t value) {
     char text[19];
@@ -37,7 +39,9 @@ class Inbound {
     bool stalled = false;
 
     Inbound(Design& design, const std::string& name, std::initializer_list<const char*> payload)
-        : name(name), valid(require(design, name + "valid")), ready(require(design, name + "ready")) {
+        : name(name),
+          valid(require(design, name + "valid")),
+          ready(require(design, name + "ready")) {
         for (const char* field : payload) {
             const Pin pin = design.find((name + field).c_str());
             if (pin.bytes) fields.push_back({field, pin, std::vector<uint8_t>((pin.bits + 7) / 8)});
@@ -64,7 +68,8 @@ class Inbound {
     };
 
     void remember() {
-        for (Field& field : fields) std::memcpy(field.held.data(), field.pin.bytes, field.held.size());
+        for (Field& field : fields)
+            std::memcpy(field.held.data(), field.pin.bytes, field.held.size());
     }
 
     void check_unchanged() const {
@@ -84,8 +89,10 @@ class AddressChannel : public Inbound {
     AddressChannel(Design& design, const std::string& name)
         : Inbound(design, name,
                   {"id", "addr", "len", "size", "burst", "lock", "cache", "prot", "qos", "region"}),
-          id(require(design, name + "id")), address(require(design, name + "addr")),
-          length(require(design, name + "len")), size(require(design, name + "size")),
+          id(require(design, name + "id")),
+          address(require(design, name + "addr")),
+          length(require(design, name + "len")),
+          size(require(design, name + "size")),
           kind(require(design, name + "burst")) {}
 
     BurstPointer take(unsigned width) const {
@@ -119,7 +126,10 @@ class Port {
     uint64_t open_writes = 0;  // addresses taken and not yet answered
 
     Port(Design& design, const std::string& name, Space& space, std::unique_ptr<Memory> memory)
-        : space(space), memory(std::move(memory)), ar(design, name + "_ar"), aw(design, name + "_aw"),
+        : space(space),
+          memory(std::move(memory)),
+          ar(design, name + "_ar"),
+          aw(design, name + "_aw"),
           w(design, name + "_w", {"data", "strb", "last"}) {
         auto pin = [&](const char* suffix) { return require(design, name + "_" + suffix); };
         wdata = pin("wdata"), wstrb = pin("wstrb"), wlast = pin("wlast");
@@ -215,7 +225,8 @@ class Port {
 
     void commit() {
         for (unsigned beat = 0; beat < response->beats; beat++) {
-            space.write(response->base_of(beat), &response->data[beat * width], response->marks[beat]);
+            space.write(response->base_of(beat), &response->data[beat * width],
+                        response->marks[beat]);
         }
         response = nullptr;
         open_writes--;
