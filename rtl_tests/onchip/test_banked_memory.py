@@ -8,6 +8,7 @@ import bench
 import cocotb
 import pytest
 
+from ndpipe import synth, verilog
 from ndpipe.hw.onchip import (
     READ_LATENCY,
     SHARED_CAPACITY,
@@ -208,6 +209,23 @@ def test_rom(simulate):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("target", ["ecp5", "xilinx"])
+@pytest.mark.parametrize(
+    ("size", "sites", "block_rams"),
+    [
+        (16384, [store(), load(), load()], 16),
+        (8192, [store(1), load()], 4),
+        (4096, [load()], 2),
+        (64, [load()], 0),
+    ],
+)
+def test_only_large_memories_take_block_rams(target, size, sites, block_rams):
+    contents = None if sites[0].store else random.Random(0).randbytes(size)
+    memory = BankedMemory(plan_memory(size, sites, Wishes()), 1, contents)
+    assert synth.synthesize(verilog.emit(memory, "top"), "top", target)["block_rams"] == block_rams
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_random_memories(simulate, seed):
     rng = random.Random(seed)
@@ -296,17 +314,18 @@ def test_arbitration(simulate):
 
 @bench.test()
 async def an_answered_store_is_visible(tb):
-    """A stall-free load watches one word, while a rival fights the store for its bank."""
+    """A stall-free load watches one word, while rivals fight the store for its bank."""
     values = range(1, 25)
     tb.source("site0__i", idle=0.3).send({"enable": 1, "data": value} for value in values)
-    tb.source("site1__i", idle=0.3).send([{"address": 4, "enable": 1}] * 40)
-    tb.sink("site1__o")
+    for rival in range(1, 5):
+        tb.source(f"site{rival}__i", idle=0.3).send([{"address": 4, "enable": 1}] * 40)
+        tb.sink(f"site{rival}__o")
     answers, seen = tb.sink("site0__o"), {}
 
     async def watch():
         while True:
             await tb.tick()
-            seen[tb.cycle - READ_LATENCY] = tb["site2__data"]
+            seen[tb.cycle - READ_LATENCY] = tb["site5__data"]
 
     cocotb.start_soon(watch())
     await answers.take(len(values))
@@ -315,7 +334,7 @@ async def an_answered_store_is_visible(tb):
 
 
 def test_store_answers(simulate):
-    sites = [store(bundle=1), store(bundle=2), load()]
+    sites = [*(store(bundle=k) for k in range(5)), load()]
     run(simulate, 64, sites, Wishes(), tests="an_answered_store_is_visible")
 
 

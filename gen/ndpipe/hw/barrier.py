@@ -18,6 +18,14 @@ class BarrierBuffer(wiring.Component):
     the cycle after its last item enters, but no item in less than `Fifo.LATENCY` cycles.
     """
 
+    reserve: Signal
+    room: Signal
+    write: Signal
+    data: Signal
+    last_in: Signal
+    o: stream.Interface
+    last_out: Signal
+
     def __init__(self, width: int, depth: int, *, group_size: int) -> None:
         if depth < group_size:
             raise ValueError(f"a barrier of depth {depth} cannot hold a group of {group_size}")

@@ -15,6 +15,9 @@ class CopyPool(wiring.Component):
     Lends one a cycle. A copy is on offer again the cycle after `give_back`.
     """
 
+    o: stream.Interface
+    give_back: Signal
+
     def __init__(self, copies: int) -> None:
         if copies < 1:
             raise ValueError(f"a memory has at least one copy, not {copies}")

@@ -17,6 +17,9 @@ def worth_ram(width: int, cycles: int) -> bool:
 class Delay(wiring.Component):
     """Gives at `y` what `a` held `cycles` cycles ago, from a ring in RAM."""
 
+    a: Signal
+    y: Signal
+
     def __init__(self, width: int, cycles: int) -> None:
         if cycles < 2:
             raise ValueError(f"a delay in RAM takes at least 2 cycles, not {cycles}")

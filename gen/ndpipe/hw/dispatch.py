@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
@@ -33,6 +34,13 @@ class Dispatcher(wiring.Component):
     Deals one group a cycle. The sizes must hold steady from `start` until `busy` falls, which is
     when the last group has been taken. A launch with no groups deals nothing.
     """
+
+    start: Signal
+    num_groups: data.View[Any]
+    local_size: data.View[Any]
+    global_offset: data.View[Any]
+    busy: Signal
+    groups: list[stream.Interface]
 
     def __init__(self, units: int) -> None:
         if units < 1:
@@ -93,6 +101,15 @@ class ItemCounter(wiring.Component):
     the three local IDs, and of `index`, the count of items before this one. A size may be one more
     than its ID can hold.
     """
+
+    size: data.View[Any]
+    step: Signal
+    x: Signal
+    y: Signal
+    z: Signal
+    index: Signal
+    first: Signal
+    last: Signal
 
     def __init__(self, bits: tuple[int, int, int], index_bits: int) -> None:
         super().__init__(

@@ -52,6 +52,9 @@ class Fifo(wiring.Component):
 
     LATENCY = 2
 
+    i: stream.Interface
+    o: stream.Interface
+
     def __init__(self, shape: Any, depth: int) -> None:
         if depth < 1:
             raise ValueError(f"a FIFO holds at least one entry, not {depth}")
@@ -107,6 +110,12 @@ class ReservedFifo(wiring.Component):
     """
 
     SLACK = Fifo.LATENCY + 2
+
+    reserve: Signal
+    room: Signal
+    write: Signal
+    data: Signal
+    o: stream.Interface
 
     def __init__(self, width: int, depth: int) -> None:
         if depth < 1:

@@ -8,6 +8,7 @@ until it leaves, and the loop's RAMs are indexed by slot. Both controls have the
 - `resume` reports an iteration that has written everything that the next one reads.
 - `finish` reports an iteration that has reached the end of the body.
 - `leave` offers finished contexts in the order of their admission. Taking one frees its slot.
+- `occupied` is set from the cycle after a context has wholly entered until it has wholly left.
 
 Admission needs a free slot, and neither report can be refused, so a full loop cannot deadlock.
 """
@@ -73,6 +74,13 @@ class LoopControl(wiring.Component):
     is offered at `issue` in the next cycle.
     """
 
+    enter: stream.Interface
+    issue: stream.Interface
+    resume: stream.Interface
+    finish: stream.Interface
+    leave: stream.Interface
+    occupied: Signal
+
     def __init__(self, slots: int) -> None:
         self.slots = slots
         super().__init__(_ports(slots))
@@ -111,6 +119,17 @@ class GroupLoopControl(wiring.Component):
     and any item asked for another, and leaves when none did. So entry, each turn and the exit are
     barriers too. `resume` is not used. One group's issues follow another's with no gap.
     """
+
+    enter: stream.Interface
+    issue: stream.Interface
+    resume: stream.Interface
+    finish: stream.Interface
+    leave: stream.Interface
+    occupied: Signal
+    last_enter: Signal
+    last_issue: Signal
+    last_finish: Signal
+    last_leave: Signal
 
     def __init__(self, slots: int) -> None:
         self.slots = slots
