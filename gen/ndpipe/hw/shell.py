@@ -27,6 +27,10 @@ class Shell(wiring.Component):
     The last three feed the `probe_*` wires, which only simulators read.
     """
 
+    ap_clk: Signal
+    ap_rst_n: Signal
+    interrupt: Signal
+
     def __init__(self, bus: Bus, cores: Sequence[Any]) -> None:
         if not cores:
             raise ValueError("a shell holds at least one core")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -35,6 +37,9 @@ class LiteSlave(wiring.Component):
     A write has taken effect by the time its response is offered. Every response is OKAY: an address
     that holds nothing reads as 0 and ignores writes.
     """
+
+    axi: Any
+    windows: list[Any]
 
     def __init__(self, windows: int) -> None:
         address_bits = ceil_log2(WINDOW_BYTES * windows)

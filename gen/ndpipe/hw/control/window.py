@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
@@ -18,6 +19,12 @@ class Window(wiring.Component):
     A launch copies the fields, so the host may set up and start the next one at once: that start
     stays pending until `done`. The cycle count is the distance from `start` to `done`.
     """
+
+    access: Any
+    control: Any
+    read_error: Signal
+    write_error: Signal
+    interrupt: Signal
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self._fields = tuple(fields)

@@ -48,6 +48,21 @@ class BurstBuilder(wiring.Component):
     `expired` when it closes with none to follow it.
     """
 
+    valid: Signal
+    enabled: Signal
+    beat: Signal
+    same: Signal
+    follows: Signal
+    ready: Signal
+    pending: Signal
+    flush: Signal
+    room: Signal
+    is_open: Signal
+    fresh: Signal
+    opens: Signal
+    expired: Signal
+    o: stream.Interface
+
     def __init__(self, bus: Bus, patience: Patience) -> None:
         self._bus, self._patience = bus, patience
         super().__init__(

@@ -51,6 +51,10 @@ class Interconnect(wiring.Component):
     WRITE_LATENCY = 3 + Fifo.LATENCY
     """Cycles added to a write: the same three, and the queue that orders write data."""
 
+    reads: list[Any]
+    writes: list[Any]
+    axi: Any
+
     def __init__(self, bus: Bus, *, readers: int, writers: int) -> None:
         self._bus = bus
         self.id_bits = ceil_log2(max(readers, writers, 2))

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.memory.bursts import BurstBuilder, Patience
-from ndpipe.hw.memory.bus import IN_FLIGHT, MEMORY_LATENCY, Bus, ReadPort
+from ndpipe.hw.memory.bus import BURST_BEATS, IN_FLIGHT, MEMORY_LATENCY, Bus, ReadPort
 from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.interconnect import Interconnect
 from ndpipe.hw.memory.logic import choose, register, words
@@ -23,9 +23,13 @@ class Load(wiring.Component):
     Takes and answers one request a cycle, or one new beat a cycle if that is slower. A request
     joins only a burst that has not been issued, so its data is never older than it is.
 
-    `latency` includes the longest wait for a burst to close, so that many requests in flight keep
-    the unit busy whatever their addresses. A lone request is answered sooner.
+    `latency` includes the longest wait for a burst to close and another unit's turn on the bus, so
+    that many requests in flight keep the bus or the unit busy. A lone request is answered sooner.
     """
+
+    i: stream.Interface
+    o: stream.Interface
+    port: Any
 
     def __init__(
         self, bus: Bus, *, size: int, alignment: int, lanes: int = 1, volatile: bool = False
@@ -36,9 +40,8 @@ class Load(wiring.Component):
         stages = Splitter.stages(footprint) + (2 if footprint.span == 1 else 3)
         queues = 2 * Fifo.LATENCY + Interconnect.READ_LATENCY
         self.capacity = IN_FLIGHT + 1 + stages
-        self.latency = (
-            stages + max(self._patience.hold, 1) + queues + MEMORY_LATENCY + footprint.span
-        )
+        waiting = 1 if volatile else self._patience.hold + BURST_BEATS
+        self.latency = stages + waiting + queues + MEMORY_LATENCY + footprint.span
         super().__init__(
             {
                 "i": In(stream.Signature(footprint.request(writes=False))),

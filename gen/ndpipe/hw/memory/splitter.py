@@ -45,6 +45,12 @@ class Splitter(wiring.Component):
     expire, because a step may have been paired already; `expired` reports that it has.
     """
 
+    i: stream.Interface
+    o: stream.Interface
+    pending: Signal
+    occupied: Signal
+    expired: Signal
+
     def __init__(self, footprint: Footprint, *, writes: bool, volatile: bool) -> None:
         self._footprint, self._writes, self._volatile = footprint, writes, volatile
         super().__init__(

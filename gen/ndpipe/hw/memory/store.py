@@ -31,6 +31,12 @@ class Store(wiring.Component):
     `idle` falls the cycle after a request is accepted, and rises when every response is in.
     """
 
+    i: stream.Interface
+    o: stream.Interface
+    port: Any
+    flush: Signal
+    idle: Signal
+
     def __init__(
         self,
         bus: Bus,
@@ -82,6 +88,7 @@ class Store(wiring.Component):
         count(m, unanswered, opened, self.port.written)
         m.d.sync += [
             opened.eq(builder.opens),
+            builder.flush.eq(self.flush),
             self.idle.eq(~(accepted | splitter.occupied | opened | unanswered.any())),
         ]
         m.d.comb += [
@@ -90,7 +97,6 @@ class Store(wiring.Component):
             splitter.i.payload.eq(self.i.payload),
             accepted.eq(self.i.valid & self.i.ready),
             answered.eq(self.o.valid & self.o.ready),
-            builder.flush.eq(self.flush),
             builder.room.eq(room & ~unanswered[-1]),
         ]
         if self._acknowledged:

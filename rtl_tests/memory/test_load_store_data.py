@@ -1,0 +1,124 @@
+"""Loads and stores of many shapes move the right bytes, and only those, whatever the timing."""
+
+import bench
+import pytest
+from memory_rig import Monitor, Rig, Shape, TimedMemory, flush, for_load, library_memory
+
+from ndpipe.hw.memory import Bus, Load, Store
+from ndpipe.hw.memory.footprint import Footprint
+
+
+@bench.test(timing=["smooth", "slow_bus", "slow_kernel", "trickle"])
+async def mixed_requests(tb, timing):
+    idle, bus_stall, stall, count = {
+        "smooth": (0, 0, 0, 150),
+        "slow_bus": (0, 0.6, 0.1, 150),
+        "slow_kernel": (0.2, 0.2, 0.7, 200),
+        "trickle": (0.85, 0.1, 0.1, 80),
+    }[timing]
+    shape = tb.parameters.shape
+    contents, monitor = library_memory(tb, bus_stall), Monitor(tb)
+    loads, stores = shape.mixture(tb.random, count, 0), shape.mixture(tb.random, count, 1)
+    expected = shape.written(contents, stores)
+    tb.source("load0__i", idle=idle).send(for_load(loads))
+    source = tb.source("store0__i", idle=idle).send(stores)
+    answers, tokens = tb.sink("load0__o", stall=stall), tb.sink("store0__o", stall=stall)
+
+    shape.check_answers(contents, loads, await answers.take(count))
+    await tokens.take(count)
+    if not tb.parameters.acknowledged:
+        await flush(tb, source)
+    assert contents == expected
+    await tb.tick(20)
+    assert len(answers.items) == len(tokens.items) == count
+    assert tb["store0__idle"]
+    assert set(monitor.beats(monitor.reads)) == shape.beats(loads)
+    assert set(monitor.beats(monitor.writes)) == shape.beats(stores)
+
+
+@bench.test()
+async def stalled_answers_do_not_hold_up_the_bus(tb):
+    shape, (load_capacity, store_capacity) = tb.parameters.shape, tb.parameters.capacities
+    memory = TimedMemory(tb)
+    count = load_capacity + 10
+    loads, stores = shape.mixture(tb.random, count, 0), shape.mixture(tb.random, count, 1)
+    before = bytes(memory.contents)
+    asked = tb.source("load0__i").send(for_load(loads))
+    given = tb.source("store0__i").send(stores)
+    await tb.tick(100 + count * (1 + shape.bytes // shape.bus.beat_bytes))
+    while not tb["store0__idle"]:
+        await tb.tick()
+    assert len(asked.cycles) <= load_capacity
+    assert len(given.cycles) == store_capacity
+    assert memory.contents == shape.written(before, stores[:store_capacity])
+
+    tb.sink("store0__o")
+    shape.check_answers(before, loads, await tb.sink("load0__o").take(count))
+    await flush(tb, given)
+    assert memory.contents == shape.written(before, stores)
+
+
+@bench.test()
+async def reset_forgets_requests(tb):
+    shape = tb.parameters.shape
+    contents = library_memory(tb, 0.5)
+    for unit, region in (("load0", 0), ("store0", 1)):
+        requests = shape.mixture(tb.random, 40, region)
+        tb[f"{unit}__o__ready"] = unit == "store0"
+        tb[f"{unit}__i__valid"] = 1
+        for request in for_load(requests) if unit == "load0" else requests:
+            tb[f"{unit}__i__payload"] = request
+            await tb.tick()
+    tb["load0__i__valid"] = tb["store0__i__valid"] = 0
+    await tb.reset()
+    monitor = Monitor(tb)
+    loads, stores = shape.mixture(tb.random, 30, 2), shape.mixture(tb.random, 30, 3)
+    expected = shape.written(contents, stores)
+    tb.source("load0__i").send(for_load(loads))
+    source, tokens = tb.source("store0__i").send(stores), tb.sink("store0__o")
+    shape.check_answers(contents, loads, await tb.sink("load0__o").take(30))
+    await flush(tb, source)
+    await tb.tick(40)
+    assert contents == expected
+    assert len(tokens.items) == 30
+    assert set(monitor.beats(monitor.reads)) == shape.beats(loads)
+
+
+@pytest.mark.parametrize(
+    ("shape", "acknowledged", "volatile"),
+    [
+        (Shape(Bus(128, 32), size=4, alignment=4, lanes=1), False, False),
+        (Shape(Bus(32, 64), size=1, alignment=1, lanes=1), True, False),
+        (Shape(Bus(128, 32), size=2, alignment=8, lanes=3), True, False),
+        (Shape(Bus(64, 32), size=3, alignment=1, lanes=1), False, False),
+        (Shape(Bus(256, 64), size=4, alignment=4, lanes=8), True, False),
+        (Shape(Bus(32, 32), size=8, alignment=8, lanes=1), False, False),
+        (Shape(Bus(128, 32), size=12, alignment=4, lanes=4), True, False),
+        (Shape(Bus(512, 32), size=1, alignment=1, lanes=64), False, False),
+        (Shape(Bus(64, 32), size=4, alignment=4, lanes=2), True, True),
+    ],
+    ids=str,
+)
+def test_load_and_store(simulate, shape, acknowledged, volatile):
+    load = shape.build(Load, volatile=volatile)
+    store = shape.build(Store, acknowledged=acknowledged, volatile=volatile)
+    simulate(
+        Rig(shape.bus, [load], [store]),
+        shape=shape,
+        acknowledged=acknowledged,
+        capacities=(load.capacity, store.capacity),
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Bus(48, 32), "data bits, not 48"),
+        (lambda: Bus(32, 40), "address bits, not 40"),
+        (lambda: Footprint(Bus(32, 32), size=4, alignment=3, lanes=1), "power of two, not 3"),
+        (lambda: Footprint(Bus(32, 32), size=0, alignment=4, lanes=1), "1 lanes of 0 bytes"),
+    ],
+)
+def test_impossible_shapes_are_refused(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
