@@ -1,0 +1,1 @@
+"""Builds a scheduled kernel out of the blocks in `ndpipe.hw`."""

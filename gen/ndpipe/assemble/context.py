@@ -1,0 +1,72 @@
+"""What all the parts of one compute unit share while it is being built."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from amaranth import Module, Signal, Value
+
+from ndpipe.errors import Location
+from ndpipe.hw.copies import CopyPool
+from ndpipe.hw.dispatch import ItemCounter
+from ndpipe.ir.ops import Op
+from ndpipe.schedule.blocks import Block
+from ndpipe.schedule.model import Schedule
+from ndpipe.verilog import NOTE, Library
+
+
+def label(op: Op) -> str:
+    """A name for a signal or a submodule, from the source variable or else the line."""
+    if op.name:
+        return re.sub(r"\W", "_", op.name, flags=re.ASCII) + "_"
+    return f"{op.kind}_line{op.location.line}" if op.location else f"{op.kind}_"
+
+
+def attach(m: Module, name: str, part: Any) -> Any:
+    """Adds a submodule, numbering its name so that it is unique."""
+    names = vars(m).setdefault("_ndpipe_names", {})
+    names[name] = names.get(name, -1) + 1
+    m.submodules[f"{name}_{names[name]}"] = part
+    return part
+
+
+@dataclass
+class Context:
+    schedule: Schedule
+    library: Library
+    group_size: Value
+    """Pipeline items along each dimension, 32 bits each."""
+    build_loop: Callable[[Context, Module, Op, Any], Any]
+    steady: dict[Op, Value] = field(default_factory=dict[Op, Value])
+    ports: dict[Op, Any] = field(default_factory=dict[Op, Any])
+    """The load-store unit, or the site of an on-chip memory, for each access."""
+    pools: dict[int, CopyPool] = field(default_factory=dict[int, CopyPool])
+    moving: list[Value] = field(default_factory=list[Value])
+    waiting: dict[Op, Value] = field(default_factory=dict[Op, Value])
+    _notes: dict[tuple[str, int], str] = field(default_factory=dict[tuple[str, int], str])
+
+    def make(self, block: Block) -> Any:
+        return self.library.make(block.kind, *block.args, **dict(block.keywords))
+
+    def counter(self, m: Module, step: Value) -> ItemCounter:
+        bits = self.schedule.kernel.position_bits
+        counter = self.library.make(ItemCounter, (bits["x"], bits["y"], bits["z"]), bits["index"])
+        attach(m, "position", counter)
+        m.d.comb += [Value.cast(counter.size).eq(self.group_size), counter.step.eq(step)]
+        return counter
+
+    def wire(self, m: Module, op: Op, value: Value) -> Signal:
+        """A named signal, with its source line as a comment in the Verilog."""
+        attrs = {NOTE: self._note(op.location)} if op.location else {}
+        signal = Signal(len(value), name=label(op), attrs=attrs)
+        m.d.comb += signal.eq(value)
+        return signal
+
+    def _note(self, location: Location) -> str:
+        key = location.file, location.line
+        if key not in self._notes:
+            self._notes[key] = f"{location.brief}: {location.source_line().strip()}"
+        return self._notes[key]

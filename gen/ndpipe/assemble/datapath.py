@@ -1,0 +1,108 @@
+"""The values of one cluster: the logic that makes them, and the registers that delay them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+
+from ndpipe.assemble.context import Context, attach, label
+from ndpipe.hw.delay import Delay, worth_ram
+from ndpipe.ir.ops import Kind, Op
+from ndpipe.schedule.blocks import operator_for
+
+_LOGIC: dict[Kind, Callable[..., Value]] = {
+    Kind.ADD: operator.add,
+    Kind.SUB: operator.sub,
+    Kind.AND: operator.and_,
+    Kind.OR: operator.or_,
+    Kind.XOR: operator.xor,
+    Kind.EQ: operator.eq,
+    Kind.ULT: operator.lt,
+    Kind.SLT: lambda a, b: a.as_signed() < b.as_signed(),
+    Kind.SELECT: Mux,
+    Kind.LSHR: operator.rshift,
+    Kind.ASHR: lambda a, distance: a.as_signed() >> distance,
+    # Amaranth's `<<` widens by the longest distance, so this shifts the mirror image instead.
+    Kind.SHL: lambda a, distance: (a[::-1] >> distance)[::-1],
+}
+
+
+class Datapath:
+    """Nothing in a cluster ever stalls, so its registers have neither enable nor reset."""
+
+    def __init__(self, context: Context, m: Module) -> None:
+        self.context = context
+        self.m = m
+        self._origins: dict[Op, tuple[int, Value]] = {}
+        self._taps: dict[tuple[Op, int, int], dict[int, Value]] = {}
+
+    def define(self, op: Op, stage: int, value: Value) -> None:
+        self._origins[op] = stage, value
+
+    def compute(self, op: Op, stage: int) -> None:
+        args = self.args(op, stage)
+        block = operator_for(op, self.context.schedule.options)
+        if block is None:
+            value, latency = _LOGIC[op.kind](*args)[: op.width], 0
+        else:
+            unit = attach(self.m, label(op), self.context.make(block))
+            for port, arg in zip("ab", args, strict=False):
+                self.m.d.comb += getattr(unit, port).eq(arg)
+            value = Cat(unit.quotient, unit.remainder) if op.kind is Kind.DIVIDE else unit.y
+            latency = unit.latency
+        self.define(op, stage + latency, self.context.wire(self.m, op, value))
+
+    def args(self, op: Op, stage: int) -> Sequence[Value]:
+        return [self.at(arg, stage) for arg in op.args]
+
+    def at(self, op: Op, stage: int) -> Value:
+        """The value of `op` for the item that is in `stage`."""
+        match op.kind:
+            case Kind.CONST:
+                return Const(op.detail, op.width)
+            case Kind.SLICE:
+                return self.bits(op.args[0], op.detail, op.width, stage)
+            case Kind.CONCAT:
+                return Cat(self.args(op, stage))
+            case Kind.SEXT:
+                narrow = self.at(op.args[0], stage)
+                return Cat(narrow, narrow[-1].replicate(op.width - len(narrow)))
+            case _:
+                return self.bits(op, 0, op.width, stage)
+
+    def bits(self, op: Op, start: int, width: int, stage: int) -> Value:
+        if op not in self._origins:
+            return self.context.steady[op][start : start + width]
+        if op.width > width > op.width // 2:
+            return self.bits(op, 0, op.width, stage)[start : start + width]
+        home, whole = self._origins[op]
+        taps = self._taps.setdefault((op, start, width), {home: whole[start : start + width]})
+        if stage not in taps:
+            nearest = max(tap for tap in taps if tap < stage)
+            self._delay(op, taps, nearest, stage)
+        return taps[stage]
+
+    def _delay(self, op: Op, taps: dict[int, Value], start: int, end: int) -> None:
+        value, cycles = taps[start], end - start
+        width = len(value)
+        if worth_ram(width, cycles):
+            line = attach(
+                self.m, f"{label(op)}delay", self.context.library.make(Delay, width, cycles)
+            )
+            self.m.d.comb += line.a.eq(value)
+            taps[end] = line.y
+            return
+        chain = Signal(width * cycles, name=f"{label(op)}_to_stage{end}", reset_less=True)
+        self.m.d.sync += chain.eq(Cat(value, chain))
+        taps |= {start + k + 1: chain[k * width : (k + 1) * width] for k in range(cycles)}
+
+
+class SteadyDatapath(Datapath):
+    """For values that hold still through a launch: one register serves every later stage."""
+
+    def _delay(self, op: Op, taps: dict[int, Value], start: int, end: int) -> None:
+        if len(taps) == 1 and op.kind is not Kind.INPUT:
+            super()._delay(op, taps, start, start + 1)
+        taps[end] = taps[max(taps)]

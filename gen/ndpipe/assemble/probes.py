@@ -1,0 +1,28 @@
+"""The places at which a kernel can be blocked, for the message about a run that has stopped."""
+
+from __future__ import annotations
+
+from ndpipe.ir.ops import Kind, Op
+from ndpipe.job import Probe
+from ndpipe.schedule.model import Schedule
+
+_WHAT = {
+    Kind.LOAD: "the load is waiting for memory",
+    Kind.STORE: "the store is waiting for memory",
+    Kind.LOOP: "the loop is still running",
+    Kind.BARRIER: "work-items are waiting at the barrier for the rest of their group",
+}
+
+
+def watched(schedule: Schedule) -> list[Op]:
+    """One for each bit of a kernel's `waiting` port."""
+    stations = {op for p in schedule.pipelines() for s in p.segments for op in s.station}
+    return [op for op in schedule.ops if op in stations]
+
+
+def probes(schedule: Schedule) -> list[Probe]:
+    """The last is for the stores that are still under way when every work-item is through."""
+    signature = schedule.kernel.signature
+    found = [(op.location or signature.location, _WHAT[op.kind]) for op in watched(schedule)]
+    found.append((signature.location, "the kernel's last stores are waiting for memory"))
+    return [Probe(signature.name, location, what) for location, what in found]

@@ -1,0 +1,46 @@
+"""Where a kernel's sizes and arguments lie in its register window."""
+
+from __future__ import annotations
+
+from ndpipe.errors import SourceError
+from ndpipe.frontend.program import Signature
+from ndpipe.hw.control.layout import CYCLES, WINDOW_BYTES, WORD_BYTES, Field
+
+WORK_DIM = 0x10
+TRIPLES = {"global_size": 0x14, "local_size": 0x20, "num_groups": 0x2C, "global_offset": 0x38}
+_FIRST_ARGUMENT = CYCLES + 2 * WORD_BYTES
+
+
+def triples(signature: Signature) -> dict[str, list[int]]:
+    """The offsets of the registers that a kernel has for each of the three dimensions."""
+    return {
+        name: [start + WORD_BYTES * axis for axis in range(3)]
+        for name, start in TRIPLES.items()
+        if signature.kind == "ndrange" and (name != "global_offset" or signature.uses_global_offset)
+    }
+
+
+def argument_fields(signature: Signature) -> list[Field]:
+    fields: list[Field] = []
+    offset = _FIRST_ARGUMENT
+    for arg in signature.args:
+        fields.append(Field(f"arg_{arg.name}", offset, 8 * arg.size))
+        offset += arg.size + -arg.size % WORD_BYTES
+        if offset > WINDOW_BYTES:
+            raise SourceError.at(
+                arg.location,
+                f"the arguments up to '{arg.name}' take {offset - _FIRST_ARGUMENT} bytes, "
+                f"and a kernel's registers hold {WINDOW_BYTES - _FIRST_ARGUMENT}",
+                "Pass large values through a __constant pointer.",
+            )
+    return fields
+
+
+def fields(signature: Signature) -> list[Field]:
+    sizes = [
+        Field(f"{name}_{axis}", offset, 32)
+        for name, offsets in triples(signature).items()
+        for axis, offset in enumerate(offsets)
+    ]
+    work_dim = [Field("work_dim", WORK_DIM, 32)] if sizes else []
+    return work_dim + sizes + argument_fields(signature)

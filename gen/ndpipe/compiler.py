@@ -1,0 +1,96 @@
+"""The compiler's driver: from a source file to schedules, and from those to Verilog."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ndpipe import cache, frontend, progress, tools
+from ndpipe.assemble.core import to_verilog
+from ndpipe.assemble.probes import probes
+from ndpipe.errors import OptionError, SourceError
+from ndpipe.frontend.program import Program
+from ndpipe.job import Probe
+from ndpipe.options import BuildOptions
+from ndpipe.passes import improve
+from ndpipe.passes.lower import lower
+from ndpipe.passes.prepare import prepare
+from ndpipe.report.data import report
+from ndpipe.report.manifest import manifest
+from ndpipe.report.warnings import ignored_attributes
+from ndpipe.schedule import schedule_kernel
+from ndpipe.schedule.model import Schedule
+from ndpipe.verilog import identifier
+
+
+@dataclass(frozen=True)
+class Hardware:
+    verilog: str
+    probes: tuple[Probe, ...]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    program: Program
+    options: BuildOptions
+    top: str
+    schedules: tuple[Schedule, ...]
+    manifest: dict[str, Any]
+    report: dict[str, Any]
+    warnings: tuple[str, ...]
+
+    def hardware(self) -> Hardware:
+        def generate(folder: Path) -> None:
+            with progress.task(f"Generating {self.top}"):
+                verilog = to_verilog(self.top, self.schedules)
+            (folder / "design.v").write_text(verilog, encoding="utf-8")
+
+        folder = cache.cached("verilog", self._key(), generate)
+        watched = tuple(probe for schedule in self.schedules for probe in probes(schedule))
+        return Hardware((folder / "design.v").read_text(encoding="utf-8"), watched)
+
+    def _key(self) -> list[str]:
+        """All that the Verilog depends on. Its comments quote the source."""
+        program = self.program
+        quoted = {op.location for s in self.schedules for op in [*s.kernel.setup, *s.ops]}
+        return [
+            cache.code_digest(),
+            tools.version("yosys"),
+            self.top,
+            program.text,
+            repr((program.kernels, program.memory_attributes, self.options)),
+            *(location.source_line() for location in sorted(filter(None, quoted))),
+        ]
+
+
+def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compiled:
+    """Everything that can be wrong with the source is found here; only `hardware` is slow."""
+    program = frontend.load(source, options)
+    top = _top_name(program, options)
+    if options.private_memory == "global":
+        raise SourceError(f"{source}: error: --private-memory=global is not supported yet")
+    warnings = list(program.warnings)
+    with progress.task(f"Compiling {program.source.name}"):
+        module = prepare(program.text)
+        signatures = list(program.kernels.values())
+        kernels = [improve(lower(program, module, s, warnings.append)) for s in signatures]
+        schedules = tuple(schedule_kernel(kernel, options) for kernel in kernels)
+    warnings += ignored_attributes(program, schedules)
+    return Compiled(
+        program,
+        options,
+        top,
+        schedules,
+        manifest(top, signatures, options),
+        report(schedules),
+        tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _top_name(program: Program, options: BuildOptions) -> str:
+    legal = identifier(options.top or program.source.stem)
+    if options.top not in (None, legal):
+        raise OptionError(f"--top={options.top} is not a legal Verilog name; try --top={legal}")
+    return legal

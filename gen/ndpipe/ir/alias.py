@@ -1,0 +1,38 @@
+"""Whether two accesses may touch the same bytes."""
+
+from __future__ import annotations
+
+from ndpipe.frontend.program import Signature
+from ndpipe.ir.ops import Access
+
+
+class Aliases:
+    def __init__(self, signature: Signature) -> None:
+        self._restricted = frozenset(arg.name for arg in signature.args if arg.restrict)
+
+    def ever(self, a: Access, b: Access) -> bool:
+        """For any two work-items and iterations.
+
+        Two arguments may be the same buffer, unless one of them is `restrict`.
+        """
+        if a.memory or b.memory:
+            return a.memory is b.memory
+        if a.buffers is None or b.buffers is None or a.buffers & b.buffers:
+            return True
+        return not (a.buffers <= self._restricted or b.buffers <= self._restricted)
+
+    def in_one_item(self, a: Access, b: Access) -> bool:
+        """For one work-item, in any two iterations. SIMD lanes are different work-items."""
+        different_lanes = None not in (a.owner, b.owner) and a.owner != b.owner
+        return not different_lanes and self.ever(a, b)
+
+    def in_one_iteration(self, a: Access, b: Access) -> bool:
+        return self.in_one_item(a, b) and not apart(a, b)
+
+
+def apart(a: Access, b: Access) -> bool:
+    """Whether two accesses of one iteration are at a constant distance, and do not overlap."""
+    if a.place is None or b.place is None or a.place.base != b.place.base:
+        return False
+    distance = (b.place.offset - a.place.offset) % a.place.modulus
+    return a.bytes <= distance <= a.place.modulus - b.bytes

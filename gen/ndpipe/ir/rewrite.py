@@ -1,0 +1,71 @@
+"""The frame of a pass: it copies a kernel through a builder, changing what it cares about."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ndpipe.ir.build import Builder
+from ndpipe.ir.ops import WIRING, Kernel, Kind, Loop, Op
+
+
+class Rewriter:
+    """With nothing overridden, a copy that is simplified again."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.b = Builder()
+        self.new: dict[Op, Op] = {}
+
+    def run(self) -> Kernel:
+        self.region(self.kernel.body)
+        return replace(self.kernel, body=self.b.region)
+
+    def region(self, ops: Sequence[Op]) -> None:
+        for op in ops:
+            self.visit(op)
+
+    def visit(self, op: Op) -> None:
+        self.b.location = op.location
+        self.new[op] = self.loop(op) if op.kind is Kind.LOOP else self.op(op)
+        give_name(self.new[op], op.name)
+
+    def value(self, op: Op) -> Op:
+        """What stands for `op` at the place that is being built."""
+        return self.new[op]
+
+    def op(self, op: Op) -> Op:
+        return self.b.make(op.kind, op.width, [self.value(arg) for arg in op.args], op.detail)
+
+    def loop(self, op: Op) -> Op:
+        loop: Loop = op.detail
+        self.b.open_region()
+        self.region(loop.body)
+        again, following = self.turn(loop)
+        body = self.b.close_region()
+        self.b.location = op.location
+        return self.b.make(
+            Kind.LOOP, 0, (), Loop(loop.number, body, again, following, loop.grouped)
+        )
+
+    def turn(self, loop: Loop) -> tuple[Op, dict[Op, Op]]:
+        """The end of a new body: its `again` and its `next`."""
+        following = {
+            self.new[carried]: self.value(value)
+            for carried, value in loop.next.items()
+            if self.still_carried(carried)
+        }
+        return self.value(loop.again), following
+
+    def still_carried(self, carried: Op) -> bool:
+        return True
+
+
+def give_name(op: Op, name: str) -> None:
+    """Names a value that has no name yet, and the one operation that it is wired from, if any."""
+    while name and op.kind is not Kind.CONST:
+        op.name = op.name or name
+        parts = [arg for arg in op.args if arg.kind is not Kind.CONST]
+        if op.kind not in WIRING or len(parts) != 1:
+            return
+        op = parts[0]

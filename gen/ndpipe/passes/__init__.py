@@ -1,0 +1,33 @@
+"""From LLVM IR to a kernel that is ready to schedule. One pass a file, named for its effect."""
+
+from __future__ import annotations
+
+from ndpipe.ir.ops import Kernel
+from ndpipe.ir.sizes import Sizes
+from ndpipe.ir.verify import verify
+from ndpipe.passes.barriers import merge_barriers, recompute_ids
+from ndpipe.passes.close import close_regions
+from ndpipe.passes.coalesce import coalesce
+from ndpipe.passes.copies import assign_copies
+from ndpipe.passes.dead import remove_dead
+from ndpipe.passes.masks import settle_masks
+from ndpipe.passes.narrow import narrow
+from ndpipe.passes.simd import make_lanes
+
+_PASSES = (settle_masks, make_lanes, coalesce, narrow, merge_barriers, recompute_ids)
+
+
+def improve(kernel: Kernel) -> Kernel:
+    verify(kernel)
+    for step in _PASSES:
+        kernel = step(kernel)
+        verify(kernel)
+        kernel = remove_dead(kernel)
+    return kernel
+
+
+def fit(kernel: Kernel, sizes: Sizes) -> Kernel:
+    """Commits an improved kernel to a number of groups, slots and copies."""
+    kernel = close_regions(assign_copies(kernel, sizes), sizes)
+    verify(kernel)
+    return kernel

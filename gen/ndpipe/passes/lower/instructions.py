@@ -1,0 +1,238 @@
+"""LLVM instructions, other than branches and phis, as operations on plain bits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ndpipe.errors import SourceError
+from ndpipe.frontend import llvm
+from ndpipe.frontend.builtins import demangle
+from ndpipe.frontend.layout import Layout
+from ndpipe.frontend.llvm import Instruction, Value
+from ndpipe.ir.build import Builder
+from ndpipe.ir.ops import Kernel, Kind, Op
+from ndpipe.passes.lower import arithmetic, work_items
+from ndpipe.passes.lower.accesses import Accesses, Target
+from ndpipe.passes.lower.constants import member
+from ndpipe.passes.lower.pointers import Pointers
+from ndpipe.passes.prepare import FLOAT_PREFIX
+
+_WITHOUT_EFFECT = ("lifetime", "assume", "experimental", "dbg", "donothing", "sideeffect")
+_FENCES = ("mem_fence", "read_mem_fence", "write_mem_fence")
+
+
+class Instructions:
+    """Holds what each of a function's values has become."""
+
+    def __init__(
+        self,
+        b: Builder,
+        kernel: Kernel,
+        function: llvm.Function,
+        layout: Layout,
+        pointers: Pointers,
+        loop_numbers: Iterator[int],
+    ) -> None:
+        self.b = b
+        self.layout = layout
+        self.values: dict[str, Op] = {}
+        self._kernel = kernel
+        self._pointers = pointers
+        self._location = kernel.signature.location
+        structs: dict[str, Op] = {}
+        for parameter, arg in zip(function.parameters, kernel.signature.args, strict=True):
+            register = b.outermost(Kind.INPUT, 8 * arg.size, f"arg_{arg.name}")
+            register.name = arg.name
+            if parameter.byval:
+                structs[arg.name] = register
+            if parameter.byval or arg.kind == "local":
+                self.values[parameter.name] = self._address_of(parameter.name)
+            else:
+                self.values[parameter.name] = b.zext(register, layout.bits(parameter.type))
+        self._accesses = Accesses(b, pointers, structs, loop_numbers)
+
+    def value(self, value: Value) -> Op:
+        width = self.layout.bits(value.type)
+        match value:
+            case llvm.Local():
+                return self.values[value.name]
+            case llvm.Global():
+                return self._address_of(f"@{value.name}")
+            case llvm.Scalar():
+                return self.b.const(value.bits, width)
+            case llvm.Zero() | llvm.Undefined():
+                return self.b.const(0, width)
+            case llvm.Expression():
+                return self._compute(value.instruction)
+            case llvm.Aggregate():
+                whole = self.b.const(0, width)
+                for index, element in enumerate(value.elements):
+                    start = member(self.layout, value.type, index)[0]
+                    whole = self._insert(whole, start, self.value(element))
+                return whole
+
+    def lower(self, instruction: Instruction, enable: Op) -> Op | None:
+        """The instruction's value, if it has one. Its effects happen only while `enable` is set."""
+        self.b.location = self._location = instruction.location or self._location
+        match instruction.opcode:
+            case "alloca":
+                return self._address_of(instruction.name)
+            case "load":
+                size = self.layout.store_size(instruction.type)
+                data = self._accesses.load(self._place(instruction, 0), size, enable)
+                return self.b.zext(data, self.layout.bits(instruction.type))
+            case "store":
+                value = instruction.operands[0]
+                data = self.b.zext(self.value(value), 8 * self.layout.store_size(value.type))
+                return self._accesses.store(self._place(instruction, 1), data, enable)
+            case "call" if instruction.callee.startswith("llvm."):
+                return self._intrinsic(instruction, enable)
+            case "call" if instruction.callee.startswith(FLOAT_PREFIX):
+                return self._arithmetic(instruction, *instruction.callee.split(".")[1:3])
+            case "call":
+                return self._builtin(instruction)
+            case _:
+                return self._compute(instruction)
+
+    def _unsupported(self, what: str) -> SourceError:
+        return SourceError.at(self._location, f"{what} is not supported yet")
+
+    def _address_of(self, target: str) -> Op:
+        return self.b.const(self._pointers.addresses.get(target, 0), self.layout.pointer_bits)
+
+    def _place(self, instruction: Instruction, operand: int, alignment: int = 0) -> Target:
+        pointer = instruction.operands[operand]
+        alignment = alignment or instruction.align or 1
+        volatile = "volatile" in instruction.flags
+        return Target(pointer, self.value(pointer), alignment, self._location, volatile)
+
+    def _compute(self, instruction: Instruction) -> Op:
+        b, operands = self.b, instruction.operands
+        match instruction.opcode:
+            case "bitcast" | "freeze":
+                return self.value(operands[0])
+            case "getelementptr":
+                return self._element_address(instruction)
+            case "extractvalue" | "insertvalue":
+                start, part = 0, operands[0].type
+                for index in instruction.indices:
+                    offset, part = member(self.layout, part, index)
+                    start += offset
+                if len(operands) == 1:
+                    return b.slice(self.value(operands[0]), start, self.layout.bits(part))
+                return self._insert(self.value(operands[0]), start, self.value(operands[1]))
+            case "extractelement":
+                return self._choose(self._elements(operands[0]), self.value(operands[1]))
+            case "insertelement":
+                new, index = self.value(operands[1]), self.value(operands[2])
+                elements = enumerate(self._elements(operands[0]))
+                return b.concat(b.select(b.binary(Kind.EQ, index, k), new, e) for k, e in elements)
+            case "shufflevector":
+                elements = self._elements(operands[0]) + self._elements(operands[1])
+                return b.concat(self._choose(elements, k) for k in self._elements(operands[2]))
+            case "or" if "disjoint" in instruction.flags:
+                return self._arithmetic(instruction, "add", "")
+            case "addrspacecast":
+                raise self._unsupported("a pointer in the generic address space")
+            case _:
+                return self._arithmetic(instruction, instruction.opcode, instruction.predicate)
+
+    def _insert(self, whole: Op, start: int, part: Op) -> Op:
+        end = start + part.width
+        above = self.b.slice(whole, end, whole.width - end)
+        return self.b.concat([self.b.slice(whole, 0, start), part, above])
+
+    def _choose(self, elements: Sequence[Op], index: Op) -> Op:
+        if index.constant is not None:
+            return elements[index.constant % len(elements)]
+        chosen = elements[0]
+        for k, element in enumerate(elements[1:], 1):
+            chosen = self.b.select(self.b.binary(Kind.EQ, index, k), element, chosen)
+        return chosen
+
+    def _elements(self, value: Value) -> list[Op]:
+        return self.b.split(self.value(value), _length(value.type))
+
+    def _element_address(self, instruction: Instruction) -> Op:
+        b = self.b
+        if _length(instruction.type) > 1:
+            raise self._unsupported("a vector of pointers")
+        base, *indices = map(self.value, instruction.operands)
+        whole: llvm.Type = llvm.ArrayType(instruction.element_type, 0)
+        for index in indices:
+            is_field = isinstance(whole, llvm.StructType)
+            bits, whole = member(self.layout, whole, index.detail if is_field else 1)
+            steps = b.const(1, base.width) if is_field else b.sext(index, base.width)
+            base = b.binary(Kind.ADD, base, b.binary(Kind.MUL, steps, bits // 8))
+        return base
+
+    def _each_element(
+        self, instruction: Instruction, operands: Sequence[Value], build: Callable[[list[Op]], Op]
+    ) -> Op:
+        """Applies a scalar operation to vectors. A scalar operand goes to every element."""
+        for used in (instruction.type, *(operand.type for operand in operands)):
+            if (used.element if isinstance(used, llvm.VectorType) else used) == llvm.FloatType(16):
+                raise self._unsupported("arithmetic on half")
+        columns = [self._elements(operand) for operand in operands]
+        length = _length(instruction.type)
+        return self.b.concat(build([c[k % len(c)] for c in columns]) for k in range(length))
+
+    def _arithmetic(self, instruction: Instruction, opcode: str, predicate: str) -> Op:
+        width = self.layout.bits(instruction.type) // _length(instruction.type)
+
+        def build(args: list[Op]) -> Op:
+            result = arithmetic.instruction(self.b, opcode, predicate, args, width)
+            if result is None:
+                raise self._unsupported(f"the operation '{opcode}'")
+            return result
+
+        return self._each_element(instruction, instruction.operands, build)
+
+    def _integer_function(
+        self, instruction: Instruction, operands: Sequence[Value], name: str, signed: bool
+    ) -> Op:
+        function = arithmetic.INTEGER_FUNCTIONS[name]
+        return self._each_element(instruction, operands, lambda a: function(self.b, signed, *a))
+
+    def _intrinsic(self, instruction: Instruction, enable: Op) -> Op | None:
+        name, operands = instruction.callee.split(".")[1], instruction.operands
+        if name in _WITHOUT_EFFECT:
+            return None
+        if name in ("smin", "smax", "umin", "umax"):
+            return self._integer_function(instruction, operands, name[1:], name[0] == "s")
+        if name == "expect":
+            return self.value(operands[0])
+        if name not in ("memcpy", "memset"):
+            raise self._unsupported(f"the built-in '{name}'")
+        size = self.value(operands[2]).constant
+        if size is None:
+            raise self._unsupported("a copy whose length is not constant")
+        target = self._place(instruction, 0, instruction.alignments[0])
+        if name == "memset":
+            return self._accesses.copy(target, self.value(operands[1]), size, enable)
+        source = self._place(instruction, 1, instruction.alignments[1])
+        return self._accesses.copy(target, source, size, enable)
+
+    def _builtin(self, instruction: Instruction) -> Op | None:
+        b, operands = self.b, instruction.operands
+        builtin = demangle(instruction.callee)
+        name, scalar = builtin.name, next(iter(builtin.args), "")
+        if name == "barrier" or name in _FENCES:
+            b.make(Kind.BARRIER if name == "barrier" else Kind.FENCE, 0)
+            return None
+        if name == "get_work_dim":
+            return b.outermost(Kind.INPUT, 32, "work_dim")
+        if name in work_items.BEYOND_THE_DIMENSIONS:
+            width = self.layout.bits(instruction.type)
+            return work_items.query(b, self._kernel, name, self.value(operands[0]), width)
+        if name in arithmetic.INTEGER_FUNCTIONS and "int" in scalar:
+            return self._integer_function(instruction, operands, name, scalar.startswith("int"))
+        if name in arithmetic.FLOAT_FUNCTIONS:
+            function = arithmetic.FLOAT_FUNCTIONS[name]
+            return self._each_element(instruction, operands, lambda args: function(b, *args))
+        of_floats = " of floats" if name in arithmetic.INTEGER_FUNCTIONS else ""
+        raise self._unsupported(f"the built-in function '{name}'{of_floats}")
+
+
+def _length(type: llvm.Type) -> int:
+    return type.count if isinstance(type, llvm.VectorType) else 1

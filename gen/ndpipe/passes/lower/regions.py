@@ -1,0 +1,174 @@
+"""Turns branches into enables and selects, and cycles into loops with one exit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from ndpipe.errors import Location, SourceError, describe
+from ndpipe.frontend.layout import Layout
+from ndpipe.frontend.llvm import Instruction, Local, Module, Undefined
+from ndpipe.frontend.program import Program, Signature
+from ndpipe.ir.build import Builder
+from ndpipe.ir.ops import Kernel, Kind, Loop, Op, gathers_group
+from ndpipe.ir.rewrite import give_name
+from ndpipe.passes.lower.flow import Edge, Flow, analyse
+from ndpipe.passes.lower.instructions import Instructions
+from ndpipe.passes.lower.pointers import Pointers
+from ndpipe.passes.prepare import UNROLL_LIMIT
+
+Choices = Sequence[tuple[Edge, Op]]
+"""Edges of which exactly one was taken, if it matters, each with the flag that says so."""
+
+
+def lower(
+    program: Program, module: Module, signature: Signature, warn: Callable[[str], None]
+) -> Kernel:
+    """`module` is the program's, prepared."""
+    return _Lowering(program, module, signature, warn).run()
+
+
+class _Lowering:
+    def __init__(
+        self, program: Program, module: Module, signature: Signature, warn: Callable[[str], None]
+    ) -> None:
+        self.b = Builder()
+        self.function = function = module.functions[signature.name]
+        self.kernel = Kernel(signature, self.b.region)
+        self.warn = warn
+        self.blocks = {block.label: block.instructions for block in function.blocks}
+        self.loop_numbers = count()
+        pointers = Pointers(program, module, function, signature)
+        self.code = Instructions(
+            self.b, self.kernel, function, Layout(module.pointer_bits), pointers, self.loop_numbers
+        )
+        self.taken: dict[Edge, Op] = {}
+        """Whether an edge is taken, given that its node is reached."""
+        self.used_in: dict[str, set[str]] = defaultdict(set)
+        for label, instructions in self.blocks.items():
+            for operand in (v for i in instructions for v in i.operands if isinstance(v, Local)):
+                self.used_in[operand.name].add(label)
+
+    def run(self) -> Kernel:
+        self._region(analyse(self.function), self.b.const(1, 1))
+        return self.kernel
+
+    def _region(self, flow: Flow, alive: Op) -> dict[str, Op]:
+        """Returns whether each node is reached, given that the region is entered."""
+        b = self.b
+        from_dominator: dict[str, Op] = {}
+        reached = {flow.header: b.const(1, 1)}
+        for node in flow.nodes:
+            entries: Choices = []
+            if node != flow.header:
+                entries = [
+                    (edge, self._on_the_way(flow, from_dominator, source, edge))
+                    for source, edge in flow.incoming[node]
+                ]
+                flags = [b.const(1, 1)] if node in flow.rejoins else [f for _, f in entries]
+                from_dominator[node] = b.any(*flags)
+                reached[node] = b.all(reached[flow.dominator[node]], from_dominator[node])
+            enable = b.all(alive, reached[node])
+            if node in flow.loops:
+                self._loop(flow.loops[node], entries, enable)
+            else:
+                self._block(node, entries, enable)
+        return reached
+
+    def _on_the_way(self, flow: Flow, from_dominator: dict[str, Op], node: str, edge: Edge) -> Op:
+        """Whether an edge is taken, given that its target's dominator is reached.
+
+        Leaving out the conditions further up keeps selects short, and uniform values uniform.
+        """
+        flag = self.taken[edge]
+        while node != flow.dominator[edge[1]]:
+            flag = self.b.all(from_dominator[node], flag)
+            node = flow.dominator[node]
+        return flag
+
+    def _block(self, label: str, entries: Choices, enable: Op) -> None:
+        *instructions, last = self.blocks[label]
+        for instruction in instructions:
+            if instruction.opcode != "phi":
+                self._define(instruction, self.code.lower(instruction, enable))
+            elif entries:
+                self._define(instruction, self._merge(instruction, entries))
+        if last.opcode == "br" and len(set(last.labels)) == 2:
+            condition = self.code.value(last.operands[0])
+            self.taken[label, last.labels[0]] = condition
+            self.taken[label, last.labels[1]] = self.b.invert(condition)
+        elif last.opcode == "br":
+            self.taken[label, last.labels[0]] = self.b.const(1, 1)
+        elif last.opcode not in ("ret", "unreachable"):
+            location = last.location or self.kernel.signature.location
+            raise SourceError.at(location, f"the jump '{last.opcode}' is not supported")
+
+    def _define(self, instruction: Instruction, value: Op | None) -> None:
+        if value is not None:
+            self.code.values[instruction.name] = value
+            if variable := self.function.variables.get(instruction.name):
+                give_name(value, variable.name)
+
+    def _merge(self, phi: Instruction, choices: Choices) -> Op:
+        incoming = dict(zip(phi.labels, phi.operands, strict=True))
+        defined = [c for c in choices if not isinstance(incoming[c[0][0]], Undefined)] or choices
+        merged = self.code.value(incoming[defined[-1][0][0]])
+        for (source, _), flag in reversed(defined[:-1]):
+            merged = self.b.select(flag, self.code.value(incoming[source]), merged)
+        return merged
+
+    def _loop(self, flow: Flow, entries: Choices, enable: Op) -> None:
+        b = self.b
+        number, location = next(self.loop_numbers), self._read_hints(flow)
+        phis = [i for i in self.blocks[flow.header] if i.opcode == "phi"]
+        initial = [self._merge(phi, entries) for phi in phis]
+        b.open_region()
+        b.location = location
+        alive = b.make(Kind.CARRIED, 1, (enable,))
+        carried = [b.make(Kind.CARRIED, value.width, (value,)) for value in initial]
+        for phi, value in zip(phis, carried, strict=True):
+            self._define(phi, value)
+        reached = self._region(flow, alive)
+        b.location = location
+        repeats = [(edge, b.all(reached[node], self.taken[edge])) for node, edge in flow.repeats]
+        exits = [(edge, b.all(reached[node], self.taken[edge])) for node, edge in flow.exits]
+        again = b.all(alive, b.any(*(flag for _, flag in repeats)))
+        following = {c: self._merge(phi, repeats) for c, phi in zip(carried, phis, strict=True)}
+        body = b.close_region()
+        grouped = any(map(gathers_group, body))
+        loop = Loop(number, body, again, {alive: again, **following}, grouped, alive)
+        self._leave(b.make(Kind.LOOP, 0, (), loop), flow, exits)
+
+    def _leave(self, loop: Op, flow: Flow, exits: Choices) -> None:
+        """Outside the loop, its values and exits mean those of its last iteration."""
+        b, values = self.b, self.code.values
+        for edge, flag in exits:
+            only = len(exits) == 1
+            self.taken[edge] = b.const(1, 1) if only else b.make(Kind.RESULT, 1, (loop, flag))
+        for label, instructions in self.blocks.items():
+            for instruction in instructions if label in flow.blocks else ():
+                if self.used_in[instruction.name] - flow.blocks:
+                    inner = values[instruction.name]
+                    result = b.make(Kind.RESULT, inner.width, (loop, inner))
+                    self._define(instruction, result)
+                    give_name(result, inner.name)
+
+    def _read_hints(self, flow: Flow) -> Location:
+        """Warns of an unroll pragma that had no effect. Returns where the loop starts."""
+        closing = [self.blocks[edge[0]][-1] for _, edge in flow.repeats]
+        hints = next((branch.loop for branch in closing if branch.loop), None)
+        places = [
+            hints and hints.location,
+            *(i.location for i in self.blocks[flow.header] + closing),
+        ]
+        location = next(filter(None, places), self.kernel.signature.location)
+        asked = hints.properties if hints else {}
+        if "llvm.loop.unroll.full" in asked:
+            why = f"its trip count is not a constant, or it passes {UNROLL_LIMIT} instructions"
+            hint = "`#pragma unroll N` unrolls a loop in part."
+            self.warn(describe(location, "warning", f"this loop is not unrolled: {why}", hint))
+        elif "llvm.loop.unroll.count" in asked:
+            why = "with a barrier inside, the factor must divide a constant trip count"
+            self.warn(describe(location, "warning", f"this loop is not unrolled: {why}"))
+        return location

@@ -1,0 +1,50 @@
+"""The work-item functions, from the launch's registers and the dispatcher's counters."""
+
+from __future__ import annotations
+
+from ndpipe.ir.build import Builder
+from ndpipe.ir.ops import Kernel, Kind, Op, Position
+
+BEYOND_THE_DIMENSIONS = {
+    "get_global_id": 0,
+    "get_local_id": 0,
+    "get_group_id": 0,
+    "get_global_offset": 0,
+    "get_global_size": 1,
+    "get_local_size": 1,
+    "get_num_groups": 1,
+}
+"""Each function of a dimension, and its value for any dimension past the third."""
+
+
+def query(b: Builder, kernel: Kernel, name: str, dimension: Op, width: int) -> Op:
+    value = b.const(BEYOND_THE_DIMENSIONS[name], width)
+    for axis in range(3):
+        chosen = b.binary(Kind.EQ, dimension, axis)
+        if chosen.constant != 0:
+            value = b.select(chosen, _along(b, kernel, name, axis, width), value)
+    return value
+
+
+def _along(b: Builder, kernel: Kernel, name: str, axis: int, width: int) -> Op:
+    signature = kernel.signature
+    match name:
+        case "get_global_id":
+            base = b.zext(b.outermost(Kind.HEAD, 32, f"base_{axis}"), width)
+            return b.binary(Kind.ADD, base, _along(b, kernel, "get_local_id", axis, width))
+        case "get_local_id":
+            bits = kernel.position_bits
+            fields = (("lane", "x"), ("y",), ("z",))[axis]
+            value = b.concat(b.outermost(Kind.POSITION, bits[f], Position(f)) for f in fields)
+        case "get_group_id":
+            value = b.outermost(Kind.HEAD, 32, f"id_{axis}")
+        case "get_local_size" if signature.reqd_work_group_size:
+            value = b.const(signature.reqd_work_group_size[axis], width)
+        case "get_local_size" if signature.max_work_group_size:
+            size = b.outermost(Kind.INPUT, 32, f"local_size_{axis}")
+            value = b.zext(size, signature.max_work_group_size.bit_length())
+        case "get_global_offset" if not signature.uses_global_offset:
+            value = b.const(0, width)
+        case _:
+            value = b.outermost(Kind.INPUT, 32, f"{name.removeprefix('get_')}_{axis}")
+    return b.zext(value, width)

@@ -1,0 +1,58 @@
+"""manifest.json: all that a driver needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ndpipe.assemble import registers
+from ndpipe.frontend.program import Argument, Signature
+from ndpipe.hw.control.layout import CYCLES, STATUS, WINDOW_BYTES
+from ndpipe.options import BuildOptions
+
+FORMAT = 1
+_MASTER = "m_axi_gmem"
+
+
+def manifest(top: str, kernels: Sequence[Signature], options: BuildOptions) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "top": top,
+        "bus_bits": options.bus_bits,
+        "address_bits": options.address_bits,
+        "masters": [_MASTER],
+        "streams": [],
+        "kernels": {
+            signature.name: _kernel(signature, WINDOW_BYTES * k)
+            for k, signature in enumerate(kernels)
+        },
+    }
+
+
+def _kernel(signature: Signature, base: int) -> dict[str, Any]:
+    kernel: dict[str, Any] = {"base": base, "kind": signature.kind}
+    if signature.reqd_work_group_size:
+        kernel["reqd_work_group_size"] = list(signature.reqd_work_group_size)
+    elif signature.max_work_group_size:
+        kernel["max_work_group_size"] = signature.max_work_group_size
+    sizes = registers.triples(signature)
+    work_dim = {"work_dim": registers.WORK_DIM} if sizes else {}
+    kernel["registers"] = {**work_dim, **sizes, "status": STATUS, "cycles": CYCLES}
+    pairs = zip(signature.args, registers.argument_fields(signature), strict=True)
+    kernel["args"] = [_argument(arg, field.offset) for arg, field in pairs]
+    return kernel
+
+
+def _argument(arg: Argument, offset: int) -> dict[str, Any]:
+    entry = {
+        "name": arg.name,
+        "kind": arg.kind,
+        "type": arg.type,
+        "size": arg.size,
+        "offset": offset,
+    }
+    if arg.kind == "local":
+        return {**entry, "max_bytes": arg.local_bytes}
+    if arg.kind == "value":
+        return entry
+    return {**entry, "master": _MASTER, "access": arg.access, "alignment": arg.alignment}

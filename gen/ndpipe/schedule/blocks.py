@@ -1,0 +1,115 @@
+"""The hardware block behind each operation that has one, and every operation's timing."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from amaranth.hdl import UnusedElaboratable
+
+from ndpipe.hw import operators
+from ndpipe.hw.memory import Bus, Load, Store
+from ndpipe.ir.ops import Access, Kind, Op
+from ndpipe.options import BuildOptions
+from ndpipe.schedule.model import Timing
+
+STAGE = 68
+"""The logic that fits between two registers: 8 ns on an ECP5 at speed grade 6, less their own."""
+_LUT = 11
+RAM_INPUT = Timing(delay=_LUT)
+RAM_READ = Timing(delay=_LUT, latency=1, settling=2 * _LUT)
+_FORMATS = {32: operators.SINGLE, 64: operators.DOUBLE}
+
+
+class Block(NamedTuple):
+    """A component that is yet to be made."""
+
+    kind: Callable[..., Any]
+    args: tuple[Any, ...]
+    keywords: tuple[tuple[str, Any], ...]
+
+
+def _block(kind: Callable[..., Any], *args: Any, **keywords: Any) -> Block:
+    return Block(kind, args, tuple(keywords.items()))
+
+
+def operator_for(op: Op, options: BuildOptions) -> Block | None:
+    widths = [arg.width for arg in op.args]
+    on_floats = {
+        Kind.FADD: operators.FloatAdd,
+        Kind.FMUL: operators.FloatMultiply,
+        Kind.FDIV: operators.FloatDivide,
+        Kind.FSQRT: operators.FloatSqrt,
+        Kind.FCMP: operators.FloatCompare,
+    }
+    if op.kind in on_floats:
+        subnormals = options.subnormals or widths[0] == 64
+        return _block(on_floats[op.kind], _FORMATS[widths[0]], subnormals=subnormals)
+    match op.kind:
+        case Kind.FRESIZE:
+            formats = _FORMATS[widths[0]], _FORMATS[op.width]
+            return _block(operators.FloatResize, *formats, subnormals=options.subnormals)
+        case Kind.FTOI:
+            return _block(operators.FloatToInt, _FORMATS[widths[0]], op.width, signed=op.detail)
+        case Kind.ITOF:
+            return _block(operators.IntToFloat, _FORMATS[op.width], widths[0], signed=op.detail)
+        case Kind.MUL:
+            a_signed, b_signed = op.detail
+            return _block(
+                operators.Multiply, *widths, op.width, a_signed=a_signed, b_signed=b_signed
+            )
+        case Kind.DIVIDE:
+            return _block(operators.Divide, widths[0], signed=op.detail)
+        case _:
+            return None
+
+
+def bus_for(options: BuildOptions) -> Bus:
+    return Bus(options.bus_bits, options.address_bits)
+
+
+def unit_for(op: Op, options: BuildOptions, *, acknowledged: bool) -> Block:
+    access: Access = op.detail
+    shape = {
+        "size": access.size,
+        "alignment": access.alignment,
+        "lanes": access.lanes,
+        "volatile": access.volatile,
+    }
+    if op.kind is Kind.LOAD:
+        return _block(Load, bus_for(options), **shape)
+    return _block(Store, bus_for(options), **shape, acknowledged=acknowledged)
+
+
+@cache
+def block_timing(block: Block) -> Timing:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UnusedElaboratable)
+        sample = block.kind(*block.args, **dict(block.keywords))
+        latency, capacity = sample.latency, getattr(sample, "capacity", None)
+        del sample
+    # An operator needs a stage to itself; a unit's requests go into a FIFO.
+    return Timing(STAGE if capacity is None else _LUT, latency, capacity=capacity)
+
+
+def logic_timing(op: Op) -> Timing:
+    """For an operation with no block. The figures are estimates in levels of four-input LUTs."""
+    width = max((arg.width for arg in op.args), default=0)
+    match op.kind:
+        case Kind.INPUT | Kind.HEAD | Kind.POSITION | Kind.BORROW:
+            return Timing()
+        case Kind.RECALL:
+            return RAM_READ
+        case Kind.ADD | Kind.SUB | Kind.ULT | Kind.SLT if width > 2:
+            delay = _LUT + 4 + width // 3
+        case Kind.EQ:
+            inputs = width if op.args[1].constant is not None else 2 * width
+            delay = _LUT * math.ceil(math.log(max(inputs, 2), 4))
+        case Kind.SHL | Kind.LSHR | Kind.ASHR:
+            delay = _LUT * min(op.args[1].width, op.width.bit_length())
+        case _:
+            delay = _LUT
+    return Timing(min(delay, STAGE))

@@ -1,0 +1,68 @@
+"""Checks a schedule against the rules that the hardware relies on, apart from how it was made."""
+
+from __future__ import annotations
+
+from ndpipe.ir.bits import sources
+from ndpipe.ir.ops import Kind, Op, gathers_group
+from ndpipe.ir.verify import MalformedError
+from ndpipe.schedule.model import Pipeline, Schedule
+from ndpipe.schedule.place import stages_apart
+
+
+def check(schedule: Schedule) -> None:
+    for pipeline in schedule.pipelines():
+        _check_values(pipeline, set(schedule.setup.timing))
+        _check_order(pipeline)
+        _check_gatherings(pipeline, schedule.kernel.group_items or 1)
+
+
+def _require(holds: bool, op: Op, problem: str) -> None:
+    if not holds:
+        raise MalformedError(f"in the schedule, {op!r} {problem}")
+
+
+def _check_values(p: Pipeline, steady: set[Op]) -> None:
+    delivered = {(link.target, op): mask for link in p.links for op, mask in link.values.items()}
+
+    def present(value: Op, mask: int, segment: int, stage: int) -> bool:
+        if p.arrival(value)[0] == segment:
+            return p.arrival(value)[1] <= stage
+        return not mask & ~delivered.get((segment, value), 0)
+
+    for op in p.timing:
+        for value, mask in sources(op.args).items():
+            here = value in p.timing and present(value, mask, p.segment[op], p.stage[op])
+            _require(here or value in steady, op, f"does not get {value!r} in time")
+    for link in p.links:
+        for value, mask in link.values.items():
+            _require(present(value, mask, link.source, link.stage), value, "misses its link")
+
+
+def _check_order(p: Pipeline) -> None:
+    onward = {k.source: k for k in p.links if k.target == k.source + 1 and not k.per_group}
+    for op in p.timing:
+        for earlier in p.after.get(op, ()):
+            segment, stage = p.segment[earlier], p.stage[earlier]
+            if p.timing[earlier].varies:
+                holds = segment < p.segment[op]
+            elif segment == p.segment[op]:
+                holds = stage + stages_apart(op) <= p.stage[op]
+            else:
+                holds = (
+                    segment < p.segment[op] and segment in onward and onward[segment].stage >= stage
+                )
+            _require(holds, op, f"does not wait for {earlier!r}")
+
+
+def _check_gatherings(p: Pipeline, group_items: int) -> None:
+    """Whatever is held across a barrier holds the largest group, and no access crosses it."""
+    ops = list(p.timing)
+    for k, gathering in ((k, op) for k, op in enumerate(ops) if gathers_group(op)):
+        at = p.segment[gathering]
+        _require(p.segments[at].station == [gathering], gathering, "shares its station")
+        for link in p.links:
+            if link.source <= at < link.target and not link.per_group:
+                _require(link.depth >= group_items, gathering, "has too short a FIFO beside it")
+        for position, op in enumerate(ops):
+            if op.kind in (Kind.LOAD, Kind.STORE, Kind.LOOP) and op is not gathering:
+                _require((p.segment[op] <= at) == (position < k), op, "crosses a barrier")

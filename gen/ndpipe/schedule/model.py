@@ -1,0 +1,149 @@
+"""A schedule as data.
+
+A region becomes a chain of segments, which every item passes in order. A segment is a cluster of
+fixed-latency operations with no handshake inside, then a station: the operations of varying latency
+that the cluster starts. Their results arrive at the next cluster. Any other value reaches a later
+cluster through a link, a FIFO in which its place was reserved when its cluster started.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ndpipe.frontend.llvm import Space
+from ndpipe.hw.fifo import Fifo, ReservedFifo
+from ndpipe.hw.onchip import Plan
+from ndpipe.ir.ops import Kernel, Kind, Memory, Op, walk
+from ndpipe.ir.sizes import Sizes
+from ndpipe.options import BuildOptions
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Delays are in tenths of a nanosecond; latencies are in cycles."""
+
+    delay: int = 0
+    """Through the logic that its arguments meet before any register."""
+    latency: int = 0
+    """Exact, or typical for an operation of a station."""
+    settling: int = 0
+    """From the clock to its value, if the latency is not zero."""
+    capacity: int | None = None
+    """The items that an operation of a station holds; None for any other operation."""
+
+    @property
+    def varies(self) -> bool:
+        return self.capacity is not None
+
+
+@dataclass(eq=False)
+class Segment:
+    ops: list[Op] = field(default_factory=list[Op])
+    """In program order, with the station's among them."""
+    station: list[Op] = field(default_factory=list[Op])
+    depth: int = 0
+    """The cluster's last stage."""
+
+
+@dataclass(eq=False)
+class Link:
+    source: int
+    target: int
+    per_group: bool = False
+    """It has one entry for each work-group, not for each item."""
+    values: dict[Op, int] = field(default_factory=dict[Op, int])
+    """With the bits that it carries of each."""
+    stage: int = 0
+    """Where the source cluster writes it."""
+    depth: int = 0
+    barrier: Op | None = None
+
+    @property
+    def width(self) -> int:
+        return sum(mask.bit_count() for mask in self.values.values())
+
+
+@dataclass(eq=False)
+class Pipeline:
+    timing: dict[Op, Timing]
+    """For each operation that is not wiring, in program order."""
+    after: dict[Op, list[Op]]
+    """What an operation must wait for, other than its arguments."""
+    segments: list[Segment] = field(default_factory=list[Segment])
+    segment: dict[Op, int] = field(default_factory=dict[Op, int])
+    stage: dict[Op, int] = field(default_factory=dict[Op, int])
+    """Where an operation takes its arguments."""
+    links: list[Link] = field(default_factory=list[Link])
+
+    def arrival(self, op: Op) -> tuple[int, int]:
+        """The segment and stage in which an operation's value appears."""
+        if self.timing[op].varies:
+            return self.segment[op] + 1, 0
+        return self.segment[op], self.stage[op] + self.timing[op].latency
+
+    def latency(
+        self, start: int = 0, until: Op | None = None, loops: Callable[[Op], int] | None = None
+    ) -> int:
+        """Typical cycles from the start of a segment to an operation, or to the region's end."""
+
+        def of(op: Op) -> int:
+            return loops(op) if loops and op.kind is Kind.LOOP else self.timing[op].latency
+
+        until = until or self.only(Kind.FINISH)
+        cycles = self.stage[until]
+        for segment in self.segments[start : self.segment[until]]:
+            waits = (self.stage[op] + of(op) for op in segment.station)
+            cycles += max([segment.depth, *waits]) + Fifo.LATENCY
+        return cycles
+
+    def capacity(self, start: int, end: int) -> int:
+        """The items that these segments hold at full rate."""
+        return sum(
+            segment.depth
+            + ReservedFifo.SLACK
+            + max((self.timing[op].capacity or 0 for op in segment.station), default=0)
+            for segment in self.segments[start:end]
+        )
+
+    def only(self, kind: Kind) -> Op:
+        return next(op for op in reversed(self.timing) if op.kind is kind)
+
+
+@dataclass(frozen=True)
+class OnChip:
+    """A memory's plan, and its accesses in the order of the plan's sites."""
+
+    plan: Plan
+    sites: list[Op]
+
+
+@dataclass(eq=False)
+class Schedule:
+    kernel: Kernel
+    options: BuildOptions
+    sizes: Sizes
+    memories: dict[Memory, OnChip]
+    acknowledged: set[Op]
+    """The global stores whose write response something waits for."""
+    setup: Pipeline
+    top: Pipeline
+    bodies: dict[Op, Pipeline]
+    """For each loop."""
+
+    @cached_property
+    def ops(self) -> list[Op]:
+        return list(walk(self.kernel.body))
+
+    def pipelines(self) -> Iterator[Pipeline]:
+        yield self.top
+        yield from self.bodies.values()
+
+    def copies_of(self, memory: Memory) -> int:
+        if memory.space is Space.LOCAL:
+            return self.sizes.groups or 1
+        return self.sizes.copies.get(memory.number, 1)
+
+    def global_accesses(self, kind: Kind) -> list[Op]:
+        return [op for op in self.ops if op.kind is kind and op.detail.memory is None]

@@ -1,0 +1,85 @@
+"""Derives the groups, slots and copies that keep a kernel's pipeline full."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from ndpipe.frontend.llvm import Space
+from ndpipe.ir.ops import Kernel, Kind, Loop, Memory, Op, gathers_group, walk
+from ndpipe.ir.sizes import Sizes
+from ndpipe.passes.copies import memories_in
+from ndpipe.schedule.model import Schedule
+from ndpipe.schedule.pipelines import recurrence, slots_wanted
+
+USUAL_GROUP = 64
+"""Where the host chooses the group size, smaller groups than this may leave gaps."""
+COPIES_BUDGET = 128 << 10
+"""Bytes of RAM beyond which one memory gets no further copies for the sake of speed."""
+
+
+def trial_sizes(kernel: Kernel) -> Sizes:
+    """Any sizes will do to find the latencies, from which the real ones follow."""
+    local = any(memory.space is Space.LOCAL for memory in memories_in(kernel.body))
+    keeps_groups = any(map(gathers_group, kernel.body)) or local
+    ndrange = kernel.signature.kind == "ndrange"
+    return Sizes(
+        2 if keeps_groups and ndrange else None, defaultdict(lambda: 2), defaultdict(lambda: 2)
+    )
+
+
+def derive_sizes(trial: Schedule) -> Sizes:
+    groups = _groups(trial) if trial.sizes.groups else None
+    slots = {op.detail.number: _slots(trial, op, groups) for op in trial.bodies}
+    arrays = {m.number: m for m in trial.memories if m.space is Space.PRIVATE}
+    given_back = (op for op in trial.kernel.body if op.kind is Kind.GIVE_BACK)
+    copies = {op.detail: _copies(trial, op, arrays[op.detail], groups) for op in given_back}
+    return Sizes(groups, slots, copies)
+
+
+def _asked_copies(memory: Memory) -> int | None:
+    return memory.attributes.get("private_copies", (None,))[0]
+
+
+def _groups(trial: Schedule) -> int:
+    """One group moves, one waits at each barrier, and others cover the pipeline's latency."""
+    kernel = trial.kernel
+    if asked := trial.options.groups_in_flight or kernel.signature.groups_in_flight:
+        return asked
+    items = kernel.group_items or USUAL_GROUP
+    if not kernel.signature.reqd_work_group_size:
+        items = min(items, USUAL_GROUP)
+    gatherings = [op for op in walk(kernel.body) if gathers_group(op)]
+    # The first loop's own wait for its group is that of the moving group.
+    waiting = len(gatherings) - any(op.kind is Kind.LOOP for op in gatherings)
+    groups = 1 + waiting + math.ceil(trial.top.latency() / items)
+    for memory in (memory for memory in trial.memories if memory.space is Space.LOCAL):
+        groups = min(groups, _asked_copies(memory) or max(COPIES_BUDGET // memory.size, 2))
+    return groups
+
+
+def _slots(trial: Schedule, op: Op, groups: int | None) -> int:
+    loop: Loop = op.detail
+    if loop.grouped:
+        return groups or 1
+    alone = trial.kernel.signature.kind == "task" and op in trial.top.timing
+    # The winner of a lock could not leave if a loser were in the loop ahead of it.
+    return 1 if alone or loop.spins else slots_wanted(loop, trial.bodies[op])
+
+
+def _copies(trial: Schedule, give_back: Op, memory: Memory, groups: int | None) -> int:
+    top, items = trial.top, trial.kernel.group_items or 1
+    first = top.segment[give_back.args[0]]
+    passed = [
+        op for segment in top.segments[first : top.segment[give_back]] for op in segment.station
+    ]
+    loops = [op for op in passed if op.kind is Kind.LOOP]
+    least = 1
+    if gatherings := [op for op in passed if gathers_group(op)]:
+        least = items  # or the group could never gather
+        wanted = items * min(groups or 1, 1 + len(gatherings) if not loops else groups or 1)
+    elif loops:
+        wanted = sum(recurrence(trial.bodies[op]) + 1 for op in loops)
+    else:
+        wanted = top.latency(first, give_back) + 2
+    return max(least, _asked_copies(memory) or min(wanted, max(COPIES_BUDGET // memory.size, 2)))
