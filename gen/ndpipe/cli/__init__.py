@@ -60,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    about_source = re.search(r"^.+:\d+:\d+: (fatal )?error: ", message, re.MULTILINE)
+    about_source = re.search(r"^\S.*: (fatal )?error: ", message, re.MULTILINE)
     print(message if about_source else f"ndpipe: error: {message}", file=sys.stderr)
     return status
 

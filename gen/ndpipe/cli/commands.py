@@ -22,7 +22,7 @@ def compile_file(args: Namespace) -> Compiled:
     try:
         compiled = compile_source(args.source, args.options)
     except OptionError as error:
-        # Well spelled, but not for this source, like an unknown kernel: a fault and not misuse.
+        # Such as --kernel with an unknown name, which must end as --launch with one does.
         raise Error(str(error)) from error
     for warning in compiled.warnings:
         print(warning, file=sys.stderr)

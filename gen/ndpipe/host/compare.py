@@ -29,7 +29,7 @@ def difference(view: View, region: Region, rtol: float, atol: float) -> str | No
         return None
     shape = view.array.shape if view.array.size == model.size else model.shape
     lines = [f"{view} differs from the model in {wrong.size} of {model.size} elements"]
-    for flat in wrong[:_SHOWN]:
+    for flat in map(int, wrong[:_SHOWN]):
         index = ", ".join(map(str, np.unravel_index(flat, shape))) or "0"
         lines.append(
             f"    {view.argument.name}[{index}]: "

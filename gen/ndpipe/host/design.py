@@ -44,8 +44,9 @@ def _is_path(value: object) -> bool:
 def _words(options: Any) -> Iterable[str]:
     if isinstance(options, str):
         return options  # parse_options has the better message for this
+    words: Iterable[str] = () if options is None else options
     try:
-        return [os.fspath(word) for word in options or ()]
+        return [os.fspath(word) for word in words]
     except TypeError:
         raise OptionError(f"options must be a list of strings, not {options!r}") from None
 
