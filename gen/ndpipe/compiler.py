@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,8 @@ from ndpipe.report.warnings import ignored_attributes
 from ndpipe.schedule import schedule_kernel
 from ndpipe.schedule.model import Schedule
 from ndpipe.verilog import identifier
+
+_PORT = re.compile(r"interrupt|ap_clk|ap_rst_n|([sm]_axis?|probe)_\w+")
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,8 @@ def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compil
 
 def _top_name(program: Program, options: BuildOptions) -> str:
     legal = identifier(options.top or program.source.stem)
+    if _PORT.fullmatch(legal):  # Verilator refuses a module that has a port of its own name
+        legal = f"top_{legal}"
     if options.top not in (None, legal):
         raise OptionError(f"--top={options.top} is not a legal Verilog name; try --top={legal}")
     return legal

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import wiring
@@ -28,6 +29,15 @@ def to_verilog(top: str, schedules: Sequence[Schedule]) -> str:
 
 
 class KernelCore(wiring.Component):
+    """Lets the launch's uniform values settle, deals out its groups, then flushes its stores."""
+
+    control: Any
+    reads: list[Any]
+    writes: list[Any]
+    moving: Signal
+    retiring: Signal
+    waiting: Signal
+
     def __init__(self, schedule: Schedule, library: Library) -> None:
         self._schedule, self._library = schedule, library
         signature, bus = schedule.kernel.signature, bus_for(schedule.options)

@@ -30,7 +30,8 @@ class _LoopBuilder:
         self.loop: Loop = op.detail
         kind = GroupLoopControl if self.loop.grouped else LoopControl
         slots = context.schedule.sizes.slots[self.loop.number]
-        m.submodules.control = self.control = context.library.make(kind, slots)
+        self.control: Any = context.library.make(kind, slots)
+        m.submodules.control = self.control
         context.waiting[op] = self.control.occupied
         self.ports: dict[Cell, tuple[Any, Any, slice]] = {}
         for shared in cell_rams(context.schedule, op):

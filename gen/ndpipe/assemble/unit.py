@@ -38,6 +38,17 @@ class ComputeUnit(wiring.Component):
     when no item is inside, and `stored` when every store has had its response.
     """
 
+    values: data.View
+    groups: stream.Interface
+    reads: list[Any]
+    writes: list[Any]
+    flush: Signal
+    empty: Signal
+    stored: Signal
+    moving: Signal
+    retiring: Signal
+    waiting: Signal
+
     def __init__(self, schedule: Schedule, library: Library) -> None:
         self._schedule, self._library = schedule, library
         self.settling = schedule.setup.segments[0].depth + 1

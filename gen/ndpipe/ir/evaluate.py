@@ -15,10 +15,10 @@ from ndpipe.ir.ops import Kind, Op
 _INTEGER: dict[Kind, Callable[[int, int], int]] = {
     Kind.ADD: operator.add,
     Kind.SUB: operator.sub,
-    Kind.AND: operator.and_,
-    Kind.OR: operator.or_,
-    Kind.XOR: operator.xor,
-    Kind.LSHR: operator.rshift,
+    Kind.AND: int.__and__,
+    Kind.OR: int.__or__,
+    Kind.XOR: int.__xor__,
+    Kind.LSHR: int.__rshift__,
     Kind.EQ: operator.eq,
     Kind.ULT: operator.lt,
 }

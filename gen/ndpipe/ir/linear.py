@@ -73,7 +73,7 @@ def _parts(op: Op, bits: int) -> list[tuple[Op, int]] | None:
             return [(op.args[0], 1), (op.args[1], 1)]
         case Kind.SUB if wraps_unseen:
             return [(op.args[0], 1), (op.args[1], -1)]
-        case Kind.MUL if not any(op.detail):
+        case Kind.MUL if op.detail == (False, False):
             a, b = op.args if op.args[0].constant is None else op.args[::-1]
             if b.constant is not None and (wraps_unseen or a.most * b.constant <= op.mask):
                 return [(a, b.constant)]

@@ -42,7 +42,7 @@ def find_known(kernel: Kernel) -> dict[Op, Known]:
 
 
 def _reach(loop: Loop, carried: Op) -> int:
-    """The low bits that suffice for a counter, if the loop goes on only while it is below a bound."""
+    """The low bits that a counter needs, if the loop goes on only while it is below a bound."""
     start, following = carried.args[0], loop.next[carried]
     for test in conjuncts(loop.again):
         if test.kind in (Kind.ULT, Kind.SLT) and test.args[0] is following:

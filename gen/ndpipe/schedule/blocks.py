@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
-
-from amaranth.hdl import UnusedElaboratable
 
 from ndpipe.hw import operators
 from ndpipe.hw.memory import Bus, Load, Store
@@ -86,11 +83,9 @@ def unit_for(op: Op, options: BuildOptions, *, acknowledged: bool) -> Block:
 
 @cache
 def block_timing(block: Block) -> Timing:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UnusedElaboratable)
-        sample = block.kind(*block.args, **dict(block.keywords))
-        latency, capacity = sample.latency, getattr(sample, "capacity", None)
-        del sample
+    sample = block.kind(*block.args, **dict(block.keywords))
+    vars(sample)["_MustUse__used"] = True  # or Amaranth warns that it was never elaborated
+    latency, capacity = sample.latency, getattr(sample, "capacity", None)
     # An operator needs a stage to itself; a unit's requests go into a FIFO.
     return Timing(STAGE if capacity is None else _LUT, latency, capacity=capacity)
 

@@ -42,7 +42,7 @@ class Order:
             if loop is None or (first is second and first.kind is not Kind.LOOP):
                 continue  # One unit keeps its own accesses in order.
             meet = self._aliases.ever if loop.grouped else self._aliases.in_one_item
-            if self._await(pairs + [pair[::-1] for pair in pairs], meet) and resume:
+            if self._await(pairs + [(b, a) for a, b in pairs], meet) and resume:
                 self.after[resume] += [first, second]
         self._storage(ops, inside, resume)
 

@@ -51,7 +51,11 @@ ICARUS = Group("icarus", "Icarus Verilog", (f"iverilog =={_ICARUS}",))
 VERILATOR = Group(
     "verilator",
     "Verilator and a C++ compiler",
-    (f"verilator =={_VERILATOR}", f"gxx_impl_{_SUBDIR} =={_GCC}", f"make =={_MAKE}", "ccache 4.*"),
+    (
+        *(f"verilator =={_VERILATOR}", f"gxx_impl_{_SUBDIR} =={_GCC}", f"make =={_MAKE}"),
+        "ccache 4.*",
+        *("lz4-c 1.*", "zlib 1.*"),  # for FST waves
+    ),
     # Its makefiles run a script. A second Python would fail on the PYTHONPATH that cocotb sets.
     omit=("python",),
 )

@@ -28,7 +28,7 @@ _RESERVED_WORDS = """
     time timeprecision timeunit tran tranif0 tranif1 tri tri0 tri1 triand trior trireg type typedef
     union unique unique0 unsigned until until_with untyped use uwire var vectored virtual void wait
     wait_order wand weak weak0 weak1 while wildcard wire with within wor xnor xor
-    bool wone wreal mailbox process semaphore std
+    bool wone wreal mailbox process semaphore std TOP
 """
 _RESERVED = frozenset(_RESERVED_WORDS.split())
 

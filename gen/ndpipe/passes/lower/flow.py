@@ -40,7 +40,7 @@ def successors(block: Block) -> list[str]:
 
 
 def analyse(function: Function) -> Flow:
-    """The flow must be reducible, so an edge that goes back in this order goes to a loop's header."""
+    """The flow must be reducible, so that every edge that goes back leads to a loop's header."""
     following = {block.label: successors(block) for block in function.blocks}
     order = _reverse_postorder(function.blocks[0].label, following)
     rank = {label: k for k, label in enumerate(order)}
