@@ -127,6 +127,32 @@ async def volatile_never_merges(tb):
         assert [burst[1:] for burst in bursts] == [(b * shape.bus.beat_bytes, 1) for b in beats]
 
 
+@bench.test(blocked=[False, True])
+async def backlog_loses_nothing(tb, blocked):
+    """Fills every queue: with scattered bursts to a far memory, or a stream to one that is shut."""
+    shape = tb.parameters.shape
+    count = 600
+    if blocked:
+        addresses = shape.stream(shape.alignment, count)
+    else:
+        addresses = [tb.random.randrange(0, 0x4000, shape.alignment) for _ in range(count)]
+    loads = shape.requests(tb.random, addresses)
+    stores = [request | {"address": request["address"] + 0x8000} for request in loads]
+    asked, answers = tb.source("load0__i").send(for_load(loads)), tb.sink("load0__o")
+    given = tb.source("store0__i").send(stores)
+    tb.sink("store0__o")
+    if blocked:
+        await tb.tick(count)
+    memory = TimedMemory(tb, latency=32 if blocked else count)
+    expected = shape.written(memory.contents, stores)
+    if not blocked:
+        await tb.tick(count)
+    assert len(asked.cycles) < count and len(given.cycles) < count
+    shape.check_answers(memory.contents, loads, await answers.take(count))
+    await flush(tb, given)
+    assert memory.contents == expected
+
+
 def simulate_units(simulate, shape, tests, volatile=False):
     load = shape.build(Load, volatile=volatile)
     stores = [shape.build(Store, acknowledged=ack, volatile=volatile) for ack in (False, True)]
@@ -145,9 +171,14 @@ def simulate_units(simulate, shape, tests, volatile=False):
     ids=str,
 )
 def test_one_request_a_cycle(simulate, shape):
-    simulate_units(simulate, shape, ["(?!volatile)[a-z_]+"])
+    simulate_units(simulate, shape, ["(?!volatile|backlog)[a-z_]+"])
 
 
 def test_volatile(simulate):
     shape = Shape(Bus(128, 32), size=4, alignment=4, lanes=1)
     simulate_units(simulate, shape, ["volatile_never_merges"], volatile=True)
+
+
+def test_backlog(simulate):
+    shape = Shape(Bus(64, 32), size=4, alignment=4, lanes=2)
+    simulate_units(simulate, shape, ["backlog_loses_nothing"])
