@@ -140,6 +140,9 @@ class Memory:
     location: Location
     contents: bytes | None = None
     attributes: dict[str, tuple[int, ...]] = field(default_factory=dict[str, tuple[int, ...]])
+    distance: int | None = None
+    """For a ring that a pass has made: a word is loaded and then stored by one iteration, and no
+    other touches it for this many iterations of that loop, counted across the loop's runs."""
 
     @property
     def address_bits(self) -> int:
