@@ -49,6 +49,8 @@ class Job:
     args: tuple[bytes, ...]
     """Little-endian: a value's bytes, a pointer's address (0 is null), or a `__local` size."""
     buffers: tuple[Buffer, ...]
+    background: bool = False
+    """Nobody waits for it, and it may never finish. Its buffers stay mapped until the close."""
 
 
 @dataclass(frozen=True)
