@@ -23,6 +23,13 @@ WORK_ITEM_FUNCTIONS = frozenset(
 )
 BARRIERS = frozenset({"barrier", "work_group_barrier"})
 
+# Both are `i32 (ptr addrspace(2) handle, ptr data, i32 size, i32 blocking)`, and give 1 on success.
+CHANNEL_READ = "__ndpipe_channel_read"
+CHANNEL_WRITE = "__ndpipe_channel_write"
+CHANNEL_FENCE = 4
+"""The value of CLK_CHANNEL_MEM_FENCE."""
+COMPUTE_ID = "__ndpipe_compute_id"
+
 _SCALARS = {
     "v": "void",
     "b": "bool",

@@ -39,7 +39,7 @@ class Signature:
     name: str
     location: Location
     args: tuple[Argument, ...]
-    kind: Literal["ndrange", "task"]
+    kind: Literal["ndrange", "task", "autorun"]
     reqd_work_group_size: Triple | None = None
     max_work_group_size: int | None = None
     """The most work-items that a group may have, where the hardware sets a bound."""
@@ -50,6 +50,30 @@ class Signature:
     compute_units: int = 1
     groups_in_flight: int | None = None
     """From the kernel's attribute; the build option is not folded in."""
+    compute_shape: Triple = (1, 1, 1)
+    """Of an autorun kernel: its `num_compute_units`, whose product is `compute_units`."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A channel, or an array of them.
+
+    In the IR it is a `__constant` byte, or an array of bytes of this shape. So a handle is a
+    pointer into that variable, and its offset is the flat index.
+    """
+
+    name: str
+    location: Location
+    shape: tuple[int, ...]
+    """Empty for a single channel."""
+    size: int
+    """Bytes of an element: C's `sizeof`."""
+    type: str
+    scalar: str | None
+    """As for an `Argument`."""
+    depth: int = 0
+    """As declared; 0 if it was not."""
+    io: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,3 +89,5 @@ class Program:
         default_factory=dict[Location, Attributes]
     )
     """By `SourceVariable.location`, for each variable that has any."""
+    channels: dict[str, Channel] = field(default_factory=dict[str, Channel])
+    """Every channel of the file, by the name of its variable in the IR, in source order."""
