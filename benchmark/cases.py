@@ -4,7 +4,8 @@ A case's `limit` is the larger of two counts: the executions of its busiest loop
 the lanes and compute units asked for, and the bus beats that its data needs. Pipeline fill is not
 in it. `target` is the most that cycles / limit may be, at the default size.
 
-`CASES[name](rng, size)` makes a smaller one. `size` counts work-groups, or for decay work-items.
+`CASES[name](rng, size)` makes a smaller one. `size` counts work-groups; for decay, work-items; and
+in the `loops` cases, which have one work-item, blocks of 32 iterations of the outer loop.
 The matrices of transpose and matmul are square: a number of groups that is not a square covers
 only their first rows, and the rest of the output must stay zero.
 """
@@ -23,6 +24,7 @@ from ndpipe import Launch, Local
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 TILE = 16
+BLOCK = 32
 f32, i32, u32, u8 = np.float32, np.int32, np.uint32, np.uint8
 Rng = np.random.Generator
 
@@ -30,7 +32,8 @@ Rng = np.random.Generator
 @dataclass
 class Case:
     source: Path
-    launch: Launch
+    launches: list[Launch]
+    """They start together."""
     output: np.ndarray
     """One of the arguments, written in place."""
     expected: np.ndarray
@@ -40,6 +43,14 @@ class Case:
     memory: str = "ideal"
     tolerance: float = 0.0
     """A share of the largest expected value; 0 demands equal values."""
+    enforced: bool = True
+    """False where the target needs a cache, which the hardware does not have."""
+
+    @property
+    def launch(self) -> Launch:
+        """The launch of a case that has only one."""
+        (launch,) = self.launches
+        return launch
 
     def is_correct(self) -> bool:
         """Whether the output now holds the expected answer."""
@@ -52,7 +63,7 @@ def saxpy(rng: Rng, size: int | None = None, *, simd: int, bus: int, target: flo
     x, y = rng.random(n, f32), rng.random(n, f32)
     return Case(
         EXAMPLES / "saxpy.cl",
-        Launch("saxpy", [f32(2.5), x, y], (n,), (256,)),
+        [Launch("saxpy", [f32(2.5), x, y], (n,), (256,))],
         output=y,
         expected=f32(2.5) * x + y,
         limit=max(n / simd, 2 * n * 32 / bus),
@@ -72,7 +83,7 @@ def collatz(rng: Rng, size: int | None = None, *, units: int, simd: int, target:
     passes = expected.reshape(-1, simd).max(axis=1).sum()  # lanes wait for their slowest
     return Case(
         EXAMPLES / "collatz.cl",
-        Launch("collatz", [start, steps], (n,), (64,)),
+        [Launch("collatz", [start, steps], (n,), (64,))],
         output=steps,
         expected=expected,
         limit=int(passes) / units,
@@ -88,7 +99,7 @@ def decay(rng: Rng, size: int | None = None) -> Case:
         expected = expected * rate + f32(1)
     return Case(
         EXAMPLES / "decay.cl",
-        Launch("decay", [rate, level, i32(steps)], (n,)),
+        [Launch("decay", [rate, level, i32(steps)], (n,))],
         output=level,
         expected=expected,
         limit=n * steps,
@@ -110,7 +121,7 @@ def transpose(rng: Rng, size: int | None = None) -> Case:
     expected[:, :height] = a[:height].T
     return Case(
         EXAMPLES / "transpose.cl",
-        Launch("transpose", [a, out, i32(n)], (n, height), (TILE, TILE)),
+        [Launch("transpose", [a, out, i32(n)], (n, height), (TILE, TILE))],
         output=out,
         expected=expected,
         limit=n * height,
@@ -124,7 +135,7 @@ def reduce(rng: Rng, size: int | None = None) -> Case:
     values, sums = rng.integers(-1000, 1000, n, i32), np.zeros(groups, i32)
     return Case(
         EXAMPLES / "reduce.cl",
-        Launch("reduce", [values, sums, Local(4 * group)], (n,), (group,)),
+        [Launch("reduce", [values, sums, Local(4 * group)], (n,), (group,))],
         output=sums,
         expected=values.reshape(-1, group).sum(axis=1),
         limit=n * math.log2(group),
@@ -139,7 +150,7 @@ def matmul(rng: Rng, size: int | None = None) -> Case:
     expected[:height] = a[:height].astype(float) @ b
     return Case(
         EXAMPLES / "matmul.cl",
-        Launch("matmul", [a, b, c, i32(n)], (n, height), (TILE, TILE)),
+        [Launch("matmul", [a, b, c, i32(n)], (n, height), (TILE, TILE))],
         output=c,
         expected=expected,
         limit=n * height * (n / TILE) / 2,  # a pass for each tile of a row, in two lanes
@@ -154,7 +165,7 @@ def brighten(rng: Rng, size: int | None = None) -> Case:
     pixels, out = rng.integers(0, 256, n, u8), np.zeros(n, u8)
     return Case(
         EXAMPLES / "brighten.cl",
-        Launch("brighten", [pixels, out, u8(40)], (n,), (1024,)),
+        [Launch("brighten", [pixels, out, u8(40)], (n,), (1024,))],
         output=out,
         expected=np.minimum(pixels.astype(int) + 40, 255),
         limit=n / 64,
@@ -174,11 +185,133 @@ def scratch(rng: Rng, size: int | None = None) -> Case:
         expected = (expected << 1) ^ (expected >> 31) ^ word
     return Case(
         EXAMPLES / "scratch.cl",
-        Launch("scratch", [seeds, digests], (n,), (64,)),
+        [Launch("scratch", [seeds, digests], (n,), (64,))],
         output=digests,
         expected=expected,
         limit=n * words,
         target=1.25,
+    )
+
+
+def scatter(
+    rng: Rng, size: int | None = None, *, overlap: bool, options: list[str], target: float
+) -> Case:
+    count = BLOCK * (size or 256)
+    stride = 3 if overlap else count + 8
+    data, out = rng.random((5, count), f32), np.zeros(4 * stride + count, f32)
+    expected = out.copy()
+    for a in range(count):
+        expected[a + stride * np.arange(5)] = data[:, a]
+    return Case(
+        EXAMPLES / "scatter.cl",
+        [Launch("reader", [data, i32(count)]), Launch("writer", [out, i32(count), i32(stride)])],
+        output=out,
+        expected=expected,
+        limit=5 * count,
+        target=target,
+        options=options,
+    )
+
+
+def histogram(rng: Rng, size: int | None = None, *, distinct: int) -> Case:
+    n = BLOCK * (size or 2048)
+    data, counts = rng.integers(0, distinct, n, u8), np.zeros(256, u32)
+    return Case(
+        EXAMPLES / "histogram.cl",
+        [Launch("count_bytes", [data, counts, i32(n)])],
+        output=counts,
+        expected=np.bincount(data, minlength=256),
+        limit=n,
+        target=1.05,
+    )
+
+
+def weighted_histogram(rng: Rng, size: int | None = None) -> Case:
+    n = BLOCK * (size or 2048)
+    bins = max(4, n // 64)  # so that a small case has collisions too
+    index, weight, totals = rng.integers(0, bins, n, i32), rng.random(n, f32), np.zeros(bins, f32)
+    return Case(
+        EXAMPLES / "weighted_histogram.cl",
+        [Launch("weigh", [index, weight, totals, i32(n)])],
+        output=totals,
+        expected=np.bincount(index, weight, bins),
+        limit=n,
+        target=1.50,
+        tolerance=1e-5,
+        enforced=False,
+    )
+
+
+def dot(rng: Rng, size: int | None = None) -> Case:
+    n = BLOCK * (size or 2048)
+    a, b, result = rng.random(n, f32), rng.random(n, f32), np.zeros(1, f32)
+    return Case(
+        EXAMPLES / "dot.cl",
+        [Launch("dot_product", [a, b, result, i32(n)])],
+        output=result,
+        expected=np.array([a.astype(float) @ b]),
+        limit=n,
+        target=1.05,
+        options=["-fp-relaxed"],
+        tolerance=1e-4,
+    )
+
+
+def spmv(rng: Rng, size: int | None = None) -> Case:
+    rows, width = BLOCK * (size or 128), 512
+    lengths = rng.integers(0, 24, rows)
+    starts = np.concatenate([[0], np.cumsum(lengths)]).astype(i32)
+    count = int(starts[-1])
+    columns, values = rng.integers(0, width, count, i32), rng.random(count, f32)
+    x, y = rng.random(width, f32), np.zeros(rows, f32)
+    return Case(
+        EXAMPLES / "spmv.cl",
+        [Launch("spmv", [starts, columns, values, x, y, i32(rows)])],
+        output=y,
+        expected=np.bincount(np.repeat(np.arange(rows), lengths), values * x[columns], rows),
+        limit=count,
+        target=1.30,
+        tolerance=1e-5,
+        enforced=False,
+    )
+
+
+def edges(rng: Rng, size: int | None = None) -> Case:
+    """Its `size` counts only the iterations after those that fill the line buffers."""
+    width = 1920
+    span = 2 * width + 2
+    n = span + BLOCK * size if size else 32 * width
+    pixels, out, expected = rng.integers(0, 48, n, u8), np.zeros(n, u8), np.zeros(n, int)
+
+    def tap(age: int) -> np.ndarray:
+        return pixels[span - age : n - age].astype(int)
+
+    weights = list(enumerate((1, 2, 1)))
+    across = sum(w * (tap(k * width) - tap(k * width + 2)) for k, w in weights)
+    down = sum(w * (tap(k) - tap(2 * width + k)) for k, w in weights)
+    expected[span:] = np.minimum(np.abs(across) + np.abs(down), 255)
+    return Case(
+        EXAMPLES / "edges.cl",
+        [Launch("edges", [pixels, out, i32(n)])],
+        output=out,
+        expected=expected,
+        limit=n,
+        target=1.05,
+    )
+
+
+def systolic(rng: Rng, size: int | None = None) -> Case:
+    n = BLOCK * (size or 1024)
+    x, y, expected = rng.integers(0, 1 << 32, n, u32), np.zeros(n, u32), np.zeros(n, u32)
+    for stage in range(8):
+        expected = expected * x + u32(stage + 1)
+    return Case(
+        EXAMPLES / "systolic.cl",
+        [Launch("feed", [x, i32(n)]), Launch("drain", [y, i32(n)])],
+        output=y,
+        expected=expected,
+        limit=n,
+        target=1.05,
     )
 
 
@@ -194,4 +327,14 @@ CASES: dict[str, Callable[..., Case]] = {
     "groups/collatz-simd4": partial(collatz, units=1, simd=4, target=1.15),
     "groups/collatz-units4": partial(collatz, units=4, simd=1, target=1.20),
     "groups/scratch": scratch,
+    "loops/scatter": partial(scatter, overlap=False, options=[], target=1.10),
+    "loops/scatter-ivdep": partial(scatter, overlap=False, options=["-DIVDEP"], target=1.05),
+    "loops/scatter-overlapping": partial(scatter, overlap=True, options=[], target=1.50),
+    "loops/histogram": partial(histogram, distinct=256),
+    "loops/histogram-one-bin": partial(histogram, distinct=1),
+    "loops/weighted-histogram": weighted_histogram,
+    "loops/dot": dot,
+    "loops/spmv": spmv,
+    "loops/edges": edges,
+    "loops/systolic": systolic,
 }

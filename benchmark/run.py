@@ -2,7 +2,8 @@
 
     python benchmark/run.py [PREFIX...]
 
-Exits with 1 if a result is wrong or a target is missed.
+Exits with 1 if a result is wrong or a target is missed. A target that needs a cache is reported, but
+not enforced.
 """
 
 from __future__ import annotations
@@ -19,11 +20,12 @@ from cases import CASES, Case
 
 import ndpipe
 
-ROW = "{:23} {:>8} {:>8} {:>6} {:>6} {:>7} {:>7} {:>9} {:>9}  {}"
+ROW = "{:25} {:>8} {:>8} {:>6} {:>6} {:>7} {:>7} {:>9} {:>9}  {}"
 HEADINGS = (
     *("case", "cycles", "limit", "ratio", "target"),
     *("compile", "Verilog", "simulator", "cycles/s", "verdict"),
 )
+MET, EXCUSED = "ok", "missed, not enforced"
 
 
 class Stopwatch:
@@ -38,7 +40,9 @@ class Stopwatch:
 def verdict(case: Case, cycles: int) -> str:
     if not case.is_correct():
         return "WRONG RESULT"
-    return "ok" if cycles / case.limit <= case.target else "MISSED TARGET"
+    if cycles / case.limit <= case.target:
+        return MET
+    return "MISSED TARGET" if case.enforced else EXCUSED
 
 
 def measure(case: Case, folder: Path) -> list[str]:
@@ -49,7 +53,7 @@ def measure(case: Case, folder: Path) -> list[str]:
     design.write(folder)
     seconds.append(watch.lap())
     with design.open(engine="verilator", memory=case.memory) as device:
-        handle = device.start(case.launch)  # the first start builds the simulator
+        handle = device.start(*case.launches)  # the first start builds the simulator
         seconds.append(watch.lap())
         cycles = handle.wait().cycles
         simulating = watch.lap()
@@ -72,17 +76,18 @@ def warm_up(folder: Path) -> None:
     ndpipe.build(source).run(ndpipe.Launch("copy", [np.zeros(2, np.int32)]))
 
 
-def run(name: str, case: Case, folder: Path) -> bool:
+def run(name: str, case: Case, folder: Path) -> str:
+    """Prints the case's row, and returns its verdict."""
     try:
         row = measure(case, folder)
     except ndpipe.Error as error:
-        print(f"{name:23} ERROR\n{error}", flush=True)
-        return False
+        print(f"{name:25} ERROR\n{error}", flush=True)
+        return "ERROR"
     print(ROW.format(name, *row), flush=True)
-    return row[-1] == "ok"
+    return row[-1]
 
 
-def run_all(names: list[str], seed: int) -> list[bool]:
+def run_all(names: list[str], seed: int) -> list[str]:
     """With a cache of its own, so that every design is built from nothing."""
     with tempfile.TemporaryDirectory(prefix="ndpipe-benchmark-") as temporary:
         folder = Path(temporary)
@@ -102,12 +107,13 @@ def main() -> int:
             parser.error(f"no case begins with '{prefix}'; the cases are {', '.join(CASES)}")
     names = [name for name in CASES if name.startswith(tuple(args.prefixes))]
     try:
-        met = run_all(names, args.seed)
+        verdicts = run_all(names, args.seed)
     except ndpipe.Error as error:
         print(error, file=sys.stderr)
         return 1
-    print(f"{sum(met)} of {len(met)} met")
-    return 0 if all(met) else 1
+    met, excused = verdicts.count(MET), verdicts.count(EXCUSED)
+    print(f"{met} of {len(verdicts)} met" + (f", {excused} not enforced" if excused else ""))
+    return 0 if met + excused == len(verdicts) else 1
 
 
 if __name__ == "__main__":

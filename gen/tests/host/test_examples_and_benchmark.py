@@ -19,7 +19,7 @@ CASES = runpy.run_path(BENCHMARK / "cases.py", run_name="benchmark_cases")["CASE
 def test_a_cases_answer_is_the_models(name):
     case = CASES[name](np.random.default_rng(1), 6)
     assert not case.is_correct()
-    ndpipe.build(case.source, options=case.options).run(case.launch, engine="model")
+    ndpipe.build(case.source, options=case.options).run(*case.launches, engine="model")
     assert case.is_correct()
 
 
@@ -43,6 +43,8 @@ def test_the_benchmark_judges_the_result_and_then_the_cycles(benchmark):
     right = replace(case, output=case.expected)
     assert benchmark["verdict"](right, 1044) == "ok"
     assert benchmark["verdict"](right, 1045) == "MISSED TARGET"
+    assert benchmark["verdict"](replace(right, enforced=False), 1045) == "missed, not enforced"
+    assert benchmark["verdict"](replace(case, enforced=False), 1045) == "WRONG RESULT"
 
 
 @pytest.mark.slow
