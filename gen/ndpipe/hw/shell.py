@@ -3,18 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from amaranth import Cat, ClockDomain, ClockSignal, Module, ResetSignal, Signal
+from amaranth import Cat, ClockDomain, ClockSignal, Module, ResetSignal, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.control import LiteSlave, Window
+from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.memory import Bus, Interconnect
+from ndpipe.hw.skid import SkidBuffer
+
+_INCOMING, _OUTGOING = "s_axis_", "m_axis_"
+
+
+@dataclass(frozen=True)
+class Conduit:
+    """A channel's queue: it holds at least `depth` values, and moves one a cycle.
+
+    With a `port`, `s_axis_ID` or `m_axis_ID`, its far end is that AXI4-Stream port of the shell.
+    """
+
+    name: str
+    width: int
+    depth: int
+    port: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.width < 1 or self.depth < 0:
+            raise ValueError(f"a conduit cannot hold {self.depth} values of {self.width} bits")
+        if self.port is not None and not (self.incoming or self.outgoing):
+            raise ValueError(f"a stream port is {_INCOMING}ID or {_OUTGOING}ID, not {self.port}")
+
+    @property
+    def incoming(self) -> bool:
+        return self.port is not None and self.port.startswith(_INCOMING)
+
+    @property
+    def outgoing(self) -> bool:
+        return self.port is not None and self.port.startswith(_OUTGOING)
+
+    def queue(self) -> SkidBuffer | Fifo:
+        shallow = self.depth <= SkidBuffer.CAPACITY
+        return SkidBuffer(self.width) if shallow else Fifo(self.width, self.depth)
 
 
 class Shell(wiring.Component):
-    """Gives core k the register window at 4096 k, and every core's units a share of the bus.
+    """Gives cores their register windows, their units a share of the bus, and their channels.
 
     A core is a component with attributes `name` and `fields`, and these members:
 
@@ -25,17 +61,27 @@ class Shell(wiring.Component):
     - `waiting`: a bit for each place at which it can be blocked
 
     The last three feed the `probe_*` wires, which only simulators read.
+
+    Windows lie 4096 apart, in the cores' order. An autorun core has None for `fields`, and neither
+    `control` nor a window. A core may name conduits in attributes `receives_from` and `sends_to`;
+    it then has a stream for each, `receive0`, `receive1`, ... and `send0`, `send1`, ...
     """
 
     ap_clk: Signal
     ap_rst_n: Signal
     interrupt: Signal
 
-    def __init__(self, bus: Bus, cores: Sequence[Any]) -> None:
+    def __init__(self, bus: Bus, cores: Sequence[Any], channels: Sequence[Conduit] = ()) -> None:
         if not cores:
             raise ValueError("a shell holds at least one core")
         self.cores = tuple(cores)
-        self._lite = LiteSlave(len(cores))
+        self.channels = tuple(channels)
+        self._launched = [core for core in cores if core.fields is not None]
+        sent = [channel.name for channel in channels if not channel.incoming]
+        received = [channel.name for channel in channels if not channel.outgoing]
+        self._senders = _ends(cores, "sends_to", "send", sent)
+        self._receivers = _ends(cores, "receives_from", "receive", received)
+        self._lite = LiteSlave(len(self._launched))
         self._interconnect = Interconnect(
             bus,
             readers=sum(len(core.reads) for core in cores),
@@ -45,6 +91,13 @@ class Shell(wiring.Component):
         members = {"ap_clk": In(1), "ap_rst_n": In(1), "interrupt": Out(1)}
         for prefix, axi in self._buses.items():
             members |= {f"{prefix}_{name}": port for name, port in axi.signature.members.items()}
+        for channel in (channel for channel in channels if channel.port):
+            if f"{channel.port}_tdata" in members:
+                raise ValueError(f"two conduits have the port {channel.port}")
+            flow = In if channel.incoming else Out
+            members[f"{channel.port}_tdata"] = flow(channel.width)
+            members[f"{channel.port}_tvalid"] = flow(1)
+            members[f"{channel.port}_tready"] = flow(1).flip()
         super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
@@ -55,7 +108,8 @@ class Shell(wiring.Component):
         m.submodules.memory = self._interconnect
         self._expose_buses(m)
         self._attach_cores(m)
-        self._probe(m)
+        self._attach_windows(m)
+        self._probe(m, Cat(self._attach_channel(m, channel) for channel in self.channels))
         return m
 
     def _expose_buses(self, m: Module) -> None:
@@ -72,16 +126,19 @@ class Shell(wiring.Component):
 
     def _attach_cores(self, m: Module) -> None:
         reads, writes = iter(self._interconnect.reads), iter(self._interconnect.writes)
-        interrupts = []
-        for core, access in zip(self.cores, self._lite.windows, strict=True):
+        for core in self.cores:
             m.submodules[f"kernel_{core.name}"] = core
-            m.submodules[f"registers_{core.name}"] = window = Window(core.fields)
-            wiring.connect(m, access, window.access)
-            wiring.connect(m, window.control, core.control)
             for port in core.reads:
                 wiring.connect(m, port, next(reads))
             for port in core.writes:
                 wiring.connect(m, port, next(writes))
+
+    def _attach_windows(self, m: Module) -> None:
+        interrupts = []
+        for core, access in zip(self._launched, self._lite.windows, strict=True):
+            m.submodules[f"registers_{core.name}"] = window = Window(core.fields)
+            wiring.connect(m, access, window.access)
+            wiring.connect(m, window.control, core.control)
             m.d.comb += [
                 window.read_error.eq(Cat(port.error for port in core.reads).any()),
                 window.write_error.eq(Cat(port.error for port in core.writes).any()),
@@ -89,11 +146,49 @@ class Shell(wiring.Component):
             interrupts.append(window.interrupt)
         m.d.sync += self.interrupt.eq(Cat(interrupts).any())
 
-    def _probe(self, m: Module) -> None:
+    def _attach_channel(self, m: Module, channel: Conduit) -> Value:
+        """Returns whether a value enters or leaves it."""
+        # Numbered, because the name of an array's element is no identifier.
+        m.submodules[f"channel_{self.channels.index(channel)}"] = queue = channel.queue()
+        if channel.incoming:
+            tdata, tvalid, tready = self._stream_port(channel)
+            m.d.comb += [queue.i.payload.eq(tdata), queue.i.valid.eq(tvalid)]
+            m.d.comb += tready.eq(queue.i.ready & self.ap_rst_n)
+        else:
+            wiring.connect(m, self._senders[channel.name], queue.i)
+        if channel.outgoing:
+            tdata, tvalid, tready = self._stream_port(channel)
+            m.d.comb += [tdata.eq(queue.o.payload), tvalid.eq(queue.o.valid & self.ap_rst_n)]
+            m.d.comb += queue.o.ready.eq(tready)
+        else:
+            wiring.connect(m, queue.o, self._receivers[channel.name])
+        return (queue.i.valid & queue.i.ready) | (queue.o.valid & queue.o.ready)
+
+    def _stream_port(self, channel: Conduit) -> list[Signal]:
+        return [getattr(self, f"{channel.port}_t{name}") for name in ("data", "valid", "ready")]
+
+    def _probe(self, m: Module, transfers: Value) -> None:
         waiting = Cat(core.waiting for core in self.cores)
         m.d.comb += Signal(len(waiting), name="probe_waiting").eq(waiting)
-        moves, retired = Signal(32, name="probe_moves"), Signal(32, name="probe_retired")
-        with m.If(Cat(core.moving for core in self.cores).any()):
-            m.d.sync += moves.eq(moves + 1)
-        with m.If(Cat(core.retiring for core in self.cores).any()):
-            m.d.sync += retired.eq(retired + 1)
+        events = {
+            "probe_moves": Cat(*(core.moving for core in self.cores), transfers),
+            "probe_retired": Cat(core.retiring for core in self.cores),
+            "probe_transfers": transfers,
+        }
+        for name, causes in events.items():
+            cycles = Signal(32, name=name)
+            with m.If(causes.any()):
+                m.d.sync += cycles.eq(cycles + 1)
+
+
+def _ends(cores: Sequence[Any], attribute: str, member: str, names: list[str]) -> dict[str, Any]:
+    """For each of these conduits, the stream of the one core that lists it in `attribute`."""
+    ends = [
+        (name, getattr(core, f"{member}{number}"))
+        for core in cores
+        for number, name in enumerate(getattr(core, attribute, ()))
+    ]
+    listed = sorted(name for name, _ in ends)
+    if listed != sorted(set(names)) or len(listed) != len(names):
+        raise ValueError(f"the cores' {attribute} must name each of {names} once, not {listed}")
+    return dict(ends)

@@ -42,7 +42,7 @@ class LiteSlave(wiring.Component):
     windows: list[Any]
 
     def __init__(self, windows: int) -> None:
-        address_bits = ceil_log2(WINDOW_BYTES * windows)
+        address_bits = ceil_log2(WINDOW_BYTES * max(windows, 1))
         super().__init__(
             {"axi": In(lite_signature(address_bits)), "windows": Out(Access()).array(windows)}
         )

@@ -1,0 +1,37 @@
+"""An autorun core built without the compiler, for testing the shell's channels."""
+
+from amaranth import Module
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ndpipe.hw.memory import ReadPort, WritePort
+
+
+class RelayCore(wiring.Component):
+    """Adds 1 to each value from one conduit, and sends it down another in the same cycle."""
+
+    fields = None
+
+    def __init__(self, bus, name, source, target, width):
+        self.name, self.receives_from, self.sends_to = name, (source,), (target,)
+        super().__init__(
+            {
+                "reads": Out(ReadPort(bus)).array(0),
+                "writes": Out(WritePort(bus)).array(0),
+                "receive0": In(stream.Signature(width)),
+                "send0": Out(stream.Signature(width)),
+                "moving": Out(1),
+                "retiring": Out(1),
+                "waiting": Out(1),
+            }
+        )
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.comb += [
+            self.send0.payload.eq(self.receive0.payload + 1),
+            self.send0.valid.eq(self.receive0.valid),
+            self.receive0.ready.eq(self.send0.ready),
+            self.waiting.eq(~self.receive0.valid),
+        ]
+        return m
