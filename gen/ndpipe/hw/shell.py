@@ -140,7 +140,7 @@ class Shell(wiring.Component):
             wiring.connect(m, access, window.access)
             wiring.connect(m, window.control, core.control)
             m.d.comb += [
-                window.read_error.eq(Cat(port.error for port in core.reads).any()),
+                window.read_error.eq(Cat(port.fault for port in core.reads).any()),
                 window.write_error.eq(Cat(port.error for port in core.writes).any()),
             ]
             interrupts.append(window.interrupt)

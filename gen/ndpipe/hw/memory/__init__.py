@@ -3,6 +3,16 @@
 from ndpipe.hw.memory.bus import BURST_BEATS, Bus, ReadPort, WritePort
 from ndpipe.hw.memory.interconnect import Interconnect
 from ndpipe.hw.memory.load import Load
+from ndpipe.hw.memory.shared import SharedStore
 from ndpipe.hw.memory.store import Store
 
-__all__ = ["BURST_BEATS", "Bus", "Interconnect", "Load", "ReadPort", "Store", "WritePort"]
+__all__ = [
+    "BURST_BEATS",
+    "Bus",
+    "Interconnect",
+    "Load",
+    "ReadPort",
+    "SharedStore",
+    "Store",
+    "WritePort",
+]

@@ -60,6 +60,7 @@ class ReadPort(wiring.Signature):
     """A reader's link. It asks only for beats that it has room for, so they need no handshake.
 
     Beats come in the order asked, each with `arrived`, and with `error` too if the read failed.
+    The reader raises `fault` for the failures that belong in its kernel's status.
     """
 
     def __init__(self, bus: Bus) -> None:
@@ -69,6 +70,7 @@ class ReadPort(wiring.Signature):
                 "arrived": In(1),
                 "data": In(bus.data_bits),
                 "error": In(1),
+                "fault": Out(1),
             }
         )
 

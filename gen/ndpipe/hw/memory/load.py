@@ -25,30 +25,41 @@ class Load(wiring.Component):
 
     `latency` includes the longest wait for a burst to close and another unit's turn on the bus, so
     that many requests in flight keep the bus or the unit busy. A lone request is answered sooner.
+
+    A `speculative` load may be asked for what the program would never read. Its answer has `error`
+    if one of its beats failed, and only the input `fault` reports a failure to the kernel's status.
     """
 
     i: stream.Interface
     o: stream.Interface
     port: Any
+    fault: Signal
 
     def __init__(
-        self, bus: Bus, *, size: int, alignment: int, lanes: int = 1, volatile: bool = False
+        self,
+        bus: Bus,
+        *,
+        size: int,
+        alignment: int,
+        lanes: int = 1,
+        volatile: bool = False,
+        speculative: bool = False,
     ) -> None:
         self._footprint = footprint = Footprint(bus, size, alignment, lanes)
         self._patience = Patience.of(footprint, awaited=True, volatile=volatile)
-        self._volatile = volatile
+        self._volatile, self._speculative = volatile, speculative
         stages = Splitter.stages(footprint) + (2 if footprint.span == 1 else 3)
         queues = 2 * Fifo.LATENCY + Interconnect.READ_LATENCY
         self.capacity = IN_FLIGHT + 1 + stages
         waiting = 1 if volatile else self._patience.hold + BURST_BEATS
         self.latency = stages + waiting + queues + MEMORY_LATENCY + footprint.span
-        super().__init__(
-            {
-                "i": In(stream.Signature(footprint.request(writes=False))),
-                "o": Out(stream.Signature(data.StructLayout({"data": 8 * footprint.bytes}))),
-                "port": Out(ReadPort(bus)),
-            }
-        )
+        answer = {"data": 8 * footprint.bytes} | ({"error": 1} if speculative else {})
+        members = {
+            "i": In(stream.Signature(footprint.request(writes=False))),
+            "o": Out(stream.Signature(data.StructLayout(answer))),
+            "port": Out(ReadPort(bus)),
+        }
+        super().__init__(members | ({"fault": In(1)} if speculative else {}))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -56,12 +67,15 @@ class Load(wiring.Component):
         fields: dict[str, Any] = {"fresh": 1, "place": range(footprint.places)}
         if footprint.span > 1:
             fields |= {"index": range(footprint.span), "paired": 1, "last": 1}
+        if self._speculative:
+            fields["enabled"] = 1
+        arriving = Cat(self.port.data, self.port.error) if self._speculative else self.port.data
         splitter = Splitter(footprint, writes=False, volatile=self._volatile)
         m.submodules.splitter = splitter
         m.submodules.builder = builder = BurstBuilder(footprint.bus, self._patience)
         # A step asks for at most one beat, so its place in `tags` reserves that beat's in `beats`.
         m.submodules.tags = tags = Fifo(data.StructLayout(fields), IN_FLIGHT)
-        m.submodules.beats = beats = Fifo(footprint.bus.data_bits, IN_FLIGHT)
+        m.submodules.beats = beats = Fifo(len(arriving), IN_FLIGHT)
 
         wiring.connect(m, wiring.flipped(self.i), splitter.i)
         builder.follow(m, splitter)
@@ -71,7 +85,8 @@ class Load(wiring.Component):
             tags.i.valid.eq(builder.valid & builder.ready),
             tags.i.payload.fresh.eq(builder.fresh),
             beats.i.valid.eq(self.port.arrived),
-            beats.i.payload.eq(self.port.data),
+            beats.i.payload.eq(arriving),
+            self.port.fault.eq(self.fault if self._speculative else self.port.error),
         ]
         copied = (name for name in fields if name != "fresh")
         m.d.comb += [tags.i.payload[name].eq(splitter.o.payload[name]) for name in copied]
@@ -83,15 +98,16 @@ class Load(wiring.Component):
         moving, matched = Signal(), Signal()
         tag = register(tags.payload.shape(), "tag")
         beat = register(footprint.bus.data_bits, "beat")
-        answer = register(8 * footprint.bytes, "answer")
+        failed = register(int(self._speculative), "failed")
+        answer, error = register(8 * footprint.bytes, "answer"), register(len(failed), "error")
         m.d.comb += [
             moving.eq(self.o.ready | ~self.o.valid),
             tags.ready.eq(moving & (beats.valid | ~tags.payload.fresh)),
             beats.ready.eq(moving & tags.valid & tags.payload.fresh),
-            self.o.payload.data.eq(answer),
+            self.o.payload.eq(Cat(answer, error)),
         ]
         with m.If(beats.valid & beats.ready):
-            m.d.sync += beat.eq(beats.payload)
+            m.d.sync += Cat(beat, failed).eq(beats.payload)
         with m.If(moving):
             m.d.sync += [matched.eq(tags.valid & tags.ready), tag.eq(tags.payload)]
             if footprint.span == 1:
@@ -100,6 +116,20 @@ class Load(wiring.Component):
             else:
                 whole, elements = self._gather(m, matched, tag, beat)
                 m.d.sync += [self.o.valid.eq(whole), answer.eq(elements)]
+            if self._speculative:
+                m.d.sync += error.eq(self._failure(m, matched, tag, failed))
+
+    def _failure(self, m: Module, matched: Value, tag: Any, failed: Value) -> Value:
+        """Whether a beat failed, of the request that is about to be answered."""
+        if self._footprint.span == 1:
+            return tag.enabled & failed
+        earlier, so_far = register(1, "earlier_failed"), register(1, "request_failed")
+        within = Signal()
+        m.d.sync += earlier.eq(failed)
+        with m.If(matched):
+            now = (tag.enabled & failed) | (tag.paired & earlier)
+            m.d.sync += [so_far.eq(now | (within & so_far)), within.eq(~tag.last)]
+        return so_far
 
     def _gather(self, m: Module, matched: Value, tag: Any, beat: Value) -> tuple[Value, Value]:
         """Lays a request's beats side by side. Returns whether all are there, and its elements."""

@@ -1,0 +1,121 @@
+"""The unit that serves several stores whose order matters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ndpipe.hw.fifo import Fifo, ReservedFifo
+from ndpipe.hw.memory.bus import Bus, WritePort
+from ndpipe.hw.memory.store import Store
+from ndpipe.hw.skid import SkidBuffer
+from ndpipe.hw.turns import pick, site_signature, take_turns
+
+
+class SharedStore(wiring.Component):
+    """Lets `count` sites take strict turns at one `Store`, with one request each a round.
+
+    They share its AXI ID, so they reach memory in program order with no wait for responses. Takes
+    one enabled request a cycle, and with it the disabled ones next to it in the round.
+
+    Each site has a `Store`'s `i` and `o`, and `capacity` and `latency` are those of one site. Its
+    `i.ready` depends on the sites' requests, so `i.valid` must not depend on any of those.
+    """
+
+    sites: list[Any]
+    port: Any
+    flush: Signal
+    idle: Signal
+
+    def __init__(
+        self,
+        bus: Bus,
+        count: int,
+        *,
+        size: int,
+        alignment: int,
+        lanes: int = 1,
+        acknowledged: bool = False,
+        volatile: bool = False,
+    ) -> None:
+        if count < 1:
+            raise ValueError(f"a shared store has at least one site, not {count}")
+        self._acknowledged = acknowledged
+        self._store = store = Store(
+            bus,
+            size=size,
+            alignment=alignment,
+            lanes=lanes,
+            acknowledged=acknowledged,
+            volatile=volatile,
+        )
+        # It is elaborated only if this is, which gives its own warning.
+        vars(store)["_MustUse__used"] = True
+        self.capacity, self.latency = SkidBuffer.CAPACITY, SkidBuffer.LATENCY
+        if acknowledged:
+            self.capacity, self.latency = store.capacity, store.latency + Fifo.LATENCY
+        request: Any = store.i.payload.shape()
+        super().__init__(
+            {
+                "sites": Out(site_signature(request.members, {})).array(count),
+                "port": Out(WritePort(bus)),
+                "flush": In(1),
+                "idle": Out(1, init=1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.store = store = self._store
+        wiring.connect(m, store.port, wiring.flipped(self.port))
+        requests = [site.i for site in self.sites]
+        taken = [request.valid & request.ready for request in requests]
+        answer = self._answer_when_written if self._acknowledged else self._answer_at_once
+        rooms = [room & store.i.ready for room in answer(m, taken)]
+        chosen = take_turns(m, requests, rooms, [Const(1)] * len(requests))
+        # The store gets one request in each cycle that takes any: a disabled one if none is chosen.
+        m.d.comb += [
+            store.i.valid.eq(Cat(taken).any()),
+            store.i.payload.eq(pick(chosen, [request.payload for request in requests])),
+            store.o.ready.eq(1),
+            store.flush.eq(self.flush),
+            self.idle.eq(store.idle),
+        ]
+        with m.If(~Cat(chosen).any()):
+            m.d.comb += store.i.payload.enable.eq(0)
+        return m
+
+    def _answer_at_once(self, m: Module, taken: list[Value]) -> list[Value]:
+        """Drives each site's `o`. Returns whether each has room for another request."""
+        rooms: list[Value] = []
+        for number, site in enumerate(self.sites):
+            m.submodules[f"tokens_{number}"] = tokens = SkidBuffer(site.o.payload.shape())
+            wiring.connect(m, tokens.o, wiring.flipped(site.o))
+            m.d.comb += tokens.i.valid.eq(taken[number])
+            rooms.append(tokens.i.ready)
+        return rooms
+
+    def _answer_when_written(self, m: Module, taken: list[Value]) -> list[Value]:
+        """The same, but each of the store's tokens answers the sites taken with its request."""
+        store = self._store
+        # This holds as much as the store and is quicker, so it needs no handshakes.
+        m.submodules.owners = owners = Fifo(len(taken), store.capacity)
+        m.d.comb += [
+            owners.i.valid.eq(store.i.valid),
+            owners.i.payload.eq(Cat(taken)),
+            owners.o.ready.eq(store.o.valid),
+        ]
+        rooms: list[Value] = []
+        for number, site in enumerate(self.sites):
+            m.submodules[f"tokens_{number}"] = tokens = ReservedFifo(0, self.capacity)
+            m.d.comb += [
+                tokens.reserve.eq(taken[number]),
+                tokens.write.eq(store.o.valid & owners.o.payload[number]),
+                tokens.o.ready.eq(site.o.ready),
+                site.o.valid.eq(tokens.o.valid),
+            ]
+            rooms.append(tokens.room)
+        return rooms
