@@ -11,8 +11,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from ndpipe.frontend.builtins import demangle
+from ndpipe.frontend.builtins import CHANNEL_READ, demangle
 from ndpipe.frontend.calls import globals_in, instructions
+from ndpipe.frontend.dialect import HINT
 from ndpipe.frontend.llvm import (
     Expression,
     Function,
@@ -25,11 +26,11 @@ from ndpipe.frontend.llvm import (
 
 Access = Literal["none", "read", "write", "read_write"]
 
-_Name = tuple[str, str]
+Place = tuple[str, str]
 """A function and a value in it. Memory goes by the name of the value that first points at it."""
 
 _RESULT = "<result>"
-_NO_ACCESS = ("llvm.lifetime.", "llvm.assume", "llvm.objectsize", "prefetch", "__to_")
+_NO_ACCESS = ("llvm.lifetime.", "llvm.assume", "llvm.objectsize", "prefetch", "__to_", HINT)
 _COPIES = ("llvm.memcpy", "llvm.memmove", "async_work_group_")
 _READERS = ("vload", "printf")
 _WRITERS = ("vstore", "llvm.memset", "fract", "frexp", "lgamma_r", "modf", "remquo", "sincos")
@@ -37,22 +38,19 @@ _WRITERS = ("vstore", "llvm.memset", "fract", "frexp", "lgamma_r", "modf", "remq
 
 def accesses(functions: Sequence[Function]) -> dict[str, Access]:
     """By parameter name, for the first function, given all the others that it calls."""
-    flow = _Flow(functions)
-    while flow.changed:
-        flow.changed = False
-        for function in functions:
-            for instruction in instructions(function):
-                flow.follow(function.name, instruction)
+    flow = Flow(functions)
     names: tuple[Access, ...] = ("none", "read", "write", "read_write")
     return {key[1]: names[(key in flow.read) + 2 * (key in flow.written)] for key in flow.arguments}
 
 
-class _Flow:
+class Flow:
+    """What each value of a kernel, and of the functions that it calls, may point at."""
+
     def __init__(self, functions: Sequence[Function]) -> None:
         kernel = functions[0]
-        self.changed = True
-        self.read: set[_Name] = set()
-        self.written: set[_Name] = set()
+        self._changed = True
+        self.read: set[Place] = set()
+        self.written: set[Place] = set()
         self.arguments = {
             (kernel.name, parameter.name): parameter.type.space
             for parameter in kernel.parameters
@@ -60,29 +58,38 @@ class _Flow:
         }
         self._functions = {function.name: function for function in functions}
         # Integers have targets too, since a pointer may pass through one.
-        self._targets = defaultdict[_Name, set[_Name]](set, {key: {key} for key in self.arguments})
-        self._contents = defaultdict[_Name, set[_Name]](set)
+        self._targets = defaultdict[Place, set[Place]](set, {key: {key} for key in self.arguments})
+        self._contents = defaultdict[Place, set[Place]](set)
+        while self._changed:
+            self._changed = False
+            for function in functions:
+                for instruction in instructions(function):
+                    self._follow(function.name, instruction)
 
-    def follow(self, function: str, instruction: Instruction) -> None:
+    def contents(self, places: Iterable[Place]) -> set[Place]:
+        """What the pointers that are kept in these places may point at."""
+        return {target for place in places for target in self._contents[place]}
+
+    def _follow(self, function: str, instruction: Instruction) -> None:
         operands = instruction.operands
-        result: set[_Name] = set()
+        result: set[Place] = set()
         match instruction.opcode:
             case "alloca":
                 result = {(function, instruction.name)}
             case "load":
                 result = self._load(function, operands[0])
-                from_host = self.arguments.keys() & self._of(function, operands[0])
+                from_host = self.arguments.keys() & self.targets(function, operands[0])
                 if from_host and isinstance(instruction.type, PointerType):
                     result.update(self.arguments)
             case "store":
-                self._store(function, operands[1], self._of(function, operands[0]))
+                self._store(function, operands[1], self.targets(function, operands[0]))
             case "atomicrmw" | "cmpxchg":
                 result = self._load(function, operands[0])
-                self._store(function, operands[0], self._of(function, operands[-1]))
+                self._store(function, operands[0], self.targets(function, operands[-1]))
             case "getelementptr":
-                result = self._of(function, operands[0])
+                result = self.targets(function, operands[0])
             case "inttoptr":
-                result = self._of(function, operands[0]) | self.arguments.keys()
+                result = self.targets(function, operands[0]) | self.arguments.keys()
             case "call":
                 result = self._call(function, instruction)
             case "ret":
@@ -94,14 +101,19 @@ class _Flow:
         if result:
             self._grow(self._targets[function, instruction.name], result)
 
-    def _call(self, function: str, call: Instruction) -> set[_Name]:
+    def _call(self, function: str, call: Instruction) -> set[Place]:
         if callee := self._functions.get(call.callee):
             for parameter, argument in zip(callee.parameters, call.operands, strict=False):
-                self._grow(self._targets[callee.name, parameter.name], self._of(function, argument))
+                self._grow(
+                    self._targets[callee.name, parameter.name], self.targets(function, argument)
+                )
             return self._targets[callee.name, _RESULT]
         name = demangle(call.callee).name
         result = self._of_all(function, call.operands)
         pointers = [each for each in call.operands if isinstance(each.type, PointerType)]
+        if name == CHANNEL_READ:  # a struct from another kernel may hold pointers
+            self._store(function, pointers[1], set(self.arguments))
+            return set()
         if name.startswith(_COPIES):
             self._store(function, pointers[0], self._load(function, pointers[1]))
         elif not name.startswith(_NO_ACCESS):
@@ -112,26 +124,26 @@ class _Flow:
                     self._store(function, pointer, result)
         return result
 
-    def _load(self, function: str, pointer: Value) -> set[_Name]:
+    def _load(self, function: str, pointer: Value) -> set[Place]:
         places = self._places(function, pointer)
         self.read |= places
-        return {target for place in places for target in self._contents[place]}
+        return self.contents(places)
 
-    def _store(self, function: str, pointer: Value, targets: set[_Name]) -> None:
+    def _store(self, function: str, pointer: Value, targets: set[Place]) -> None:
         for place in self._places(function, pointer):
             self.written.add(place)
             self._grow(self._contents[place], targets)
 
-    def _places(self, function: str, pointer: Value) -> set[_Name]:
+    def _places(self, function: str, pointer: Value) -> set[Place]:
         """The pointer's targets, less the arguments of other address spaces."""
         space = pointer.type.space if isinstance(pointer.type, PointerType) else Space.GENERIC
         return {
             place
-            for place in self._of(function, pointer)
+            for place in self.targets(function, pointer)
             if space in (Space.GENERIC, self.arguments.get(place, space))
         }
 
-    def _of(self, function: str, value: Value) -> set[_Name]:
+    def targets(self, function: str, value: Value) -> set[Place]:
         if isinstance(value, Local):
             return self._targets[function, value.name]
         targets = {("", name) for name in globals_in(value)}
@@ -139,10 +151,10 @@ class _Flow:
             return set(self.arguments)
         return targets
 
-    def _of_all(self, function: str, values: Iterable[Value]) -> set[_Name]:
-        return {target for value in values for target in self._of(function, value)}
+    def _of_all(self, function: str, values: Iterable[Value]) -> set[Place]:
+        return {target for value in values for target in self.targets(function, value)}
 
-    def _grow(self, targets: set[_Name], more: set[_Name]) -> None:
+    def _grow(self, targets: set[Place], more: set[Place]) -> None:
         if not more <= targets:
             targets |= more
-            self.changed = True
+            self._changed = True

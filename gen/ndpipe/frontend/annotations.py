@@ -41,7 +41,11 @@ _FIELD_ANNOTATION = re.compile(
     r"= call .* @llvm\.ptr\.annotation[.\w]*\((.*?), ptr addrspace\(2\) @\.str[.\d]*, .*\)"
 )
 _DEBUG_VARIABLE = re.compile(r"^(!\d+)( = .*!DI(?:Local|Global)Variable\(.*)\)$", re.MULTILINE)
-_COUNTS: dict[tuple[int, ...], str] = {(1,): "one number", (1, 3): "one number or three"}
+_COUNTS: dict[tuple[int, ...], str] = {
+    (1,): "one number",
+    (1, 3): "one number or three",
+    (1, 2, 3): "one to three numbers",
+}
 _OPPOSITES = (("register", "memory"), ("singlepump", "doublepump"))
 
 
@@ -61,6 +65,7 @@ class Annotations:
         self.kernels: defaultdict[str, Stated] = defaultdict(Stated)
         self.arguments: defaultdict[tuple[str, str], Stated] = defaultdict(Stated)
         """By the kernel's name and the argument's."""
+        self.channels: defaultdict[str, Stated] = defaultdict(Stated)
         self.memory_attributes: dict[Location, Attributes] = {}
         self.warnings: list[Diagnostic] = []
         self._module = module
@@ -102,6 +107,8 @@ class Annotations:
             variable = self._module.variables.get(name)
             if function and function.is_kernel:
                 self._add(annotation, "kernel", self.kernels[name])
+            elif name.startswith(dialect.HANDLE):
+                self._add(annotation, "channel", self.channels[name.removeprefix(dialect.HANDLE)])
             elif variable and variable.source and variable.space == Space.LOCAL:
                 self._add(annotation, "variable", self._stated(variable.source))
             else:
@@ -133,7 +140,7 @@ class Annotations:
     ) -> None:
         """Records one annotation, if it is an attribute that suits its subject."""
         text, file, line, arguments = annotation
-        declaration = Location(self._string(file).removeprefix("./"), _integer(line) or 0)
+        declaration = Location(self._string(file).removeprefix("./"), whole_number(line) or 0)
         label = self._string(text)
         if not label.startswith(dialect.ANNOTATION):
             self.warnings.append(ignored("attribute", "annotate", declaration, "nothing reads it"))
@@ -142,7 +149,7 @@ class Annotations:
         rule = dialect.RULES[name]
         if rule.subject != subject:
             return
-        serial, *numbers = map(_integer, self._contents(arguments))
+        serial, *numbers = map(whole_number, self._contents(arguments))
         marker = self._markers.get(serial or 0)
         location = marker.location if marker else declaration
         self._used.add(serial or 0)
@@ -211,7 +218,7 @@ def _elements(value: Value | None) -> tuple[Value, ...]:
             return ()
 
 
-def _integer(value: Value) -> int | None:
+def whole_number(value: Value) -> int | None:
     """The IR has lost the sign. No attribute needs 2**31 or more, so those count as negative."""
     match value:
         case Scalar(IntType(width), bits):

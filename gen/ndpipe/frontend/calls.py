@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ndpipe.errors import Location, SourceError
-from ndpipe.frontend.builtins import demangle
+from ndpipe.frontend.builtins import CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, demangle
+from ndpipe.frontend.dialect import HINT
 from ndpipe.frontend.llvm import Expression, Function, Global, Instruction, Module, Value
 
 TWIN_PREFIX = "__clang_ocl_kern_imp_"
@@ -13,6 +14,7 @@ TWIN_PREFIX = "__clang_ocl_kern_imp_"
 
 # The built-in functions that clang does not mangle.
 _PLAIN_BUILTINS = ("printf", "__to_global", "__to_local", "__to_private")
+_PRELUDE = (CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, HINT)
 _UNSUPPORTED = {
     "__translate_sampler_initializer": "images and samplers",
     "__enqueue_kernel": "kernels that enqueue kernels",
@@ -80,7 +82,7 @@ def _check_builtin(callee: Function, location: Location) -> None:
     for prefix, feature in _UNSUPPORTED.items():
         if callee.name.startswith(prefix):
             raise SourceError.at(location, f"{feature} are not supported yet")
-    if callee.name.startswith("llvm.") or callee.name in _PLAIN_BUILTINS:
+    if callee.name.startswith("llvm.") or callee.name in _PLAIN_BUILTINS + _PRELUDE:
         return
     # Only a function that the user declared has a line.
     if callee.name.startswith("_Z") and callee.location is None:

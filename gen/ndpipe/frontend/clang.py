@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ndpipe import tools
 from ndpipe.errors import OptionError, SourceError, ToolError
-from ndpipe.frontend import dialect
+from ndpipe.frontend import dialect, preprocess
+from ndpipe.frontend.channel_syntax import ChannelSyntax, Declared
 from ndpipe.frontend.diagnostics import Diagnostic, Marker, failure, read_clang
-from ndpipe.frontend.repair import Repairs
+from ndpipe.frontend.pragmas import LOOP_PRAGMA, LoopPragmas
+from ndpipe.frontend.source import lay_out
 from ndpipe.frontend.tidy import tidy
 from ndpipe.options import BuildOptions
 
 _FLAGS = (
-    *("-x", "cl", "-cl-std=CL1.2", "-S", "-emit-llvm", "-o", "-"),
+    *("-x", "cl", "-cl-std=CL1.2"),
     # -O0 would forbid all later optimisation; this gives the same code without that mark.
     *("-O1", "-Xclang", "-disable-llvm-passes"),
     *("-Xclang", "-fdeclare-opencl-builtins", "-cl-kernel-arg-info"),
@@ -27,9 +31,14 @@ _FLAGS = (
     # Arguments of different types may be one buffer, and their accesses must keep their order.
     "-fno-strict-aliasing",
     "-nostdlibinc",
-    *("-Wunknown-pragmas", "-Wsource-uses-openmp"),
     *("-fno-caret-diagnostics", "-fno-color-diagnostics", "-fno-crash-diagnostics"),
-    *("-DALTERA_CL=1", "-DINTELFPGA_CL=191", "-DNDPIPE=1"),
+)
+_MACROS = ("-DALTERA_CL=1", "-DINTELFPGA_CL=191", "-DNDPIPE=1")
+_COMPILE = ("-S", "-emit-llvm", "-o", "-", "-Wunknown-pragmas", "-Wsource-uses-openmp")
+# Rewritten text trips these: clang no longer sees what came from a macro, or was generated.
+_QUIET = ("parentheses-equality", "constant-logical-operand", "unused-value", "dangling-else")
+_NEEDS_REWRITING = re.compile(
+    rf"\bchannel\b|_channels\b|_channel(_nb)?_(intel|altera)|^{LOOP_PRAGMA.pattern}", re.MULTILINE
 )
 # Warnings carry the dialect's markers, so clang must neither hide them nor stop at them.
 _KEPT_FROM_CLANG = ("-w", "-Werror", "-cl-opt-disable")
@@ -39,6 +48,8 @@ class Compilation(NamedTuple):
     text: str
     warnings: list[Diagnostic]
     markers: dict[int, Marker]
+    channels: dict[str, Declared]
+    pragmas: LoopPragmas
 
 
 def compile_file(source: Path, options: BuildOptions) -> Compilation:
@@ -57,30 +68,52 @@ def compile_file(source: Path, options: BuildOptions) -> Compilation:
 def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
     prelude = folder / "ndpipe.h"
     prelude.write_text(dialect.prelude())
-    arguments = [
+    given = [flag for flag in options.clang if flag not in _KEPT_FROM_CLANG]
+    macros = [flag for flag in given if flag.startswith(("-D", "-U"))]
+    common = [
         *("-target", "spir64" if options.address_bits == 64 else "spir"),
         *_FLAGS,
-        *(flag for flag in options.clang if flag not in _KEPT_FROM_CLANG),
+        *(flag for flag in given if flag not in macros),
         # After the user's flags, since -cl-fast-relaxed-math would turn it back on.
         "-ffp-contract=off",
-        *("-include", str(prelude)),
-        # A leading dash would make it an option, and a leading @ a file of options.
-        f"./{source}" if str(source).startswith(("-", "@")) else str(source),
     ]
-    repairs = Repairs(folder)
-    while True:
-        result = tools.run("clang", *repairs.flags(), *arguments, check=False)
-        diagnostics, markers = read_clang(result.stderr, prelude)
-        if not result.returncode:
-            text, warnings = tidy(result.stdout)
-            return Compilation(text, diagnostics + repairs.warnings + warnings, markers)
-        errors = [each for each in diagnostics if each.severity == "error"]
-        if not errors or result.returncode != 1:
-            raise ToolError(f"clang failed on {source}\n{result.stderr.strip()}")
-        if not errors[0].location and "-cl-" in errors[0].what:
-            raise OptionError(errors[0].what)
-        if not repairs.mend(errors):
-            raise failure(errors)
+    # A leading dash would make it an option, and a leading @ a file of options.
+    name = f"./{source}" if str(source).startswith(("-", "@")) else str(source)
+    original = [*common, *_MACROS, *macros, "-include", str(prelude), name]
+    channels, pragmas = ChannelSyntax(), LoopPragmas()
+    plain = _run(source, ["-E", *original])
+    if _NEEDS_REWRITING.search(plain.output):
+        dump = tools.run("clang", *preprocess.DUMP_FLAGS, *original).stderr
+        expanded = tools.run("clang", *preprocess.EXPANDING_FLAGS, *original, check=False).stdout
+        tokens = preprocess.read_tokens(dump, plain.output, expanded)
+        text = lay_out(pragmas.rewrite(channels.rewrite(tokens)))
+        quiet = [f"-Wno-{warning}" for warning in _QUIET]
+        compiled = _run(source, [*_COMPILE, *common, *quiet, "-"], text)
+        compiled.warnings.extend(plain.warnings + pragmas.warnings)
+    else:
+        compiled = _run(source, [*_COMPILE, *original])
+    text, warnings = tidy(compiled.output)
+    warnings += compiled.warnings
+    return Compilation(text, warnings, compiled.markers, channels.declared, pragmas)
+
+
+class _Result(NamedTuple):
+    output: str
+    warnings: list[Diagnostic]
+    markers: dict[int, Marker]
+
+
+def _run(source: Path, arguments: Sequence[str], input: str | None = None) -> _Result:
+    result = tools.run("clang", *arguments, input=input, check=False)
+    diagnostics, markers = read_clang(result.stderr)
+    if not result.returncode:
+        return _Result(result.stdout, diagnostics, markers)
+    errors = [each for each in diagnostics if each.severity == "error"]
+    if not errors or result.returncode != 1:
+        raise ToolError(f"clang failed on {source}\n{result.stderr.strip()}")
+    if not errors[0].location and "-cl-" in errors[0].what:
+        raise OptionError(errors[0].what)
+    raise failure(errors)
 
 
 def _check_readable(source: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from ndpipe.frontend.llvm import SourceVariable
 from ndpipe.frontend.reader.metadata import Metadata, Node
 
 _SCALAR_NAMES = {
@@ -40,6 +41,10 @@ def parameter_types(metadata: Metadata, function: str) -> list[CType]:
     types = metadata.child(signature, "types") if signature else None
     # The return type comes first.
     return [_read(metadata, metadata.node(item)) for item in (types.items[1:] if types else ())]
+
+
+def variable_type(metadata: Metadata, variable: SourceVariable) -> CType:
+    return _read(metadata, metadata.child(metadata.node(metadata.reference(variable)), "type"))
 
 
 def _read(metadata: Metadata, node: Node | None, alias: str = "") -> CType:

@@ -19,12 +19,12 @@ _UNKNOWN_ATTRIBUTE = re.compile(r"unknown attribute '(.*?)' ignored")
 _MARKER = re.compile(rf"{dialect.MARKER}(\w+)_(\d+)")
 _PRAGMA_NAME = re.compile(r'(?:#\s*pragma\s+|_Pragma\s*\(\s*")(\w+)')
 _UNSUPPORTED = {
-    "channels": re.compile(
-        r"unknown type name 'channel'|'(read|write)_channel(_nb)?_(intel|altera)'"
-    ),
     "pipes": re.compile(r"undeclared \w+ '(read|write)_pipe'"),
     "arbitrary-precision integers": re.compile(r"'(ihc_apint\.h|ap_u?int(\.h)?)'"),
 }
+_CHANNEL_AS_VALUE = re.compile(rf"'(.*)' is unavailable: {dialect.NOT_A_VALUE}")
+# What the rewriting of channels adds to clang's words, such as `'__ndpipe_element_1' (aka 'int')`.
+_GENERATED = re.compile(r"'[^']*__ndpipe_element_\d+\)?' \((?:aka ('[^']*')|(vector of [^)]*))\)")
 _MOST_ERRORS = 5
 
 
@@ -62,24 +62,25 @@ def failure(errors: Iterable[Diagnostic]) -> SourceError:
     return SourceError("\n".join(texts))
 
 
-def read_clang(output: str, prelude: Path) -> tuple[list[Diagnostic], dict[int, Marker]]:
+def read_clang(output: str) -> tuple[list[Diagnostic], dict[int, Marker]]:
     """clang's errors and warnings, and the markers among them by serial number."""
     diagnostics: list[Diagnostic] = []
     markers: dict[int, Marker] = {}
     for file, line, column, severity, what in _MESSAGE.findall(output):
+        what = _GENERATED.sub(lambda found: found[1] or found[2], what)
         location = None
-        if file and not file.startswith("<") and Path(file) != prelude:
+        if file and not file.startswith("<"):
             location = Location(str(Path(file)), int(line), int(column))
         if severity == "note":
             if diagnostics and location and what.startswith(("previous", "to match")):
                 hint = f"{location}: note: {what}"
                 diagnostics[-1] = replace(diagnostics[-1], hint=diagnostics[-1].hint or hint)
         elif location and (marker := _MARKER.search(what)):
-            markers[int(marker[2])] = Marker(marker[1], _in_characters(location))
+            markers[int(marker[2])] = Marker(marker[1], in_characters(location))
         elif severity == "warning":
-            diagnostics.append(_warning(location and _in_characters(location), what))
+            diagnostics.append(_warning(location and in_characters(location), what))
         else:
-            diagnostics.append(_error(location and _in_characters(location), what))
+            diagnostics.append(_error(location and in_characters(location), what))
             if diagnostics[-1].what.endswith("not supported yet"):
                 break  # clang has lost its way, and what it says next would mislead
     return diagnostics, markers
@@ -104,7 +105,12 @@ def _error(location: Location | None, what: str) -> Diagnostic:
         if pattern.search(what):
             return Diagnostic("error", location, f"{feature} are not supported yet")
     hint = ""
-    if what.startswith("'annotate' attribute requires"):
+    if channel := _CHANNEL_AS_VALUE.match(what):
+        what = f"'{channel[1]}' is a channel, and cannot be used as a value"
+        hint = "Only the first argument of read_channel_intel and its like can name a channel."
+    elif what == "unknown type name 'channel'":
+        hint = "A channel is declared as `channel TYPE NAME;` outside any function."
+    elif what.startswith("'annotate' attribute requires"):
         what = "this attribute's arguments must be constant expressions"
     elif dialect.NUMBERS in what:
         what = "this attribute needs a number in brackets"
@@ -115,7 +121,7 @@ def _error(location: Location | None, what: str) -> Diagnostic:
     return Diagnostic("error", location, what, hint)
 
 
-def _in_characters(location: Location) -> Location:
+def in_characters(location: Location) -> Location:
     """clang counts columns in bytes, those of a byte order mark included."""
     try:
         line = Path(location.file).read_bytes().splitlines()[location.line - 1]

@@ -1,6 +1,6 @@
 """The attributes of FPGA OpenCL, and the macros that get them through clang.
 
-The source is never rewritten, so lines and columns stay right. `__attribute__` itself becomes a
+Attributes need no rewriting of the source. `__attribute__` itself becomes a
 macro that looks at each attribute in its list, after the user's macros have been expanded, so
 names such as `memory` stay free everywhere else. One of ours turns into two: an `annotate`, which
 carries its evaluated arguments into the IR, and a marker unknown to clang, whose warning gives its
@@ -11,12 +11,20 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from ndpipe.frontend.builtins import CHANNEL_FENCE, CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID
+
+PRELUDE_NAME = "<ndpipe>"
 ANNOTATION = "ndpipe:"
 MARKER = "__ndpipe_marker_"
 NUMBERS = "__ndpipe_numbers"
 """Stays unexpanded, and so shows in clang's error, if an attribute lacks its brackets."""
+HANDLE = "__ndpipe_handle_"
+SAMPLE = "__ndpipe_sample_"
+"""Prefixes of the two variables that stand for a channel."""
+NOT_A_VALUE = "__ndpipe_not_a_value"
+HINT = "__ndpipe_loop_hint"
 
-Subject = Literal["kernel", "argument", "variable"]
+Subject = Literal["kernel", "argument", "variable", "channel", "loop"]
 
 
 class Rule(NamedTuple):
@@ -30,7 +38,7 @@ class Rule(NamedTuple):
 _NO_NUMBERS = (0,)
 RULES = {
     "num_simd_work_items": Rule("kernel"),
-    "num_compute_units": Rule("kernel", (1, 3)),
+    "num_compute_units": Rule("kernel", (1, 2, 3)),
     "max_work_group_size": Rule("kernel", (1, 3)),
     "max_global_work_dim": Rule("kernel", least=0),
     "uses_global_work_offset": Rule("kernel", least=0),
@@ -49,12 +57,24 @@ RULES = {
     "max_replicates": Rule("variable"),
     "numreadports": Rule("variable"),
     "numwriteports": Rule("variable"),
+    "depth": Rule("channel", least=0),
+}
+LOOP_PRAGMAS = {
+    "ivdep": Rule("loop", (0, 1)),
+    "ii": Rule("loop"),
+    "loop_coalesce": Rule("loop", (0, 1)),
+    "max_concurrency": Rule("loop", least=0),
+    "max_interleaving": Rule("loop", least=0),
+    "speculated_iterations": Rule("loop", least=0),
+    "disable_loop_pipelining": Rule("loop", _NO_NUMBERS),
+    "nofusion": Rule("loop", _NO_NUMBERS),
 }
 _OTHER_SPELLINGS = {"max_workgroup_size": "max_work_group_size"}
 _SUBJECTS: dict[Subject, str] = {
     "kernel": "a kernel",
     "argument": "a kernel's __local pointer argument",
     "variable": "the declaration of a __local or private variable that a kernel uses",
+    "channel": "a channel",
 }
 
 # clang knows these, and would take them in silence.
@@ -68,14 +88,8 @@ _DROPPED = {
 _NOT_YET = "ndpipe does not support it yet"
 _REASONS = {
     **_DROPPED,
-    "ivdep": f"{_NOT_YET}, and keeps every dependence that it cannot rule out",
-    "ii": f"{_NOT_YET}; the report gives each loop's initiation interval",
-    "loop_coalesce": _NOT_YET,
-    "max_concurrency": _NOT_YET,
-    "max_interleaving": _NOT_YET,
-    "disable_loop_pipelining": f"{_NOT_YET}, and pipelines every loop",
-    "speculated_iterations": _NOT_YET,
-    "nofusion": "ndpipe never fuses loops",
+    **{name: f"write it as `#pragma {name}` before a loop" for name in LOOP_PRAGMAS},
+    "io": "it applies only to a channel",
     "ndpipe_cache": _NOT_YET,
     "omp": "OpenMP has no meaning in a kernel",
 }
@@ -94,6 +108,15 @@ def why_ignored(name: str) -> str:
 def prelude() -> str:
     """The header that clang reads before the user's file."""
     lines = [
+        f'#line 1 "{PRELUDE_NAME}"',
+        f"int {CHANNEL_READ}(__constant void *, __private void *, int, int);",
+        f"int {CHANNEL_WRITE}(__constant void *, __private void *, int, int);",
+        f"unsigned {COMPUTE_ID}(unsigned) __attribute__((const));",
+        f"void {HINT}(int, long, ...);",
+        f"#define get_compute_id(dimension) ((size_t){COMPUTE_ID}(dimension))",
+        f"#define CLK_CHANNEL_MEM_FENCE {CHANNEL_FENCE}",
+        "#define cl_intel_channels 1",
+        "#define cl_altera_channels 1",
         "#define __fpga_reg(x) (x)",
         "#define __attribute__(list) __attribute__((__ndpipe_list(list)))",
         "#define __attribute(list) __attribute((__ndpipe_list(list)))",

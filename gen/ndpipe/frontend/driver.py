@@ -10,10 +10,13 @@ from pathlib import Path
 
 from ndpipe.errors import Location, OptionError, SourceError
 from ndpipe.frontend.annotations import Annotations
+from ndpipe.frontend.calls import reachable
+from ndpipe.frontend.channels import describe_channels, with_plain_names
 from ndpipe.frontend.clang import compile_file
 from ndpipe.frontend.diagnostics import Diagnostic, failure
 from ndpipe.frontend.llvm import Function, Module
-from ndpipe.frontend.program import Program
+from ndpipe.frontend.loops import LoopProperties
+from ndpipe.frontend.program import Program, Signature
 from ndpipe.frontend.reader import parse, parse_with_metadata
 from ndpipe.frontend.signatures import Signatures
 from ndpipe.options import BuildOptions
@@ -26,14 +29,20 @@ def load(source: str | PathLike[str], options: BuildOptions) -> Program:
     annotated, metadata = parse_with_metadata(compilation.text)
     annotations = Annotations(annotated, metadata, compilation.markers)
     signatures = Signatures(annotated, metadata, annotations)
-    kernels = {
-        kernel.name: signatures.of(kernel, kernel.location or Location(str(path), 1))
-        for kernel in _choose(annotated, path, options.kernels)
-    }
-    warnings = _worded(compilation.warnings + annotations.warnings + signatures.warnings, options)
-    text = annotations.strip(compilation.text)
+    channels = describe_channels(compilation.channels, annotated, metadata, annotations)
+    kernels: dict[str, Signature] = {}
+    reached: list[list[Function]] = []
+    for kernel in _choose(annotated, path, options.kernels):
+        location = kernel.location or Location(str(path), 1)
+        reached.append(reachable(annotated, kernel, location))
+        kernels[kernel.name] = signatures.of(reached[-1], location)
+    loops = LoopProperties(compilation.pragmas, annotated, reached)
+    warnings = _worded(
+        compilation.warnings + annotations.warnings + signatures.warnings + loops.warnings, options
+    )
+    text = with_plain_names(loops.attach(annotations.strip(compilation.text), metadata))
     module = annotated if text == compilation.text else parse(text)
-    return Program(path, text, module, kernels, warnings, annotations.memory_attributes)
+    return Program(path, text, module, kernels, warnings, annotations.memory_attributes, channels)
 
 
 def _choose(module: Module, path: Path, wanted: Sequence[str]) -> list[Function]:

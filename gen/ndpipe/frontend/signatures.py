@@ -10,11 +10,11 @@ from ndpipe.errors import Location, SourceError
 from ndpipe.frontend import calls
 from ndpipe.frontend.access import accesses
 from ndpipe.frontend.annotations import Annotations, Stated
-from ndpipe.frontend.builtins import BARRIERS, WORK_ITEM_FUNCTIONS
+from ndpipe.frontend.builtins import BARRIERS, COMPUTE_ID, WORK_ITEM_FUNCTIONS, demangle
 from ndpipe.frontend.ctype import parameter_types
 from ndpipe.frontend.diagnostics import Diagnostic, ignored
 from ndpipe.frontend.layout import Layout
-from ndpipe.frontend.llvm import Function, Module, OpaqueType, PointerType, Space
+from ndpipe.frontend.llvm import Function, Module, OpaqueType, PointerType, Scalar, Space
 from ndpipe.frontend.program import Argument, Signature
 from ndpipe.frontend.reader import Metadata
 from ndpipe.job import Triple
@@ -27,7 +27,6 @@ _KINDS: dict[Space, Literal["global", "constant", "local"]] = {
     Space.CONSTANT: "constant",
     Space.LOCAL: "local",
 }
-_HONOURED_HINTS = ("llvm.loop.unroll.", "llvm.loop.mustprogress")
 _OPAQUE_FEATURES = {"spirv.Pipe": "pipes", "spirv.Queue": "device queues"}
 
 
@@ -41,30 +40,32 @@ class Signatures:
         self._annotations = annotations
         self._layout = Layout(module.pointer_bits)
 
-    def of(self, kernel: Function, location: Location) -> Signature:
+    def of(self, functions: Sequence[Function], location: Location) -> Signature:
+        """Of the first function, given all the others that it calls."""
+        kernel = functions[0]
         stated = self._annotations.kernels[kernel.name]
-        if "autorun" in stated:
-            raise SourceError.at(
-                stated["autorun"].location, "autorun kernels are not supported yet"
-            )
+        autorun = "autorun" in stated
         if kernel.name not in self._metadata.subprograms:
             what = f"the kernel '{kernel.name}' cannot be built with the attribute 'nodebug'"
             raise SourceError.at(location, what)
         places = self._argument_places(kernel, location)
-        functions = calls.reachable(self._module, kernel, location)
+        if autorun and places:
+            what = f"the autorun kernel '{kernel.name}' cannot have arguments: no host launches it"
+            raise SourceError.at(places[0], what, "Send it the values through a channel.")
+        self._check_queries(functions, autorun, location)
         called = calls.builtins_called(self._module, functions)
         has_barrier = not called.isdisjoint(BARRIERS)
         required = _required_size(kernel)
         simd = _simd(stated, required)
-        units = _compute_units(stated)
+        shape = _compute_shape(stated)
+        units = math.prod(shape)
         many_items = math.prod(required or ()) > 1
         ndrange = has_barrier or many_items or units > 1 or bool(called & WORK_ITEM_FUNCTIONS)
-        self._check_loops(functions)
         return Signature(
             name=kernel.name,
             location=location,
             args=tuple(self._arguments(functions, places)),
-            kind="ndrange" if ndrange else "task",
+            kind="autorun" if autorun else "ndrange" if ndrange else "task",
             reqd_work_group_size=required,
             max_work_group_size=_largest_group(stated, required, has_barrier),
             declared_task=self._declared_task(stated, many_items),
@@ -72,7 +73,24 @@ class Signatures:
             simd=simd,
             compute_units=units,
             groups_in_flight=_number(stated, "ndpipe_groups_in_flight", 0) or None,
+            compute_shape=shape if autorun else (1, 1, 1),
         )
+
+    def _check_queries(self, functions: Sequence[Function], autorun: bool, start: Location) -> None:
+        kernel = functions[0].name
+        for call in (each for f in functions for each in calls.instructions(f) if each.callee):
+            name = demangle(call.callee).name
+            place = call.location or start
+            if autorun and name in WORK_ITEM_FUNCTIONS:
+                what = f"the autorun kernel '{kernel}' has no work-items, so it cannot call {name}"
+                raise SourceError.at(place, what, "get_compute_id tells its copies apart.")
+            if name != COMPUTE_ID:
+                continue
+            if not autorun:
+                what = f"get_compute_id needs an autorun kernel, and '{kernel}' is not one"
+                raise SourceError.at(place, what, "Pass the number as an argument.")
+            if isinstance(dimension := call.operands[0], Scalar) and dimension.bits > 2:
+                raise SourceError.at(place, "get_compute_id takes the dimension 0, 1 or 2")
 
     def _argument_places(self, kernel: Function, location: Location) -> list[Location]:
         """Where each argument is declared. Refuses the kinds that have no hardware."""
@@ -127,19 +145,11 @@ class Signatures:
             why = "only the value 0 changes the hardware"
             self.warnings.append(ignored("attribute", "max_global_work_dim", limit.location, why))
             limit = None
-        declaration = stated.get("task") or limit
+        declaration = stated.get("task") or limit or stated.get("autorun")
         if declaration and many_items:
             what = "this kernel runs as one work-item, but its reqd_work_group_size asks for more"
             raise SourceError.at(declaration.location, what, "Remove one of the two attributes.")
         return declaration is not None
-
-    def _check_loops(self, functions: Sequence[Function]) -> None:
-        """clang takes `#pragma clang loop` in silence, whatever it asks for."""
-        for function in functions:
-            for loop in (each.loop for each in calls.instructions(function) if each.loop):
-                if any(not key.startswith(_HONOURED_HINTS) for key in loop.properties):
-                    why = "of its hints, ndpipe follows only those for unrolling"
-                    self.warnings.append(ignored("pragma", "clang loop", loop.location, why))
 
 
 def _number(stated: Stated, name: str, default: int) -> int:
@@ -168,13 +178,14 @@ def _largest_group(stated: Stated, required: Triple | None, has_barrier: bool) -
     return DEFAULT_GROUP_SIZE if has_barrier else None
 
 
-def _compute_units(stated: Stated) -> int:
+def _compute_shape(stated: Stated) -> Triple:
     units = stated.get("num_compute_units")
-    if units and len(units.values) > 1:
-        what = "'num_compute_units' takes three numbers only on an autorun kernel"
+    if units and len(units.values) > 1 and "autorun" not in stated:
+        what = "'num_compute_units' takes several numbers only on an autorun kernel"
         hint = f"Write num_compute_units({math.prod(units.values)})."
         raise SourceError.at(units.location, what, hint)
-    return _number(stated, "num_compute_units", 1)
+    x, y, z, *_ = *(units.values if units else ()), 1, 1, 1
+    return x, y, z
 
 
 def _simd(stated: Stated, required: Triple | None) -> int:

@@ -92,7 +92,8 @@ def test_memory_attributes_survive_opt_and_do_not_block_it(load_text):
         ("num_compute_units(2, 2, 1)", "only on an autorun", "num_compute_units(4)."),
         ("num_compute_units(2), num_compute_units(3)", "given twice", ""),
         ("num_compute_units(get_work_dim())", "must be constant expressions", ""),
-        ("num_compute_units(2, 2, 1), autorun", "autorun kernels are not supported yet", ""),
+        ("num_compute_units(1, 2, 3, 4), autorun", "one to three numbers", ""),
+        ("autorun, reqd_work_group_size(8, 1, 1)", "runs as one work-item", ""),
         ("max_work_group_size(4), reqd_work_group_size(8, 1, 1)", "allows 4 work-items", ""),
         ("task, reqd_work_group_size(8, 1, 1)", "runs as one work-item", ""),
     ],
@@ -126,12 +127,12 @@ def test_nothing_is_ignored_in_silence(load_text):
                       global int *p __attribute__((buffer_location("DDR")))) {
             int a[4] __attribute__((memory("MLAB")));
             int b __attribute__((annotate("mine")));
-            #pragma ivdep array(p)
-            #pragma ii 1
+            int c __attribute__((depth(4)));
+            int d __attribute__((io("in")));
             __attribute__((xcl_pipeline_loop))
             for (int i = 0; i < 4; i++) p[i] = f(g(s->m[1]));
-            _Pragma("loop_coalesce 2")
-            #pragma clang loop vectorize(enable)
+            _Pragma("HLS pipeline")
+            _Pragma("ii 1") _Pragma("clang loop vectorize(enable)")
             for (int i = 0; i < 4; i++) p[i]++;
         }
     """)
@@ -147,10 +148,10 @@ def test_nothing_is_ignored_in_silence(load_text):
         8: "buffer_location",
         9: "memory",
         10: "annotate",
-        11: "ivdep",
-        12: "ii",
+        11: "depth",
+        12: "io",
         13: "xcl_pipeline_loop",
-        15: "loop_coalesce",
+        15: "HLS",
         17: "clang loop",
     }
     assert len(program.warnings) == len(named)
@@ -176,7 +177,7 @@ def test_unrolling_reaches_the_loop(load_text):
     """)
     assert loops(program) == {
         Location("k.cl", 4, 5): {"llvm.loop.unroll.enable": None},
-        Location("k.cl", 7, 5): {"llvm.loop.unroll.count": 3},
+        Location("k.cl", 7, 5): {"llvm.loop.unroll.count": 3, "ndpipe.ivdep": None},
         Location("k.cl", 9, 5): {"llvm.loop.unroll.count": 4},
         Location("k.cl", 11, 5): {"llvm.loop.unroll.disable": None},
     }
@@ -198,8 +199,10 @@ def test_misplaced_unroll_pragmas(load_text):
             p[1] = x;
         }
     """)
-    assert loops(program) == {Location("k.cl", 8, 11): {"llvm.loop.unroll.count": 2}}
-    assert [line for line in first_lines(program) if "'ii'" not in line] == [
+    assert loops(program) == {
+        Location("k.cl", 8, 11): {"llvm.loop.unroll.count": 2, "ndpipe.ii": 1}
+    }
+    assert first_lines(program) == [
         f"k.cl:{line}:13: warning: pragma 'unroll' is ignored: no loop follows it"
         for line in (3, 10)
     ]

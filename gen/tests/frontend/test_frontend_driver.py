@@ -113,11 +113,8 @@ def test_kernels_come_in_source_order_without_twins(load_text):
             "f -> g -> f",
         ),
         ("", '__asm__("nop")', "inline assembly"),
-        ("channel int c __attribute__((depth(4)));", "", "channels are not supported yet"),
-        ("", "*p = read_channel_altera(*p)", "channels are not supported yet"),
         ("kernel void i(read_only image2d_t m) {}", "", "images and samplers are not supported"),
         ("kernel void i(read_only pipe int m) {}", "", "pipes are not supported yet"),
-        ("__attribute__((autorun)) kernel void a() {}", "", "autorun kernels are not supported"),
     ],
 )
 def test_what_has_no_hardware(refusal, declarations, statement, what):
