@@ -284,6 +284,8 @@ class Guard(wiring.Component):
             edges.o.ready.eq(self.retire & enables.o.payload),
         ]
         oldest = register(len(edge), f"{name}_oldest")
-        with m.If(edges.o.valid | (level == 0)):
-            m.d.sync += oldest.eq(Mux(edges.o.valid, edges.o.payload, edge))
+        with m.If(level == edges.o.ready):  # the run is empty, but for what enters now
+            m.d.sync += oldest.eq(edge)
+        with m.Elif(edges.o.valid):
+            m.d.sync += oldest.eq(edges.o.payload)
         return _Access(held.span, Const(1), oldest, oldest), level, edges.o.valid

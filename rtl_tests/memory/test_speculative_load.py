@@ -1,0 +1,61 @@
+"""A speculative load marks exactly the answers that a failed beat touched, and reports nothing."""
+
+from collections import deque
+
+import bench
+import cocotb
+import pytest
+from memory_rig import MEMORY_BYTES, Shape, for_load
+
+from ndpipe.hw.memory import Bus, Load
+
+
+async def serve(tb, contents, failing):
+    """Stands in for the interconnect."""
+    width, beats = tb.parameters.shape.bus.beat_bytes, deque()
+    tb["port__bursts__ready"] = 1
+    while True:
+        await tb.tick()
+        assert not tb["port__fault"]
+        if tb["port__bursts__valid"]:
+            burst = tb["port__bursts__payload"]
+            beats.extend(range(burst["beat"], burst["beat"] + burst["more"] + 1))
+        beat = beats.popleft() if beats and tb.random.random() < 0.8 else None
+        tb["port__arrived"], tb["port__error"] = beat is not None, beat in failing
+        if beat is not None:
+            start = beat * width % MEMORY_BYTES
+            tb["port__data"] = int.from_bytes(contents[start : start + width], "little")
+
+
+@bench.test(traffic=[(0.0, 0.0), (0.6, 0.1), (0.1, 0.6)])
+async def marks_the_answers_of_failed_beats(tb, traffic):
+    shape, (idle, stall) = tb.parameters.shape, traffic
+    contents, requests = tb.random.randbytes(MEMORY_BYTES), shape.mixture(tb.random, 200)
+    beats = sorted(shape.beats(requests))
+    failing = set(tb.random.sample(beats, 1 + len(beats) // 4))
+    cocotb.start_soon(serve(tb, contents, failing))
+    tb.source("i", idle=idle).send(for_load(requests))
+    answers = await tb.sink("o", stall=stall).take(len(requests))
+    shape.check_answers(contents, requests, answers)
+    expected = [bool(shape.beats([request]) & failing) for request in requests]
+    assert [answer["error"] for answer in answers] == expected
+
+
+@bench.test()
+async def reports_a_fault_when_told_to(tb):
+    for fault in (1, 0):
+        tb["fault"] = fault
+        await tb.tick()
+        assert tb["port__fault"] == fault
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        Shape(Bus(128, 32), size=4, alignment=4, lanes=1),
+        Shape(Bus(64, 32), size=6, alignment=2, lanes=3),
+    ],
+    ids=str,
+)
+def test_speculative_load(simulate, shape):
+    simulate(shape.build(Load, speculative=True), shape=shape)
