@@ -2,8 +2,8 @@
 
     python benchmark/run.py [PREFIX...]
 
-Exits with 1 if a result is wrong or a target is missed. A target that needs a cache is reported, but
-not enforced.
+Exits with 1 if a result is wrong or a target is missed. A target that needs a cache is reported,
+but not enforced.
 """
 
 from __future__ import annotations

@@ -70,7 +70,20 @@ class Probe:
     kernel: str
     location: Location
     what: str
-    """Completes "<location>: ...", as in "the loop is still running"."""
+    """Completes "<location>: ...", as in "the loop is still running". That of a blocked channel
+    operation follows the kernel's name, as in "is waiting to read channel 'c'"."""
+
+    @property
+    def on_channel(self) -> bool:
+        return "channel" in self.what
+
+    @property
+    def on_full_channel(self) -> bool:
+        return self.on_channel and "write" in self.what.partition("channel")[0]
+
+    @property
+    def on_loop(self) -> bool:
+        return self.what.startswith("the loop ")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from ndpipe.cli.parser import Request
 from ndpipe.cli.values import Reader
 from ndpipe.errors import LaunchError
 from ndpipe.host.arguments import Misfit
-from ndpipe.host.call import find_kernel
+from ndpipe.host.call import find_kernel, launchable
 from ndpipe.host.launch import Launch
 from ndpipe.host.wording import suggest
 
@@ -26,6 +26,7 @@ def make_launches(program: Program, requests: list[Request], reader: Reader) -> 
             [binder.value(index, argument) for argument in kernel.args],
             global_size=request.global_size or (1,),
             local_size=request.local_size,
+            background=request.background,
         )
         for index, (request, kernel) in enumerate(zip(requests, binder.kernels, strict=True))
     ]
@@ -73,12 +74,13 @@ class _Binder:
 
 def _kernel_of(program: Program, request: Request) -> Signature:
     """The request's kernel, if the request gives exactly its arguments."""
-    if request.kernel is None and len(program.kernels) != 1:
+    choices = launchable(program)
+    if request.kernel is None and len(choices) > 1:
         raise LaunchError(
-            f"{program.source.name} has {len(program.kernels)} kernels, so say which to run with "
-            f"--launch KERNEL; choose from {', '.join(program.kernels)}"
+            f"{program.source.name} has {len(choices)} kernels, so say which to run with "
+            f"--launch KERNEL; choose from {', '.join(choices)}"
         )
-    only = next(iter(program.kernels))
+    only = next(iter(choices or program.kernels))
     kernel = find_kernel(program, only if request.kernel is None else request.kernel)
     names = [argument.name for argument in kernel.args]
     for name in request.values:

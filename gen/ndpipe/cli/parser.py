@@ -63,6 +63,7 @@ class Request:
     global_size: tuple[int, ...] | None = None
     local_size: tuple[int, ...] | None = None
     values: dict[str, str] = field(default_factory=dict[str, str])
+    background: bool = False
 
 
 class _Parser(argparse.ArgumentParser):
@@ -128,11 +129,12 @@ def _grammar() -> _Parser:
     run = command(
         "run",
         "simulate launches of a file's kernels",
-        " [LAUNCHES] [SIMULATION]",
-        "the written buffers, as KERNEL/NAME.npy",
+        " [LAUNCHES] [STREAMS] [SIMULATION]",
+        "the written buffers and streams, as KERNEL/NAME.npy and streams/ID.npy",
         f"\n{_VALUES}\n{_RUN_EXAMPLES}",
     )
     _add_launches(run)
+    _add_streams(run)
     _add_simulation(run)
     synth = command(
         "synth", "count FPGA resources with Yosys", " [--target T]", "synth.json and the build"
@@ -162,8 +164,26 @@ def _add_launches(run: _Parser) -> None:
     add("--launch", "may be left out if there is one kernel", metavar="KERNEL")
     add("--global", "work-items in all (default: 1)", metavar="X[,Y,Z]", type=_sizes)
     add("--local", "work-items in a group (default: a legal size)", metavar="X[,Y,Z]", type=_sizes)
+    add("--background", "never wait for this launch; for kernels that loop for ever", nargs=0)
     add("--then", "wait for the launches so far; others start together", nargs=0)
     add(_ARGUMENT, argparse.SUPPRESS)
+
+
+def _add_streams(run: _Parser) -> None:
+    about = "For io channels, by ID. Outputs are drained after the last launch."
+    group = run.add_argument_group("streams", about)
+
+    def add(option: str, form: str, about: str) -> None:
+        def pair(text: str) -> tuple[str, str]:
+            name, equals, value = text.partition("=")
+            if not (name and equals):
+                raise argparse.ArgumentTypeError(f"needs {form}, not '{text}'")
+            return name, value
+
+        group.add_argument(option, metavar=form, type=pair, action="append", default=[], help=about)
+
+    add("--feed", "ID=VALUE", "queue a list, a file, zeros: or random: for an input")
+    add("--connect", "OUT=IN", "feed an input with what an output gives")
 
 
 def _add_simulation(run: _Parser) -> None:
@@ -171,7 +191,7 @@ def _add_simulation(run: _Parser) -> None:
     engines = "verilator (default), cocotb-icarus, cocotb-verilator, or model for no hardware"
     add("--engine", metavar="E", default="verilator", help=engines)
     add("--memory", metavar="M", default="ideal", help="ideal (default) or hostile")
-    add("--check", action="store_true", help="also run the model, and compare every buffer")
+    add("--check", action="store_true", help="also run the model, and compare the results")
     add("--rtol", metavar="R", type=float, default=0.0, help="relative tolerance of the check")
     add("--atol", metavar="A", type=float, default=0.0, help="absolute tolerance of the check")
     allow = "make the model's findings of this kind warnings; may be repeated"
@@ -192,10 +212,10 @@ def _sizes(text: str) -> tuple[int, ...]:
 
 
 def _mark_assignments(words: Sequence[str]) -> list[str]:
-    # Of the options' values, only a file's name can look like NAME=VALUE.
+    # Of the options' values, only these can look like NAME=VALUE.
     return [
         f"{_ARGUMENT}={word}"
-        if _ASSIGNMENT.match(word) and before not in ("-o", "--waves")
+        if _ASSIGNMENT.match(word) and before not in ("-o", "--waves", "--feed", "--connect")
         else word
         for before, word in zip(["", *words], words, strict=False)
     ]
@@ -218,11 +238,13 @@ def _stages(steps: list[tuple[str, Any]]) -> list[list[Request]]:
             _apply(stage[-1], option, value)
     if len(stages) > 1 and not all(stages):
         raise OptionError("--then must stand between two launches")
-    return stages if steps else [[Request()]]
+    return stages if steps else []
 
 
 def _apply(request: Request, option: str, value: Any) -> None:
-    if option == "--global":
+    if option == "--background":
+        repeated, request.background = request.background or None, True
+    elif option == "--global":
         repeated, request.global_size = request.global_size, value
     elif option == "--local":
         repeated, request.local_size = request.local_size, value

@@ -5,22 +5,27 @@ from __future__ import annotations
 import io
 import sys
 from argparse import Namespace
+from collections.abc import Container, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ndpipe.cli.commands import compile_file
 from ndpipe.cli.launches import make_launches
+from ndpipe.cli.parser import Request
 from ndpipe.cli.values import Reader
-from ndpipe.errors import RunError
+from ndpipe.errors import LaunchError, OptionError, RunError
 from ndpipe.host import outputs
-from ndpipe.host.call import Call, check_launch
+from ndpipe.host.arguments import Misfit
+from ndpipe.host.call import Call, check_launch, launchable
 from ndpipe.host.design import Design
 from ndpipe.host.launch import Result
 from ndpipe.host.settings import MODEL
+from ndpipe.host.streams import Stream, Streams
 from ndpipe.host.wording import count, shape
 from ndpipe.job import Finding
 
@@ -32,27 +37,63 @@ _PASSED_ON = (
 
 def run(args: Namespace) -> None:
     compiled = compile_file(args)
-    with Design(compiled).open(**{name: getattr(args, name) for name in _PASSED_ON}) as device:
+    # Autorun kernels need no launch, and nor does a file's only other kernel need naming.
+    stages = args.stages or ([[Request()]] if launchable(compiled.program) else [])
+    streams = Streams(compiled.manifest, _connections(args.connect))
+    options = {name: getattr(args, name) for name in _PASSED_ON}
+    with Design(compiled).open(connect=streams.connect, **options) as device:
         reader = Reader(args.seed)
-        requests = [request for stage in args.stages for request in stage]
+        requests = [request for stage in stages for request in stage]
         launches = make_launches(compiled.program, requests, reader)
         # All that can be refused is refused now, not after the first stage has been simulated.
         calls = [check_launch(compiled.program, launch) for launch in launches]
+        feeds = [(id, _read_feed(streams.to_feed(id), text, reader)) for id, text in args.feed]
         written = _written_buffers(calls)
+        drained = _stream_files(streams, written)
         inputs: list[Path] = [args.source, *reader.files]
-        targets = [args.output / name for name in written] + ([args.waves] if args.waves else [])
-        outputs.protect(targets, inputs=inputs)
+        targets = [args.output / name for name in (*written, *drained)]
+        outputs.protect(targets + ([args.waves] if args.waves else []), inputs=inputs)
 
+        for id, data in feeds:
+            device.feed(id, data)
         waiting = iter(launches)
-        results = [device.run(*islice(waiting, len(stage))) for stage in args.stages]
+        results = [device.run(*islice(waiting, len(stage))) for stage in stages]
+        written |= {name: device.drain(id) for name, id in drained.items()}
     _print_cycles(calls, results)
-    _judge_findings([finding for result in results for finding in result.findings], args.allow)
+    _judge_findings(device.findings, args.allow)
     if args.check:
-        print(f"check: {_verdict(args)}")
+        print(f"check: {_verdict(args, 'buffer and stream' if drained else 'buffer')}")
     files = {name: _as_npy(array) for name, array in written.items()}
     paths = outputs.write(args.output, files, inputs=inputs)
     for path, array in zip(paths, written.values(), strict=True):
         print(f"wrote {path}: {_preview(array)}")
+
+
+def _connections(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    connect: dict[str, str] = {}
+    for output, input_ in pairs:
+        if connect.setdefault(output, input_) != input_:
+            raise OptionError(f"stream '{output}' cannot be connected to two inputs")
+    return connect
+
+
+def _read_feed(stream: Stream, text: str, reader: Reader) -> bytes:
+    try:
+        return stream.pack(reader.read(stream, text))
+    except Misfit as misfit:
+        raise stream.refusal(misfit) from None
+
+
+def _stream_files(streams: Streams, written: Container[str]) -> dict[str, str]:
+    """The ID of each stream to drain, by file name."""
+    files = {f"streams/{quote(s.name, safe='')}.npy": s.name for s in streams.drainable}
+    for name, id in files.items():
+        if name in written:
+            raise LaunchError(
+                f"stream '{id}' and an argument of the kernel 'streams' would both be saved as "
+                f"{name}\nRename one of them."
+            )
+    return files
 
 
 def _written_buffers(calls: list[Call]) -> dict[str, NDArray[Any]]:
@@ -72,16 +113,15 @@ def _print_cycles(calls: list[Call], results: list[Result]) -> None:
         line = f"{launch.kernel}: {count(ndrange.work_items, 'work-item')}"
         if call.kernel.kind == "ndrange":
             line += f" in groups of {shape(ndrange.local_size[: ndrange.work_dim])}"
-        print(
-            f"{line}, {'on the model' if launch.cycles is None else count(launch.cycles, 'cycle')}"
-        )
-    if len(launches) > 1 and results[0].cycles is not None:
+        untimed = "in the background" if call.background else "on the model"
+        print(f"{line}, {untimed if launch.cycles is None else count(launch.cycles, 'cycle')}")
+    if sum(not call.background for call in calls) > 1 and results[0].cycles is not None:
         print(f"in all: {count(sum(result.cycles or 0 for result in results), 'cycle')}")
 
 
-def _judge_findings(findings: list[Finding], allowed: list[str]) -> None:
+def _judge_findings(findings: Iterable[Finding], allowed: list[str]) -> None:
     errors: list[str] = []
-    for finding in dict.fromkeys(findings):
+    for finding in findings:
         severity = "warning" if finding.kind in allowed else finding.severity
         print(f"ndpipe: {severity}: {finding.message} [{finding.kind}]", file=sys.stderr)
         if severity == "error":
@@ -93,14 +133,14 @@ def _judge_findings(findings: list[Finding], allowed: list[str]) -> None:
         )
 
 
-def _verdict(args: Namespace) -> str:
+def _verdict(args: Namespace, what: str) -> str:
     if args.engine == MODEL:
         return "nothing to compare, since only the model ran"
     if args.rtol or args.atol:
         return (
-            f"passed, every buffer is within rtol {args.rtol} and atol {args.atol} of the model's"
+            f"passed, every {what} is within rtol {args.rtol} and atol {args.atol} of the model's"
         )
-    return "passed, every buffer equals the model's bit for bit"
+    return f"passed, every {what} equals the model's bit for bit"
 
 
 def _as_npy(array: NDArray[Any]) -> bytes:

@@ -5,17 +5,14 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ndpipe.host.arguments import Misfit, convert, integer_range, is_wrong_dtype, lanes
+from ndpipe.host.arguments import Misfit, Typed, convert, integer_range, is_wrong_dtype, lanes
 from ndpipe.host.launch import Local
 from ndpipe.host.wording import count
-
-if TYPE_CHECKING:
-    from ndpipe.frontend.program import Argument
 
 
 class Reader:
@@ -25,7 +22,7 @@ class Reader:
         self._rng = np.random.default_rng(seed)
         self.files: list[Path] = []
 
-    def read(self, argument: Argument, text: str) -> object:
+    def read(self, argument: Typed, text: str) -> object:
         form, *fields = text.split(":")
         if argument.kind == "local":
             if form != "local" or len(fields) != 1:
@@ -39,14 +36,14 @@ class Reader:
             return _zeros(argument, _count(":".join(fields), "zeros:COUNT"))
         if form == "random" and fields:
             return self._random(argument, fields)
-        if text == "null" and argument.kind != "value":
+        if text == "null" and argument.kind in ("global", "constant"):
             return None
         if _as_number(text.split(",")[0]) is not None:
             return _numbers(argument, text)
         self.files.append(Path(text))
         return _load(argument, Path(text))
 
-    def _random(self, argument: Argument, fields: list[str]) -> NDArray[Any]:
+    def _random(self, argument: Typed, fields: list[str]) -> NDArray[Any]:
         usage = "random:COUNT or random:COUNT:LOW:HIGH"
         if len(fields) not in (1, 3):
             raise Misfit(f"needs {usage}")
@@ -70,13 +67,13 @@ class Reader:
         return np.clip(array, start, np.nextafter(end, start))
 
 
-def _scalar(argument: Argument) -> str:
+def _scalar(argument: Typed) -> str:
     if argument.scalar is None:
         raise Misfit("has no one type of number, so it needs a file or zeros:COUNT")
     return argument.scalar
 
 
-def _zeros(argument: Argument, elements: int) -> NDArray[Any]:
+def _zeros(argument: Typed, elements: int) -> NDArray[Any]:
     """A row for each vector or struct; a struct's row holds its bytes."""
     room = lanes(argument)[1]
     try:
@@ -108,10 +105,11 @@ def _number(text: str) -> int | float:
     return number
 
 
-def _numbers(argument: Argument, text: str) -> NDArray[Any]:
+def _numbers(argument: Typed, text: str) -> NDArray[Any]:
     if argument.kind != "value" and "," not in text:
         raise Misfit(
-            f"needs a buffer, not the number {text}\n"
+            f"needs {'a list' if argument.kind == 'stream' else 'a buffer'}, "
+            f"not the number {text}\n"
             f"Give a file, zeros:COUNT, random:COUNT or a comma list; "
             f"{argument.name}={text}, is a list of one."
         )
@@ -133,7 +131,7 @@ def _convert(text: str, scalar: str) -> np.generic:
     return convert(number, scalar)
 
 
-def _load(argument: Argument, path: Path) -> NDArray[Any]:
+def _load(argument: Typed, path: Path) -> NDArray[Any]:
     try:
         if path.suffix == ".npz":
             raise Misfit(f"cannot take the archive {path}; save the one array with np.save")
@@ -153,7 +151,7 @@ def _load(argument: Argument, path: Path) -> NDArray[Any]:
     return array
 
 
-def _load_npy(argument: Argument, path: Path) -> NDArray[Any]:
+def _load_npy(argument: Typed, path: Path) -> NDArray[Any]:
     with path.open("rb") as file:
         try:
             array = np.lib.format.read_array(file, allow_pickle=False)
@@ -173,7 +171,7 @@ def _load_npy(argument: Argument, path: Path) -> NDArray[Any]:
     return array
 
 
-def _check_whole_elements(argument: Argument, path: Path, size: int) -> None:
+def _check_whole_elements(argument: Typed, path: Path, size: int) -> None:
     if size % argument.element_size:
         raise Misfit(
             f"has elements of {argument.element_size} bytes, but {path} holds {count(size, 'byte')}"

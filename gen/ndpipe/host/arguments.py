@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,21 @@ from ndpipe.host.wording import count
 
 if TYPE_CHECKING:
     from ndpipe.frontend.program import Argument
+
+
+class Typed(Protocol):
+    """What takes data from the host: a kernel's argument, or a stream."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def type(self) -> str: ...
+    @property
+    def scalar(self) -> str | None: ...
+    @property
+    def element_size(self) -> int: ...
 
 
 class Misfit(Exception):
@@ -40,19 +55,19 @@ def pack(kernel: str, argument: Argument, given: object) -> bytes | View:
             return _pack_value(argument, given)
         if given is None:
             return bytes(argument.size)
-        return _check_buffer(View(kernel, argument, _as_array(given)))
+        return _check_buffer(View(kernel, argument, as_array(given)))
     except Misfit as misfit:
         raise misfit.of(kernel, argument) from None
 
 
-def lanes(argument: Argument) -> tuple[int, int]:
+def lanes(argument: Typed) -> tuple[int, int]:
     """The numbers in one value or pointee, and the room for them: 3 and 4 for a `float3`."""
     room = argument.element_size // np.dtype(argument.scalar or "uint8").itemsize
     padded = room == 4 and argument.scalar and argument.type.rstrip("* ").endswith("3")
     return (3 if padded else room), room
 
 
-def is_wrong_dtype(argument: Argument, dtype: np.dtype[Any]) -> bool:
+def is_wrong_dtype(argument: Typed, dtype: np.dtype[Any]) -> bool:
     """Whether the kernel would surely misread numbers of this type.
 
     Bytes, records and unsigned words of the right size are how callers pass raw bits, and a
@@ -108,7 +123,7 @@ def _pack_local(argument: Argument, given: object) -> bytes:
     return int(given.bytes).to_bytes(argument.size, "little")
 
 
-def _as_array(given: object) -> NDArray[Any]:
+def as_array(given: object) -> NDArray[Any]:
     if not isinstance(given, np.ndarray):
         raise Misfit(f"needs a NumPy array or None, not {_kind_of(given)}")
     array = np.asarray(cast(NDArray[Any], given))
@@ -133,7 +148,7 @@ def _pack_value(argument: Argument, given: object) -> bytes:
     if isinstance(given, bytes):
         packed = given
     elif isinstance(given, np.ndarray | np.generic):
-        array = _as_array(np.asarray(cast(Any, given)))
+        array = as_array(np.asarray(cast(Any, given)))
         if scalar and room == 1 and array.ndim == 0 and array.dtype.kind != "V":
             _check_numpy_scalar(array.dtype, scalar)
         packed = array.tobytes()

@@ -28,6 +28,7 @@ class Call:
     ndrange: NDRange
     args: tuple[bytes | View, ...]
     warnings: tuple[str, ...]
+    background: bool
 
     @property
     def views(self) -> list[View]:
@@ -46,16 +47,25 @@ class Call:
         name, items = self.kernel.name, self.ndrange.work_items
         if self.kernel.kind == "task":
             # It has no dispatcher and asks for no ID, so each work-item is one more start.
-            return [Job(name, _ONE_WORK_ITEM, args, buffers) for _ in range(items)]
-        return [Job(name, self.ndrange, args, buffers)] if items else []
+            return [Job(name, _ONE_WORK_ITEM, args, buffers, self.background) for _ in range(items)]
+        return [Job(name, self.ndrange, args, buffers, self.background)] if items else []
+
+
+def launchable(program: Program) -> list[str]:
+    return [name for name, kernel in program.kernels.items() if kernel.kind != "autorun"]
 
 
 def find_kernel(program: Program, name: object) -> Signature:
     if isinstance(name, str) and name in program.kernels:
+        if program.kernels[name].kind == "autorun":
+            raise LaunchError(
+                f"'{name}' is an autorun kernel, so it cannot be launched\n"
+                "It starts by itself at reset; reach it through its channels."
+            )
         return program.kernels[name]
     raise LaunchError(
         f"the design built from {program.source.name} has no kernel named {name!r}; "
-        + suggest(name, program.kernels)
+        + suggest(name, launchable(program))
     )
 
 
@@ -66,12 +76,11 @@ def check_launch(program: Program, launch: object) -> Call:
             "Pass each launch as an argument of its own, as in run(*launches)."
         )
     kernel = find_kernel(program, launch.kernel)
-    if launch.background:
-        raise LaunchError(f"{kernel.name}: background launches are not supported yet")
     pairs = list(zip(kernel.args, _given_arguments(kernel, launch.args), strict=True))
     args = tuple(pack(kernel.name, argument, given) for argument, given in pairs)
     warnings = [_dtype_warning(kernel.name, argument, given) for argument, given in pairs]
-    return Call(kernel, check_ndrange(kernel, launch), args, tuple(filter(None, warnings)))
+    ndrange = check_ndrange(kernel, launch)
+    return Call(kernel, ndrange, args, tuple(filter(None, warnings)), bool(launch.background))
 
 
 def _given_arguments(kernel: Signature, args: object) -> Sequence[object]:

@@ -1,4 +1,4 @@
-"""Compares what the hardware left in a buffer with what the model left."""
+"""Compares what the hardware left in a buffer, or gave on a stream, with the model's."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ndpipe.host.memory import Region, View
+from ndpipe.host.streams import Stream
+from ndpipe.host.wording import count
 
 _SHOWN = 5
 
@@ -21,21 +23,72 @@ def difference(view: View, region: Region, rtol: float, atol: float) -> str | No
     if ours.size % dtype.itemsize:
         dtype = np.dtype(np.uint8)
     hardware, model = ours.view(dtype), theirs.view(dtype)
-    if rtol or atol:
-        wrong = np.flatnonzero(~_close(hardware, model, rtol, atol))
-    else:
-        wrong = np.flatnonzero((ours != theirs).reshape(-1, dtype.itemsize).any(axis=1))
+    wrong = _differing(hardware, model, rtol, atol)
     if not wrong.size:
         return None
     shape = view.array.shape if view.array.size == model.size else model.shape
     lines = [f"{view} differs from the model in {wrong.size} of {model.size} elements"]
     for flat in map(int, wrong[:_SHOWN]):
         index = ", ".join(map(str, np.unravel_index(flat, shape))) or "0"
-        lines.append(
-            f"    {view.argument.name}[{index}]: "
-            f"hardware {_show(hardware[flat])}, model {_show(model[flat])}"
-        )
+        lines.append(_line(f"{view.argument.name}[{index}]", hardware[flat], model[flat]))
     return "\n".join(lines)
+
+
+class StreamCheck:
+    """Compares one output stream over all of its drains. Either side may be ahead for a while."""
+
+    def __init__(self, stream: Stream, rtol: float, atol: float) -> None:
+        self._stream = stream
+        self._tolerance = rtol, atol
+        self._compared = 0
+        self._ours = self._theirs = b""
+
+    def difference(
+        self, ours: bytes, theirs: bytes, row: np.dtype[Any], *, complete: bool
+    ) -> str | None:
+        """Takes one drain of each. `complete`: both have given all that they can."""
+        ours, theirs, first = self._ours + ours, self._theirs + theirs, self._compared
+        common = min(len(ours), len(theirs))
+        self._ours, self._theirs = ours[common:], theirs[common:]
+        self._compared += common // row.itemsize
+        lines = self._values(ours[:common], theirs[:common], row, first)
+        if complete and len(ours) != len(theirs):
+            given, wanted = (first + len(data) // row.itemsize for data in (ours, theirs))
+            lines.append(
+                f"{self._stream} has given {count(given, 'element')} in the hardware, "
+                f"but {wanted} in the model"
+            )
+        return "\n".join(lines) or None
+
+    def _values(self, ours: bytes, theirs: bytes, row: np.dtype[Any], first: int) -> list[str]:
+        if ours == theirs:
+            return []
+        dtype = np.dtype(self._stream.scalar or row.base)
+        hardware, model = np.frombuffer(ours, dtype), np.frombuffer(theirs, dtype)
+        wrong, width = _differing(hardware, model, *self._tolerance), row.itemsize // dtype.itemsize
+        if not wrong.size:
+            return []
+        lines = [
+            f"{self._stream} differs from the model in {np.unique(wrong // width).size} of "
+            f"{count(model.size // width, 'element')}"
+        ]
+        for flat in map(int, wrong[:_SHOWN]):
+            index = f"{first + flat // width}" + (f", {flat % width}" if width > 1 else "")
+            lines.append(_line(f"{self._stream.name}[{index}]", hardware[flat], model[flat]))
+        return lines
+
+
+def _differing(
+    hardware: NDArray[Any], model: NDArray[Any], rtol: float, atol: float
+) -> NDArray[np.intp]:
+    if rtol or atol:
+        return np.flatnonzero(~_close(hardware, model, rtol, atol))
+    unequal = hardware.view(np.uint8) != model.view(np.uint8)
+    return np.flatnonzero(unequal.reshape(-1, model.itemsize).any(axis=1))
+
+
+def _line(place: str, hardware: Any, model: Any) -> str:
+    return f"    {place}: hardware {_show(hardware)}, model {_show(model)}"
 
 
 def _close(

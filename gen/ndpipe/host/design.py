@@ -15,6 +15,7 @@ from ndpipe.host import outputs
 from ndpipe.host.device import Device
 from ndpipe.host.launch import Launch, NdpipeWarning, Result
 from ndpipe.host.settings import Settings
+from ndpipe.host.streams import Streams
 from ndpipe.host.wording import suggest
 from ndpipe.options import parse_options
 
@@ -106,17 +107,16 @@ class Design:
 
         engine: `verilator`, `cocotb-icarus`, `cocotb-verilator` or `model`.
         memory: the simulated global memory, `ideal` or `hostile`. The model has none.
-        check: also run the model, and raise `CheckError` if any buffer differs.
+        check: also run the model, and raise `CheckError` if any buffer or stream differs.
         rtol, atol: how far floats may differ in that check. With neither, every bit counts.
         waves: a .vcd or .fst file in which to record the signals.
         max_cycles: raise `RunError` rather than wait longer for one launch.
         max_steps: the same for the model, which counts steps and not cycles.
-        seed: decides the random stalls of the memory.
+        seed: decides the random stalls of the memory and the streams.
         buffer_offset: start every buffer this many bytes past its 64 KiB boundary.
-        profile, connect: not supported yet.
+        connect: feeds what each output stream gives to an input stream, as {OUT: IN}.
+        profile: not supported yet.
         """
-        if connect:
-            raise OptionError("io channels are not supported yet, so there is nothing to connect")
         settings = Settings(
             engine=engine,
             memory=memory,
@@ -132,7 +132,7 @@ class Design:
         )
         if waves is not None:
             outputs.protect([Path(waves)], inputs=[self._compiled.program.source])
-        return Device(self._compiled, settings)
+        return Device(self._compiled, settings, Streams(self._compiled.manifest, connect))
 
     def run(self, *launches: Launch, **options: Any) -> Result:
         """Opens a device with the options of `open`, runs the launches together, and closes it."""

@@ -5,21 +5,25 @@ from __future__ import annotations
 import inspect
 import traceback
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from ndpipe.errors import CheckError, LaunchError, OptionError, RunError
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ndpipe.errors import CheckError, LaunchError, RunError
 from ndpipe.host.call import Call, check_launch
-from ndpipe.host.compare import difference
+from ndpipe.host.compare import StreamCheck, difference
 from ndpipe.host.launch import Launch, LaunchResult, NdpipeWarning, Result
 from ndpipe.host.memory import AddressSpace, Region, View
 from ndpipe.host.settings import MODEL, Settings
-from ndpipe.job import Job, Outcome
+from ndpipe.host.streams import Streams
+from ndpipe.job import Finding, Job, Outcome
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
@@ -28,6 +32,9 @@ if TYPE_CHECKING:
 class _Engine(Protocol):
     def start(self, jobs: Sequence[Job], /) -> None: ...
     def wait(self, job: Job, /) -> Outcome: ...
+    def feed(self, id: str, data: bytes, /) -> None: ...
+    def drain(self, id: str, /) -> bytes: ...
+    def settle(self) -> None: ...
     def close(self) -> None: ...
 
 
@@ -37,6 +44,7 @@ class _Batch:
 
     calls: list[Call]
     regions: dict[View, Region]
+    """Of the calls that are waited for."""
     jobs: list[list[Job]]
     """For each call."""
     shadow_jobs: list[Job]
@@ -63,16 +71,30 @@ class Device:
     A refused launch leaves the device as it was. A failed run closes it.
     """
 
-    def __init__(self, compiled: Compiled, settings: Settings) -> None:
+    def __init__(self, compiled: Compiled, settings: Settings, streams: Streams) -> None:
         self._compiled = compiled
         self._settings = settings
+        self._streams = streams
+        self._stream_checks = {
+            stream: StreamCheck(stream, settings.rtol, settings.atol)
+            for stream in streams.drainable
+        }
         self._space = AddressSpace(
             address_bits=compiled.options.address_bits,
             buffer_offset=int(settings.buffer_offset),
             shadowed=settings.compared,
         )
+        self._background: dict[View, Region] = {}
+        """What background launches may write."""
+        self._settled = True
+        self._findings: dict[Finding, None] = {}
         self._engines = ExitStack()
         self._closed: str | None = None
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """All that the model has found so far, also in background and autorun kernels."""
+        return tuple(self._findings)
 
     def run(self, *launches: Launch) -> Result:
         """Starts the launches together and waits for all of them."""
@@ -95,7 +117,10 @@ class Device:
         with self._closing_on_failure():
             checked = calls if self._settings.compared else []
             shadow_jobs = [job for call in checked for job in call.jobs(regions, shadow=True)]
-            batch = _Batch(calls, regions, [call.jobs(regions) for call in calls], shadow_jobs)
+            awaited = {v: regions[v] for call in calls if not call.background for v in call.views}
+            self._background |= {v: r for v, r in regions.items() if v.written and v not in awaited}
+            self._settled = False
+            batch = _Batch(calls, awaited, [call.jobs(regions) for call in calls], shadow_jobs)
             if shadow_jobs:
                 self._model.start(shadow_jobs)
             if jobs := [job for jobs in batch.jobs for job in jobs]:
@@ -103,23 +128,63 @@ class Device:
         return Handle(lambda: self._finish(batch))
 
     def feed(self, channel: str, array: object) -> None:
-        """Reserved for `io` channels."""
-        raise OptionError("io channels are not supported yet, so there is nothing to feed")
+        """Queues an array's elements for the `io` channel of that ID, which a kernel reads.
 
-    def drain(self, channel: str) -> None:
-        """Reserved for `io` channels."""
-        raise OptionError("io channels are not supported yet, so there is nothing to drain")
+        They go in as the design takes them, during later waits and drains.
+        """
+        self._require_open()
+        stream = self._streams.to_feed(channel)
+        data = stream.pack(array)
+        with self._closing_on_failure():
+            self._settled = False
+            for engine in self._running:
+                engine.feed(stream.name, data)
+
+    def drain(self, channel: str, dtype: DTypeLike | None = None) -> NDArray[Any]:
+        """Lets the design settle; returns what the `io` channel has given since the last drain.
+
+        A vector is a row. So is a struct, of bytes, unless `dtype` describes it.
+        """
+        self._require_open()
+        stream = self._streams.to_drain(channel)
+        row = stream.row(dtype)
+        with self._closing_on_failure():
+            *modelled, data = (engine.drain(stream.name) for engine in self._running)
+            self._settled = True
+            for theirs in modelled:
+                check = self._stream_checks[stream]
+                self._fail_check([check.difference(data, theirs, row, complete=self._complete)])
+            self._deliver({})
+        return np.frombuffer(bytearray(data), row)
 
     def close(self) -> None:
-        """Stops the simulation. Launches that were not waited for change no array."""
-        self._closed = self._closed or "the device is closed"
-        self._engines.close()
+        """Copies back what background launches have stored, and stops the simulation.
+
+        Other launches that were not waited for change no array.
+        """
+        if not self._closed and self._background:
+            with self._closing_on_failure():
+                if self._settle():
+                    self._deliver({})
+        self._shut("the device is closed")
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if kind is not None:
+            self._shut("the device is closed")
         self.close()
+
+    @property
+    def _running(self) -> list[_Engine]:
+        """The model goes first: its faults name a line and a work-item, the hardware's cannot."""
+        return [self._model, self._engine] if self._settings.compared else [self._engine]
+
+    @property
+    def _complete(self) -> bool:
+        """Whether the hardware and the model have settled at the same point."""
+        return all(getattr(engine, "complete", True) for engine in self._running)
 
     # Both engines are made on first use, so that a bad launch is refused before a long build.
     @cached_property
@@ -127,7 +192,12 @@ class Device:
         from ndpipe_model import Model
 
         program, subnormals = self._compiled.program, self._compiled.options.subnormals
-        model = Model(program, subnormals=subnormals, max_steps=self._settings.max_steps)
+        model = Model(
+            program,
+            subnormals=subnormals,
+            max_steps=self._settings.max_steps,
+            **({"connect": self._streams.connect} if self._streams.connect else {}),
+        )
         self._engines.callback(model.close)
         return model
 
@@ -148,6 +218,7 @@ class Device:
             seed=int(settings.seed),
             waves=None if settings.waves is None else Path(settings.waves),
             max_cycles=None if settings.max_cycles is None else int(settings.max_cycles),
+            connect=self._streams.connect,
         )
         self._engines.callback(engine.close)
         return engine
@@ -155,24 +226,48 @@ class Device:
     def _finish(self, batch: _Batch) -> Result:
         self._require_open()
         with self._closing_on_failure():
-            # The model goes first: its faults name a line and a work-item, the hardware's cannot.
-            modelled = [self._model.wait(job) for job in batch.shadow_jobs]
-            outcomes = [[self._engine.wait(job) for job in jobs] for jobs in batch.jobs]
+            modelled = [self._model.wait(job) for job in batch.shadow_jobs if not job.background]
+            outcomes = [
+                [self._engine.wait(job) for job in jobs if not job.background]
+                for jobs in batch.jobs
+            ]
+            every = [outcome for some in outcomes for outcome in some]
+            findings = dict.fromkeys(f for outcome in modelled + every for f in outcome.findings)
+            self._findings |= findings
             self._space.release(batch.regions)
-            if self._settings.compared:
-                self._compare(batch.regions)
-        for view, region in batch.regions.items():
-            if view.written:
-                view.raw[:] = region.bytes_of(view)
-        every = [outcome for some in outcomes for outcome in some]
+            if every:
+                self._settled = False
+            if self._background:
+                self._settle()
+            self._deliver(batch.regions)
         return Result(
             cycles=self._cycles(every),
             launches=tuple(
-                LaunchResult(kernel=call.kernel.name, cycles=self._cycles(some))
+                LaunchResult(
+                    kernel=call.kernel.name, cycles=None if call.background else self._cycles(some)
+                )
                 for call, some in zip(batch.calls, outcomes, strict=True)
             ),
-            findings=tuple(dict.fromkeys(f for o in modelled + every for f in o.findings)),
+            findings=tuple(findings),
         )
+
+    def _settle(self) -> bool:
+        """False if nothing has happened since the last time."""
+        if self._settled:
+            return False
+        for engine in self._running:
+            engine.settle()
+        self._settled = True
+        return True
+
+    def _deliver(self, finished: dict[View, Region]) -> None:
+        """Checks and copies back those views, and the background's, which have just settled."""
+        regions = self._background | finished
+        if self._settings.compared:
+            self._compare(regions)
+        for view, region in regions.items():
+            if view.written:
+                view.raw[:] = region.bytes_of(view)
 
     def _cycles(self, outcomes: list[Outcome]) -> int | None:
         if self._settings.engine == MODEL:
@@ -182,19 +277,30 @@ class Device:
 
     def _compare(self, regions: dict[View, Region]) -> None:
         for view, region in regions.items():
-            region.unchecked.append(view)
+            if view not in region.unchecked:
+                region.unchecked.append(view)
+        at_rest = self._background if self._background and self._complete else ()
         faults: list[str | None] = []
         for region in dict.fromkeys(regions.values()):
             # While a launch that writes is still running, the two copies are at different points.
-            if not any(holder.written for holder in region.holders):
+            if not any(holder.written and holder not in at_rest for holder in region.holders):
                 writers_last = sorted(region.unchecked, key=lambda view: view.written)
                 for view in {(view.start, view.end): view for view in writers_last}.values():
                     faults.append(
                         difference(view, region, self._settings.rtol, self._settings.atol)
                     )
                 region.unchecked.clear()
-        if any(faults):
-            raise CheckError("\n".join(filter(None, faults)))
+        self._fail_check(faults)
+
+    def _fail_check(self, faults: Iterable[str | None]) -> None:
+        if lines := [fault for fault in faults if fault]:
+            # A broken promise, such as a false ivdep, is the likeliest cause.
+            lines += [f"The model found: {f.message} [{f.kind}]" for f in self._findings]
+            raise CheckError("\n".join(lines))
+
+    def _shut(self, reason: str) -> None:
+        self._closed = self._closed or reason
+        self._engines.close()
 
     def _require_open(self) -> None:
         if self._closed:
@@ -205,8 +311,7 @@ class Device:
         try:
             yield
         except BaseException:
-            self._closed = "the device was closed by an earlier failure"
-            self.close()
+            self._shut("the device was closed by an earlier failure")
             raise
 
 

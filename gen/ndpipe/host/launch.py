@@ -26,6 +26,7 @@ class Launch:
     A buffer is a NumPy array, taken as bytes and updated in place, or None for a null pointer.
     A value is a number or, for a vector or struct, an array or record of its size.
     With no `local_size` the host picks a legal one.
+    A `background` launch is never waited for, and holds its arrays until the device closes.
     """
 
     kernel: str
@@ -43,7 +44,7 @@ class LaunchResult:
 
     kernel: str
     cycles: int | None
-    """Clock cycles from its start to its done; None from the model."""
+    """Clock cycles from its start to its done; None from the model, or in the background."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,7 @@ def open_engine(
     seed: int = 0,
     waves: Path | None = None,
     max_cycles: int | None = None,
+    connect: Mapping[str, str] | None = None,
 ) -> Engine:
     """Builds the design's simulator, unless it is in the cache, and resets the design."""
     if name not in ENGINES:
@@ -44,8 +45,12 @@ def open_engine(
         raise OptionError(f"the memory '{memory}' {problem}; choose from {', '.join(MEMORIES)}")
     if max_cycles is not None and max_cycles < 1:
         raise OptionError(f"max_cycles must be at least 1, not {max_cycles}")
-    setup = Setup(verilog, manifest, memory, int(seed) % 2**64, waves and _prepare_waves(waves))
-    return Engine(_SIMULATORS[name](setup), manifest, probes, max_cycles)
+    waves = waves and _prepare_waves(waves)
+    setup = Setup(verilog, manifest, memory, int(seed) % 2**64, waves, dict(connect or {}))
+    for output, input_ in setup.connect.items():
+        if setup.stream(output, "out")["bytes"] != setup.stream(input_, "in")["bytes"]:
+            raise OptionError(f"the streams '{output}' and '{input_}' differ in width")
+    return Engine(_SIMULATORS[name](setup), setup, probes, max_cycles)
 
 
 def _prepare_waves(path: Path) -> Path:

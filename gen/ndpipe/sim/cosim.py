@@ -21,7 +21,7 @@ from ndpipe import cache, progress, tools
 from ndpipe.errors import Error, RunError, ToolError
 from ndpipe.job import Buffer
 from ndpipe.sim import verilate
-from ndpipe.sim.simulator import Setup, State, StrayWrite
+from ndpipe.sim.simulator import Setup, State, StrayWrite, Waiting
 
 _BOARD = Path(__file__).with_name("harness") / "cocotb_board.py"
 _LOG_LINES = 25
@@ -69,7 +69,7 @@ def on_icarus(setup: Setup) -> CocotbSimulator:
 def on_verilator(setup: Setup) -> CocotbSimulator:
     from cocotb_tools import config
 
-    buses = ("s_axi_control", *setup.manifest["masters"])
+    buses = ("s_axi_control", *setup.manifest["masters"], *(s["port"] for s in setup.streams))
     harness = verilate.Harness(
         adapter=config.share_dir / "lib" / "verilator" / "verilator.cpp",
         vpi_ports=("ap_clk", "ap_rst_n", "interrupt", *(f"{bus}_*" for bus in buses)),
@@ -115,8 +115,7 @@ class CocotbSimulator:
                 raise ToolError(f"cannot start the simulator: {error}") from error
         self._finalizer = weakref.finalize(self, _clean_up, self._child, self._link, folder, setup)
         try:
-            manifest = setup.manifest
-            self._ask("open", manifest["masters"], manifest["bus_bits"], setup.memory, setup.seed)
+            self._ask("open", dict(setup.manifest), setup.links, setup.memory, setup.seed)
         except BaseException:
             self.close()
             raise
@@ -130,8 +129,14 @@ class CocotbSimulator:
     def run(self, cycles: int) -> None:
         self._ask("run", cycles)
 
-    def watch(self, cycles: int, bits: int) -> int:
-        return self._ask("watch", cycles) & ((1 << bits) - 1)
+    def watch(self, cycles: int, bits: int) -> Waiting:
+        return Waiting(*(seen & ((1 << bits) - 1) for seen in self._ask("watch", cycles)))
+
+    def feed(self, port: str, data: bytes) -> None:
+        self._ask("feed", port, data)
+
+    def take(self, port: str) -> bytes:
+        return self._ask("take", port)
 
     def map(self, buffer: Buffer) -> None:
         self._ask("map", id(buffer), int(buffer.address), buffer.data.tobytes())

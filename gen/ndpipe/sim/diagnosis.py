@@ -3,80 +3,105 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from ndpipe.errors import RunError, describe
-from ndpipe.job import Buffer, Probe
-from ndpipe.sim.simulator import Simulator, State
+from ndpipe.job import Buffer
+from ndpipe.sim.activity import QUIET_CYCLES, Activity
 
-QUIET_CYCLES = 4096
-"""Far more than any memory model keeps a request waiting."""
+_STREAMING = 10
+"""How many times the usual patience a run gets while values flow through its channels."""
+_LULL_CYCLES = 200_000
+"""Without traffic for so long, kernels that still move are taken to be polling."""
 
-_SLICE = 1024
-"""Cycles between looks at the design, and between chances for Ctrl-C."""
-_WINDOW = 512
-"""Cycles over which the waiting bits are gathered, since some of them flicker."""
 _RAISE_LIMIT = "If it only needs more time, max_cycles (--max-cycles) raises the limit."
 
 
-class Watchdog:
-    """Lets the clock run for one wait, and ends the wait if it is going nowhere."""
+@dataclass(frozen=True)
+class Wait:
+    """A wait for one job, and what might explain why it never ends."""
 
-    def __init__(
-        self, simulator: Simulator, probes: Sequence[Probe], kernel: str, max_cycles: int | None
-    ) -> None:
-        self._simulator = simulator
-        self._probes = probes
-        self._kernel = kernel
-        self._max_cycles = max_cycles
-        self._seen = simulator.state
-        self._began = self._moved = self._progressed = self._seen.cycle
+    kernel: str
+    max_cycles: int | None
+    unfed: Sequence[str]
+    """The input streams that have never been given anything."""
+    behind_background: bool
 
-    @property
-    def elapsed(self) -> int:
-        return self._seen.cycle - self._began
 
-    def advance(self) -> None:
-        """Runs briefly, or until the interrupt. Raises if the run should go no further."""
-        self._note(self._simulator.state)
-        self._judge()
-        left = _SLICE if self._max_cycles is None else self._max_cycles - self.elapsed
-        self._simulator.run(min(_SLICE, left))
+def judge_wait(activity: Activity, wait: Wait) -> None:
+    """Raises if the wait should go no further."""
+    if activity.since_motion >= QUIET_CYCLES:
+        what = f"is stuck: nothing has moved for {activity.since_motion:,} cycles"
+        raise _stalled(activity, wait, what)
+    if wait.max_cycles is None:
+        if what := _lack_of_progress(activity):
+            raise _stalled(activity, wait, what, _RAISE_LIMIT)
+    elif activity.elapsed >= wait.max_cycles:
+        what = f"did not finish within {wait.max_cycles:,} cycles"
+        raise _stalled(activity, wait, what, _RAISE_LIMIT)
 
-    def _note(self, now: State) -> None:
-        before, self._seen = self._seen, now
-        if now.moves != before.moves or now.transfers != before.transfers:
-            self._moved = now.cycle
-        if now.retired != before.retired or now.fresh != before.fresh:
-            self._moved = self._progressed = now.cycle
 
-    def _judge(self) -> None:
-        cycle = self._seen.cycle
-        if cycle - self._moved >= QUIET_CYCLES:
-            raise self._stalled(f"is stuck: nothing has moved for {cycle - self._moved:,} cycles")
-        if self._max_cycles is not None:
-            if self.elapsed >= self._max_cycles:
-                raise self._stalled(
-                    f"did not finish within {self._max_cycles:,} cycles", _RAISE_LIMIT
-                )
-        elif cycle - self._progressed >= self._simulator.patience:
-            raise self._stalled(
-                f"makes no progress: for {cycle - self._progressed:,} cycles no work-item has "
-                "finished and no new address has been touched",
-                _RAISE_LIMIT,
-            )
-
-    def _stalled(self, what: str, hint: str = "") -> RunError:
-        waiting = self._simulator.watch(_WINDOW, len(self._probes))
-        # Lanes, copies and unrolled bodies give many bits the same words.
-        blocked = dict.fromkeys(
-            probe for bit, probe in enumerate(self._probes) if waiting >> bit & 1
+def _lack_of_progress(activity: Activity) -> str | None:
+    idle, patience = activity.since_progress, activity.patience
+    polled = min(activity.blocked_for, activity.since_traffic)
+    if polled >= activity.brief_patience:
+        return (
+            f"is stuck: for {polled:,} cycles the kernels that still run have used no channel "
+            "and no memory"
         )
-        several = any(probe.kernel != self._kernel for probe in blocked)
-        lines = [f"kernel '{self._kernel}' {what}"]
-        for probe in blocked:
+    # Transfers between other kernels do nothing for one that stands at a channel all the while.
+    unserved = max(activity.blocked_for, activity.since_channels)
+    if min(idle, unserved) >= patience or idle >= _STREAMING * patience:
+        return (
+            f"makes no progress: for {idle:,} cycles no work-item has finished and no new "
+            "address has been touched"
+        )
+    return None
+
+
+def _stalled(activity: Activity, wait: Wait, what: str, *hints: str) -> RunError:
+    kernel, waiting = wait.kernel, activity.waiting()
+    channels = sorted((p for p in waiting if p.on_channel), key=lambda p: p.kernel != kernel)
+    blocked = {probe.kernel for probe in channels}
+    if kernel in blocked:
+        what = what.replace("is stuck", "is stuck in a deadlock")
+    lines = [f"kernel '{kernel}' {what}"]
+    lines += [describe(p.location, "note", f"kernel '{p.kernel}' {p.what}") for p in channels]
+    several = any(probe.kernel != kernel for probe in waiting)
+    for probe in waiting:
+        if not (probe.on_channel or (probe.on_loop and probe.kernel in blocked)):
             owner = f" (kernel '{probe.kernel}')" if several else ""
             lines.append(describe(probe.location, "note", probe.what + owner))
-        return RunError("\n".join([*lines, hint] if hint else lines))
+    if channels:
+        lines += [f"Nothing has been fed to the input stream '{id}'." for id in wait.unfed]
+    if wait.behind_background:
+        lines.append("This launch is queued behind a background launch of the same kernel.")
+    return RunError("\n".join([*lines, *hints]))
+
+
+def has_settled(activity: Activity, *, busy: bool) -> bool:
+    """Whether nothing more is to be expected. `busy`: an awaited launch may be computing."""
+    lull = activity.brief_patience if busy else min(_LULL_CYCLES, activity.brief_patience)
+    return activity.since_motion >= QUIET_CYCLES or activity.since_traffic >= lull
+
+
+def is_endless(activity: Activity, unrewarded: int, *, busy: bool) -> bool:
+    """Whether traffic goes on that brings no progress, nor for `unrewarded` cycles any output."""
+    limit = activity.patience if busy else activity.brief_patience
+    return min(activity.since_progress, unrewarded) - activity.since_traffic >= limit
+
+
+def judge_flow(activity: Activity, stream: str, max_cycles: int | None) -> None:
+    """Raises if a stream that is still giving values should be drained no further."""
+    if max_cycles is None:
+        cycles, limit = activity.since_progress, activity.patience
+    else:
+        cycles, limit = activity.elapsed, max_cycles
+    if cycles >= limit:
+        raise RunError(
+            f"stream '{stream}' cannot be drained: it is still giving values after {cycles:,} "
+            f"cycles\n{_RAISE_LIMIT}"
+        )
 
 
 def place(address: int, buffers: Iterable[Buffer]) -> str:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from ndpipe import progress
-from ndpipe.errors import RunError
+from ndpipe.errors import LaunchError, RunError
 from ndpipe.job import Buffer, Job, Outcome, Probe
-from ndpipe.sim.diagnosis import Watchdog, place
+from ndpipe.sim.activity import QUIET_CYCLES, Activity
+from ndpipe.sim.diagnosis import Wait, has_settled, is_endless, judge_flow, judge_wait, place
 from ndpipe.sim.registers import READ_ERROR, WRITE_ERROR, Window
-from ndpipe.sim.simulator import Simulator, StrayWrite
+from ndpipe.sim.simulator import Setup, Simulator, StrayWrite
 
 _FIND_THE_LINE = "The model engine (--engine model) names the source line and the work-item."
 
@@ -31,22 +31,34 @@ class Engine:
     def __init__(
         self,
         simulator: Simulator,
-        manifest: Mapping[str, Any],
+        setup: Setup,
         probes: Sequence[Probe],
         max_cycles: int | None,
     ) -> None:
         self.simulator = simulator
+        self.complete = True
+        """Whether the latest `settle` or `drain` saw all that the kernels can do. If not, it cut
+        an endless run short, or a full channel decided how far a kernel got."""
+        self._setup = setup
         self._probes = probes
         self._max_cycles = max_cycles
-        kernels = manifest["kernels"]
+        kernels = {name: k for name, k in setup.manifest["kernels"].items() if "base" in k}
+        self._autorun = setup.manifest["kernels"].keys() - kernels.keys()
         self._windows = {name: Window(simulator, kernel) for name, kernel in kernels.items()}
         self._queues: dict[str, deque[Job]] = {name: deque() for name in kernels}
         self._running: dict[str, _Running] = {}
         self._outcomes: dict[Job, Outcome | None] = {}
         self._holders: Counter[Buffer] = Counter()
+        inputs = (stream["id"] for stream in setup.streams if stream["direction"] == "in")
+        self._unfed = [id for id in inputs if id not in setup.connect.values()]
+        self._at_rest = False
 
     def start(self, jobs: Sequence[Job]) -> None:
         """Starts the jobs together. One whose kernel is busy queues behind its earlier jobs."""
+        for job in jobs:
+            if job.kernel in self._autorun:
+                raise LaunchError(f"'{job.kernel}' is an autorun kernel, so it cannot be launched")
+        self._at_rest = False
         for job in jobs:
             if job in self._outcomes:
                 raise ValueError("the job has already been started")
@@ -63,14 +75,17 @@ class Engine:
         """Runs until the job is done, then gives its buffers back."""
         if job not in self._outcomes:
             raise ValueError("the job has not been started")
-        watchdog = Watchdog(self.simulator, self._probes, job.kernel, self._max_cycles)
+        activity = Activity(self.simulator, self._probes)
         with self._wording_stray_writes(), progress.task(f"Cycles of {job.kernel}") as task:
             while (outcome := self._outcomes[job]) is None:
-                watchdog.advance()
-                task.update(watchdog.elapsed)
-                if self.simulator.state.interrupt:
-                    self._collect()
-                    self._launch()
+                first = self._running[job.kernel].job
+                behind = first is not job and first.background
+                judge_wait(activity, Wait(job.kernel, self._max_cycles, self._unfed, behind))
+                # Only a kernel that nobody waits for can keep a deadlocked design moving.
+                free = self._autorun or any(r.job.background for r in self._running.values())
+                watched = {job.kernel, *self._foreground()} if free else ()
+                self._advance(activity, self._max_cycles, watched)
+                task.update(activity.elapsed)
         del self._outcomes[job]
         for buffer in job.buffers:
             self.simulator.update(buffer)
@@ -80,8 +95,67 @@ class Engine:
                 self.simulator.unmap(buffer)
         return outcome
 
+    def feed(self, id: str, data: bytes) -> None:
+        """Queues whole elements for an input stream. They go in as the clock runs."""
+        stream = self._setup.stream(id, "in")
+        if len(data) % stream["bytes"]:
+            raise LaunchError(f"stream '{id}' takes elements of {stream['bytes']} bytes")
+        self._at_rest = False
+        self._unfed = [other for other in self._unfed if other != id]
+        self.simulator.feed(stream["port"], data)
+
+    def drain(self, id: str) -> bytes:
+        """Settles, and gives all that an output stream has given since the last call."""
+        return self._settle(id)
+
+    def settle(self) -> None:
+        """Runs until nothing more is to be expected, and brings every buffer up to date."""
+        self._settle(None)
+
     def close(self) -> None:
         self.simulator.close()
+
+    def _settle(self, stream: str | None) -> bytes:
+        port = None if stream is None else self._setup.port(stream, "out")
+        taken = bytearray(self.simulator.take(port) if port else b"")
+        if self._at_rest:
+            return bytes(taken)
+        activity, flowed = Activity(self.simulator, self._probes), 0
+        with self._wording_stray_writes(), progress.task("Cycles of settling") as task:
+            while True:
+                busy = bool(self._foreground()) and activity.blocked_for < QUIET_CYCLES
+                settled = has_settled(activity, busy=busy)
+                if settled or is_endless(activity, activity.elapsed - flowed, busy=busy):
+                    break
+                self._advance(activity, watched=self._foreground())
+                task.update(activity.elapsed)
+                if stream is not None and port and (more := self.simulator.take(port)):
+                    taken += more
+                    flowed = activity.elapsed
+                    judge_flow(activity, stream, self._max_cycles)
+            self._at_rest = activity.since_motion >= QUIET_CYCLES
+            self.complete = settled and not any(p.on_full_channel for p in activity.waiting())
+            self._check_running()
+        for buffer in self._holders:
+            self.simulator.update(buffer)
+        return bytes(taken)
+
+    def _advance(
+        self, activity: Activity, limit: int | None = None, watched: Collection[str] = ()
+    ) -> None:
+        activity.advance(limit, watched)
+        if self.simulator.state.interrupt:
+            self._collect()
+            self._launch()
+
+    def _foreground(self) -> list[str]:
+        return [kernel for kernel, running in self._running.items() if not running.job.background]
+
+    def _check_running(self) -> None:
+        """A kernel that never finishes would otherwise keep its bus errors to itself."""
+        self._note_stray_read()
+        for kernel, running in self._running.items():
+            self._check(running, self._windows[kernel].status())
 
     def _launch(self) -> None:
         """Starts the next job of every idle kernel: all the arguments, then the start bits."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from ndpipe.errors import RunError, ToolError
 from ndpipe.job import Buffer
 from ndpipe.sim import verilate
-from ndpipe.sim.simulator import Setup, State, StrayWrite
+from ndpipe.sim.simulator import Setup, State, StrayWrite, Waiting
 
 _SOURCES = Path(__file__).with_name("harness")
 _HARNESS = verilate.Harness(
@@ -22,6 +22,7 @@ _HARNESS = verilate.Harness(
 )
 
 _FAULT, _STRAY_WRITE = 1, 2
+_PIECE_BYTES = 1 << 16
 
 _LEAST_PATIENCE, _MOST_PATIENCE = 200_000, 30_000_000
 _BYTE_CYCLES_A_MINUTE = 10**13
@@ -31,7 +32,8 @@ _BYTE_CYCLES_A_MINUTE = 10**13
 class _Report(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_uint64) for name in ("cycle", "interrupt", "moves", "retired")),
-        *((name, ctypes.c_uint64) for name in ("transfers", "fresh", "open_writes")),
+        *((name, ctypes.c_uint64) for name in ("transfers", "channel_transfers", "fed")),
+        *((name, ctypes.c_uint64) for name in ("fresh", "open_writes")),
         *((name, ctypes.c_uint64) for name in ("has_stray_read", "stray_read", "stray_write")),
         ("fault", ctypes.c_char_p),
     )
@@ -57,7 +59,11 @@ class NativeSimulator:
         masters = " ".join(setup.manifest["masters"]).encode()
         waves = os.fsencode(setup.waves or "")
         bus_bits = setup.manifest["bus_bits"]
-        self._call("open", masters, bus_bits, setup.memory.encode(), setup.seed, waves)
+        streams = " ".join(f"{s['port']} {s['bytes']} {s['direction']}" for s in setup.streams)
+        memory = setup.memory.encode()
+        self._call("open", masters, streams.encode(), bus_bits, memory, setup.seed, waves)
+        for output, input_ in setup.links.items():
+            self._call("link", output.encode(), input_.encode())
 
     @property
     def state(self) -> State:
@@ -68,6 +74,8 @@ class NativeSimulator:
             report.moves,
             report.retired,
             report.transfers,
+            report.channel_transfers,
+            report.fed,
             report.fresh,
             report.open_writes,
             report.stray_read if report.has_stray_read else None,
@@ -84,10 +92,22 @@ class NativeSimulator:
     def run(self, cycles: int) -> None:
         self._call("run", cycles)
 
-    def watch(self, cycles: int, bits: int) -> int:
-        seen = ctypes.create_string_buffer(bits // 8 + 1)
-        self._call("watch", cycles, seen, len(seen))
-        return int.from_bytes(seen.raw, "little") & ((1 << bits) - 1)
+    def watch(self, cycles: int, bits: int) -> Waiting:
+        ever, always = (ctypes.create_string_buffer(bits // 8 + 1) for _ in range(2))
+        self._call("watch", cycles, ever, always, len(ever))
+        mask = (1 << bits) - 1
+        return Waiting(*(int.from_bytes(seen.raw, "little") & mask for seen in (ever, always)))
+
+    def feed(self, port: str, data: bytes) -> None:
+        self._call("feed", port.encode(), data, len(data))
+
+    def take(self, port: str) -> bytes:
+        taken = bytearray()
+        piece, size = ctypes.create_string_buffer(_PIECE_BYTES), ctypes.c_uint64(_PIECE_BYTES)
+        while size.value == _PIECE_BYTES:
+            self._call("take", port.encode(), piece, ctypes.byref(size))
+            taken += ctypes.string_at(piece, size.value)
+        return bytes(taken)
 
     def map(self, buffer: Buffer) -> None:
         if not (buffer.data.flags.c_contiguous and buffer.data.flags.writeable):

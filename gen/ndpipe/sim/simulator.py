@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from ndpipe.errors import LaunchError
 from ndpipe.job import Buffer
 
-PROBE_WIRES = ("probe_moves", "probe_retired", "probe_waiting")
+PROBE_WIRES = ("probe_moves", "probe_retired", "probe_transfers", "probe_waiting")
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,26 @@ class Setup:
     memory: str
     seed: int
     waves: Path | None
+    connect: Mapping[str, str]
+    """From the ID of an output stream to that of the input stream which it feeds."""
+
+    @property
+    def streams(self) -> Sequence[Mapping[str, Any]]:
+        return self.manifest.get("streams", ())
+
+    @property
+    def links(self) -> dict[str, str]:
+        """`connect`, by the names of the ports."""
+        return {self.port(out, "out"): self.port(in_, "in") for out, in_ in self.connect.items()}
+
+    def port(self, id: str, direction: str) -> str:
+        return self.stream(id, direction)["port"]
+
+    def stream(self, id: str, direction: str) -> Mapping[str, Any]:
+        for stream in self.streams:
+            if (stream["id"], stream["direction"]) == (id, direction):
+                return stream
+        raise LaunchError(f"the design has no {direction}put stream '{id}'")
 
     @property
     def top(self) -> str:
@@ -33,19 +54,30 @@ class Setup:
 
 
 class State(NamedTuple):
-    """The board at one moment. Of the four counts, only changes mean anything."""
+    """The board at one moment. Of the counts, only changes mean anything."""
 
     cycle: int
     interrupt: bool
     moves: int
     retired: int
     transfers: int
+    """On the memory bus."""
+    channel_transfers: int
+    fed: int
+    """Beats that the design has taken from the host's streams."""
     fresh: int
     """Beats that reached a part of a buffer for the first time since `forget`."""
     open_writes: int | None
     """Write bursts that memory has taken and not yet answered, if it can tell."""
     stray_read: int | None
     """The first read beat since `forget` that touched no buffer."""
+
+
+class Waiting(NamedTuple):
+    """The bits of `probe_waiting` that were set at some time, and throughout."""
+
+    ever: int
+    always: int
 
 
 class StrayWrite(Exception):
@@ -79,8 +111,15 @@ class Simulator(Protocol):
     def run(self, cycles: int) -> None:
         """Lets `cycles` pass, or fewer if the interrupt is or goes high."""
 
-    def watch(self, cycles: int, bits: int) -> int:
-        """Lets `cycles` pass; gives those of the low `bits` of `probe_waiting` that were set."""
+    def watch(self, cycles: int, bits: int) -> Waiting:
+        """As `run`, with an eye on the low `bits` of `probe_waiting`."""
+        ...
+
+    def feed(self, port: str, data: bytes) -> None:
+        """Queues whole elements for an input stream."""
+
+    def take(self, port: str) -> bytes:
+        """What an output stream has given since the last call."""
         ...
 
     def map(self, buffer: Buffer) -> None:

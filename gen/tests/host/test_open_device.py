@@ -103,7 +103,7 @@ def test_closing_abandons_what_was_not_waited_for(device):
         ({"engine": "modle"}, "did you mean 'model'?"),
         ({"memory": "quick"}, "unknown memory 'quick'; choose from ideal"),
         ({"profile": True}, "profiling is not supported yet"),
-        ({"connect": {"out": "in"}}, "io channels are not supported yet"),
+        ({"connect": {"out": "in"}}, "the design has no output stream 'out'; there are none"),
         ({"engine": "model", "waves": "w.fst"}, "the model has no signals"),
         ({"waves": True}, "waves must be the name of a file"),
         ({"max_cycles": 0}, "cycle limit must be a whole number from 1"),
@@ -118,12 +118,3 @@ def test_bad_options_are_refused_at_open(kernels, options, message):
     with pytest.raises(OptionError) as refusal:
         kernels.open(**options)
     assert message in str(refusal.value)
-
-
-def test_what_is_not_built_yet_says_so(device):
-    with pytest.raises(LaunchError, match="background launches are not supported yet"):
-        device.start(Launch("bump", [None], background=True))
-    with pytest.raises(OptionError, match="not supported yet"):
-        device.feed("in", np.zeros(1))
-    with pytest.raises(OptionError, match="not supported yet"):
-        device.drain("out")

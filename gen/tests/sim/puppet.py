@@ -17,6 +17,8 @@ BASE = 0x10000
 CHANNELS = ("ar", "aw", "w", "r", "b")
 HABITS = ("drop_ar", "drop_aw", "drop_w", "wobble_ar", "wobble_aw", "wobble_w")
 HABITS += ("hasty", "forgiving")
+QUIRKS = ("chatting", "dropping", "wobbling", "gushing")
+WIDTHS = {"a": 3, "b": 3, "c": 3, "d": 3, "e": 13, "f": 13}
 
 
 def opened(engine="verilator", *, bus=32, address=32, id_bits=3, valid_in_reset=0, **options):
@@ -28,7 +30,9 @@ def opened(engine="verilator", *, bus=32, address=32, id_bits=3, valid_in_reset=
         "bus_bits": bus,
         "address_bits": address,
         "masters": ["m_axi_gmem"],
+        "streams": [_stream(id, "in" if id in "ace" else "out") for id in WIDTHS],
         "kernels": {
+            "pipes": {"kind": "autorun", "args": [], "registers": {}},
             "player": _kernel(0, counts=(80, 20), ar=(128, 640), aw=(768, 640), w=(1408, 1280)),
             "timer": _kernel(4096, length=(80, 4), mood=(84, 4)),
         },
@@ -48,15 +52,21 @@ def _kernel(base, **args):
     }
 
 
+def _stream(id, direction):
+    port = f"{'s' if direction == 'in' else 'm'}_axis_{id}"
+    return {"id": id, "port": port, "direction": direction, "bytes": WIDTHS[id]}
+
+
 def words(name="x", count=64, address=BASE):
     """A buffer whose 32-bit words hold their own index."""
     return Buffer(name, address, np.arange(count, dtype="<u4").view(np.uint8))
 
 
-def timer(cycles, *, moving=True, retiring=False):
+def timer(cycles, *, moving=True, retiring=False, quirk=None, background=False):
     """A job that lasts `cycles`, or for ever if that is 0."""
-    mood = moving | retiring << 1
-    return Job("timer", ONE_ITEM, (struct.pack("<I", cycles), struct.pack("<I", mood)), ())
+    mood = moving | retiring << 1 | (4 << QUIRKS.index(quirk) if quirk else 0)
+    args = struct.pack("<I", cycles), struct.pack("<I", mood)
+    return Job("timer", ONE_ITEM, args, (), background)
 
 
 class Transfer(NamedTuple):
@@ -97,11 +107,11 @@ class Script:
         size = (self.bus // 8).bit_length() - 1 if size is None else size
         return struct.pack("<IIQI", at, beats - 1 | size << 8 | burst << 11, address, id)
 
-    def job(self, *buffers):
+    def job(self, *buffers, background=False):
         habits = 1 << HABITS.index(self.habit) if self.habit else 0
         lists = (self.ar, self.aw, self.w)
         counts = struct.pack("<5I", *map(len, lists), habits, self.hold)
-        return Job("player", ONE_ITEM, (counts, *map(b"".join, lists)), buffers)
+        return Job("player", ONE_ITEM, (counts, *map(b"".join, lists)), buffers, background)
 
     def play(self, engine, *buffers):
         """Runs the script; gives the transfers of each channel."""

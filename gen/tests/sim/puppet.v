@@ -2,6 +2,16 @@
 //
 // Kernel 0, the player, offers a list of items on each of AR, AW and W, and logs every transfer.
 // Kernel 1, the timer, only lets time pass, and sets the probes as it is told.
+// Three pipes, a to b, c to d and e to f, add 1 to what flows through them.
+module pipe #(parameter BITS = 8) (
+    input clk, input in_valid, output in_ready, input [BITS-1:0] in_data,
+    output reg valid = 0, input ready, output reg [BITS-1:0] data = 0, output moved
+);
+    assign in_ready = !valid || ready;
+    assign moved = in_valid && in_ready || valid && ready;
+    always @(posedge clk) if (in_ready) {valid, data} <= {in_valid, in_data + 1'b1};
+endmodule
+
 module puppet (
     input ap_clk, input ap_rst_n, output interrupt,
     input s_axi_control_awvalid, output s_axi_control_awready, input [15:0] s_axi_control_awaddr,
@@ -23,7 +33,13 @@ module puppet (
     output m_axi_gmem_wvalid, input m_axi_gmem_wready, output [`BUS-1:0] m_axi_gmem_wdata,
     output [`BUS/8-1:0] m_axi_gmem_wstrb, output m_axi_gmem_wlast,
     input m_axi_gmem_bvalid, output m_axi_gmem_bready, input [`ID-1:0] m_axi_gmem_bid,
-    input [1:0] m_axi_gmem_bresp
+    input [1:0] m_axi_gmem_bresp,
+    input s_axis_a_tvalid, output s_axis_a_tready, input [23:0] s_axis_a_tdata,
+    output m_axis_b_tvalid, input m_axis_b_tready, output [23:0] m_axis_b_tdata,
+    input s_axis_c_tvalid, output s_axis_c_tready, input [23:0] s_axis_c_tdata,
+    output m_axis_d_tvalid, input m_axis_d_tready, output [23:0] m_axis_d_tdata,
+    input s_axis_e_tvalid, output s_axis_e_tready, input [103:0] s_axis_e_tdata,
+    output m_axis_f_tvalid, input m_axis_f_tready, output [103:0] m_axis_f_tdata
 );
     // Words of the player's window. An item is five words: time, flags, low, high and ID or data.
     localparam READS = 20, ADDRESSES = 21, BEATS = 22, HABITS = 23, HOLD = 24;
@@ -51,7 +67,7 @@ module puppet (
     wire hasty = habits[6], forgiving = habits[7];
 
     assign m_axi_gmem_arvalid = busy[0] && logged[0] < word[READS] && now >= word[ar] && !drop[0]
-        || `VALID_IN_RESET && !ap_rst_n;
+        || `VALID_IN_RESET == 1 && !ap_rst_n;
     assign {m_axi_gmem_arburst, m_axi_gmem_arsize, m_axi_gmem_arlen} = ar_flags[12:0];
     assign m_axi_gmem_araddr = {word[ar+3], word[ar+2]} ^ wobble[0];
     assign m_axi_gmem_arid = word[ar+4];
@@ -74,8 +90,25 @@ module puppet (
     assign interrupt = raised[0] && word[1][0] && word[2][0]
         || raised[1] && word[1025][0] && word[1026][0];
 
-    reg [31:0] moves = 0, retirements = 0;
-    wire [31:0] probe_moves = moves, probe_retired = retirements;
+    wire chatting, dropping, wobbling, gushing;
+    assign {gushing, wobbling, dropping, chatting} = mood[5:2] & {4{busy[1]}};
+    wire [2:0] moved;
+    wire b_valid;
+    wire [23:0] b_data;
+    reg b_stalled = 0;
+    always @(posedge ap_clk) b_stalled <= m_axis_b_tvalid && !m_axis_b_tready;
+    assign m_axis_b_tvalid = b_valid && !(dropping && b_stalled) || gushing
+        || `VALID_IN_RESET == 2 && !ap_rst_n;
+    assign m_axis_b_tdata = gushing ? 24'd7 : b_data ^ {wobbling && b_stalled, 23'b0};
+    pipe #(24) ab (ap_clk, s_axis_a_tvalid, s_axis_a_tready, s_axis_a_tdata,
+                   b_valid, m_axis_b_tready, b_data, moved[0]);
+    pipe #(24) cd (ap_clk, s_axis_c_tvalid, s_axis_c_tready, s_axis_c_tdata,
+                   m_axis_d_tvalid, m_axis_d_tready, m_axis_d_tdata, moved[1]);
+    pipe #(104) ef (ap_clk, s_axis_e_tvalid, s_axis_e_tready, s_axis_e_tdata,
+                    m_axis_f_tvalid, m_axis_f_tready, m_axis_f_tdata, moved[2]);
+
+    reg [31:0] moves = 0, retirements = 0, transfers = 0;
+    wire [31:0] probe_moves = moves, probe_retired = retirements, probe_transfers = transfers;
     // Bit 69 flickers.
     wire [69:0] probe_waiting = {busy[1] && elapsed[6:0] == 77, 66'b0, busy[1], busy[1], busy[0]};
 
@@ -112,6 +145,7 @@ module puppet (
         now <= now + busy[0];
         elapsed <= elapsed + busy[1];
         moves <= moves + (busy[1] && mood[0]);
+        transfers <= transfers + (moved != 0 || chatting || gushing);
         retirements <= retirements + (busy[1] && mood[1] || finishing != 0);
 
         s_axi_control_bvalid <= writing || s_axi_control_bvalid && !s_axi_control_bready;

@@ -16,6 +16,7 @@ import cocotb
 from cocotb.clock import Clock
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import FallingEdge, First, RisingEdge, SimTimeoutError, Timer, with_timeout
+from cocotb_streams import Streams  # pyright: ignore[reportMissingImports]
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiResp, AxiSlave
 
 PERIOD_NS = 10
@@ -76,10 +77,15 @@ class Board:
         self._dut = dut
         self._origin = 0.0
         self._falling = FallingEdge(dut.ap_clk)
+        # A missing name is looked for anew at every use, which is slow.
+        self._channel_transfers = getattr(dut, "probe_transfers", None)
 
-    async def open(self, masters: list[str], bus_bits: int, memory: str, seed: int) -> None:
+    async def open(
+        self, manifest: dict[str, Any], links: dict[str, str], memory: str, seed: int
+    ) -> None:
         dut = self._dut
-        self.space = Space(bus_bits // 8)
+        self.space = Space(manifest["bus_bits"] // 8)
+        self.streams = Streams(dut, manifest.get("streams", ()), links)
         dut.ap_rst_n.value = 0
         for port in ("s_axi_control_awvalid", "s_axi_control_wvalid", "s_axi_control_arvalid"):
             dut[port].value = 0
@@ -89,11 +95,13 @@ class Board:
             await RisingEdge(dut.ap_clk)
         self._control = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axi_control"), dut.ap_clk)
         channels: list[Any] = []
-        for name in masters:
+        for name in manifest["masters"]:
             slave: Any = AxiSlave(AxiBus.from_prefix(dut, name), dut.ap_clk, target=self.space)
             reads, writes = slave.read_if, slave.write_if
             channels += [reads.ar_channel, reads.r_channel]
             channels += [writes.aw_channel, writes.w_channel, writes.b_channel]
+        self.streams.attach()
+        channels += self.streams.models.values()
         if memory == "hostile":
             cocotb.start_soon(self._stall(channels, random.Random(seed)))
         await RisingEdge(dut.ap_clk)
@@ -115,12 +123,21 @@ class Board:
             await First(RisingEdge(self._dut.interrupt), Timer(cycles * PERIOD_NS - 1, "ns"))
             await self._falling
 
-    async def watch(self, cycles: int) -> int:
-        seen = 0
+    async def watch(self, cycles: int) -> tuple[int, int]:
+        ever = always = self._waiting()
         for _ in range(cycles):
-            seen |= int(str(self._dut.probe_waiting.value.resolve("zeros")), 2)
+            if self._dut.interrupt.value:
+                break
             await self._falling
-        return seen
+            waiting = self._waiting()
+            ever, always = ever | waiting, always & waiting
+        return ever, always
+
+    async def feed(self, port: str, data: bytes) -> None:
+        self.streams.feed(port, data)
+
+    async def take(self, port: str) -> bytes:
+        return self.streams.take(port)
 
     async def map(self, key: int, address: int, data: bytes) -> None:
         self.space.buffers[key] = address, bytearray(data)
@@ -137,16 +154,22 @@ class Board:
 
     def state(self) -> dict[str, int | None]:
         """The fields of simulator.State."""
+        in_channels = self._channel_transfers
         return {
             "cycle": round((get_sim_time("ns") - self._origin) / PERIOD_NS),
             "interrupt": bool(self._dut.interrupt.value),
             "moves": int(self._dut.probe_moves.value),
             "retired": int(self._dut.probe_retired.value),
             "transfers": self.space.transfers,
+            "channel_transfers": 0 if in_channels is None else int(in_channels.value),
+            "fed": self.streams.fed,
             "fresh": len(self.space.visited),
             "open_writes": None,
             "stray_read": self.space.stray_read,
         }
+
+    def _waiting(self) -> int:
+        return int(str(self._dut.probe_waiting.value.resolve("zeros")), 2)
 
     async def _access(self, verb: str, address: int, transfer: Any) -> Any:
         try:
@@ -178,6 +201,8 @@ async def serve(dut: Any) -> None:
                 request, *arguments = link.recv()
                 try:
                     result = await getattr(board, request)(*arguments)
+                    if board.streams.fault:
+                        raise Fault(board.streams.fault)
                 except Fault as fault:
                     link.send(("fault", str(fault), board.state()))
                     continue

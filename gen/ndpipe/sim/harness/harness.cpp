@@ -1,14 +1,17 @@
-// The board around a design: clock, reset, memory and an AXI4-Lite master. native.py calls it.
+// The board around a design: clock, reset, memory, streams and an AXI4-Lite master.
+// native.py calls it.
 #include <exception>
+#include <map>
 #include <sstream>
 #include <utility>
 
 #include "port.h"
+#include "stream.h"
 
 // Mirrored by _Report in native.py.
 struct Report {
-    uint64_t cycle, interrupt, moves, retired, transfers, fresh, open_writes;
-    uint64_t has_stray_read, stray_read, stray_write;
+    uint64_t cycle, interrupt, moves, retired, transfers, channel_transfers, fed, fresh;
+    uint64_t open_writes, has_stray_read, stray_read, stray_write;
     const char* fault;
 };
 
@@ -21,9 +24,11 @@ constexpr unsigned RESET_CYCLES = 4, PERIOD_NS = 10, CONTROL_TIMEOUT = 1000;
 class Board {
   public:
     Space space;
+    std::map<std::string, Source> sources;  // by port
+    std::map<std::string, Sink> sinks;
 
-    Board(const char* masters, unsigned bus_bits, const char* memory, uint64_t seed,
-          const char* waves)
+    Board(const char* masters, const char* streams, unsigned bus_bits, const char* memory,
+          uint64_t seed, const char* waves)
         : space(bus_bits / 8),
           design(make_design(waves)),
           b(*design, "s_axi_control_b", {"resp"}),
@@ -32,6 +37,7 @@ class Board {
         auto control = [&](const std::string& name) { return pin("s_axi_control_" + name); };
         clock = pin("ap_clk"), reset_n = pin("ap_rst_n"), interrupt = pin("interrupt");
         moves = pin("probe_moves"), retired = pin("probe_retired"), waiting = pin("probe_waiting");
+        channel_transfers = design->find("probe_transfers");
         aw = {control("awvalid"), control("awready"), control("awaddr")};
         w = {control("wvalid"), control("wready"), control("wdata")};
         ar = {control("arvalid"), control("arready"), control("araddr")};
@@ -46,6 +52,7 @@ class Board {
             if (!model) throw Fault{std::string("there is no memory model ") + memory};
             ports.push_back(std::make_unique<Port>(*design, name, space, std::move(model)));
         }
+        attach_streams(streams, std::string(memory) == "hostile", seed);
         reset();
     }
 
@@ -53,11 +60,15 @@ class Board {
         for (; cycles && !interrupt.high(); cycles--) tick();
     }
 
-    void watch(uint64_t cycles, uint8_t* seen, uint64_t size) {
+    // `ever` and `always` come in as zeros.
+    void watch(uint64_t cycles, uint8_t* ever, uint8_t* always, uint64_t size) {
         size = std::min<uint64_t>(size, (waiting.bits + 7) / 8);
-        for (; cycles; cycles--) {
-            for (uint64_t byte = 0; byte < size; byte++) seen[byte] |= waiting.bytes[byte];
+        std::memcpy(ever, waiting.bytes, size), std::memcpy(always, waiting.bytes, size);
+        for (; cycles && !interrupt.high(); cycles--) {
             tick();
+            for (uint64_t byte = 0; byte < size; byte++) {
+                ever[byte] |= waiting.bytes[byte], always[byte] &= waiting.bytes[byte];
+            }
         }
     }
 
@@ -79,6 +90,9 @@ class Board {
         for (const auto& port : ports) {
             report.transfers += port->transfers, report.open_writes += port->open_writes;
         }
+        report.channel_transfers = channel_transfers.bytes ? channel_transfers.get() : 0;
+        report.fed = 0;
+        for (const auto& [port, source] : sources) report.fed += source.linked ? 0 : source.beats;
         report.has_stray_read = space.has_stray_read, report.stray_read = space.stray_read;
     }
 
@@ -93,6 +107,16 @@ class Board {
         void observe() { pending &= !ready.high(); }
     };
 
+    // `streams` has three words for each: its port, its bytes, and "in" or "out".
+    void attach_streams(const char* streams, bool hostile, uint64_t seed) {
+        std::istringstream words(streams);
+        std::string port, direction;
+        for (unsigned width; words >> port >> width >> direction; seed++) {
+            if (direction == "in") sources.try_emplace(port, *design, port, width, hostile, seed);
+            else sinks.try_emplace(port, *design, port, width, hostile, seed);
+        }
+    }
+
     void evaluate(bool level) {
         clock.set(level);
         design->evaluate(time);
@@ -105,6 +129,7 @@ class Board {
             evaluate(0), evaluate(1);
             b.check_in_reset(), r.check_in_reset();
             for (const auto& port : ports) port->check_in_reset();
+            for (const auto& [port, sink] : sinks) sink.check_in_reset();
         }
         reset_n.set(1), b.ready.set(1), r.ready.set(1);
     }
@@ -113,9 +138,13 @@ class Board {
         cycle++;
         aw.drive(), w.drive(), ar.drive();
         for (const auto& port : ports) port->drive(cycle);
+        for (auto& [port, source] : sources) source.drive(cycle);
+        for (auto& [port, sink] : sinks) sink.drive(cycle);
         evaluate(0);
         observe_control();
         for (const auto& port : ports) port->observe(cycle);
+        for (auto& [port, source] : sources) source.observe();
+        for (auto& [port, sink] : sinks) sink.observe();
         evaluate(1);
     }
 
@@ -141,7 +170,7 @@ class Board {
 
     std::unique_ptr<Design> design;
     std::vector<std::unique_ptr<Port>> ports;
-    Pin clock, reset_n, interrupt, moves, retired, waiting, bresp, rresp, rdata;
+    Pin clock, reset_n, interrupt, moves, retired, channel_transfers, waiting, bresp, rresp, rdata;
     Outbound aw, w, ar;
     Inbound b, r;
     bool asking = false, refused = false;
@@ -178,18 +207,42 @@ void vl_fatal(const char*, int, const char*, const char* message) {
 #pragma GCC visibility push(default)
 extern "C" {
 
-Status board_open(Board** board, Report* report, const char* masters, uint64_t bus_bits,
-                  const char* memory, uint64_t seed, const char* waves) {
+Status board_open(Board** board, Report* report, const char* masters, const char* streams,
+                  uint64_t bus_bits, const char* memory, uint64_t seed, const char* waves) {
     return guard(*board, report,
-                 [&] { *board = new Board(masters, bus_bits, memory, seed, waves); });
+                 [&] { *board = new Board(masters, streams, bus_bits, memory, seed, waves); });
 }
 
 Status board_run(Board** board, Report* report, uint64_t cycles) {
     return guard(*board, report, [&] { (*board)->run(cycles); });
 }
 
-Status board_watch(Board** board, Report* report, uint64_t cycles, uint8_t* seen, uint64_t size) {
-    return guard(*board, report, [&] { (*board)->watch(cycles, seen, size); });
+Status board_watch(Board** board, Report* report, uint64_t cycles, uint8_t* ever, uint8_t* always,
+                   uint64_t size) {
+    return guard(*board, report, [&] { (*board)->watch(cycles, ever, always, size); });
+}
+
+Status board_link(Board** board, Report* report, const char* output, const char* input) {
+    return guard(*board, report,
+                 [&] { (*board)->sinks.at(output).link((*board)->sources.at(input)); });
+}
+
+Status board_feed(Board** board, Report* report, const char* port, const uint8_t* data,
+                  uint64_t size) {
+    return guard(*board, report, [&] {
+        Bytes& queue = (*board)->sources.at(port).queue;
+        queue.insert(queue.end(), data, data + size);
+    });
+}
+
+// `size` comes in as the room in `data`, and goes out as the bytes put there.
+Status board_take(Board** board, Report* report, const char* port, uint8_t* data, uint64_t* size) {
+    return guard(*board, report, [&] {
+        Bytes& taken = (*board)->sinks.at(port).taken;
+        *size = std::min<uint64_t>(*size, taken.size());
+        std::copy_n(taken.begin(), *size, data);
+        taken.erase(taken.begin(), taken.begin() + *size);
+    });
 }
 
 Status board_write(Board** board, Report* report, uint64_t address, uint64_t value) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "space.h"
+#include "stalls.h"
 
 struct Burst {
     uint64_t id, address;
@@ -157,12 +158,6 @@ class HostileMemory final : public Memory {
   private:
     using Queue = std::deque<BurstPointer>;
 
-    // Stalls come in spells: long ones fill queues, and calm ones let them run at full rate.
-    struct Spell {
-        uint64_t end = 0;
-        unsigned stalls_in_eight = 0;
-    };
-
     struct Fetch {
         uint64_t time;
         BurstPointer burst;
@@ -175,14 +170,7 @@ class HostileMemory final : public Memory {
         return 1 + below(kind < 4 ? 4 : kind < 15 ? 64 : 400);
     }
 
-    bool passes(Spell& spell, uint64_t now) {
-        if (now >= spell.end) {
-            static constexpr unsigned CHOICES[] = {0, 0, 0, 1, 2, 4, 7, 8};
-            spell.stalls_in_eight = CHOICES[below(8)];
-            spell.end = now + 1 + below(128);
-        }
-        return below(8) >= spell.stalls_in_eight;
-    }
+    bool passes(Stalls& stalls, uint64_t now) { return stalls.passes(random, now); }
 
     // Any ID whose oldest burst is due, each as likely as the others.
     Queue* pick(std::map<uint64_t, Queue>& queues, uint64_t now) {
@@ -199,7 +187,7 @@ class HostileMemory final : public Memory {
     std::mt19937_64 random;  // the standard fixes its sequence, so a seed means the same everywhere
     // AXI4 lets a slave wait for these, so a master that waits for the slave instead must hang.
     bool ready_awaits_valid, address_awaits_data;
-    Spell ar, r, aw, w, b;
+    Stalls ar, r, aw, w, b;
     std::map<uint64_t, Queue> reads, writes;
     std::map<uint64_t, std::deque<Fetch>> unfetched;
 };
