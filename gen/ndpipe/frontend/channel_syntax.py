@@ -87,12 +87,14 @@ class ChannelSyntax:
         self.declared[name.text] = Declared(name, len(sizes), element, io and io.text)
         shape = [token for unit in sizes for token in unit]
         return [
-            name.saying(f"__constant {element} {dialect.SAMPLE}{name.text} = {{}};"),
+            name.saying(f"__constant {element}"),
+            name.saying(f"{dialect.SAMPLE}{name.text} = {{}};"),
             name.saying(f"extern __constant {element}"),
             name,
             *shape,
             name.saying(f'__attribute__((unavailable("{dialect.NOT_A_VALUE}")));'),
-            name.saying(f"__constant unsigned char {dialect.HANDLE}{name.text}"),
+            name.saying("__constant unsigned char"),
+            name.saying(dialect.HANDLE + name.text),
             *shape,
             *remaining,
             name.saying("= {};"),

@@ -37,8 +37,10 @@ _MACROS = ("-DALTERA_CL=1", "-DINTELFPGA_CL=191", "-DNDPIPE=1")
 _COMPILE = ("-S", "-emit-llvm", "-o", "-", "-Wunknown-pragmas", "-Wsource-uses-openmp")
 # Rewritten text trips these: clang no longer sees what came from a macro, or was generated.
 _QUIET = ("parentheses-equality", "constant-logical-operand", "unused-value", "dangling-else")
-_NEEDS_REWRITING = re.compile(
-    rf"\bchannel\b|_channels\b|_channel(_nb)?_(intel|altera)|^{LOOP_PRAGMA.pattern}", re.MULTILINE
+_DIALECT = re.compile(
+    r"\bchannel\s+[\w#]|cl_(intel|altera)_channels|_channel(_nb)?_(intel|altera)"
+    rf"|^#pragma (II|{'|'.join(dialect.LOOP_PRAGMAS)})\b",
+    re.MULTILINE,
 )
 # Warnings carry the dialect's markers, so clang must neither hide them nor stop at them.
 _KEPT_FROM_CLANG = ("-w", "-Werror", "-cl-opt-disable")
@@ -82,7 +84,15 @@ def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
     original = [*common, *_MACROS, *macros, "-include", str(prelude), name]
     channels, pragmas = ChannelSyntax(), LoopPragmas()
     plain = _run(source, ["-E", *original])
-    if _NEEDS_REWRITING.search(plain.output):
+    compiled = None
+    if not _DIALECT.search(plain.output):
+        try:
+            compiled = _run(source, [*_COMPILE, *original])
+        except SourceError:
+            # clang wants `#pragma unroll` right before a loop, and FPGA compilers do not.
+            if not LOOP_PRAGMA.search(plain.output):
+                raise
+    if compiled is None:
         dump = tools.run("clang", *preprocess.DUMP_FLAGS, *original).stderr
         expanded = tools.run("clang", *preprocess.EXPANDING_FLAGS, *original, check=False).stdout
         tokens = preprocess.read_tokens(dump, plain.output, expanded)
@@ -90,8 +100,6 @@ def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
         quiet = [f"-Wno-{warning}" for warning in _QUIET]
         compiled = _run(source, [*_COMPILE, *common, *quiet, "-"], text)
         compiled.warnings.extend(plain.warnings + pragmas.warnings)
-    else:
-        compiled = _run(source, [*_COMPILE, *original])
     text, warnings = tidy(compiled.output)
     warnings += compiled.warnings
     return Compilation(text, warnings, compiled.markers, channels.declared, pragmas)

@@ -104,6 +104,12 @@ def _error(location: Location | None, what: str) -> Diagnostic:
     for feature, pattern in _UNSUPPORTED.items():
         if pattern.search(what):
             return Diagnostic("error", location, f"{feature} are not supported yet")
+    pragma = _PRAGMA_NAME.match(location.source_line().lstrip()) if location else None
+    if location and pragma and pragma[0][0] == "#" and pragma[1].lower() in dialect.LOOP_PRAGMAS:
+        name = replace(
+            location, column=location.source_line().index(pragma[0]) + pragma.start(1) + 1
+        )
+        return Diagnostic("error", name, f"pragma '{pragma[1]}' has a bad argument: {what}")
     hint = ""
     if channel := _CHANNEL_AS_VALUE.match(what):
         what = f"'{channel[1]}' is a channel, and cannot be used as a value"

@@ -22,12 +22,18 @@ _MULTIPLY_ADD = re.compile(
     re.MULTILINE,
 )
 
+# clang folds `1 / 0` and `(int)NAN` to poison, which LLVM spreads to all that is computed from it.
+# In OpenCL only that one value is open, and here it is 0.
+_POISON = re.compile(r"(?<= )poison\b")
+_INSTRUCTION = re.compile(r"^  (?!.*= shufflevector )[^#\n]* poison\b.*", re.MULTILINE)
+
 # The attribute `optnone` never reaches clang, so this comes from `#pragma clang optimize off`.
 _UNOPTIMISED = re.compile(r"^(attributes .*) noinline (.*)optnone ", re.MULTILINE)
 
 
 def tidy(text: str) -> tuple[str, list[Diagnostic]]:
     text = _MULTIPLY_ADD.sub(_unfuse, _NULL.sub("null", text))
+    text = _INSTRUCTION.sub(lambda line: _POISON.sub("zeroinitializer", line[0]), text)
     text, unoptimised = _UNOPTIMISED.subn(r"\1 \2", text)
     what = f"pragma 'clang optimize' is ignored: {dialect.why_ignored('optnone')}"
     return text, [Diagnostic("warning", None, what)] if unoptimised else []
