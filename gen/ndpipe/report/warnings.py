@@ -1,10 +1,11 @@
-"""Warns of each memory attribute that had no effect."""
+"""Warns of each memory attribute that had no effect, and of SIMD lanes that may wait in vain."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ndpipe.errors import describe
+from ndpipe.errors import Location, describe
+from ndpipe.frontend import calls
 from ndpipe.frontend.program import Program
 from ndpipe.schedule.model import Schedule
 
@@ -16,7 +17,10 @@ _IGNORED_ON_RAM = {
 
 def ignored_attributes(program: Program, schedules: Sequence[Schedule]) -> Iterator[str]:
     in_ram = {m.location: (s, m) for s in schedules for m in s.memories}
+    built = _variables_of_chosen_kernels(program)
     for location, attributes in program.memory_attributes.items():
+        if location not in built:
+            continue
         if location not in in_ram:
             why = "the variable has no RAM of its own"
             reasons = {name: why for name in attributes if name != "register"}
@@ -30,3 +34,32 @@ def ignored_attributes(program: Program, schedules: Sequence[Schedule]) -> Itera
                 yield describe(location, "warning", problem)
         for name, why in reasons.items():
             yield describe(location, "warning", f"the attribute '{name}' is ignored: {why}")
+
+
+def _variables_of_chosen_kernels(program: Program) -> set[Location]:
+    module = program.module
+    found: set[Location] = set()
+    for signature in program.kernels.values():
+        kernel = module.functions[signature.name]
+        for function in calls.reachable(module, kernel, signature.location):
+            found.update(variable.location for variable in function.variables.values())
+            operands = (v for each in calls.instructions(function) for v in each.operands)
+            used = {name for operand in operands for name in calls.globals_in(operand)}
+            own = f"{function.name.removeprefix(calls.TWIN_PREFIX)}."
+            for name, variable in module.variables.items():
+                if variable.source and (name in used or name.startswith(own)):
+                    found.add(variable.source.location)
+    return found
+
+
+def spinning_lanes(schedules: Sequence[Schedule]) -> Iterator[str]:
+    for schedule in schedules:
+        signature = schedule.kernel.signature
+        for op in schedule.bodies if signature.simd > 1 else ():
+            if op.detail.spins:
+                yield describe(
+                    op.location or signature.location,
+                    "warning",
+                    "SIMD lanes leave this loop together, so they cannot wait in it for each other",
+                    "If it waits for a neighbouring work-item, remove num_simd_work_items.",
+                )

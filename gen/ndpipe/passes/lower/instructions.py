@@ -11,6 +11,7 @@ from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Instruction, Value
 from ndpipe.ir.build import Builder
 from ndpipe.ir.ops import Kernel, Kind, Op
+from ndpipe.passes.division import BY_ZERO_PREFIX
 from ndpipe.passes.lower import arithmetic, work_items
 from ndpipe.passes.lower.accesses import Accesses, Target
 from ndpipe.passes.lower.constants import member
@@ -39,6 +40,7 @@ class Instructions:
         self._kernel = kernel
         self._pointers = pointers
         self._location = kernel.signature.location
+        self._by_zero: set[str] = set()
         structs: dict[str, Op] = {}
         for parameter, arg in zip(function.parameters, kernel.signature.args, strict=True):
             register = b.outermost(Kind.INPUT, 8 * arg.size, f"arg_{arg.name}")
@@ -89,6 +91,9 @@ class Instructions:
                 return self._intrinsic(instruction, enable)
             case "call" if instruction.callee.startswith(FLOAT_PREFIX):
                 return self._arithmetic(instruction, *instruction.callee.split(".")[1:3])
+            case "call" if instruction.callee.startswith(BY_ZERO_PREFIX):
+                self._by_zero.add(instruction.name)
+                return self._arithmetic(instruction, instruction.callee.split(".")[1], "")
             case "call":
                 return self._builtin(instruction)
             case _:
@@ -111,6 +116,8 @@ class Instructions:
         match instruction.opcode:
             case "bitcast" | "freeze":
                 return self.value(operands[0])
+            case "select" if getattr(operands[1], "name", None) in self._by_zero:
+                return self.value(operands[2])
             case "getelementptr":
                 return self._element_address(instruction)
             case "extractvalue" | "insertvalue":
@@ -170,9 +177,13 @@ class Instructions:
         self, instruction: Instruction, operands: Sequence[Value], build: Callable[[list[Op]], Op]
     ) -> Op:
         """Applies a scalar operation to vectors. A scalar operand goes to every element."""
-        for used in (instruction.type, *(operand.type for operand in operands)):
-            if (used.element if isinstance(used, llvm.VectorType) else used) == llvm.FloatType(16):
-                raise self._unsupported("arithmetic on half")
+        types = [instruction.type, *(operand.type for operand in operands)]
+        scalars = [each.element if isinstance(each, llvm.VectorType) else each for each in types]
+        if llvm.FloatType(16) in scalars:
+            raise self._unsupported("arithmetic on half")
+        on_floats = any(isinstance(scalar, llvm.FloatType) for scalar in scalars)
+        if on_floats and max(map(self.layout.bits, scalars)) > 64:
+            raise self._unsupported("floating point with a type of more than 64 bits")
         columns = [self._elements(operand) for operand in operands]
         length = _length(instruction.type)
         return self.b.concat(build([c[k % len(c)] for c in columns]) for k in range(length))

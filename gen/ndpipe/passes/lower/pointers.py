@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import (
+    ArrayType,
     Expression,
     Function,
     Global,
@@ -17,6 +18,7 @@ from ndpipe.frontend.llvm import (
     Module,
     PointerType,
     Space,
+    Type,
     Undefined,
     Value,
     Zero,
@@ -39,6 +41,8 @@ class _Variable:
     alignment: int
     location: Location
     initializer: Value | None = None
+    element: int = 1
+    """Bytes in an element of its innermost dimension."""
 
 
 class Pointers:
@@ -103,20 +107,27 @@ class Pointers:
             if instruction.opcode == "alloca":
                 source = function.variables.get(instruction.name)
                 name, here = (source.name, source.location) if source else (instruction.name, here)
-                size = self._layout.size(instruction.element_type)
+                size, element = self._sizes(instruction.element_type)
                 yield (
                     instruction.name,
-                    _Variable(name, Space.PRIVATE, size, instruction.align, here),
+                    _Variable(name, Space.PRIVATE, size, instruction.align, here, None, element),
                 )
             for used in _globals(instruction):
                 if found := module.variables.get(used):
                     source = found.source
                     name, where = (source.name, source.location) if source else (used, here)
-                    size = self._layout.size(found.type)
+                    size, element = self._sizes(found.type)
+                    contents = found.initializer
                     yield (
                         f"@{used}",
-                        _Variable(name, found.space, size, found.align, where, found.initializer),
+                        _Variable(name, found.space, size, found.align, where, contents, element),
                     )
+
+    def _sizes(self, whole: Type) -> tuple[int, int]:
+        element = whole
+        while isinstance(element, ArrayType):
+            element = element.element
+        return self._layout.size(whole), self._layout.size(element)
 
     def _of(self, value: Value) -> set[str]:
         match value:
@@ -192,6 +203,10 @@ class Pointers:
                     f"and the most is {1 << OFFSET_BITS}",
                     "Keep it in a __global buffer.",
                 )
+        attributes = program.memory_attributes.get(first.location, {})
+        if attributes.keys() & {"numbanks", "bank_bits"}:
+            # Banks count in elements, unless the user gives their width.
+            attributes = {"bankwidth": (first.element & -first.element or 1,), **attributes}
         memory = Memory(
             number,
             ", ".join(variable.name for variable in variables),
@@ -199,7 +214,7 @@ class Pointers:
             size,
             first.location,
             contents.to_bytes(size, "little") if first.space is Space.CONSTANT else None,
-            program.memory_attributes.get(first.location, {}),
+            attributes,
         )
         self._memories |= dict.fromkeys(names, memory)
 
