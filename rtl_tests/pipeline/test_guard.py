@@ -6,6 +6,7 @@ import itertools
 import bench
 import cocotb
 import pytest
+from cocotb.triggers import FallingEdge
 
 from ndpipe.hw.guard import Guard, Span
 
@@ -52,14 +53,16 @@ class Loop:
         tb, due = self.tb, []
         while True:
             await tb.tick()
-            if tb["retire"]:
-                self.retired.append(tb.cycle)
+            now = tb.cycle + 1
+            await FallingEdge(tb.clock)  # so that it can retire in the cycle in which it leaves
             if tb["o__valid"] and len(self.offered) == len(due):
-                self.offered.append(tb.cycle)
+                self.offered.append(now)
             if tb["o__valid"] and tb["o__ready"]:
-                due.append(tb.cycle + self.lifetime())
+                due.append(now + self.lifetime())
             oldest = len(self.retired)
-            tb["retire"] = oldest < len(due) and due[oldest] <= tb.cycle + 1
+            tb["retire"] = retiring = oldest < len(due) and due[oldest] <= now
+            if retiring:
+                self.retired.append(now)
 
     async def run(self, iterations):
         """Returns the numbers of these iterations, once they have all retired."""
@@ -75,7 +78,7 @@ class Loop:
         return range(first, len(self.iterations))
 
     def must_wait(self, number, older):
-        """Whether the contract forbids an iteration to pass while these older ones are unretired."""
+        """Whether an iteration must not pass while these older ones are unretired."""
         mine = self.iterations[number]
         return len(older) >= self.depth or any(
             set(covered(self.held[h], theirs)) & set(covered(self.probes[p], probe))
@@ -157,7 +160,7 @@ def colliding(loop, count):
 async def waits_for_conflicts_and_nothing_else(tb, traffic):
     idle, stall, lifetime = traffic
     loop = Loop(tb, idle, stall)
-    loop.lifetime = lambda: tb.random.randint(1, lifetime)
+    loop.lifetime = lambda: tb.random.randint(0, lifetime)
     numbers = await loop.run(colliding(loop, 200 if loop.depth > 1 else 60))
     assert loop.check(numbers) > 0
     await tb.tick(5)
@@ -170,12 +173,12 @@ async def finds_an_overlap_of_one_byte_and_passes_a_neighbour(tb):
     for h, p in loop.pairs:
         held, probe = loop.held[h], loop.probes[p]
         offsets = range(-probe.bytes - probe.alignment, held.bytes + probe.alignment)
-        iterations = []
+        conflicts = 0
         for start, offset in itertools.product({128, 128 - held.alignment}, offsets):
             if (start + offset) % probe.alignment == 0:
                 iterations = [loop.only(h, start, p, None), loop.only(h, None, p, start + offset)]
-                loop.check(await loop.run(iterations))
-        assert iterations
+                conflicts += loop.check(await loop.run(iterations))
+        assert conflicts > 0
 
 
 @bench.test(apart=[-1, 1])

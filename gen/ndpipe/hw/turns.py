@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
@@ -33,23 +31,22 @@ def take_turns(
     Returns for each stream whether it is chosen: its request is enabled, and lacks nothing but
     perhaps `servable`. At most one is, and it stays so until it is taken if its room stays.
     """
-    # Of the streams so far: all have had their turn by the end of this cycle, and none uses it.
-    cleared: Value = Const(1)
-    unused: Value = Const(1)
-    chosen, served, finished = [], [], []
-    for number, (request, room, can) in enumerate(zip(requests, rooms, servable, strict=True)):
-        last = number == len(requests) - 1
-        had = Const(0) if last else Signal(name=f"had_turn_{number}")
-        enabled = request.payload.enable.any()
-        present = room & request.valid
-        chosen.append(_wire(m, f"chosen_{number}", unused & ~had & present & enabled))
-        m.d.comb += request.ready.eq(~had & room & Mux(enabled, unused & can, cleared))
-        cleared = _wire(m, f"cleared_{number}", had | (request.valid & request.ready))
-        unused = _wire(m, f"unused_{number}", had | (unused & present & ~enabled))
-        if not last:
-            served.append(had)
-            finished.append(cleared)
-    m.d.sync += Cat(served).eq(Mux(cleared, 0, Cat(finished)))
+    # The round starts again as the last stream has its turn, so that one needs no register.
+    served = Signal(len(requests) - 1, name="served")
+    sites = list(zip(requests, [*served, Const(0)], rooms, servable, strict=True))
+    singles = []
+    for request, had, room, can in sites:
+        present, disabled = room & request.valid, request.payload.enable == 0
+        singles.append(_run(m, had | (present & disabled), had | (present & (disabled | can))))
+    runs = _prefixes(m, singles)
+    m.d.sync += served.eq(Mux(runs[-1].over, 0, Cat(run.over for run in runs[:-1])))
+
+    chosen = []
+    empty = _Run(Const(1), Const(1))
+    for (request, had, room, can), before in zip(sites, [empty, *runs[:-1]], strict=True):
+        due, enabled = ~had & room, request.payload.enable.any()
+        m.d.comb += request.ready.eq(due & Mux(enabled, before.passed & can, before.over))
+        chosen.append(_wire(m, "chosen", due & request.valid & enabled & before.passed))
     return chosen
 
 
@@ -58,8 +55,37 @@ def pick(chosen: Sequence[Value], values: Sequence[Any]) -> Value:
     plain = [Value.cast(value) for value in values]
     if len(plain) <= 2:
         return Mux(chosen[0], *plain) if len(plain) == 2 else plain[0]
-    gated = (Mux(bit, value, 0) for bit, value in zip(chosen, plain, strict=True))
-    return functools.reduce(operator.or_, gated)
+    return _union([Mux(bit, value, 0) for bit, value in zip(chosen, plain, strict=True)])
+
+
+def _union(values: Sequence[Value]) -> Value:
+    half = len(values) // 2
+    return _union(values[:half]) | _union(values[half:]) if half else values[0]
+
+
+class _Run(NamedTuple):
+    """Some neighbouring streams, supposing that this cycle reaches them with nothing chosen."""
+
+    passed: Value
+    """All will have had their turn, and none is chosen."""
+    over: Value
+    """All will have had their turn."""
+
+
+def _run(m: Module, passed: Value, over: Value) -> _Run:
+    return _Run(_wire(m, "passed", passed), _wire(m, "over", over))
+
+
+def _prefixes(m: Module, singles: list[_Run]) -> list[_Run]:
+    """The runs from the first stream to each. A tree, since a chain of eight is too slow."""
+    if len(singles) == 1:
+        return singles
+    half = len(singles) // 2
+    early, late = _prefixes(m, singles[:half]), _prefixes(m, singles[half:])
+    a = early[-1]
+    return early + [
+        _run(m, a.passed & b.passed, (a.passed & b.over) | (a.over & b.passed)) for b in late
+    ]
 
 
 def _wire(m: Module, name: str, value: Value) -> Signal:
