@@ -45,10 +45,8 @@ def _variables_of_chosen_kernels(program: Program) -> set[Location]:
             found.update(variable.location for variable in function.variables.values())
             operands = (v for each in calls.instructions(function) for v in each.operands)
             used = {name for operand in operands for name in calls.globals_in(operand)}
-            own = f"{function.name.removeprefix(calls.TWIN_PREFIX)}."
-            for name, variable in module.variables.items():
-                if variable.source and (name in used or name.startswith(own)):
-                    found.add(variable.source.location)
+            variables = (module.variables[name] for name in used & module.variables.keys())
+            found.update(variable.source.location for variable in variables if variable.source)
     return found
 
 

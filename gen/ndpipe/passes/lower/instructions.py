@@ -16,6 +16,7 @@ from ndpipe.passes.lower import arithmetic, work_items
 from ndpipe.passes.lower.accesses import Accesses, Target
 from ndpipe.passes.lower.constants import member
 from ndpipe.passes.lower.pointers import Pointers
+from ndpipe.passes.pinning import PIN
 from ndpipe.passes.prepare import FLOAT_PREFIX
 
 _WITHOUT_EFFECT = ("lifetime", "assume", "experimental", "dbg", "donothing", "sideeffect")
@@ -94,6 +95,8 @@ class Instructions:
             case "call" if instruction.callee.startswith(BY_ZERO_PREFIX):
                 self._by_zero.add(instruction.name)
                 return self._arithmetic(instruction, instruction.callee.split(".")[1], "")
+            case "call" if instruction.callee == PIN:
+                return None
             case "call":
                 return self._builtin(instruction)
             case _:

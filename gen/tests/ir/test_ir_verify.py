@@ -1,0 +1,57 @@
+"""The verifier passes what lowering makes, and names each way in which a pass can break it."""
+
+import pytest
+from kernel_rig import lowered, write
+
+from ndpipe.ir.ops import Kind, Op, walk
+from ndpipe.ir.verify import MalformedError, verify
+
+SOURCE = """
+kernel void k(global int *p, int n) {
+    int sum = 0;
+    for (int i = 0; i < n; i++) {
+        sum += p[i];
+        barrier(CLK_GLOBAL_MEM_FENCE);
+    }
+    p[get_global_id(0)] = sum;
+}
+"""
+
+
+def first(kernel, kind):
+    return next(op for op in walk(kernel.body) if op.kind is kind)
+
+
+def loop_of(kernel):
+    return first(kernel, Kind.LOOP).detail
+
+
+def store_data(kernel, value):
+    store = first(kernel, Kind.STORE)
+    store.args = (*store.args[:2], value)
+
+
+BREAKAGES = {
+    "appears twice": lambda k: k.body.append(k.body[0]),
+    "uses a value out of reach": lambda k: store_data(k, first(k, Kind.LOAD)),
+    "has arguments of the wrong width": lambda k: setattr(first(k, Kind.LOAD), "width", 16),
+    "comes before its loop": lambda k: k.body.remove(first(k, Kind.LOOP)),
+    "names a value outside its loop": lambda k: setattr(
+        first(k, Kind.RESULT), "args", (first(k, Kind.LOOP), k.body[0])
+    ),
+    "has no next value": lambda k: loop_of(k).next.popitem(),
+    "cannot be carried": lambda k: loop_of(k).next.update(
+        {first(k, Kind.CARRIED): first(k, Kind.LOAD)}
+    ),
+    "cannot end a loop": lambda k: setattr(loop_of(k), "again", Op(Kind.CONST, 1, (), 0)),
+    "does not keep groups together": lambda k: setattr(loop_of(k), "grouped", False),
+}
+
+
+@pytest.mark.parametrize("problem", BREAKAGES)
+def test_a_broken_kernel_is_caught(problem, tmp_path):
+    kernel = lowered(write(tmp_path, SOURCE))["k"]
+    verify(kernel)
+    BREAKAGES[problem](kernel)
+    with pytest.raises(MalformedError, match=problem):
+        verify(kernel)

@@ -1,0 +1,69 @@
+"""Every operator at every width, in the compiler's IR and in its Verilog, against the model."""
+
+import functools
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ir_interpreter import interpret
+from kernel_rig import build, lowered
+
+import ndpipe
+from ndpipe.passes import improve
+
+SOURCE = Path(__file__).with_name("operators.cl")
+TYPES = {
+    **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
+    **{"long": "i8", "ulong": "u8", "float": "f4", "double": "f8"},
+}
+RESULTS = 32
+
+
+def edges(dtype):
+    if dtype.kind == "f":
+        limits = np.finfo(dtype)
+        sizes = [0, 1, 2.5, 255.5, 2.0**31, limits.tiny, limits.smallest_subnormal, limits.max]
+        return np.array([*sizes, *(-size for size in sizes), np.inf, np.nan], dtype)
+    top = 1 << 8 * dtype.itemsize - 1
+    values = [0, 1, 2, 7, 8, 31, 32, 100, top - 1, top, top + 1, -1, -2, -8, -9]
+    return np.array([value % (2 * top) for value in values], f"u{dtype.itemsize}").view(dtype)
+
+
+def launch_of(name):
+    dtype = np.dtype(TYPES[name])
+    random = np.random.default_rng(1).integers(0, 256, 200 * dtype.itemsize, np.uint8).view(dtype)
+    pairs = np.array(list(itertools.product(edges(dtype), repeat=2)), dtype).reshape(-1)
+    pairs = np.concatenate([pairs, random])
+    items = len(pairs) // 2
+    return ndpipe.Launch(f"on_{name}", [np.zeros(RESULTS * items, dtype), pairs], (items,), (1,))
+
+
+@functools.cache
+def kernels():
+    return lowered(SOURCE)
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_the_ir(name):
+    got, wanted = launch_of(name), launch_of(name)
+    interpret(improve(kernels()[got.kernel]), got)
+    build(SOURCE).run(wanted, engine="model")
+    assert got.args[0].tobytes() == wanted.args[0].tobytes()
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (("char", "uint", "float"), ("--bus-bits=256",)),
+        pytest.param(("uchar", "short", "ushort", "int"), (), marks=pytest.mark.slow),
+        pytest.param(("long", "ulong", "double"), ("--bus-bits=512",), marks=pytest.mark.slow),
+        pytest.param(("float", "double"), ("--subnormals",), marks=pytest.mark.slow),
+    ],
+    ids=" ".join,
+)
+def test_the_hardware(names, options):
+    launches = [launch_of(name) for name in names]
+    design = build(SOURCE, *options, *(f"--kernel={launch.kernel}" for launch in launches))
+    design.run(*launches, memory="hostile", check=True)
+    assert all(launch.args[0].any() for launch in launches)

@@ -1,0 +1,65 @@
+"""Every pass keeps a kernel's meaning: its IR is interpreted, and compared with the model."""
+
+import numpy as np
+import pytest
+from ir_interpreter import interpret
+from kernel_rig import build, lowered, write
+from random_kernels import random_kernel, source_of
+
+import ndpipe
+from ndpipe import passes
+from ndpipe.ir.ops import Kind, walk
+
+PER_FILE = 8
+
+
+def stages(kernel, monkeypatch):
+    """The kernel as the verifier sees it after each pass, and in the end."""
+    seen = []
+    monkeypatch.setattr(passes, "verify", seen.append)
+    last = passes.improve(kernel)
+    monkeypatch.undo()
+    assert len(seen) > 5
+    return [*dict.fromkeys(seen), last]
+
+
+def is_settled(kernel):
+    """Until masks are settled, a loop may spoil the results of a work-item that has left it."""
+    return not any(op.kind is Kind.LOOP and op.detail.alive for op in walk(kernel.body))
+
+
+@pytest.mark.parametrize(
+    "batch", [0, 1, *(pytest.param(batch, marks=pytest.mark.slow) for batch in range(2, 20))]
+)
+def test_random_kernels(batch, tmp_path, monkeypatch):
+    kernels = [random_kernel(batch * PER_FILE + k, statements=8) for k in range(PER_FILE)]
+    source = write(tmp_path, source_of(kernels))
+    options = ["--address-bits=64"] * (batch % 2)
+    before = lowered(source, *options)
+    for kernel in kernels:
+        wanted = kernel.launch()
+        build(source, *options).run(wanted, engine="model")
+        for k, stage in enumerate(stages(before[kernel.name], monkeypatch)):
+            if is_settled(stage):
+                got = kernel.launch()
+                interpret(stage, got)
+                assert (got.args[0] == wanted.args[0]).all(), f"stage {k} of\n{kernel.text}"
+
+
+@pytest.mark.parametrize(
+    ("statements", "wanted"),
+    [
+        ("int q = a / zero; p[1] = q; *p = zero ? q : 5;", 5),
+        ("int q = a % (a > 0 ? 0 : a); *p = a > 0 ? 5 : q;", 5),
+        ("int2 q = (int2)a / (int2)(zero, 2); *p = zero ? 0 : q.x + q.y;", -1 + 3),
+        ("int none = 0; *p = a / none + a % none;", -1 + 7),
+        ("*p = (int)NAN + a;", 7),
+        ("*p = ((int)1e30f & 0) + (1 / 0 & 0) + a;", 7),
+    ],
+)
+def test_an_open_result_does_not_spread(statements, wanted, tmp_path):
+    """LLVM takes these for undefined behaviour. In OpenCL only their own values are open."""
+    source = write(tmp_path, f"kernel void k(global int *p, int a, int zero) {{ {statements} }}")
+    launch = ndpipe.Launch("k", [np.zeros(2, np.int32), np.int32(7), np.int32(0)], (1,), (1,))
+    interpret(passes.improve(lowered(source)["k"]), launch)
+    assert launch.args[0][0] == wanted

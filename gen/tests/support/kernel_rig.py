@@ -1,0 +1,45 @@
+"""Builds kernels for the tests: from text, or from the files beside them."""
+
+import functools
+import warnings
+from pathlib import Path
+
+import ndpipe
+from ndpipe import frontend
+from ndpipe.options import parse_options
+from ndpipe.passes.lower import lower
+from ndpipe.passes.shifts import prepare_program
+
+ROOT = Path(__file__).parents[3]
+EXAMPLES = ROOT / "examples"
+
+
+@functools.cache
+def build(source, *options):
+    """The warnings are left to whoever reads `Design.warnings`."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ndpipe.NdpipeWarning)
+        return ndpipe.build(source, options)
+
+
+def write(folder, text):
+    """Each call makes a new file, since builds are remembered by path."""
+    source = folder / f"k{len(list(folder.iterdir()))}.cl"
+    source.write_text(text)
+    return source
+
+
+def lowered(source, *options):
+    """Each kernel's region IR before any pass, by name."""
+    program = frontend.load(source, parse_options(options))
+    module = prepare_program(program, lambda warning: None)
+    return {
+        name: lower(program, module, signature, lambda warning: None)
+        for name, signature in program.kernels.items()
+    }
+
+
+def line_of(source, text):
+    """The number of the only line that holds `text`."""
+    (number,) = (k for k, line in enumerate(source.read_text().splitlines(), 1) if text in line)
+    return number
