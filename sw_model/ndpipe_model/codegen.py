@@ -6,19 +6,23 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from types import CodeType
 
-from ndpipe_model.flat import Block, Kernel, Operation
+from ndpipe_model import inline
+from ndpipe_model.flat import Block, Kernel, Operation, Transfer
 from ndpipe_model.flow import Flow, Loop
+from ndpipe_model.polling import mark_polls
+from ndpipe_model.promises import count_iterations, log_accesses
 from ndpipe_model.slices import is_copy_loop
 
 _DEEPEST_LOOP = 16
 """Python refuses a function whose loops nest more than 20 deep."""
-_SLICE_STEPS = 200
+_SLICE_STEPS = 80
+_SHOW_STEPS = "watchdog.steps = steps"
 
 
 class Code:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.flow = Flow(kernel.entry)
+        self.flow = Flow(kernel.entry, self._instrument)
         self.reads = [self._reads(block) for block in self.flow.blocks]
         """For each block, the variables that it takes from earlier blocks."""
         self.writes = [self._writes(block) for block in self.flow.blocks]
@@ -26,6 +30,24 @@ class Code:
         self.copy_loops = [
             loop for loop in self.flow.loops.values() if is_copy_loop(self.flow, loop)
         ]
+
+    def _instrument(self, flow: Flow) -> None:
+        mark_polls(self.kernel, flow)
+        log_accesses(self.kernel, flow)
+        if self.kernel.channels:
+            _identify_barriers(self.kernel, flow)
+
+    @cached_property
+    def channel_ends(self) -> frozenset[tuple[str, bool]]:
+        """The name of each channel that the kernel may use, and whether it writes it."""
+        return frozenset(
+            (channel.name, operation.subject.writes)
+            for block in self.flow.blocks
+            for operation in block.operations
+            if isinstance(operation.subject, Transfer)
+            for region, channel in self.kernel.channels.items()
+            if operation.operands[1] == region or operation.operands[1] not in self.kernel.channels
+        )
 
     @property
     def most_words(self) -> int:
@@ -45,12 +67,20 @@ class Code:
 
     @cached_property
     def for_one(self) -> CodeType:
-        """Defines `run`, which takes the kernel's inputs and runs a lone work-item to its end.
+        """Defines `run`, a generator of the turns of a lone work-item.
 
+        It takes the work-item's `inline.Windows` and then the kernel's inputs.
         For a copy loop with head `n` it defines `trace<n>`, and calls `slice<n>`, a `CopyLoop`.
         """
-        body = ["at = steps = due = 0", *self._span(0, len(self.flow.blocks), depth=0)]
-        lines = [f"def run({', '.join(self.kernel.inputs)}):", *indent(body)]
+        unset = sorted(self.flow.live[self.kernel.entry].difference(self.kernel.inputs))
+        body = [
+            "yield from ()",
+            " = ".join(["at", *unset, "0"]),
+            "steps, due = watchdog.steps, watchdog.due",
+            *self._span(0, len(self.flow.blocks), depth=0),
+        ]
+        parameters = ", ".join([*inline.WINDOWS, *self.kernel.inputs])
+        lines = [f"def run({parameters}):", *indent(body)]
         for loop in self.copy_loops:
             lines += self._trace(loop)
         return compile("\n".join(lines), "<kernel>", "exec")
@@ -74,18 +104,26 @@ class Code:
 
     def _block(self, number: int) -> Iterator[str]:
         block = self.flow.blocks[number]
-        yield from map(statement, block.operations)
-        yield f"steps += {block.steps}"
+        steps = 1
+        for operation in block.operations:
+            if shortcut := inline.shortcut(operation, statement(operation)):
+                yield from shortcut
+                steps += inline.steps(operation)
+            else:
+                yield from _alone(operation)
+                steps += operation.steps
+        yield f"steps += {steps}"
         if number in self.flow.loops:
             yield f"repeated[{number}] = steps"
-            yield f"if steps >= due: due = watch({number}, steps)"
+            yield "if steps >= due:"
+            yield from indent([_SHOW_STEPS, f"yield watch({number})", "due = watchdog.due"])
         match [self.flow.numbers[target] for target in block.targets]:
             case [target]:
                 yield f"at = {target}"
             case [taken, otherwise]:
                 yield f"at = {taken} if {block.condition} else {otherwise}"
             case _:
-                yield "return"
+                yield from (_SHOW_STEPS, "return")
 
     def _shortcut(self, loop: Loop) -> Iterator[str]:
         inputs, results = self._interface(loop)
@@ -121,6 +159,29 @@ class Code:
     def _writes(self, block: Block) -> list[str]:
         results = {operation.result for operation in block.operations}
         return sorted(self.flow.live_after(block) & results)
+
+
+def _identify_barriers(kernel: Kernel, flow: Flow) -> None:
+    """Work-items that run one by one must tell which barrier they are at, in which iteration."""
+    barriers = [(b, each) for b in flow.blocks for each in b.operations if each.effect == "barrier"]
+    for number, (block, barrier) in enumerate(barriers):
+        place = (number, *(count_iterations(flow, loop) for loop in flow.around(block)))
+        identified = kernel.service("barrier", barrier.subject, place, barrier.steps)
+        block.operations[block.operations.index(barrier)] = identified
+
+
+def _alone(operation: Operation) -> list[str]:
+    """An operation of a lone work-item. Some end its turn."""
+    call = operation.code.format(*operation.operands)
+    match operation.effect:
+        case "transfer":
+            return [_SHOW_STEPS, f"{operation.result} = yield from {call}"]
+        case "poll":
+            return [_SHOW_STEPS, f"yield {call}"]
+        case "barrier":
+            return [_SHOW_STEPS, f"yield {call}", "steps = watchdog.steps"]
+        case _:
+            return [statement(operation)]
 
 
 def statement(operation: Operation) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple, cast, get_args
 
 from ndpipe.errors import Location
 from ndpipe.frontend.llvm import Space
+from ndpipe.frontend.program import Channel
 from ndpipe_model.words import Word
 
 Operand = str | int
@@ -21,19 +22,60 @@ UNKNOWN = 1
 """Stands for the region of a pointer that came from an integer or out of memory."""
 
 COPY = "{0}"
+QUERY = "query"
+"""The service that answers work-item functions."""
 CALL_STEPS = 10
 """What an operation that is a function call costs, where an expression costs 1."""
+_SEARCH_STEPS = 4 * CALL_STEPS
+"""What it costs to find an `UNKNOWN` region."""
 
 
-@dataclass
+Effect = Literal["load", "store", "check", "copy", "fill", "barrier", "transfer", "poll", "other"]
+
+
+@dataclass(eq=False)
 class Operation:
     result: str | None
     code: str
     """A Python expression, with `{0}`, `{1}`... for the operands."""
     operands: Parts
     steps: int = 1
-    effect: Literal["load", "store", "other"] | None = None
+    effect: Effect | None = None
     """If None, the result depends only on the operands and the work-item."""
+    subject: object = None
+    """What `code` passes before the operands, such as a `Site`."""
+
+    @property
+    def accesses(self) -> list[Access]:
+        """What it reads and writes in memory, in that order."""
+        operands = self.operands
+        match self.effect:
+            case "load" | "store" | "fill":
+                site = cast(Site, self.subject)
+                return [Access(site, operands[0], operands[1], site.size or operands[-1])]
+            case "copy":
+                target, source = cast(tuple[Site, Site], self.subject)
+                return [Access(source, *operands[2:]), Access(target, *operands[:2], *operands[4:])]
+            case _:
+                return []
+
+
+class Access(NamedTuple):
+    site: Site
+    address: Operand
+    region: Operand
+    size: Operand
+
+
+@dataclass(frozen=True)
+class Promise:
+    """One `#pragma ivdep`."""
+
+    location: Location
+    safelen: int | None
+    array: str | None
+    exempt: frozenset[int]
+    """The regions of the variables that the function declares after the loop's start."""
 
 
 @dataclass(eq=False)
@@ -44,10 +86,16 @@ class Block:
     condition: Operand | None = None
     location: Location | None = None
     """Of the jump or, if that closes a loop, of the loop."""
+    promises: list[Promise] = field(default_factory=list[Promise])
+    """Those of the source loop that begins here."""
+    declares: set[int] = field(default_factory=set[int])
+    """The regions of the variables whose lives begin here."""
 
     @property
     def steps(self) -> int:
-        return 1 + sum(operation.steps for operation in self.operations)
+        accesses = (access for operation in self.operations for access in operation.accesses)
+        searches = sum(access.region == UNKNOWN for access in accesses)
+        return 1 + sum(operation.steps for operation in self.operations) + searches * _SEARCH_STEPS
 
 
 @dataclass(frozen=True)
@@ -60,6 +108,17 @@ class Site:
     """0 for a copy or fill, whose size is an operand."""
     align: int
     writes: bool
+    volatile: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer:
+    """A channel operation in the source. Its operands are a handle and a pointer to the element."""
+
+    location: Location
+    writes: bool
+    blocking: bool
+    element: Site
 
 
 @dataclass(frozen=True)
@@ -73,6 +132,8 @@ class Region:
     size: int
     copies: Literal["one", "group", "item"] = "one"
     contents: bytes | memoryview = b""
+    variable: str | None = None
+    """Its name in the source, if it is an array or other memory that a loop can depend on."""
 
 
 @dataclass
@@ -83,6 +144,22 @@ class Kernel:
     regions: dict[int, Region] = field(default_factory=dict[int, Region])
     names: dict[str, object] = field(default_factory=dict[str, object])
     """The objects that operations refer to by name."""
+    channels: dict[int, Channel] = field(default_factory=dict[int, Channel])
+    """By the region that handles point into."""
+
+    def name(self, thing: object) -> str:
+        """Makes an object known to the generated code."""
+        name = f"k{len(self.names)}"
+        self.names[name] = thing
+        return name
+
+    def service(
+        self, name: str, subject: object, operands: Parts, steps: int, result: str | None = None
+    ) -> Operation:
+        """A call of one of the services that a launch gives to the code."""
+        effect = cast(Effect, name) if name in get_args(Effect) else "other"
+        code = _call(name, len(operands), self.name(subject))
+        return Operation(result, code, operands, steps, effect, subject)
 
 
 class Builder:
@@ -97,12 +174,6 @@ class Builder:
         self._variables += 1
         return f"v{self._variables}"
 
-    def name(self, thing: object) -> str:
-        """Makes an object known to the generated code."""
-        name = f"k{len(self.kernel.names)}"
-        self.kernel.names[name] = thing
-        return name
-
     def assign(self, variable: str, value: Operand) -> None:
         self.block.operations.append(Operation(variable, COPY, (value,)))
 
@@ -113,22 +184,19 @@ class Builder:
         return result
 
     def apply(self, function: Callable[..., Word], *operands: Operand, steps: int = 0) -> str:
-        code = _call(self.name(function), len(operands))
+        code = _call(self.kernel.name(function), len(operands))
         return self.compute(code, *operands, steps=steps or CALL_STEPS)
 
-    def load(self, site: Site, pointer: Parts) -> str:
-        result, code = self.variable(), _call("load", 2, self.name(site))
-        self.block.operations.append(Operation(result, code, pointer, CALL_STEPS, "load"))
+    def ask(self, service: str, subject: object, *operands: Operand, steps: int = 0) -> str:
+        """Calls a service for its effect and its result."""
+        result, cost = self.variable(), CALL_STEPS + steps
+        self.block.operations.append(self.kernel.service(service, subject, operands, cost, result))
         return result
 
-    def store(self, site: Site, pointer: Parts, value: Operand) -> None:
-        code, operands = _call("store", 3, self.name(site)), (*pointer, value)
-        self.block.operations.append(Operation(None, code, operands, CALL_STEPS, "store"))
-
     def act(self, service: str, subject: object, *operands: Operand, steps: int = 0) -> None:
-        """Calls one of the services that a launch gives to the code, for its effect."""
-        code = _call(service, len(operands), self.name(subject))
-        self.block.operations.append(Operation(None, code, operands, CALL_STEPS + steps, "other"))
+        """Calls a service for its effect."""
+        cost = CALL_STEPS + steps
+        self.block.operations.append(self.kernel.service(service, subject, operands, cost))
 
     def jump(self, location: Location, *targets: Block, condition: Operand | None = None) -> None:
         self.block.targets = list(targets)

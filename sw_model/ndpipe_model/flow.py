@@ -28,9 +28,12 @@ class Loop:
 
 
 class Flow:
-    """The blocks that `entry` leads to, tidied and in order."""
+    """The blocks that `entry` leads to, tidied and in order.
 
-    def __init__(self, entry: Block) -> None:
+    `instrument` may add operations to them, once the loops are known.
+    """
+
+    def __init__(self, entry: Block, instrument: Callable[[Flow], None]) -> None:
         self.blocks: list[Block] = []
         self.loops: dict[int, Loop] = {}
         """By latch, inner loops first."""
@@ -41,7 +44,24 @@ class Flow:
         """The variables whose values matter on entry to each block."""
         for block in self.blocks:
             _forward_copies(block)
+        instrument(self)
         self._drop_dead_operations()
+
+    def body(self, loop: Loop) -> list[Block]:
+        return self.blocks[loop.head : loop.latch + 1]
+
+    def operations(self, loop: Loop) -> list[Operation]:
+        return [operation for block in self.body(loop) for operation in block.operations]
+
+    def around(self, block: Block) -> list[Loop]:
+        """The loops that hold a block, the innermost first."""
+        number = self.numbers[block]
+        return [loop for loop in self.loops.values() if loop.head <= number <= loop.latch]
+
+    def before(self, loop: Loop) -> list[Block]:
+        """The blocks from which a loop may be entered."""
+        body = set(self.body(loop))
+        return [block for block in self.blocks[: loop.head] if body.intersection(block.targets)]
 
     def live_after(self, block: Block) -> frozenset[str]:
         return frozenset[str]().union(*(self.live[target] for target in block.targets))
@@ -119,6 +139,7 @@ def _join_chains(entry: Block) -> None:
             block.operations += tail.operations
             block.targets, block.condition = tail.targets, tail.condition
             block.location = tail.location
+            block.declares |= tail.declares
             tail.targets = []
 
 

@@ -20,9 +20,12 @@ Lanes = NDArray[np.int64]
 class Items:
     """The running part of a batch of whole work-groups."""
 
-    def __init__(self, ndrange: NDRange, size_bits: int) -> None:
+    def __init__(self, ndrange: NDRange, size_bits: int, owner: str | None = None) -> None:
+        """Messages name `owner`, if there is one, instead of a work-item."""
+        self._owner = owner
         self.ndrange = ndrange
         self.group_size = math.prod(ndrange.local_size)
+        self._size_bits = size_bits
         self._size_mask = mask(size_bits)
         self.begin(0, 1)
 
@@ -45,6 +48,11 @@ class Items:
             low, high = (int(self.lanes[end]) // self.group_size for end in (0, -1))
             self._group = low if low == high else self.lane // self.group_size
         return self._group
+
+    @property
+    def position(self) -> Word:
+        """Counted from the start of the launch, by group and then by local ID."""
+        return self.lane + self._first_group * self.group_size
 
     def local_id(self, dimension: int) -> Word:
         return _digit(self.lane, self.ndrange.local_size, dimension)
@@ -76,33 +84,41 @@ class Items:
         counts = groups.sum(axis=1)
         if len(split := np.flatnonzero(counts % self.group_size)):
             group = int(split[0])
-            start = group * self.group_size
-            present, absent = int(groups[group].argmax()), int(groups[group].argmin())
-            what = (
-                f"barrier divergence: {counts[group]} of the {self.group_size} work-items of a "
-                f"group reach this barrier; {self._describe(start + present)} does, but "
-                f"{self._describe(start + absent)} does not"
-            )
-            hint = "Every work-item of a group must reach the same barrier, in the same iteration."
-            raise RunError(describe(location, "error", what, hint))
+            self.diverge(location, groups[group].tolist(), group)
+
+    def diverge(self, location: Location, arrived: list[bool], group: int = 0) -> NoReturn:
+        """Ends the run, since only some of a group have arrived at a barrier."""
+        start = (self._first_group + group) * self.group_size
+        present, absent = (self.describe(start + arrived.index(each)) for each in (True, False))
+        what = (
+            f"barrier divergence: {sum(arrived)} of the {self.group_size} work-items of a "
+            f"group reach this barrier; {present} does, but {absent} does not"
+        )
+        hint = "Every work-item of a group must reach the same barrier, in the same iteration."
+        raise RunError(describe(location, "error", what, hint))
 
     def unreachable(self, location: Location) -> NoReturn:
         self.fail(location, "control reaches code that is marked unreachable")
 
     def fail(self, location: Location, what: str, hint: str = "", guilty: Word = True) -> NoReturn:
         """Ends the run, naming the first running work-item that is `guilty`."""
-        who = self._describe(first(self.lane, guilty))
+        who = self.describe(first(self.position, guilty))
         raise RunError(describe(location, "error", f"{what}, in {who}", hint))
 
-    def _describe(self, lane: int) -> str:
-        self.select(self.everyone[lane : lane + 1])
+    def describe(self, position: int) -> str:
+        if self._owner:
+            return self._owner
+        item = Items(self.ndrange, self._size_bits)
+        group, lane = divmod(position, self.group_size)
+        item.begin(group, 1)
+        item.select(item.everyone[lane : lane + 1])
 
         def ids(function: Callable[[int], Word]) -> str:
             text = ", ".join(str(function(each)) for each in range(self.ndrange.work_dim))
             return text if self.ndrange.work_dim == 1 else f"({text})"
 
-        place = f"group {ids(self.group_id)}, local ID {ids(self.local_id)}"
-        return f"work-item {ids(self.global_id)} ({place})"
+        place = f"group {ids(item.group_id)}, local ID {ids(item.local_id)}"
+        return f"work-item {ids(item.global_id)} ({place})"
 
 
 QUERIES: dict[str, tuple[Callable[[Items, int], Word], int]] = {

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from ndpipe import progress
 from ndpipe.errors import LaunchError
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Parameter, Space
-from ndpipe.frontend.program import Argument, Program
-from ndpipe.job import Buffer, Job
+from ndpipe.frontend.program import Argument, Program, Signature
+from ndpipe.job import Buffer, Job, Triple
+from ndpipe_model.channels import Channels, Ports
 from ndpipe_model.codegen import Code
-from ndpipe_model.flat import Region
+from ndpipe_model.dependences import Dependences
+from ndpipe_model.flat import QUERY, Region
 from ndpipe_model.items import Items
 from ndpipe_model.lockstep import Lockstep
 from ndpipe_model.memory import Memory
-from ndpipe_model.slices import CopyLoop
+from ndpipe_model.serial import Serial
 from ndpipe_model.storage import cells, free_address
+from ndpipe_model.turns import Turn
 from ndpipe_model.watchdog import Watchdog
 
 BATCH_ITEMS = 8192
@@ -28,76 +29,87 @@ BATCH_BYTES = 128 << 20
 
 
 class Launch:
-    def __init__(self, program: Program, code: Code, job: Job) -> None:
-        self._code = code
-        self._job = job
+    """A running job, or with a `compute_id` one copy of an autorun kernel."""
+
+    def __init__(
+        self,
+        program: Program,
+        code: Code,
+        job: Job,
+        channels: Channels,
+        max_steps: int,
+        compute_id: Triple | None = None,
+    ) -> None:
+        self.code = code
+        self.job = job
+        self.signature = program.kernels[job.kernel]
+        self.name = _name(self.signature, compute_id)
+        self._compute_id = compute_id or (0, 0, 0)
         self._layout = Layout(program.module.pointer_bits)
         nothing = Region("nothing", Space.GLOBAL, 0, 0)
         self._regions = [nothing, nothing, *code.kernel.regions.values()]  # NULL and UNKNOWN first
         self._contents = {buffer: buffer.data.data for buffer in job.buffers}
-        self._written: dict[Buffer, int] = {}
-        """The region of each buffer that the kernel can write."""
-        arguments = program.kernels[job.kernel].args
+        self._written: set[int] = set()
+        """The address of each buffer that the kernel may write."""
         parameters = program.module.functions[job.kernel].parameters
         self._inputs = [
             word
-            for argument, parameter, data in zip(arguments, parameters, job.args, strict=True)
-            for word in self._bind(argument, parameter, data)
+            for each in zip(self.signature.args, parameters, job.args, strict=True)
+            for word in self._bind(*each)
         ]
+        self.items = Items(job.ndrange, self._layout.pointer_bits, compute_id and self.name)
+        self.groups = math.prod(job.ndrange.num_groups)
+        self.groups_done = 0
+        # Channels are used in the order of the work-items, so those run one by one.
+        fit = 1 if code.kernel.channels else self._groups_that_fit(self.items.group_size)
+        self.batch = max(1, min(self.groups, fit))
+        self._memory = Memory(self._regions, self.items, self.batch, self._layout.pointer_bits)
+        self.watchdog = Watchdog(code.flow, self.items, max_steps)
+        self.ports = Ports(channels, code.kernel, self._memory, self.items, self.watchdog)
+        self.dependences = Dependences(self._memory, self.items, self.watchdog, self._written)
 
-    def run(self, max_steps: int) -> None:
-        """Changes the job's buffers only if the whole run succeeds."""
-        ndrange, pointer_bits = self._job.ndrange, self._layout.pointer_bits
-        items = Items(ndrange, pointer_bits)
-        groups = math.prod(ndrange.num_groups)
-        batch = max(1, min(groups, self._groups_that_fit(items.group_size)))
-        memory = Memory(self._regions, items, batch, pointer_bits)
-        total = groups if groups > batch else None
-        with progress.task(f"Running {self._job.kernel} in the model", total) as task:
-            for done in range(0, groups, batch):
-                items.begin(done, min(batch, groups - done))
-                memory.clear_local()
-
-                def report(steps: int, done: int = done) -> None:
-                    task.update(done if total else steps)
-
-                report(0)
-                self._run_batch(items, memory, Watchdog(self._code.flow, items, max_steps, report))
-        for buffer, region in self._written.items():
-            if buffer.data.flags.writeable:
-                buffer.data[:] = memory.contents(region)
-
-    def _run_batch(self, items: Items, memory: Memory, watchdog: Watchdog) -> None:
-        names = self._names(items, memory)
-        with np.errstate(all="ignore"):
-            if len(items.everyone) == 1:
-                names.update(repeated=watchdog.repeated, watch=watchdog.watch)
-                exec(self._code.for_one, names)
-                for loop in self._code.copy_loops:
-                    names[f"slice{loop.head}"] = CopyLoop(names[f"trace{loop.head}"], memory)
-                names["run"](*self._inputs)
+    def run(self) -> Iterator[Turn]:
+        serial = None
+        for done in range(0, self.groups, self.batch):
+            self.groups_done = done
+            self.items.begin(done, min(self.batch, self.groups - done))
+            self._memory.clear_local()
+            self.watchdog.begin()
+            if self.code.kernel.channels or len(self.items.everyone) == 1:
+                serial = serial or Serial(
+                    self.code, self._names(), self.items, self.watchdog, self._memory
+                )
+                yield from serial.run(self._inputs)
             else:
-                exec(self._code.for_many, names)
-                Lockstep(self._code, names, items).run(self._inputs, watchdog)
+                lockstep = Lockstep(self.code, self._names(), self.items, self.watchdog)
+                yield from lockstep.run(self._inputs)
+            yield Turn.ADVANCED
 
-    def _names(self, items: Items, memory: Memory) -> dict[str, Any]:
-        """All that the generated code can refer to."""
-        return self._code.kernel.names | {
-            "load": memory.load,
-            "store": memory.store,
-            "check": memory.check,
-            "copy": memory.copy,
-            "fill": memory.fill,
-            "query": items.query,
-            "barrier": items.barrier,
-            "unreachable": items.unreachable,
-            "work_dim": self._job.ndrange.work_dim,
+    def _names(self) -> dict[str, Any]:
+        """What the generated code can refer to, in either form."""
+        return self.code.kernel.names | {
+            "load": self._memory.load,
+            "store": self._memory.store,
+            "check": self._memory.check,
+            "copy": self._memory.copy,
+            "fill": self._memory.fill,
+            QUERY: self.items.query,
+            "unreachable": self.items.unreachable,
+            "work_dim": self.job.ndrange.work_dim,
+            "compute_id": self._compute_id_in,
+            "transfer": self.ports.transfer,
+            "subscript": self.ports.subscript,
+            "enter": self.dependences.enter,
+            "log": self.dependences.log,
         }
+
+    def _compute_id_in(self, dimension: int) -> int:
+        return self._compute_id[dimension] if dimension < len(self._compute_id) else 0
 
     def _groups_that_fit(self, group_size: int) -> int:
         private = sum(region.size for region in self._regions if region.copies == "item")
         local = sum(region.size for region in self._regions if region.copies == "group")
-        group_bytes = local + group_size * (private + 8 * (1 + self._code.most_words))
+        group_bytes = local + group_size * (private + 8 * (1 + self.code.most_words))
         return min(BATCH_ITEMS // group_size, BATCH_BYTES // group_bytes)
 
     def _bind(self, argument: Argument, parameter: Parameter, data: bytes) -> list[int]:
@@ -111,19 +123,20 @@ class Launch:
             places = cells(self._layout, parameter.type)
             return [int.from_bytes(data[at : at + size], "little") for at, size, _ in places]
         if argument.kind == "local":
-            return self._add(Region(name, Space.LOCAL, free, number, "group"), free)
+            return self._add(
+                Region(name, Space.LOCAL, free, number, "group", variable=argument.name), free
+            )
         space = Space.GLOBAL if argument.kind == "global" else Space.CONSTANT
         if number == 0:
             return self._add(Region(name, space, 0, 0), 0)
         buffer = self._buffer_at(number, name)
         if number != buffer.address:
             name = f"the buffer that {name} points {number - buffer.address} bytes into"
-        if space == Space.GLOBAL:
-            self._written[buffer] = len(self._regions)
+        if argument.access in ("write", "read_write"):
+            self._written.add(buffer.address)
         contents = self._contents[buffer]
-        return self._add(
-            Region(name, space, buffer.address, len(contents), "one", contents), number
-        )
+        region = Region(name, space, buffer.address, len(contents), "one", contents, argument.name)
+        return self._add(region, number)
 
     def _add(self, region: Region, address: int) -> list[int]:
         self._regions.append(region)
@@ -131,7 +144,15 @@ class Launch:
 
     def _buffer_at(self, address: int, name: str) -> Buffer:
         # A pointer may be just past the end of its buffer, unless another buffer starts there.
-        holders = [b for b in self._job.buffers if b.address <= address <= b.address + len(b.data)]
+        holders = [b for b in self.job.buffers if b.address <= address <= b.address + len(b.data)]
         if not holders:
             raise LaunchError(f"argument {name} points at {address:#x}, which is in no buffer")
         return max(holders, key=lambda buffer: (buffer.address, len(buffer.data)))
+
+
+def _name(signature: Signature, compute_id: Triple | None) -> str:
+    if compute_id is None:
+        return f"kernel '{signature.name}'"
+    name = f"autorun kernel '{signature.name}'"
+    used = max((d + 1 for d, count in enumerate(signature.compute_shape) if count > 1), default=0)
+    return f"{name} (compute ID {', '.join(map(str, compute_id[:used]))})" if used else name

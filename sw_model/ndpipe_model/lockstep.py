@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ndpipe_model.codegen import Code
 from ndpipe_model.items import Items, Lanes
+from ndpipe_model.polling import Poll
+from ndpipe_model.turns import Turn
 from ndpipe_model.watchdog import Watchdog, steps_together
 from ndpipe_model.words import Word
 
@@ -16,9 +18,13 @@ from ndpipe_model.words import Word
 class Lockstep:
     """Each block runs on just the work-items that have reached it, so nothing needs a mask."""
 
-    def __init__(self, code: Code, names: Mapping[str, Any], items: Items) -> None:
+    def __init__(self, code: Code, names: dict[str, Any], items: Items, watchdog: Watchdog) -> None:
         self._code = code
         self._items = items
+        self._watchdog = watchdog
+        self._turn: Turn | None = None
+        names.update(barrier=items.barrier, poll=self._poll)
+        exec(code.for_many, names)
         flow = code.flow
         self._functions: list[Callable[..., Sequence[Word]]] = [
             names[f"block{number}"] for number in range(len(flow.blocks))
@@ -32,22 +38,29 @@ class Lockstep:
         self._unshared: set[str] = set()
         """The variables whose arrays nothing else refers to, so that they may change in place."""
 
-    def run(self, inputs: Sequence[int], watchdog: Watchdog) -> None:
+    def run(self, inputs: Sequence[int]) -> Iterator[Turn]:
+        watchdog = self._watchdog
         self._values = dict(zip(self._code.kernel.inputs, inputs, strict=True))
         self._unshared.clear()
         self._waiting = {0: [self._items.everyone]}
-        steps = due = 0
         while self._waiting:
             number = min(self._waiting)
             lanes = self._gather(self._waiting.pop(number))
             self._items.select(lanes)
             condition = self._run_block(number, lanes)
-            steps += steps_together(self._steps[number], len(lanes))
-            if number in self._code.flow.loops:
-                watchdog.repeated[number] = steps
-                if steps >= due:
-                    due = watchdog.watch(number, steps)
             self._branch(self._targets[number], condition, lanes)
+            watchdog.steps += steps_together(self._steps[number], len(lanes))
+            if number in self._code.flow.loops:
+                watchdog.repeated[number] = watchdog.steps
+                if turn := self._turn:
+                    self._turn = None
+                    yield turn
+                if watchdog.steps >= watchdog.due:
+                    yield watchdog.watch(number)
+
+    def _poll(self, poll: Poll, *state: Word) -> None:
+        summary = (word if isinstance(word, int) else hash(word.tobytes()) for word in state)
+        self._turn = self._watchdog.poll(poll, hash(self._items.lanes.tobytes()), *summary)
 
     def _gather(self, arrivals: list[Lanes]) -> Lanes:
         if sum(map(len, arrivals)) == len(self._items.everyone):

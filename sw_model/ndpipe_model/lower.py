@@ -8,12 +8,30 @@ from dataclasses import dataclass, field, replace
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend import llvm
-from ndpipe.frontend.builtins import BARRIERS, Builtin, demangle
+from ndpipe.frontend.builtins import (
+    BARRIERS,
+    CHANNEL_READ,
+    CHANNEL_WRITE,
+    COMPUTE_ID,
+    Builtin,
+    demangle,
+)
 from ndpipe.frontend.layout import Layout
-from ndpipe.frontend.llvm import Function, Instruction, Module, PointerType, Space, Value
+from ndpipe.frontend.llvm import Function, Instruction, PointerType, Space, Value
+from ndpipe.frontend.program import Program, Signature
 from ndpipe_model.arithmetic import Arithmetic
 from ndpipe_model.builtins import NO_EFFECT
-from ndpipe_model.flat import CALL_STEPS, Block, Builder, Kernel, Parts, Site
+from ndpipe_model.flat import (
+    CALL_STEPS,
+    QUERY,
+    Block,
+    Builder,
+    Kernel,
+    Parts,
+    Promise,
+    Site,
+    Transfer,
+)
 from ndpipe_model.flow import reverse_postorder
 from ndpipe_model.integers import COMPARISONS
 from ndpipe_model.items import QUERIES
@@ -21,13 +39,16 @@ from ndpipe_model.shapes import UnsupportedError, part_count, zero_parts
 from ndpipe_model.storage import Storage, plain_variables
 
 _TYPE_SUFFIXES = re.compile(r"(\.(v\d+)?[ifp]\d+)+$")
+_IVDEP = re.compile(r"ndpipe\.ivdep(?:\.(?P<array>.+))?")
+_QUERY_STEPS = 3 * CALL_STEPS
+_TRANSFER_STEPS = 6 * CALL_STEPS
 
 
-def lower(module: Module, name: str, location: Location, *, subnormals: bool) -> Kernel:
-    """The kernel `name`, which is declared at `location`."""
-    lowering = _Lowering(module, location, subnormals=subnormals)
+def lower(program: Program, name: str, *, subnormals: bool) -> Kernel:
+    signature = program.kernels[name]
+    lowering = _Lowering(program, signature.location, subnormals=subnormals)
     try:
-        return lowering.kernel(module.functions[name])
+        return lowering.kernel(signature)
     except UnsupportedError as error:
         hint = "ndpipe's docs/model.md lists what the model can run."
         raise SourceError.at(lowering.location, f"{error} is not supported", hint) from None
@@ -44,32 +65,57 @@ class _Call:
     values: dict[str, Parts] = field(default_factory=dict[str, Parts])
     plain: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
     """The variables that stand for each alloca that needs no memory."""
+    allocas: set[str] = field(default_factory=set[str])
+    """The others."""
+    ends: dict[str, Block] = field(default_factory=dict[str, Block])
+    """The last block of each label that has been lowered."""
     phis: list[tuple[Instruction, list[str]]] = field(
         default_factory=list[tuple[Instruction, list[str]]]
     )
     """Each phi, with the variables that its predecessors set."""
 
-    def describe(self, name: str) -> str:
+    def source_name(self, name: str) -> str | None:
         variable = self.function.variables.get(name)
-        return f"'{variable.name}'" if variable else "a temporary"
+        return variable.name if variable else None
+
+    def promises(self, loop: llvm.LoopHints, location: Location) -> list[Promise]:
+        # clang marks no start of life for a variable that follows a label, so positions count too.
+        exempt = frozenset(
+            int(self.values[name][1])
+            for name, variable in self.function.variables.items()
+            if name in self.allocas
+            and variable.location.file == location.file
+            and variable.location > location
+        )
+        return [
+            Promise(location, safelen, match["array"], exempt)
+            for name, safelen in loop.properties.items()
+            if (match := _IVDEP.fullmatch(name))
+        ]
 
 
 class _Lowering:
-    def __init__(self, module: Module, location: Location, *, subnormals: bool) -> None:
+    def __init__(self, program: Program, location: Location, *, subnormals: bool) -> None:
         self.location = location
-        self._module = module
-        self._layout = Layout(module.pointer_bits)
+        self._module = program.module
+        self._channels = program.channels
+        self._layout = Layout(program.module.pointer_bits)
         self._builder = Builder(Kernel())
         self._arithmetic = Arithmetic(self._builder, self._layout, subnormals=subnormals)
         self._storage = Storage(self._builder, self._layout, self._arithmetic)
         self._globals: dict[str, Parts] = {}
         self._calls: list[_Call] = []
 
-    def kernel(self, function: Function) -> Kernel:
+    def kernel(self, signature: Signature) -> Kernel:
+        builder, function, start = self._builder, self._module.functions[signature.name], Block()
         arguments = [self._variables(parameter.type) for parameter in function.parameters]
-        self._builder.kernel.inputs = [name for argument in arguments for name in argument]
+        builder.kernel.inputs = [name for argument in arguments for name in argument]
+        builder.jump(self.location, start)
+        builder.block = start
         self._inline(function, [tuple(argument) for argument in arguments])
-        return self._builder.kernel
+        if signature.kind == "autorun":
+            builder.jump(signature.location, start)
+        return builder.kernel
 
     def _inline(self, function: Function, arguments: Sequence[Parts]) -> Parts:
         if any(call.function is function for call in self._calls):
@@ -82,7 +128,6 @@ class _Lowering:
         self._calls.append(call)
         self._enter(call, arguments)
         builder.jump(self.location, call.blocks[function.blocks[0].label])
-        ends: dict[str, Block] = {}
         # In this order a value is defined before any use but a phi's.
         for label in reverse_postorder(
             function.blocks[0].label, lambda label: blocks[label].instructions[-1].labels
@@ -90,12 +135,12 @@ class _Lowering:
             builder.block = call.blocks[label]
             for instruction in blocks[label].instructions:
                 self.location = instruction.location or self.location
-                ends[label] = builder.block
+                call.ends[label] = builder.block
                 self._instruction(call, instruction)
         for phi, variables in call.phis:
             for label, value in zip(phi.labels, phi.operands, strict=True):
-                if label in ends:
-                    builder.block = ends[label]
+                if label in call.ends:
+                    builder.block = call.ends[label]
                     self._assign(variables, self._value(value))
         self._calls.pop()
         builder.block, self.location = call.after, called_at
@@ -106,7 +151,7 @@ class _Lowering:
             call.plain[name] = [self._builder.variable() for _ in cells]
         for parameter, argument in zip(call.function.parameters, arguments, strict=True):
             if parameter.byval is not None:
-                name = call.describe(parameter.name)
+                name = call.source_name(parameter.name)
                 copy = self._storage.allocate(name, Space.PRIVATE, parameter.byval)
                 read = Site(self.location, Space.PRIVATE, 0, 1, writes=False)
                 size = self._layout.size(parameter.byval)
@@ -141,12 +186,28 @@ class _Lowering:
             case _ if not instruction.operands:
                 raise UnsupportedError(f"the operation '{instruction.opcode}'")
             case _:
-                return self._arithmetic.lower(instruction, self._operands(instruction))
+                values = self._operands(instruction)
+                if instruction.opcode == "getelementptr":
+                    self._check_subscripts(instruction, values)
+                return self._arithmetic.lower(instruction, values)
+
+    def _check_subscripts(self, address: Instruction, values: Sequence[Parts]) -> None:
+        """An index into an array of channels must stay within its own dimension."""
+        region, type = values[0][1], address.element_type
+        if isinstance(region, int) and (channel := self._builder.kernel.channels.get(region)):
+            for operand, (index,) in zip(address.operands[2:], values[2:], strict=True):
+                assert isinstance(type, llvm.ArrayType)
+                bits = self._layout.bits(operand.type)
+                self._builder.act("subscript", (self.location, channel), index, bits, type.count)
+                type = type.element
 
     def _terminator(self, call: _Call, instruction: Instruction) -> None:
         builder, values = self._builder, self._operands(instruction)
         targets = [call.blocks[label] for label in instruction.labels]
         location = (instruction.loop and instruction.loop.location) or self.location
+        for label in instruction.labels:
+            if instruction.loop and label in call.ends:  # Only the loop's head comes earlier.
+                call.blocks[label].promises = call.promises(instruction.loop, location)
         match instruction.opcode:
             case "br":
                 builder.jump(location, *targets, condition=values[0][0] if values else None)
@@ -166,9 +227,10 @@ class _Lowering:
         if any(not isinstance(count, llvm.Scalar) or count.bits != 1 for count in alloca.operands):
             raise UnsupportedError("memory that is allocated at run time")
         if alloca.name not in call.plain:
-            name = call.describe(alloca.name)
+            name = call.source_name(alloca.name)
             pointer = self._storage.allocate(name, Space.PRIVATE, alloca.element_type)
             call.values[alloca.name] = pointer
+            call.allocas.add(alloca.name)
         self._clear(llvm.Local(alloca.type, alloca.name))
 
     def _clear(self, alloca: Value) -> None:
@@ -207,20 +269,32 @@ class _Lowering:
                 return self._value(call.operands[0])
             case name if name in BARRIERS:
                 self._builder.act("barrier", self.location)
+            case name if name in (CHANNEL_READ, CHANNEL_WRITE):
+                return (self._transfer(call, writes=name == CHANNEL_WRITE),)
+            case name if name == COMPUTE_ID:
+                (dimension,) = self._value(call.operands[0])
+                return (self._builder.compute("compute_id({0})", dimension, steps=CALL_STEPS),)
             case "get_work_dim":
                 return (self._builder.compute("work_dim"),)
             case name if name in QUERIES:
-                code, (dimension,) = f"query({name!r}, {{0}})", self._value(call.operands[0])
-                return (self._builder.compute(code, dimension, steps=CALL_STEPS),)
+                code, (dimension,) = f"{QUERY}({name!r}, {{0}})", self._value(call.operands[0])
+                return (self._builder.compute(code, dimension, steps=_QUERY_STEPS),)
             case _:
                 return self._arithmetic.builtin(builtin, call, self._operands(call))
         return ()
+
+    def _transfer(self, call: Instruction, *, writes: bool) -> str:
+        handle, data, (size,), (blocking,) = self._operands(call)
+        element = Site(self.location, Space.PRIVATE, int(size), 1, writes=not writes)
+        transfer = Transfer(self.location, writes, bool(blocking), element)
+        return self._builder.ask("transfer", transfer, *handle, *data, steps=_TRANSFER_STEPS)
 
     def _argument_site(self, call: Instruction, position: int) -> Site:
         """A pointer that a copy or fill is given. The first is the one that it writes."""
         pointer, align = call.operands[position].type, call.alignments[position] or 1
         assert isinstance(pointer, PointerType)
-        return Site(self.location, pointer.space, 0, align, writes=position == 0)
+        volatile = self._value(call.operands[-1]) == (True,)
+        return Site(self.location, pointer.space, 0, align, position == 0, volatile)
 
     def _operands(self, instruction: Instruction) -> list[Parts]:
         return [self._value(operand) for operand in instruction.operands]
@@ -250,9 +324,11 @@ class _Lowering:
                 raise UnsupportedError(f"the program-scope variable '{name}'")
             if variable.initializer is None:
                 raise UnsupportedError(f"the external variable '{name}'")
-            shown = f"'{variable.source.name if variable.source else name}'"
+            shown = variable.source.name if variable.source else name
             pointer = self._storage.allocate(shown, variable.space, variable.type)
             self._globals[name] = pointer
+            if name in self._channels:
+                self._builder.kernel.channels[pointer[1]] = self._channels[name]
             if not isinstance(variable.initializer, llvm.Zero | llvm.Undefined):
                 value = self._value(variable.initializer)
                 self._storage.initialise(pointer[1], variable.type, value)

@@ -22,86 +22,131 @@ _NULL_PAGE = 4096
 """An address below this that is in no buffer is taken for an offset from a null pointer."""
 
 
-class Memory:
-    """One array of bytes that holds every region, with its copies for one batch.
+class _Store:
+    """The bytes of a buffer, or of all the copies of a variable."""
 
-    Every access finds its bytes through `_locate`, so that is the place to watch them from.
+    def __init__(self, data: NDArray[np.uint8]) -> None:
+        self.bytes = data
+        self.view = data.data
+        # A word starts at every byte, so a byte's index serves for any size and alignment.
+        self.words: dict[int, NDArray[Any]] = {
+            size: np.ndarray((len(data) - size + 1,), f"<u{size}", data, strides=(1,))
+            for size in _SCALARS
+            if size <= len(data)
+        }
+
+    def rows(self, size: int) -> NDArray[np.uint8]:
+        """A view in which row `i` is the `size` bytes from index `i` on."""
+        return np.ndarray((len(self.bytes) - size + 1, size), np.uint8, self.bytes, strides=(1, 1))
+
+
+class Memory:
+    """Every region, with its copies for one batch.
+
+    Buffers are used in place, so launches that run side by side see each other's stores.
     """
 
     def __init__(
         self, regions: Sequence[Region], items: Items, groups: int, pointer_bits: int
     ) -> None:
-        self._regions = regions
+        self.regions = regions
         # __global sorts first, so a buffer that is also passed as __constant counts as writable.
         self._by_space = sorted(enumerate(regions), key=lambda each: each[1].space)
         self._items = items
         self._mask = mask(pointer_bits)
         self._rows: Any = []
         """For each region, what `_locate` needs of it. `_table` is the same, to index by arrays."""
+        self._stores: dict[Word, _Store] = {}
         counts = {"one": 1, "group": groups, "item": groups * items.group_size}
-        starts: dict[object, int] = {}
-        end = 0
+        owners: dict[int, int] = {}
         for number, region in enumerate(regions):
-            # Arguments that point into one buffer have a region each, over the same bytes.
-            start = starts.setdefault(
-                id(region.contents) if len(region.contents) else (number,), end
-            )
-            end = max(end, start + region.size * counts[region.copies])
+            # Arguments that point into one buffer have a region each, over the same store.
+            shared = isinstance(region.contents, memoryview)
+            owner = owners.setdefault(id(region.contents), number) if shared else number
+            self._stores[number] = _Store(_contents(region, counts[region.copies]))
             strides = (region.size * (region.copies == each) for each in ("item", "group"))
             writable = region.space != Space.CONSTANT
-            self._rows.append((region.address, region.size, writable, start, *strides))
+            self._rows.append((region.address, region.size, writable, owner, *strides))
         self._table: Any = np.array(self._rows, np.uint64).T.copy()
-        self._bytes = np.zeros(end + max(_SCALARS), np.uint8)
-        self._buffer = self._bytes.data
-        # A word starts at every byte, so a byte's index serves for any size and alignment.
-        self._words: dict[int, NDArray[Any]] = {
-            size: np.ndarray((end + 1,), f"<u{size}", self._bytes, strides=(1,))
-            for size in _SCALARS
-        }
-        self._local = [
-            self._view(number, groups) for number, r in enumerate(regions) if r.copies == "group"
-        ]
-        for number, region in enumerate(regions):
-            if len(region.contents):
-                self.contents(number)[:] = np.frombuffer(region.contents, np.uint8)
 
-    def contents(self, region: int) -> NDArray[np.uint8]:
-        return self._view(region, 1)
+    def own_copy(self, region: int) -> memoryview:
+        """A region as the one running work-item sees it."""
+        _, size, _, owner, item_stride, group_stride = self._rows[region]
+        start = self._items.lane * item_stride + self._items.group * group_stride
+        return self._stores[owner].view[start : start + size]
 
     def clear_local(self) -> None:
-        for view in self._local:
-            view[:] = 0
+        for region, store in zip(self.regions, self._stores.values(), strict=True):
+            if region.copies == "group":
+                store.bytes[:] = 0
 
     def check(self, site: Site, address: Word, region: Word) -> None:
         self._locate(site, site.size, address, region)
 
+    def span(self, site: Site, size: int, address: int, region: int) -> memoryview:
+        """The bytes that the one running work-item accesses."""
+        owner, index = self._locate(site, size, address, region)
+        return self._stores[owner].view[index : index + size]
+
     def load(self, site: Site, address: Word, region: Word) -> Word:
-        index = self._locate(site, site.size, address, region)
+        owner, index = self._locate(site, site.size, address, region)
         if type(index) is int:
-            return _SCALARS[site.size].unpack_from(self._buffer, index)[0]
-        return self._words[site.size][index].astype(np.uint64, copy=False)
+            return _SCALARS[site.size].unpack_from(self._stores[owner].view, index)[0]
+        if type(owner) is int:
+            return self._stores[owner].words[site.size][index].astype(np.uint64, copy=False)
+        words = np.empty(len(index), np.uint64)
+        for store, some in self._split(owner):
+            words[some] = store.words[site.size][index[some]]
+        return words
 
     def store(self, site: Site, address: Word, region: Word, value: Word) -> None:
         """Of several work-items that store to one address, the last in the batch wins."""
-        index = self._locate(site, site.size, address, region)
+        owner, index = self._locate(site, site.size, address, region)
         if type(index) is int:
             last = value if type(value) is int else int(value[-1])
-            _SCALARS[site.size].pack_into(self._buffer, index, last)
-        else:
-            self._words[site.size][index] = value
+            _SCALARS[site.size].pack_into(self._stores[owner].view, index, last)
+            return
+        for store, some in self._split(owner):
+            store.words[site.size][index[some]] = value[some] if np.ndim(value) else value
 
     def copy(self, sites: tuple[Site, Site], *operands: Word) -> None:
         """Takes a target pointer, a source pointer and a size."""
         for size, (target, target_region, source, source_region) in self._by_size(*operands):
-            rows = self._rows_of(size)
-            data = rows[self._locate(sites[1], size, source, source_region)].copy()
-            _put(rows, self._locate(sites[0], size, target, target_region), data)
+            owner, index = self._locate(sites[1], size, source, source_region)
+            if type(index) is int:
+                data = self._stores[owner].bytes[index : index + size]
+            else:
+                data = np.empty((len(index), size), np.uint8)
+                for store, some in self._split(owner):
+                    data[some] = store.rows(size)[index[some]]
+            self._put(sites[0], size, target, target_region, data.copy())
 
     def fill(self, site: Site, *operands: Word) -> None:
         """Takes a pointer, a byte and a size."""
         for size, (target, region, byte) in self._by_size(*operands):
-            data = np.asarray(byte, np.uint8)[..., np.newaxis]
-            _put(self._rows_of(size), self._locate(site, size, target, region), data)
+            self._put(site, size, target, region, np.asarray(byte, np.uint8)[..., np.newaxis])
+
+    def resolve(self, site: Site, address: Word, region: Word) -> Word:
+        """The region that an access is in, even if the pointer has forgotten."""
+        if region == UNKNOWN if type(region) is int else (region == UNKNOWN).any():
+            return where(region == UNKNOWN, self._nearest(site, address), region)
+        return region
+
+    def _put(self, site: Site, size: int, address: Word, region: Word, data: Any) -> None:
+        """`data` is one row for all work-items, or a row for each."""
+        owner, index = self._locate(site, size, address, region)
+        if type(index) is int:
+            self._stores[owner].bytes[index : index + size] = data[-1] if data.ndim == 2 else data
+            return
+        for store, some in self._split(owner):
+            store.rows(size)[index[some]] = data[some] if data.ndim == 2 else data
+
+    def _split(self, owner: Word) -> list[tuple[_Store, Any]]:
+        """Each store that is accessed, with an index that picks the work-items that use it."""
+        if type(owner) is int:
+            return [(self._stores[owner], slice(None))]
+        used = np.flatnonzero(np.bincount(owner.view(np.int64))).tolist()
+        return [(self._stores[each], owner == each) for each in used]
 
     def _by_size(self, *operands: Word) -> Iterator[tuple[int, Sequence[Word]]]:
         """Runs the work-items one by one if their sizes, the last operand, may differ."""
@@ -116,35 +161,24 @@ class Memory:
             yield int(sizes[at]), [each if type(each) is int else int(each[at]) for each in others]
         self._items.select(lanes)
 
-    def _rows_of(self, size: int) -> NDArray[np.uint8]:
-        """A view in which row `i` is the `size` bytes from index `i` on."""
-        shape = (len(self._bytes) - size + 1, size) if size <= len(self._bytes) else (0, 0)
-        return np.ndarray(shape, np.uint8, self._bytes, strides=(1, 1))
-
-    def _view(self, region: int, copies: int) -> NDArray[np.uint8]:
-        _, size, _, start, _, _ = self._rows[region]
-        return self._bytes[start : start + size * copies]
-
-    def _locate(self, site: Site, size: int, address: Word, region: Word) -> Word:
-        """Checks each work-item's access, and gives the index of its first byte."""
+    def _locate(self, site: Site, size: int, address: Word, region: Word) -> tuple[Word, Word]:
+        """Checks each work-item's access, and gives its store and the index of its first byte."""
+        region = self.resolve(site, address, region)
         varied = type(region) is not int
-        if (region == UNKNOWN).any() if varied else region == UNKNOWN:
-            region = where(region == UNKNOWN, self._nearest(site, address), region)
-            varied = type(region) is not int
         row: Word = self._table[:, region] if varied else self._rows[region]
-        base, length, writable, start, item_stride, group_stride = row
+        base, length, writable, owner, item_stride, group_stride = row
         offset = (address - base) & self._mask
         wrong = (offset >= length) | (length - offset < size) | (address & (site.align - 1) != 0)
         if site.writes and writable is not True:
             wrong = wrong | (writable == 0)
         if wrong is not False and any_of(wrong):
             self._refuse(site, size, first(address, wrong), first(region, wrong), wrong)
+        index: Word = offset
         if varied or item_stride:
-            start = start + self._items.lane * item_stride
+            index = index + self._items.lane * item_stride
         if varied or group_stride:
-            start = start + self._items.group * group_stride
-        index = start + offset
-        return index if type(index) is int else index.view(np.int64)
+            index = index + self._items.group * group_stride
+        return owner, index if type(index) is int else index.view(np.int64)
 
     def _nearest(self, site: Site, address: Word) -> Word:
         """The region in the site's address space that holds an address, or else is closest."""
@@ -160,7 +194,7 @@ class Memory:
         return best
 
     def _refuse(self, site: Site, size: int, address: int, number: int, guilty: Word) -> NoReturn:
-        region = self._regions[number]
+        region = self.regions[number]
         offset = (address - region.address) & self._mask
         if offset > self._mask // 2:
             offset -= self._mask + 1
@@ -182,8 +216,12 @@ class Memory:
         self._items.fail(site.location, what, hint, guilty)
 
 
-def _put(rows: NDArray[np.uint8], index: Word, data: NDArray[np.uint8]) -> None:
-    rows[index] = data[-1] if type(index) is int and data.ndim == 2 else data
+def _contents(region: Region, copies: int) -> NDArray[np.uint8]:
+    if isinstance(region.contents, memoryview):
+        return np.asarray(region.contents, np.uint8)
+    data = np.zeros(region.size * copies, np.uint8)
+    data[: len(region.contents)] = np.frombuffer(region.contents, np.uint8)
+    return data
 
 
 def _bytes(count: int) -> str:

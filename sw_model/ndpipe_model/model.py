@@ -2,56 +2,204 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 
-from ndpipe.errors import RunError
+import numpy as np
+
+from ndpipe import progress
+from ndpipe.errors import LaunchError, RunError
 from ndpipe.frontend.program import Program
-from ndpipe.job import Job, Outcome
+from ndpipe.job import Finding, Job, NDRange, Outcome, Triple
+from ndpipe_model.channels import Channels
 from ndpipe_model.codegen import Code
+from ndpipe_model.deadlock import advice, is_hopeless, stalled
 from ndpipe_model.launch import Launch
 from ndpipe_model.lower import lower
-from ndpipe_model.watchdog import DEFAULT_MAX_STEPS
+from ndpipe_model.scheduler import Scheduler, Task
+from ndpipe_model.watchdog import DEFAULT_MAX_STEPS, RAISE_THE_LIMIT
+
+_ONE_WORK_ITEM = NDRange(1, (1, 1, 1), (1, 1, 1), (0, 0, 0))
+_START_STEPS = 10_000
+"""A launch takes time to start, in which the kernels that are already running get ahead."""
+_POLLING_SHARE = 10
+"""A blocked launch is given up when the rest have only polled for 1/10 of the step limit."""
+_QUIET_SHARE = 30
+"""Kernels that never end count as settled after 1/30 of the step limit with nothing to show."""
 
 
 class Model:
-    """Runs jobs on a program's unoptimised IR. A job runs, whole, when it is waited for."""
+    """Runs jobs side by side on a program's unoptimised IR, during `wait`, `drain` or `settle`."""
 
-    def __init__(self, program: Program, *, subnormals: bool, max_steps: int | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        *,
+        subnormals: bool,
+        max_steps: int | None = None,
+        connect: Mapping[str, str] | None = None,
+    ) -> None:
         self._program = program
         self._subnormals = subnormals
         self._max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
         self._code: dict[str, Code] = {}
-        self._queued: list[Job] = []
-        self._finished: dict[Job, Outcome] = {}
+        self._channels = Channels(program.channels, connect or {})
+        for output, input_ in self._channels.connect.items():
+            if self._element_size(output) != self._element_size(input_):
+                raise LaunchError(f"the elements of '{output}' and '{input_}' differ in size")
+        self._scheduler = Scheduler(self._finish)
+        self._queues: dict[str, deque[Job]] = defaultdict(deque)
+        """Each kernel's jobs. The first is running."""
+        self._started: set[Job] = set()
+        self._finished: dict[Job, list[Finding]] = {}
+        self._findings: list[Finding] = []
+        """Those of background jobs that have ended."""
+        for name, signature in program.kernels.items():
+            if signature.kind == "autorun":
+                for z, y, x in itertools.product(*map(range, signature.compute_shape[::-1])):
+                    job = Job(name, _ONE_WORK_ITEM, (), (), background=True)
+                    self._scheduler.add(self._launch(job, (x, y, z)))
 
     def start(self, jobs: Sequence[Job]) -> None:
         """Queues the jobs, or raises SourceError if a kernel holds what the model cannot run."""
         for job in jobs:
-            if job.kernel not in self._code:
-                module, location = self._program.module, self._program.kernels[job.kernel].location
-                kernel = lower(module, job.kernel, location, subnormals=self._subnormals)
-                self._code[job.kernel] = Code(kernel)
-        self._queued += jobs
+            self._code_of(job.kernel)
+        for job in jobs:
+            self._started.add(job)
+            self._queues[job.kernel].append(job)
+            if len(self._queues[job.kernel]) == 1:
+                self._scheduler.add(self._launch(job), _START_STEPS)
 
     def wait(self, job: Job) -> Outcome:
-        """Runs the earlier jobs of the same kernel, and then this one."""
-        if job not in self._finished and job not in self._queued:
+        """Its findings include those of autorun kernels and background jobs since the last wait."""
+        if job not in self._started:
             raise RunError(f"a launch of '{job.kernel}' is awaited, but it is not running")
-        while job not in self._finished:
-            earliest = next(each for each in self._queued if each.kernel == job.kernel)
-            self._queued.remove(earliest)
-            self._finished[earliest] = self._run(earliest)
-        return self._finished.pop(job)
+        with self._running():
+            while job not in self._finished:
+                earliest = self._queues[job.kernel][0]
+                self._complete(next(t for t in self._scheduler.tasks if t.launch.job is earliest))
+            self._started.remove(job)
+            findings, self._findings = self._finished.pop(job) + self._findings, []
+            for task in self._scheduler.tasks:
+                if task.launch.job.background:
+                    findings += task.launch.dependences.take_findings()
+        return Outcome(findings=tuple(dict.fromkeys(findings)))
+
+    def feed(self, id: str, data: bytes) -> None:
+        """Queues whole elements for an input stream."""
+        if len(data) % (size := self._element_size(id)):
+            raise LaunchError(f"stream '{id}' takes elements of {size} bytes")
+        self._channels.input(id).put(data)
+        self._scheduler.stir()
+
+    def drain(self, id: str) -> bytes:
+        """Settles, and gives all that an output stream has given since the last call."""
+        self._element_size(id)
+        self._settle(id)
+        contents = self._channels.output(id).contents
+        data = b"" if id in self._channels.connect else bytes(contents)
+        del contents[: len(data)]
+        return data
+
+    def settle(self) -> None:
+        """Runs until nothing more is to be expected."""
+        self._settle(None)
 
     def close(self) -> None:
-        self._queued.clear()
+        self._scheduler = Scheduler(self._finish)
+        self._queues.clear()
+        self._started.clear()
         self._finished.clear()
 
-    def _run(self, job: Job) -> Outcome:
+    def _complete(self, task: Task) -> None:
+        scheduler, launch, since = self._scheduler, task.launch, self._scheduler.steps
+        launch.watchdog.limited = True
+        total = launch.groups if launch.groups > launch.batch else None
+        with progress.task(f"Running {launch.job.kernel} in the model", total) as shown:
+            while task in scheduler.tasks:
+                shown.update(launch.groups_done if total else scheduler.steps - since)
+                hopeless = is_hopeless(task, scheduler.tasks, self._channels.connect)
+                if hopeless or not scheduler.advance():
+                    raise stalled("deadlock", task, scheduler.tasks, advice(scheduler.tasks))
+                self._limit_wait(task, since)
+
+    def _limit_wait(self, task: Task, since: int) -> None:
+        """Ends a wait for a launch that stands still while others keep going."""
+        scheduler = self._scheduler
+        polled = scheduler.steps - max(since, scheduler.worked_at)
+        stood = scheduler.steps - max(since, task.worked_at, scheduler.advanced_at)
+        if not task.waits:
+            return
+        if polled > (limit := self._max_steps // _POLLING_SHARE):
+            headline = f"deadlock, with nothing but polling for {limit:,} steps"
+        elif stood > self._max_steps:
+            headline = f"no progress in {self._max_steps:,} steps of other kernels"
+        else:
+            return
+        hint = f"{advice(scheduler.tasks)}\nIf the wait does end, {RAISE_THE_LIMIT}."
+        raise stalled(headline, task, scheduler.tasks, hint)
+
+    def _settle(self, stream: str | None) -> None:
+        scheduler, channels = self._scheduler, self._channels
+        output = channels.output(stream).contents if stream else b""
+        start = active = finite = scheduler.steps
+        unread, given = channels.unread, len(output)
+        with self._running(), progress.task("Running the model") as shown:
+            while scheduler.advance():
+                shown.update(scheduler.steps - start)
+                # Only a job that is expected to end can prolong the run by working.
+                jobs = [task for task in scheduler.tasks if not task.launch.job.background]
+                finite = max(finite, scheduler.advanced_at)
+                if channels.unread != unread:
+                    unread, finite = channels.unread, scheduler.steps
+                if len(output) != given:
+                    given, active = len(output), scheduler.steps
+                active = max(active, finite, *(task.worked_at for task in jobs))
+                if scheduler.steps - active > self._max_steps // _QUIET_SHARE:
+                    break
+                if scheduler.steps - finite > self._max_steps:
+                    raise self._never_settles(stream, given > 0, jobs)
+
+    def _never_settles(self, stream: str | None, flows: bool, jobs: list[Task]) -> RunError:
+        tasks = self._scheduler.tasks
+        what = f"stream '{stream}' is still flowing" if flows else "the design has not settled"
+        culprit = max(jobs or tasks, key=lambda task: task.worked_at)
+        hint = f"If it does come to rest, {RAISE_THE_LIMIT}."
+        return stalled(f"{what} after {self._max_steps:,} steps", culprit, tasks, hint)
+
+    def _finish(self, task: Task) -> None:
+        job, findings = task.launch.job, task.launch.dependences.take_findings()
+        if job.background:
+            self._findings += findings
+        self._finished[job] = findings
+        queue = self._queues[job.kernel]
+        queue.popleft()
+        if queue:
+            self._scheduler.add(self._launch(queue[0]))
+
+    def _launch(self, job: Job, compute_id: Triple | None = None) -> Launch:
+        code = self._code_of(job.kernel)
+        with self._running():
+            return Launch(self._program, code, job, self._channels, self._max_steps, compute_id)
+
+    def _code_of(self, kernel: str) -> Code:
+        if kernel not in self._code:
+            self._code[kernel] = Code(lower(self._program, kernel, subnormals=self._subnormals))
+        return self._code[kernel]
+
+    def _element_size(self, id: str) -> int:
+        if id not in self._channels.streams:
+            raise LaunchError(f"the design has no stream '{id}'")
+        return self._channels.streams[id].size
+
+    @contextmanager
+    def _running(self) -> Generator[None]:
         try:
-            Launch(self._program, self._code[job.kernel], job).run(self._max_steps)
+            with np.errstate(all="ignore"):
+                yield
         except MemoryError:
             raise RunError(
-                f"the model ran out of memory in '{job.kernel}'; try smaller buffers or work-groups"
+                "the model ran out of memory; try smaller buffers or work-groups"
             ) from None
-        return Outcome()

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ndpipe.errors import RunError
-from ndpipe_model.flat import Site
+from ndpipe_model.flat import QUERY, Site
 from ndpipe_model.flow import Flow, Loop
 from ndpipe_model.memory import Memory
 
@@ -30,7 +30,10 @@ def is_copy_loop(flow: Flow, loop: Loop) -> bool:
     if (
         body.targets != [latch]
         or len(set(head.targets) - {body, latch}) != 1
+        or latch.operations
         or any(operation.effect for operation in head.operations)
+        # A plan serves every work-item, so it must not depend on which one is running.
+        or any(operation.code.startswith(QUERY) for operation in flow.operations(loop))
         or [operation.effect for operation in effects] != ["load", "store"]
     ):
         return False
@@ -63,9 +66,9 @@ class CopyLoop:
         """Runs the loop and returns its results, or does nothing and returns None."""
         if (move := self._move(*inputs)) is None:
             return None
-        sites = move.target[0], move.source[0]
+        (write, *target), (read, *source), span = move.target, move.source, self._memory.span
         try:
-            self._memory.copy(sites, *move.target[1:], *move.source[1:], move.size)
+            span(write, move.size, *target)[:] = span(read, move.size, *source)
         except RunError:
             return None  # Nothing was written. Step by step, the loop finds the access at fault.
         return move.results

@@ -7,13 +7,24 @@ from dataclasses import replace
 
 from ndpipe.errors import Location
 from ndpipe.frontend.layout import Layout
-from ndpipe.frontend.llvm import Function, Instruction, Local, PointerType, Space, Type
+from ndpipe.frontend.llvm import (
+    ArrayType,
+    Function,
+    Instruction,
+    Local,
+    PointerType,
+    Space,
+    StructType,
+    Type,
+)
 from ndpipe_model.arithmetic import Arithmetic
 from ndpipe_model.flat import UNKNOWN, Builder, Operand, Parts, Region, Site
 from ndpipe_model.shapes import UnsupportedError, leaves
 
 Cell = tuple[int, int, bool]
 """A word of a variable: its offset, its size, and whether it is a pointer's region."""
+
+_Place = tuple[Site, Operand, Operand]
 
 _GAP = 1 << 16
 """Addresses left free between variables, for pointers whose region is known only by address."""
@@ -67,6 +78,12 @@ def plain_variables(layout: Layout, function: Function) -> dict[str, list[Cell]]
     return plain
 
 
+def holds_array(type: Type) -> bool:
+    if isinstance(type, StructType):
+        return any(holds_array(field) for field in type.fields)
+    return isinstance(type, ArrayType)
+
+
 class Storage:
     def __init__(self, builder: Builder, layout: Layout, arithmetic: Arithmetic) -> None:
         self._builder = builder
@@ -74,15 +91,19 @@ class Storage:
         self._arithmetic = arithmetic
         self._regions = builder.kernel.regions
 
-    def allocate(self, name: str, space: Space, type: Type) -> tuple[int, int]:
-        """A pointer to a new variable."""
+    def allocate(self, name: str | None, space: Space, type: Type) -> tuple[int, int]:
+        """A pointer to a new variable, or to a temporary if there is no name."""
         address = free_address(self._regions.values(), self._layout.pointer_bits)
         size = self._layout.size(type)
         if (address + size) >> self._layout.pointer_bits:
             raise UnsupportedError(f"a variable of {size:,} bytes")
         copies = "item" if space == Space.PRIVATE else "group" if space == Space.LOCAL else "one"
         number = UNKNOWN + 1 + len(self._regions)
-        self._regions[number] = Region(name, space, address, size, copies)
+        shown = f"'{name}'" if name else "a temporary"
+        variable = name if space != Space.PRIVATE or holds_array(type) else None
+        self._regions[number] = Region(shown, space, address, size, copies, variable=variable)
+        if space == Space.PRIVATE:
+            self._builder.block.declares.add(number)
         return address, number
 
     def initialise(self, region: int, type: Type, value: Parts) -> None:
@@ -97,14 +118,14 @@ class Storage:
     def load(self, instruction: Instruction, location: Location, pointer: Parts) -> Parts:
         site = self._site(instruction, location, instruction.type, writes=False)
         places = self._places(site, instruction.type, pointer)
-        return tuple(self._builder.load(*place) if place else UNKNOWN for place in places)
+        return tuple(self._builder.ask("load", *place) if place else UNKNOWN for place in places)
 
     def store(self, instruction: Instruction, at: Location, value: Parts, pointer: Parts) -> None:
         type = instruction.operands[0].type
         places = self._places(self._site(instruction, at, type, writes=True), type, pointer)
         for place, word in zip(places, value, strict=True):
             if place:
-                self._builder.store(*place, word)
+                self._builder.act("store", *place, word)
 
     def copy(self, sites: tuple[Site, Site], target: Parts, source: Parts, size: Operand) -> None:
         self._builder.act("copy", sites, *target, *source, size, steps=_bulk_steps(size))
@@ -115,15 +136,18 @@ class Storage:
     def clear(self, location: Location, pointer: Parts) -> None:
         """Gives a private variable the value that it has before any store."""
         size = self._regions[int(pointer[1])].size
+        self._builder.block.declares.add(int(pointer[1]))
         self.fill(Site(location, Space.PRIVATE, 0, 1, writes=True), pointer, 0, size)
 
     def _site(self, access: Instruction, location: Location, type: Type, *, writes: bool) -> Site:
         pointer = access.operands[-1].type
         assert isinstance(pointer, PointerType)
         size = self._layout.store_size(type)
-        return Site(location, pointer.space, size, access.align or 1, writes)
+        return Site(
+            location, pointer.space, size, access.align or 1, writes, "volatile" in access.flags
+        )
 
-    def _places(self, site: Site, type: Type, pointer: Parts) -> list[tuple[Site, Parts] | None]:
+    def _places(self, site: Site, type: Type, pointer: Parts) -> list[_Place | None]:
         """Where each part of a value is. Memory keeps a pointer's address but not its region."""
         for _, leaf in leaves(self._layout, type):
             if (bits := self._layout.bits(leaf)) not in (8, 16, 32, 64):
@@ -137,7 +161,7 @@ class Storage:
         return [
             None
             if is_region
-            else (replace(site, size=size), (self._arithmetic.offset(address, offset), region))
+            else (replace(site, size=size), self._arithmetic.offset(address, offset), region)
             for offset, size, is_region in parts
         ]
 

@@ -1,0 +1,73 @@
+"""Recognises launches that wait for each other, and words what every kernel is doing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ndpipe.errors import Location, RunError, describe
+from ndpipe_model.channels import Offer
+from ndpipe_model.scheduler import Task
+
+
+def is_hopeless(task: Task, tasks: Sequence[Task], connect: Mapping[str, str]) -> bool:
+    """Whether a launch is blocked, as is every launch that could free it, and so on."""
+    found = [task]
+    for each in found:
+        if not each.blocked or (offer := each.launch.ports.offer) is None:
+            return False
+        channel = offer.fifo.channel
+        if channel.io in connect.values():
+            return False
+        other_end = channel.name, not offer.transfer.writes
+        found += [t for t in tasks if other_end in t.launch.code.channel_ends and t not in found]
+    return True
+
+
+def stalled(headline: str, culprit: Task, tasks: Sequence[Task], hint: str) -> RunError:
+    """The first line is about `culprit`, and a note follows for each other launch."""
+    location, what = _doing(culprit)
+    parts, shown = [describe(location, "error", f"{headline}: {what}")], {location}
+    for task in tasks:
+        if task is not culprit:
+            location, what = _doing(task)
+            # The copies of an autorun kernel would all quote the same line.
+            again = location in shown
+            parts.append(f"{location}: note: {what}" if again else describe(location, "note", what))
+            shown.add(location)
+    return RunError("\n".join([*parts, hint]))
+
+
+def advice(tasks: Sequence[Task]) -> str:
+    offers = [offer for task in tasks if (offer := task.launch.ports.offer)]
+    if not offers:
+        return "Start the kernel that changes the value too, with the same buffer."
+    hint = (
+        "Start the kernels at both ends of a channel together, and check that they agree on the "
+        "number and the order of its values."
+    )
+    streams = any(offer.fifo.channel.io for offer in offers)
+    return f"{hint} Feed an input stream before waiting." if streams else hint
+
+
+def _doing(task: Task) -> tuple[Location, str]:
+    launch = task.launch
+    who, offer, poll = launch.name, launch.ports.offer, launch.watchdog.polling
+    if launch.job.ndrange.work_items > 1:
+        first = launch.groups_done * launch.items.group_size + int(launch.items.lanes[0])
+        who += f", in {launch.items.describe(first)},"
+    if offer and (task.blocked or (poll and not poll.spin)):
+        verb = "write" if offer.transfer.writes else "read"
+        how = "is waiting to" if task.blocked else "keeps trying to"
+        return offer.transfer.location, f"{who} {how} {verb} {_channel(offer)}"
+    if poll and poll.spin and not poll.scans:
+        return poll.spin, f"{who} is spinning on a volatile load"
+    if loop := launch.watchdog.current_loop():
+        return loop.location, f"{who} is still running this loop"
+    return launch.signature.location, f"{who} is still running"
+
+
+def _channel(offer: Offer) -> str:
+    fifo, channel = offer.fifo, offer.fifo.channel
+    stream = f'io "{channel.io}", ' if channel.io else ""
+    fill = len(fifo.contents) // channel.size
+    return f"channel '{fifo.name}' ({stream}holds {fill}, depth {channel.depth})"
