@@ -235,7 +235,7 @@ class Guard(wiring.Component):
         held, probes = watch
         direction = held.span.direction
         newest = held.kept(m, f"{name}_newest", entering & held.enable)
-        oldest, level, settled = self._oldest(m, name, held, entering)
+        oldest, level = self._oldest(m, name, held, entering)
         # Whether the waiting iteration is in the run, and whether no older one is.
         own, alone = Signal(name=f"{name}_own"), Signal(name=f"{name}_alone")
         m.d.comb += alone.eq(level == own)
@@ -244,7 +244,7 @@ class Guard(wiring.Component):
         turned = held.low < newest.low if direction > 0 else held.low > newest.low
         with m.If(entering):
             m.d.sync += [own.eq(held.enable), backwards.eq(held.enable & level.any() & turned)]
-        with m.Elif(alone & settled):
+        with m.Elif(alone):  # `oldest` is this iteration's by the next cycle
             m.d.sync += backwards.eq(0)
 
         conflicts: list[Value] = [backwards]
@@ -262,11 +262,11 @@ class Guard(wiring.Component):
 
     def _oldest(
         self, m: Module, name: str, held: _Access, entering: Value
-    ) -> tuple[_Access, Value, Value]:
+    ) -> tuple[_Access, Value]:
         """Queues the enabled addresses of a run.
 
-        Returns the trailing edge of the oldest, their count, and whether that edge is about to be
-        up to date. An edge that lags is safe while no address has gone the wrong way.
+        Returns the trailing edge of the oldest, and their count. The edge lags the queue by a
+        cycle, which is safe while no address has gone the wrong way.
         """
         edge = held.low if held.span.direction > 0 else held.high
         # Both hold all that is on record, and show an entry before it can retire.
@@ -288,4 +288,4 @@ class Guard(wiring.Component):
             m.d.sync += oldest.eq(edge)
         with m.Elif(edges.o.valid):
             m.d.sync += oldest.eq(edges.o.payload)
-        return _Access(held.span, Const(1), oldest, oldest), level, edges.o.valid
+        return _Access(held.span, Const(1), oldest, oldest), level
