@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from types import CodeType
 
+from ndpipe.frontend.program import Channel
 from ndpipe_model import inline
 from ndpipe_model.flat import Block, Kernel, Operation, Transfer
 from ndpipe_model.flow import Flow, Loop
@@ -38,10 +39,10 @@ class Code:
             _identify_barriers(self.kernel, flow)
 
     @cached_property
-    def channel_ends(self) -> frozenset[tuple[str, bool]]:
-        """The name of each channel that the kernel may use, and whether it writes it."""
+    def channel_ends(self) -> frozenset[tuple[Channel, bool]]:
+        """Each channel that the kernel may use, and whether it writes it."""
         return frozenset(
-            (channel.name, operation.subject.writes)
+            (channel, operation.subject.writes)
             for block in self.flow.blocks
             for operation in block.operations
             if isinstance(operation.subject, Transfer)

@@ -1,26 +1,47 @@
-"""Recognises launches that wait for each other, and words what every kernel is doing."""
+"""Finds which launches wait for which, and words what every kernel is doing."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from ndpipe.errors import Location, RunError, describe
+from ndpipe.frontend.program import Channel
 from ndpipe_model.channels import Offer
 from ndpipe_model.scheduler import Task
 
+_MEMORY = object()
+"""The link between launches that have buffers, one of which may spin on another's store."""
 
-def is_hopeless(task: Task, tasks: Sequence[Task], connect: Mapping[str, str]) -> bool:
-    """Whether a launch is blocked, as is every launch that could free it, and so on."""
-    found = [task]
+
+def depended_on(task: Task, tasks: Sequence[Task], connect: Mapping[str, str]) -> list[Task]:
+    """A launch, the launches that could end its wait, those that could end theirs, and so on."""
+    givers: dict[object, list[Task]] = defaultdict(list)
+    for each in tasks:
+        for link in _links(each.launch.code.channel_ends, connect):
+            givers[link].append(each)
+        if each.launch.job.buffers:
+            givers[_MEMORY].append(each)
+    found, seen = [task], {task}
     for each in found:
-        if not each.blocked or (offer := each.launch.ports.offer) is None:
-            return False
-        channel = offer.fifo.channel
-        if channel.io in connect.values():
-            return False
-        other_end = channel.name, not offer.transfer.writes
-        found += [t for t in tasks if other_end in t.launch.code.channel_ends and t not in found]
-    return True
+        if each.blocked and (offer := each.launch.ports.offer):
+            ends, buffers = [(offer.fifo.channel, offer.transfer.writes)], ()
+        else:
+            ends, buffers = each.launch.code.channel_ends, each.launch.job.buffers
+        others = _links([(channel, not writes) for channel, writes in ends], connect)
+        for link in [*others, *([_MEMORY] if buffers else [])]:
+            new = [giver for giver in givers.pop(link, []) if giver not in seen]
+            found += new
+            seen.update(new)
+    return found
+
+
+def _links(ends: Iterable[tuple[Channel, bool]], connect: Mapping[str, str]) -> set[object]:
+    """Names the ends of channels so that two connected streams count as one channel."""
+    return {
+        (connect.get(channel.io, channel.io) if channel.io else channel, writes)
+        for channel, writes in ends
+    }
 
 
 def stalled(headline: str, culprit: Task, tasks: Sequence[Task], hint: str) -> RunError:

@@ -15,7 +15,7 @@ from ndpipe.frontend.program import Program
 from ndpipe.job import Finding, Job, NDRange, Outcome, Triple
 from ndpipe_model.channels import Channels
 from ndpipe_model.codegen import Code
-from ndpipe_model.deadlock import advice, is_hopeless, stalled
+from ndpipe_model.deadlock import advice, depended_on, stalled
 from ndpipe_model.launch import Launch
 from ndpipe_model.lower import lower
 from ndpipe_model.scheduler import Scheduler, Task
@@ -120,18 +120,19 @@ class Model:
         with progress.task(f"Running {launch.job.kernel} in the model", total) as shown:
             while task in scheduler.tasks:
                 shown.update(launch.groups_done if total else scheduler.steps - since)
-                hopeless = is_hopeless(task, scheduler.tasks, self._channels.connect)
-                if hopeless or not scheduler.advance():
-                    raise stalled("deadlock", task, scheduler.tasks, advice(scheduler.tasks))
-                self._limit_wait(task, since)
+                moved = scheduler.advance()
+                if task.waits:
+                    self._judge_wait(task, since, moved=moved)
 
-    def _limit_wait(self, task: Task, since: int) -> None:
-        """Ends a wait for a launch that stands still while others keep going."""
+    def _judge_wait(self, task: Task, since: int, *, moved: bool) -> None:
+        """Ends the wait for a launch that stands still, unless others may yet free it."""
         scheduler = self._scheduler
-        polled = scheduler.steps - max(since, scheduler.worked_at)
-        stood = scheduler.steps - max(since, task.worked_at, scheduler.advanced_at)
-        if not task.waits:
-            return
+        helpers = depended_on(task, scheduler.tasks, self._channels.connect)
+        if not moved or all(each.blocked for each in helpers):
+            raise stalled("deadlock", task, scheduler.tasks, advice(scheduler.tasks))
+        since = max(since, scheduler.advanced_at)
+        polled = scheduler.steps - max(since, *(each.worked_at for each in helpers))
+        stood = scheduler.steps - max(since, task.worked_at)
         if polled > (limit := self._max_steps // _POLLING_SHARE):
             headline = f"deadlock, with nothing but polling for {limit:,} steps"
         elif stood > self._max_steps:

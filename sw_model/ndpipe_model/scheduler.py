@@ -37,13 +37,12 @@ class Scheduler:
     """Each launch has a clock that counts its steps, and the one that is furthest behind runs.
 
     A blocked launch waits to be woken by its channel. One that polls in vain dozes until any other
-    does something new. `steps`, `worked_at` and the like count the steps of all launches together.
+    does something new. `steps` and the times named `_at` count the steps of all launches together.
     """
 
     def __init__(self, finished: Callable[[Task], None]) -> None:
         self.tasks: list[Task] = []
         self.steps = 0
-        self.worked_at = 0
         self.advanced_at = 0
         self._finished = finished
         self._now = 0
@@ -55,6 +54,7 @@ class Scheduler:
 
     def add(self, launch: Launch, delay: int = 0) -> None:
         task = Task(launch)
+        task.worked_at = self.steps
         self.tasks.append(task)
         self._queue(task, delay)
 
@@ -96,7 +96,7 @@ class Scheduler:
             task.polls = len(watchdog.states)
             self.stir()
             if turn is not Turn.POLLED:
-                task.worked_at = self.worked_at = self.steps
+                task.worked_at = self.steps
         if turn is Turn.BLOCKED:
             assert task.launch.ports.offer is not None
             task.blocked, task.launch.ports.offer.wake = True, partial(self._wake, task)

@@ -3,6 +3,7 @@
 import tracemalloc
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from ndpipe import progress
 from ndpipe.errors import RunError, SourceError
 from ndpipe.job import Outcome
 from ndpipe_model import Model, launch
+from ndpipe_model.watchdog import DEFAULT_MAX_STEPS
 
 SOURCE = """
 kernel void append(global int *number, int digit) { *number = *number * 10 + digit; }
@@ -29,7 +31,7 @@ kernel void impossible(int x) { if (x) __builtin_unreachable(); } // impossible
 """
 
 
-def test_jobs_of_one_kernel_run_in_order_and_others_are_left_waiting():
+def test_jobs_of_one_kernel_run_in_order_and_an_endless_one_holds_up_no_other():
     program, number = load(SOURCE), np.zeros(1, np.int32)
     jobs = [make_job(program, "append", [number, np.int32(digit)]) for digit in (1, 2, 3)]
     model = Model(program, subnormals=False, max_steps=100)
@@ -80,6 +82,15 @@ def test_batches_bound_memory_and_report_progress(monkeypatch):
     assert peak < 6 << 20
     assert reports == sorted(reports)
     assert reports[0] == 0 and 0.9 < reports[-1] < 1
+
+
+def test_the_default_step_limit_admits_a_full_hd_frame_of_edges():
+    program = load((Path(__file__).parents[2] / "examples" / "edges.cl").read_text())
+    pixels = np.arange(1920 * 1080 // 100).astype(np.uint8)
+    args = pixels, np.zeros_like(pixels), np.int32(len(pixels))
+    run(program, "edges", *args, max_steps=DEFAULT_MAX_STEPS // 100)
+    with pytest.raises(RunError, match=r"max_steps \(--max-steps\)"):
+        run(program, "edges", *args, max_steps=DEFAULT_MAX_STEPS // 1000)
 
 
 def test_a_fault_gives_ids_in_every_dimension():
