@@ -17,10 +17,10 @@ from ndpipe.job import Probe
 from ndpipe.options import BuildOptions
 from ndpipe.passes import improve
 from ndpipe.passes.lower import lower
-from ndpipe.passes.prepare import prepare
+from ndpipe.passes.shifts import prepare_program
 from ndpipe.report.data import report
 from ndpipe.report.manifest import manifest
-from ndpipe.report.warnings import ignored_attributes
+from ndpipe.report.warnings import ignored_attributes, spinning_lanes
 from ndpipe.schedule import schedule_kernel
 from ndpipe.schedule.model import Schedule
 from ndpipe.verilog import identifier
@@ -76,11 +76,12 @@ def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compil
         raise SourceError(f"{source}: error: --private-memory=global is not supported yet")
     warnings = list(program.warnings)
     with progress.task(f"Compiling {program.source.name}"):
-        module = prepare(program.text)
+        module = prepare_program(program, warnings.append)
         signatures = list(program.kernels.values())
-        kernels = [improve(lower(program, module, s, warnings.append)) for s in signatures]
+        kernels = [improve(lower(program, module, s, warnings.append), options) for s in signatures]
         schedules = tuple(schedule_kernel(kernel, options) for kernel in kernels)
     warnings += ignored_attributes(program, schedules)
+    warnings += spinning_lanes(schedules)
     return Compiled(
         program,
         options,

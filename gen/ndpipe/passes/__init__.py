@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ndpipe.ir.ops import Kernel
 from ndpipe.ir.sizes import Sizes
 from ndpipe.ir.verify import verify
+from ndpipe.options import BuildOptions
 from ndpipe.passes.barriers import merge_barriers, recompute_ids
 from ndpipe.passes.close import close_regions
 from ndpipe.passes.coalesce import coalesce
 from ndpipe.passes.copies import assign_copies
+from ndpipe.passes.cycles import ring_cycles
 from ndpipe.passes.dead import remove_dead
 from ndpipe.passes.masks import settle_masks
 from ndpipe.passes.narrow import narrow
+from ndpipe.passes.relaxed import balance_chains, carry_elements, split_accumulators
+from ndpipe.passes.shifts import make_delay_lines
 from ndpipe.passes.simd import make_lanes
 
-_PASSES = (settle_masks, make_lanes, coalesce, narrow, merge_barriers, recompute_ids)
+_PASSES = (ring_cycles, make_lanes, coalesce, narrow, merge_barriers, recompute_ids)
 
 
-def improve(kernel: Kernel) -> Kernel:
+def improve(kernel: Kernel, options: BuildOptions | None = None) -> Kernel:
     verify(kernel)
-    for step in _PASSES:
+    kernel = make_delay_lines(kernel)
+    verify(kernel)
+    relaxed = []
+    if options and options.fp_relaxed:
+        relaxed = [carry_elements, balance_chains, partial(split_accumulators, options=options)]
+    for step in (settle_masks, *relaxed, *_PASSES):
         kernel = step(kernel)
         verify(kernel)
         kernel = remove_dead(kernel)

@@ -7,24 +7,26 @@ builder does the folding that hardware needs.
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from itertools import count
 
+from ndpipe import tools
 from ndpipe.frontend import optimise
 from ndpipe.frontend.llvm import Module
+from ndpipe.passes.division import guard_divisions
+from ndpipe.passes.pinning import pin_memories
 
 UNROLL_LIMIT = 1 << 17
 """The most LLVM instructions that one loop may unroll into."""
+HELD = "ndpipe.held"
 
 _TIDY = "sroa<modify-cfg>,early-cse,simplifycfg"
 _UNROLL = "loop-unroll<no-partial;no-peeling;no-runtime;no-upperbound>"
 # An inner loop's trip count may become constant only once the loop around it is unrolled.
 _NEST_DEPTH = 4
-_PASSES = "forceattrs,always-inline,function({})".format(
-    ",".join(
-        [_TIDY, _TIDY, "loop(loop-rotate)"]
-        + [_UNROLL, _TIDY] * _NEST_DEPTH
-        + ["lower-switch", "fix-irreducible"]
-    )
-)
+_INLINING = f"forceattrs,always-inline,function({_TIDY},{_TIDY},loop(loop-rotate))"
+_UNROLLING = "function({})".format(",".join([_UNROLL, _TIDY] * _NEST_DEPTH))
+_PLAIN_FLOW = "function(lower-switch,fix-irreducible)"
 _FLAGS = (
     "-force-attribute=alwaysinline",
     "-force-remove-attribute=noinline",
@@ -34,6 +36,9 @@ _FLAGS = (
     f"-pragma-unroll-full-max-iterations={UNROLL_LIMIT}",
     "-rotation-max-header-size=64",
 )
+
+_NODE = re.compile(r"^!(\d+) = (.*)$", re.MULTILINE)
+_CLOSING_BRANCH = re.compile(r", !llvm\.loop !(\d+)")
 
 FLOAT_PREFIX = "ndpipe."
 _FLOAT_INSTRUCTION = re.compile(
@@ -47,9 +52,45 @@ _FLOAT_INSTRUCTION = re.compile(
 
 
 def prepare(text: str) -> Module:
+    """Both steps in one run of `opt`."""
+    return optimise(_rewrite(text), f"{_INLINING},{_UNROLLING},{_PLAIN_FLOW}", *_FLAGS)[0]
+
+
+def inline(text: str) -> str:
+    """The first step, after which each loop has its test at the end."""
+    passes = f"-passes={_INLINING},{_PLAIN_FLOW}"
+    return tools.run("opt", "-S", passes, *_FLAGS, input=_rewrite(text)).stdout
+
+
+def unroll(inlined: str, held: Sequence[bool]) -> Module:
+    """The second step. `held` says of each loop's closing branch whether to ignore its pragma.
+
+    A held loop gets the property HELD, whose value is its place in that list.
+    """
+    nodes = dict(_NODE.findall(inlined))
+    numbers = count(max(map(int, nodes), default=0) + 1)
+    choices = enumerate(held)
+    added: list[str] = []
+
+    def hold(found: re.Match[str]) -> str:
+        place, is_held = next(choices)
+        if not is_held:
+            return found[0]
+        number, mark = next(numbers), next(numbers)
+        added.append(f'!{mark} = !{{!"{HELD}", i32 {place}}}')
+        items = re.findall(r"!(\d+)", nodes[found[1]])[1:]
+        kept = [number, *(item for item in items if "llvm.loop.unroll." not in nodes[item]), mark]
+        added.append(f"!{number} = distinct !{{{', '.join(f'!{item}' for item in kept)}}}")
+        return f", !llvm.loop !{number}"
+
+    text = _CLOSING_BRANCH.sub(hold, inlined)
+    return optimise("\n".join([text, *added, ""]), f"{_UNROLLING},{_PLAIN_FLOW}", *_FLAGS)[0]
+
+
+def _rewrite(text: str) -> str:
     # A bare `#pragma unroll` asks for the whole loop, where LLVM would settle for a part.
     text = text.replace('!"llvm.loop.unroll.enable"', '!"llvm.loop.unroll.full"')
-    return optimise(_hide_float_arithmetic(_free_pure_calls(text)), _PASSES, *_FLAGS)[0]
+    return _hide_float_arithmetic(_free_pure_calls(guard_divisions(pin_memories(text))))
 
 
 def _free_pure_calls(text: str) -> str:

@@ -1,0 +1,125 @@
+"""Loops with a constant trip count, and their values that move by a constant step."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ndpipe.ir.bits import signed
+from ndpipe.ir.linear import Linearizer
+from ndpipe.ir.ops import Kind, Loop, Op, conjuncts
+
+
+class Line(NamedTuple):
+    """`first + step * k` in iteration `k`."""
+
+    first: int
+    step: int
+
+    def at(self, iteration: int) -> int:
+        return self.first + self.step * iteration
+
+
+class _IrregularError(Exception):
+    """A value is not on a line."""
+
+
+def without_inversion(flag: Op) -> tuple[Op, bool]:
+    """A flag, and the value that it has when the given one is set."""
+    if flag.kind is Kind.XOR and flag.args[1].constant == 1:
+        return flag.args[0], False
+    return flag, True
+
+
+def trip_count(loop: Loop) -> int | None:
+    """The iterations of a loop, straight after lowering, whenever it is entered."""
+    tests = [test for test in conjuncts(loop.again) if test is not loop.alive]
+    if len(tests) != 1:
+        return None
+    test, going_on = without_inversion(tests[0])
+    try:
+        gap = _gap(loop, test, None)
+        crossing = -gap.first // gap.step if gap.step else 0
+        for last in (0, 1, crossing, crossing + 1):
+            holds = gap.at(last) == 0 if test.kind is Kind.EQ else gap.at(last) < 0
+            if last >= 0 and holds != going_on:
+                return last + 1 if _gap(loop, test, last) == gap else None
+    except _IrregularError:
+        pass
+    return None
+
+
+def line_of(op: Op, loop: Loop, trips: int) -> Line | None:
+    """The unsigned value of `op` in each iteration."""
+    try:
+        return _Lines(loop, trips - 1).exact(op, is_signed=False)
+    except _IrregularError:
+        return None
+
+
+def _gap(loop: Loop, test: Op, last: int | None) -> Line:
+    """The left side of a comparison, less its right side."""
+    lines = _Lines(loop, last)
+    if test.kind is Kind.SLICE and test.detail == test.args[0].width - 1:
+        return lines.exact(test.args[0], is_signed=True)
+    if test.kind not in (Kind.EQ, Kind.ULT, Kind.SLT):
+        raise _IrregularError
+    a, b = (lines.exact(arg, is_signed=test.kind is not Kind.ULT) for arg in test.args)
+    return Line(a.first - b.first, a.step - b.step)
+
+
+class _Lines:
+    """Valid from iteration 0 to `last`. With no `last`, wrapping round is not looked for."""
+
+    def __init__(self, loop: Loop, last: int | None) -> None:
+        self._loop = loop
+        self._last = last or 0
+        self._known: dict[Op, Line] = {}
+
+    def exact(self, op: Op, *, is_signed: bool) -> Line:
+        first, step = (part & op.mask for part in self._modular(op))
+        line = Line(signed(first, op.width) if is_signed else first, signed(step, op.width))
+        least = -(1 << op.width - 1) if is_signed else 0
+        if not least <= line.at(self._last) <= least + op.mask:
+            raise _IrregularError
+        return line
+
+    def _modular(self, op: Op) -> Line:
+        """Right in the low `op.width` bits."""
+        if op not in self._known:
+            self._known[op] = self._derive(op)
+        return self._known[op]
+
+    def _derive(self, op: Op) -> Line:
+        match op.kind:
+            case Kind.CONST:
+                return Line(op.detail, 0)
+            case Kind.CARRIED if op in self._loop.next and op.args[0].constant is not None:
+                following = Linearizer().of(self._loop.next[op])
+                if following.terms == frozenset({(op, 1)}):
+                    return Line(op.args[0].detail, following.offset)
+            case Kind.SLICE if op.detail == 0:
+                return self._modular(op.args[0])
+            case Kind.SEXT:
+                return self.exact(op.args[0], is_signed=True)
+            case Kind.CONCAT:
+                return self._side_by_side(op)
+            case Kind.ADD | Kind.SUB:
+                a, b = map(self._modular, op.args)
+                sign = 1 if op.kind is Kind.ADD else -1
+                return Line(a.first + sign * b.first, a.step + sign * b.step)
+            case Kind.MUL if all(arg.width == op.width for arg in op.args):
+                a, b = map(self._modular, op.args)
+                if not (a.step and b.step):
+                    return Line(a.first * b.first, a.first * b.step + a.step * b.first)
+            case _:
+                pass
+        raise _IrregularError
+
+    def _side_by_side(self, op: Op) -> Line:
+        first = step = start = 0
+        for part in op.args:
+            on_top = start + part.width == op.width
+            line = self._modular(part) if on_top else self.exact(part, is_signed=False)
+            first, step = first + (line.first << start), step + (line.step << start)
+            start += part.width
+        return Line(first, step)

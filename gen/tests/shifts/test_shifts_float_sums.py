@@ -1,0 +1,114 @@
+"""Cycles of copies, trees and partial sums.
+
+Small whole numbers add up exactly in any order, so even relaxed results must equal the model's.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ir_interpreter import interpret
+from kernel_rig import build, write
+from shift_rig import improved, of_kind, ring_lengths
+
+import ndpipe
+from ndpipe.ir.ops import Kind
+
+SOURCE = Path(__file__).with_name("sums.cl")
+RELAXED = "-fp-relaxed"
+CYCLES = {"idiom": [12], "cycle_with_first_values": [5]}
+PARTIALS = {
+    "unrolled": [10],
+    "conditional": [10],
+    "product": [8],
+    "vector": [10, 10],
+    "nest": [10],
+    "running_totals": [10],
+    "undone_later": [10],
+}
+NAMES = [*CYCLES, *PARTIALS, "prefix", "row_sums", "reset", "horner"]
+LENGTHS = (0, 1, 9, 10, 11, 20, 33, 200)
+
+
+def launch_of(name, n, *, whole=True):
+    rng = np.random.default_rng(n)
+    data = np.float32(rng.integers(-8, 9, 200) if whole else rng.uniform(-8, 8, 200))
+    return ndpipe.Launch(name, [data, np.zeros(201, np.float32), np.int32(n)], (1,), (1,))
+
+
+def assert_ir_matches_model(name, *options, whole):
+    for n in LENGTHS:
+        got, wanted = launch_of(name, n, whole=whole), launch_of(name, n, whole=whole)
+        interpret(improved(SOURCE, *options).kernels[name], got)
+        build(SOURCE, *(o for o in options if o != RELAXED)).run(wanted, engine="model")
+        assert got.args[1].tobytes() == wanted.args[1].tobytes(), n
+
+
+def rings(*options):
+    found = {name: ring_lengths(k) for name, k in improved(SOURCE, *options).kernels.items()}
+    return {name: lengths for name, lengths in found.items() if lengths}
+
+
+def depth(op):
+    return 1 + max(map(depth, op.args)) if op.kind in (Kind.FADD, Kind.FMUL) else 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_bit_changes_without_the_option(name):
+    assert_ir_matches_model(name, whole=False)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_relaxed_results_are_the_same_where_nothing_rounds(name):
+    assert_ir_matches_model(name, RELAXED, whole=True)
+
+
+def test_which_loops_get_rings():
+    assert rings() == CYCLES
+    assert rings(RELAXED) == CYCLES | PARTIALS
+
+
+def test_a_cycle_too_long_to_unroll_gets_a_ring_too():
+    options = ("-DK=40", "--kernel=idiom")
+    assert rings(*options) == {"idiom": [40]}
+    assert_ir_matches_model("idiom", *options, whole=False)
+
+
+def test_chains_become_trees_and_the_accumulator_joins_last():
+    def last_in_the_loop(*options):
+        loop = of_kind(improved(SOURCE, *options).kernels["unrolled"], Kind.LOOP)[0].detail
+        return [op for op in loop.body if op.kind is Kind.FADD][-1]
+
+    assert depth(last_in_the_loop()) == 8
+    assert sorted(map(depth, last_in_the_loop(RELAXED).args)) == [0, 3]
+
+
+def test_work_items_get_trees_but_no_rings_and_a_shared_value_is_kept(tmp_path):
+    source = write(
+        tmp_path,
+        """__kernel void k(__global float *restrict x, __global float *restrict y, int n) {
+            float shared = x[0] * x[1], sum = 0;
+            y[0] = shared;
+            y[1] = shared * x[2] * x[3] * x[4];
+            for (int i = 0; i < n; i++) sum += x[i];
+            y[2 + get_global_id(0)] = sum;
+        }""",
+    )
+    kernel = improved(source, RELAXED).kernels["k"]
+    assert sorted(map(depth, of_kind(kernel, Kind.FMUL))) == [1, 1, 2, 3]
+    assert not ring_lengths(kernel)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("cycle_with_first_values", "conditional", "running_totals"),
+        pytest.param((*CYCLES, *PARTIALS), marks=pytest.mark.slow),
+    ],
+    ids=["some", "all"],
+)
+def test_the_hardware_agrees_with_the_model(names):
+    design = build(SOURCE, RELAXED, *(f"--kernel={name}" for name in names))
+    launches = [launch_of(name, n) for n in reversed(LENGTHS) for name in names]
+    design.run(*launches, engine="verilator", memory="hostile", check=True)
+    assert all(launch.args[1].any() for launch in launches[: len(names)])
