@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,17 +14,18 @@ from ndpipe import cache, frontend, progress, tools
 from ndpipe.assemble.core import to_verilog
 from ndpipe.assemble.probes import probes
 from ndpipe.errors import OptionError, SourceError
-from ndpipe.frontend.program import Program
-from ndpipe.job import Probe
+from ndpipe.frontend.program import Program, Signature
+from ndpipe.job import Probe, Triple
 from ndpipe.options import BuildOptions
 from ndpipe.passes import improve
+from ndpipe.passes.channels import Route, join_kernels
 from ndpipe.passes.lower import lower
 from ndpipe.passes.shifts import prepare_program
 from ndpipe.report.data import report
 from ndpipe.report.manifest import manifest
 from ndpipe.report.warnings import ignored_attributes, spinning_lanes
 from ndpipe.schedule import schedule_kernel
-from ndpipe.schedule.model import Schedule
+from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import identifier
 
 _PORT = re.compile(r"interrupt|ap_clk|ap_rst_n|([sm]_axis?|probe)_\w+")
@@ -40,6 +43,7 @@ class Compiled:
     options: BuildOptions
     top: str
     schedules: tuple[Schedule, ...]
+    routes: tuple[Route, ...]
     manifest: dict[str, Any]
     report: dict[str, Any]
     warnings: tuple[str, ...]
@@ -47,7 +51,7 @@ class Compiled:
     def hardware(self) -> Hardware:
         def generate(folder: Path) -> None:
             with progress.task(f"Generating {self.top}"):
-                verilog = to_verilog(self.top, self.schedules)
+                verilog = to_verilog(self.top, self.schedules, self.routes)
             (folder / "design.v").write_text(verilog, encoding="utf-8")
 
         folder = cache.cached("verilog", self._key(), generate)
@@ -63,7 +67,7 @@ class Compiled:
             tools.version("yosys"),
             self.top,
             program.text,
-            repr((program.kernels, program.memory_attributes, self.options)),
+            repr((program.kernels, program.channels, program.memory_attributes, self.options)),
             *(location.source_line() for location in sorted(filter(None, quoted))),
         ]
 
@@ -77,8 +81,11 @@ def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compil
     warnings = list(program.warnings)
     with progress.task(f"Compiling {program.source.name}"):
         module = prepare_program(program, warnings.append)
-        signatures = list(program.kernels.values())
-        kernels = [improve(lower(program, module, s, warnings.append), options) for s in signatures]
+        kernels = [
+            improve(lower(program, module, signature, warnings.append, compute_id), options)
+            for signature, compute_id in _instances(program)
+        ]
+        kernels, routes = join_kernels(program, kernels)
         schedules = tuple(schedule_kernel(kernel, options) for kernel in kernels)
     warnings += ignored_attributes(program, schedules)
     warnings += spinning_lanes(schedules)
@@ -87,10 +94,21 @@ def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compil
         options,
         top,
         schedules,
-        manifest(top, signatures, options),
-        report(schedules),
+        tuple(routes),
+        manifest(top, list(program.kernels.values()), routes, options),
+        report(program, schedules, routes),
         tuple(dict.fromkeys(warnings)),
     )
+
+
+def _instances(program: Program) -> Iterator[tuple[Signature, Triple]]:
+    """The copies of an autorun kernel may differ, as each knows its compute ID."""
+    for signature in program.kernels.values():
+        if signature.kind != "autorun":
+            yield signature, (0, 0, 0)
+            continue
+        for x, y, z in product(*map(range, signature.compute_shape)):
+            yield replace(signature, compute_units=1), (x, y, z)
 
 
 def _top_name(program: Program, options: BuildOptions) -> str:

@@ -14,14 +14,18 @@ from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import ItemCounter
 from ndpipe.ir.ops import Op
 from ndpipe.schedule.blocks import Block
-from ndpipe.schedule.model import Schedule
+from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import NOTE, Library
+
+
+def identifier_of(name: str) -> str:
+    return re.sub(r"\W", "_", name, flags=re.ASCII)
 
 
 def label(op: Op) -> str:
     """A name for a signal or a submodule, from the source variable or else the line."""
     if op.name:
-        return re.sub(r"\W", "_", op.name, flags=re.ASCII) + "_"
+        return identifier_of(op.name) + "_"
     return f"{op.kind}_line{op.location.line}" if op.location else f"{op.kind}_"
 
 
@@ -42,8 +46,10 @@ class Context:
     build_loop: Callable[[Context, Module, Op, Any], Any]
     steady: dict[Op, Value] = field(default_factory=dict[Op, Value])
     ports: dict[Op, Any] = field(default_factory=dict[Op, Any])
-    """The load-store unit, or the site of an on-chip memory, for each access."""
+    """The unit or site that serves each access, channel operation and guard."""
     pools: dict[int, CopyPool] = field(default_factory=dict[int, CopyPool])
+    unfinished: list[Value] = field(default_factory=list[Value])
+    """Each is set while a loop still has iterations under way, even ones that do not count."""
     moving: list[Value] = field(default_factory=list[Value])
     waiting: dict[Op, Value] = field(default_factory=dict[Op, Value])
     _notes: dict[tuple[str, int], str] = field(default_factory=dict[tuple[str, int], str])

@@ -11,25 +11,31 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe.assemble import registers
 from ndpipe.assemble.probes import probes
-from ndpipe.assemble.unit import ComputeUnit, local_size
+from ndpipe.assemble.unit import ComputeUnit, channel_ports, local_size
 from ndpipe.hw.control import Control
 from ndpipe.hw.dispatch import Dispatcher
 from ndpipe.hw.memory import ReadPort, WritePort
-from ndpipe.hw.shell import Shell
+from ndpipe.hw.shell import Conduit, Shell
 from ndpipe.ir.ops import Kind
+from ndpipe.passes.channels import Route
 from ndpipe.schedule.blocks import bus_for
-from ndpipe.schedule.model import Schedule
-from ndpipe.verilog import Library, emit, identifier
+from ndpipe.schedule.result import Schedule
+from ndpipe.verilog import Library, emit
+from ndpipe.verilog.names import claim
 
 
-def to_verilog(top: str, schedules: Sequence[Schedule]) -> str:
-    library = Library(top)
-    cores = [KernelCore(schedule, library) for schedule in schedules]
-    return emit(Shell(bus_for(schedules[0].options), cores), top, library)
+def to_verilog(top: str, schedules: Sequence[Schedule], routes: Sequence[Route]) -> str:
+    library, taken = Library(top), set[str]()
+    cores = [KernelCore(claim(s.kernel.signature.name, taken), s, library) for s in schedules]
+    conduits = [Conduit(r.name, 8 * r.channel.size, r.channel.depth, r.port) for r in routes]
+    return emit(Shell(bus_for(schedules[0].options), cores, conduits), top, library)
 
 
 class KernelCore(wiring.Component):
-    """Lets the launch's uniform values settle, deals out its groups, then flushes its stores."""
+    """Lets the launch's uniform values settle, deals out its groups, then flushes its stores.
+
+    An autorun kernel has no `control`, and starts again whenever it is idle.
+    """
 
     control: Any
     reads: list[Any]
@@ -38,18 +44,23 @@ class KernelCore(wiring.Component):
     retiring: Signal
     waiting: Signal
 
-    def __init__(self, schedule: Schedule, library: Library) -> None:
+    def __init__(self, name: str, schedule: Schedule, library: Library) -> None:
         self._schedule, self._library = schedule, library
         signature, bus = schedule.kernel.signature, bus_for(schedule.options)
-        self.name = identifier(signature.name)
-        self.fields = registers.fields(signature)
+        self.name = name
+        self.fields = None if signature.kind == "autorun" else registers.fields(signature)
+        self.receives_from, self.sends_to = (
+            tuple(unit.sites[0].detail.channel for unit in schedule.units_for(kind))
+            for kind in (Kind.RECEIVE, Kind.SEND)
+        )
         reads, writes = (
-            signature.compute_units * len(schedule.global_accesses(kind))
+            signature.compute_units * len(schedule.units_for(kind))
             for kind in (Kind.LOAD, Kind.STORE)
         )
         super().__init__(
             {
-                "control": In(Control(self.fields)),
+                **({} if self.fields is None else {"control": In(Control(self.fields))}),
+                **channel_ports(schedule),
                 "reads": Out(ReadPort(bus)).array(reads),
                 "writes": Out(WritePort(bus)).array(writes),
                 "moving": Out(1),
@@ -61,13 +72,13 @@ class KernelCore(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         units = self._units(m)
-        start, flush = Signal(), Signal()
+        launch, start, flush, done = Signal(init=1), Signal(), Signal(), Signal()
         dealing = self._dispatch(m, units, start)
         wait = Signal(range(units[0].settling + 1))
         with m.FSM():
             with m.State("IDLE"):
                 m.d.sync += wait.eq(units[0].settling)
-                with m.If(self.control.start):
+                with m.If(launch):
                     m.next = "SETUP"
             with m.State("SETUP"):
                 m.d.sync += wait.eq(wait - 1)
@@ -80,7 +91,7 @@ class KernelCore(wiring.Component):
             with m.State("FLUSH"):
                 m.d.comb += flush.eq(1)
                 with m.If(Cat(unit.stored for unit in units).all()):
-                    m.d.comb += self.control.done.eq(1)
+                    m.d.comb += done.eq(1)
                     m.next = "IDLE"
         blocked: Value = Const(0, len(self.waiting) - 1)
         for unit in units:
@@ -88,9 +99,12 @@ class KernelCore(wiring.Component):
             blocked |= unit.waiting
         m.d.comb += [
             self.moving.eq(Cat(unit.moving for unit in units).any()),
-            self.retiring.eq(Cat(unit.retiring for unit in units).any() | self.control.done),
             self.waiting.eq(Cat(blocked, flush)),
         ]
+        if self.fields is not None:
+            retiring = Cat(unit.retiring for unit in units).any() | done
+            m.d.comb += [launch.eq(self.control.start), self.control.done.eq(done)]
+            m.d.comb += self.retiring.eq(retiring)
         return m
 
     def _units(self, m: Module) -> list[ComputeUnit]:
@@ -100,7 +114,10 @@ class KernelCore(wiring.Component):
         ]
         for k, unit in enumerate(units):
             m.submodules[f"unit_{k}"] = unit
-            m.d.comb += Value.cast(unit.values).eq(self.control.values)
+            if self.fields is not None:
+                m.d.comb += Value.cast(unit.values).eq(self.control.values)
+        for name in channel_ports(self._schedule):
+            wiring.connect(m, getattr(units[0], name), wiring.flipped(getattr(self, name)))
         inner = [port for unit in units for port in unit.reads]
         inner += [port for unit in units for port in unit.writes]
         for port, outer in zip(inner, [*self.reads, *self.writes], strict=True):
@@ -109,11 +126,11 @@ class KernelCore(wiring.Component):
 
     def _dispatch(self, m: Module, units: Sequence[ComputeUnit], start: Value) -> Value:
         """Returns whether any group is still to be taken."""
-        signature, values = self._schedule.kernel.signature, self.control.values
-        if signature.kind == "task":
+        if self._schedule.kernel.single:
             only = units[0].groups
             m.d.sync += only.valid.eq(start | (only.valid & ~only.ready))
             return only.valid
+        signature, values = self._schedule.kernel.signature, self.control.values
         m.submodules.dispatcher = dispatcher = Dispatcher(len(units))
         m.d.comb += dispatcher.start.eq(start)
         for axis, size in enumerate(local_size(signature, values)):

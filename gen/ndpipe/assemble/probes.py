@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from ndpipe.ir.ops import Kind, Op
 from ndpipe.job import Probe
-from ndpipe.schedule.model import Schedule
+from ndpipe.schedule.result import Schedule
 
 _WHAT = {
     Kind.LOAD: "the load is waiting for memory",
     Kind.STORE: "the store is waiting for memory",
     Kind.LOOP: "the loop is still running",
     Kind.BARRIER: "work-items are waiting at the barrier for the rest of their group",
+    Kind.GUARD: "the access is waiting for an earlier one",
+    Kind.RECEIVE: "is waiting to read channel '{0.channel}'",
+    Kind.SEND: "is waiting to write channel '{0.channel}'",
 }
 
 
@@ -23,6 +26,9 @@ def watched(schedule: Schedule) -> list[Op]:
 def probes(schedule: Schedule) -> list[Probe]:
     """The last is for the stores that are still under way when every work-item is through."""
     signature = schedule.kernel.signature
-    found = [(op.location or signature.location, _WHAT[op.kind]) for op in watched(schedule)]
+    found = [
+        (op.location or signature.location, _WHAT[op.kind].format(op.detail))
+        for op in watched(schedule)
+    ]
     found.append((signature.location, "the kernel's last stores are waiting for memory"))
     return [Probe(signature.name, location, what) for location, what in found]

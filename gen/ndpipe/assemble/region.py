@@ -11,11 +11,13 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import Datapath
+from ndpipe.assemble.forwarding import forwarded
 from ndpipe.hw.barrier import BarrierBuffer
 from ndpipe.hw.dispatch import ItemCounter
-from ndpipe.hw.fifo import ReservedFifo
+from ndpipe.hw.fifo import Fifo, ReservedFifo
 from ndpipe.ir.bits import runs
 from ndpipe.ir.ops import ACCESSES, Kind, Op
+from ndpipe.schedule.blocks import guard_for
 from ndpipe.schedule.model import Link, Pipeline
 
 _OWNERS = (Kind.RECALL, Kind.KEEP, Kind.RESUME, Kind.FINISH)
@@ -31,6 +33,8 @@ class Owner:
     """What comes with it."""
     serve: Callable[[Op, Value, Sequence[Value]], Value | None]
     """Builds one of the owner's operations, given whether an item is there, and the arguments."""
+    spacing: int = 1
+    """The fewest cycles from one item to the next."""
 
 
 def build_region(context: Context, m: Module, pipeline: Pipeline, owner: Owner) -> Cluster:
@@ -40,7 +44,7 @@ def build_region(context: Context, m: Module, pipeline: Pipeline, owner: Owner) 
     clusters = [Cluster(context, pipeline, k, owner) for k in range(len(pipeline.segments))]
     for cluster in clusters:
         attach(m, "cluster", cluster.m)
-        answers = cluster.build(m, queues, answers)
+        cluster.build(m, queues, answers)
     return clusters[0]
 
 
@@ -64,50 +68,69 @@ class Cluster:
         self.fire = Signal(name="fire")
         self._segment = pipeline.segments[index]
         self._needs: list[Value] = [owner.offered] if index == 0 else []
+        self._flags: dict[str, list[Value]] = {}
+        self._forwards: dict[Op, Signal] = {}
 
     @cached_property
     def position(self) -> ItemCounter:
         """Of the item that is about to start. Only for a region that whole groups pass in order."""
         return self.context.counter(self.m, self.fire)
 
-    @cached_property
-    def _valid(self) -> Value:
-        return self._stages(self.fire, "valid")
+    def _valid(self, stage: int) -> Value:
+        return self._flag("valid", stage, lambda: self.fire)
 
-    @cached_property
-    def _first(self) -> Value:
-        return self._stages(self.fire & self.position.first, "first_of_group")
+    def _first(self, stage: int) -> Value:
+        return self._flag("first_of_group", stage, lambda: self.fire & self.position.first)
 
-    @cached_property
-    def _last(self) -> Value:
-        return self._stages(self.position.last, "last_of_group")
+    def _last(self, stage: int) -> Value:
+        return self._flag("last_of_group", stage, lambda: self.position.last)
 
-    def _stages(self, flag: Value, name: str) -> Value:
-        """Bit k is the flag of the item in stage k."""
-        later = Signal(self._segment.depth, name=name)
-        self.m.d.sync += later.eq(Cat(flag, later))
-        return Cat(flag, later)
+    def _flag(self, name: str, stage: int, at_start: Callable[[], Value]) -> Value:
+        """A flag of the item in `stage`. Unlike its values, these are reset."""
+        stages = self._flags.setdefault(name, [])
+        stages += [] if stages else [at_start()]
+        if stage >= len(stages):
+            later = Signal(max(stage, self._segment.depth) + 1 - len(stages), name=name)
+            self.m.d.sync += later.eq(Cat(stages[-1], later))
+            stages.extend(later)
+        return stages[stage]
 
-    def build(self, outer: Module, queues: Mapping[Link, Any], answers: Mapping[Op, Any]) -> dict:
-        """Takes the answers of the station before it, and returns those of its own."""
-        for op, answer in answers.items():
-            self._take(answer, self.fire)
-            self.data.define(op, 0, self.context.wire(self.m, op, Value.cast(answer.payload)))
+    def build(self, outer: Module, queues: Mapping[Link, Any], answers: dict[Op, Any]) -> None:
+        """Takes the answers that are due here, and adds the streams of its own station's."""
+        for op in (op for op in answers if self.pipeline.answer[op] == self.index):
+            self._take(answers[op], self.fire)
+            self.data.define(op, 0, self.context.wire(self.m, op, Value.cast(answers[op].payload)))
         for link in (link for link in queues if link.target == self.index):
             self._receive(link, queues[link])
-        station: dict[Op, Any] = {}
         # In order of stage, so that each delay line grows from its own last tap.
         for op in sorted(self._segment.ops, key=self.pipeline.stage.__getitem__):
             stage = self.pipeline.stage[op]
             if not self.pipeline.timing[op].varies:
                 self._fixed(op, stage)
             elif op.kind is not Kind.BARRIER:
-                station[op] = self._request(outer, op, stage)
+                answers[op] = self._request(outer, op, stage)
+        for op, value in self._forwards.items():
+            self.m.d.comb += value.eq(forwarded(self.pipeline, self.data, self._valid, op))
         for link in (link for link in queues if link.source == self.index):
             self._send(link, queues[link])
+        self._interlock()
         self.m.d.comb += self.fire.eq(Cat(self._needs).all())
         self.context.moving.append(self.fire)
-        return station
+
+    def _interlock(self) -> None:
+        """Holds an item back until the recurrences of the ones ahead have come round."""
+        for_all, for_its_slot = self.owner.spacing if self.index == 0 else 1, 1
+        slot: Op | None = None
+        for r in self._segment.recurrences:
+            if r.in_one_slot:
+                slot, for_its_slot = r.writer.args[0], max(for_its_slot, self.pipeline.spacing(r))
+            else:
+                for_all = max(for_all, self.pipeline.spacing(r))
+        for stage in range(1, max(for_all, for_its_slot)):
+            clashes = self._valid(stage)
+            if slot and slot.width and stage >= for_all:
+                clashes &= self.data.at(slot, stage) == self.data.at(slot, 0)
+            self._needs.append(~clashes)
 
     def _take(self, stream: Any, when: Value) -> None:
         self._needs.append(stream.valid)
@@ -136,30 +159,48 @@ class Cluster:
         self._needs.append(queue.room | ~self.position.first if link.per_group else queue.room)
         self._write(queue, present, link.stage, Cat(parts))
         if link.barrier:
-            self.m.d.comb += queue.last_in.eq(self._last[link.stage])
+            self.m.d.comb += queue.last_in.eq(self._last(link.stage))
             self._watch(link.barrier, queue.o)
 
-    def _write(self, queue: Any, present: Value, stage: int, data: Value) -> None:
+    def _write(self, queue: Any, present: Callable[[int], Value], stage: int, data: Value) -> None:
         self.m.d.comb += [
-            queue.reserve.eq(present[0]),
-            queue.write.eq(present[stage]),
+            queue.reserve.eq(present(0)),
+            queue.write.eq(present(stage)),
             queue.data.eq(data),
         ]
 
     def _request(self, outer: Module, op: Op, stage: int) -> Any:
         """Starts an operation of the station, and returns the stream of its answers."""
         data = self.context.wire(self.m, op, Cat(self.data.args(op, stage)))
-        queue = self.context.library.make(ReservedFifo, len(data), stage + ReservedFifo.SLACK)
+        make, index = self.context.library.make, self.index
+        # What is answered late must queue for as long as the pipeline beside it takes.
+        waiting = self.pipeline.capacity(index + 1, self.pipeline.answer[op])
+        queue = make(ReservedFifo, len(data), stage + ReservedFifo.SLACK + waiting)
         attach(outer, f"{label(op)}_requests", queue)
         self._needs.append(queue.room)
         self._write(queue, self._valid, stage, data)
         if op.kind is Kind.LOOP:
             return self.context.build_loop(self.context, outer, op, queue.o)
+        args = split(queue.o.payload, op)
+        if op.kind is Kind.GUARD:
+            unit = attach(outer, label(op), self.context.make(guard_for(op)))
+            self.context.ports[op] = unit
+            bits = max((len(address) for address in args[::2]), default=0)
+            args[::2] = [Cat(address, Const(0, bits - len(address))) for address in args[::2]]
         unit = self.context.ports[op]
         self.m.d.comb += [unit.i.valid.eq(queue.o.valid), queue.o.ready.eq(unit.i.ready)]
-        self._drive(unit.i.payload, op, split(queue.o.payload, op))
-        self._watch(op, unit.o)
-        return unit.o
+        if op.kind in ACCESSES:
+            self._drive(unit.i.payload, op, args)
+        else:
+            self.m.d.comb += Value.cast(unit.i.payload).eq(Cat(args))
+        answers = unit.o
+        if waiting or len(self.context.schedule.constraints.gangs.get(op, ())) > 1:
+            held = make(Fifo, op.width, waiting + ReservedFifo.SLACK)
+            self.m.d.comb += [held.i.valid.eq(unit.o.valid), unit.o.ready.eq(held.i.ready)]
+            self.m.d.comb += held.i.payload.eq(unit.o.payload)
+            answers = attach(outer, f"{label(op)}_answers", held).o
+        self._watch(op, answers)
+        return answers
 
     def _watch(self, op: Op, answers: Any) -> None:
         """Only simulators read this count, so synthesis drops it."""
@@ -182,7 +223,7 @@ class Cluster:
         if op.kind in ACCESSES:
             value = self._on_chip(op, stage)
         elif op.kind in _OWNERS:
-            value = self.owner.serve(op, self._valid[stage], self.data.args(op, stage))
+            value = self.owner.serve(op, self._valid(stage), self.data.args(op, stage))
         elif op.kind is Kind.HEAD:
             value = self.owner.fields[op.detail]
         elif op.kind is Kind.POSITION:
@@ -191,7 +232,15 @@ class Cluster:
             self._take(context.pools[op.detail].o, self.fire)
             value = Cat(context.pools[op.detail].o.payload, 0)[: op.width]
         elif op.kind is Kind.GIVE_BACK:
-            self.m.d.comb += context.pools[op.detail].give_back.eq(self._valid[stage])
+            self.m.d.comb += context.pools[op.detail].give_back.eq(self._valid(stage))
+        elif op.kind is Kind.RETIRE:
+            self.m.d.comb += context.ports[op.detail].retire.eq(self._valid(stage))
+        elif op.kind is Kind.FAULT:
+            load = next(o for o in self.pipeline.timing if o.detail is op.detail)
+            failed = self._valid(stage) & self.data.at(op.args[0], stage)
+            self.m.d.comb += context.ports[load].fault.eq(failed)
+        elif op.kind is Kind.FORWARD:
+            value = self._forwards[op] = Signal(op.width)
         elif op.kind is not Kind.FENCE:
             self.data.compute(op, stage)
         if value is not None:
@@ -202,7 +251,7 @@ class Cluster:
         address, enable, *rest = self.data.args(op, stage)
         if op.kind is Kind.STORE:
             enable = self.context.wire(
-                self.m, op, enable & self._valid[stage].replicate(len(enable))
+                self.m, op, enable & self._valid(stage).replicate(len(enable))
             )
         self._drive(site, op, [address, enable, *rest])
         return site.data if op.kind is Kind.LOAD else None

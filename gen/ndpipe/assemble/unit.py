@@ -13,22 +13,32 @@ from ndpipe.assemble import registers
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import SteadyDatapath
 from ndpipe.assemble.loop import build_loop
+from ndpipe.assemble.onchip import build_memories
 from ndpipe.assemble.probes import watched
 from ndpipe.assemble.region import Owner, build_region
 from ndpipe.frontend.program import Signature
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import GROUP
 from ndpipe.hw.memory import ReadPort, WritePort
-from ndpipe.hw.onchip import BankedMemory
-from ndpipe.ir.ops import Kind, Op
-from ndpipe.schedule.blocks import bus_for, unit_for
-from ndpipe.schedule.model import Schedule
+from ndpipe.ir.ops import TRANSFERS, Kind, Op
+from ndpipe.schedule.blocks import bus_for
+from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import Library
 
 
 def local_size(signature: Signature, values: Any) -> list[Value]:
-    fixed = (1, 1, 1) if signature.kind == "task" else signature.reqd_work_group_size
+    fixed = signature.reqd_work_group_size if signature.kind == "ndrange" else (1, 1, 1)
     return [Const(fixed[k], 32) if fixed else values[f"local_size_{k}"] for k in range(3)]
+
+
+def channel_ports(schedule: Schedule) -> dict[str, Any]:
+    """A stream for each channel end, in the order of the schedule's units."""
+    ports: dict[str, Any] = {}
+    for unit in (unit for unit in schedule.units if unit.kind in TRANSFERS):
+        flow = In if unit.kind is Kind.RECEIVE else Out
+        name = f"{unit.kind}{schedule.units_for(unit.kind).index(unit)}"
+        ports[name] = flow(stream.Signature(8 * unit.sites[0].detail.size))
+    return ports
 
 
 class ComputeUnit(wiring.Component):
@@ -57,8 +67,9 @@ class ComputeUnit(wiring.Component):
             {
                 "values": In(data.StructLayout({field.name: field.bits for field in fields})),
                 "groups": In(stream.Signature(GROUP)),
-                "reads": Out(ReadPort(bus)).array(len(schedule.global_accesses(Kind.LOAD))),
-                "writes": Out(WritePort(bus)).array(len(schedule.global_accesses(Kind.STORE))),
+                "reads": Out(ReadPort(bus)).array(len(schedule.units_for(Kind.LOAD))),
+                "writes": Out(WritePort(bus)).array(len(schedule.units_for(Kind.STORE))),
+                **channel_ports(schedule),
                 "flush": In(1),
                 "empty": Out(1),
                 "stored": Out(1),
@@ -75,8 +86,8 @@ class ComputeUnit(wiring.Component):
         sets_of_lanes = Const(x.value // signature.simd, 32) if isinstance(x, Const) else x
         context = Context(self._schedule, self._library, Cat(sets_of_lanes, y, z), build_loop)
         self._setup(context, attach(m, "setup", Module()))
-        self._global_memory(context, m)
-        self._on_chip_memory(context, m)
+        self._units(context, m)
+        build_memories(context, m)
         self._pipeline(context, m)
         m.d.comb += [
             self.moving.eq(Cat(context.moving).any()),
@@ -94,25 +105,21 @@ class ComputeUnit(wiring.Component):
                 datapath.compute(op, setup.stage[op])
         context.steady = {op: datapath.at(op, self.settling) for op in setup.timing}
 
-    def _global_memory(self, context: Context, m: Module) -> None:
-        schedule = self._schedule
-        for kind, ports in ((Kind.LOAD, self.reads), (Kind.STORE, self.writes)):
-            for op, port in zip(schedule.global_accesses(kind), ports, strict=True):
-                block = unit_for(op, schedule.options, acknowledged=op in schedule.acknowledged)
-                context.ports[op] = attach(m, label(op), context.make(block))
-                wiring.connect(m, context.ports[op].port, wiring.flipped(port))
-        stores = [context.ports[op] for op in schedule.global_accesses(Kind.STORE)]
+    def _units(self, context: Context, m: Module) -> None:
+        buses = {Kind.LOAD: iter(self.reads), Kind.STORE: iter(self.writes)}
+        streams = iter(channel_ports(self._schedule))
+        stores: list[Any] = []
+        for planned in self._schedule.units:
+            unit = attach(m, label(planned.sites[0]), context.make(planned.block))
+            sites = unit.sites if "sites" in unit.signature.members else [unit]
+            context.ports.update(zip(planned.sites, sites, strict=True))
+            if planned.kind in buses:
+                wiring.connect(m, unit.port, wiring.flipped(next(buses[planned.kind])))
+            else:
+                wiring.connect(m, unit.channel, wiring.flipped(getattr(self, next(streams))))
+            stores += [unit] if planned.kind is Kind.STORE else []
         m.d.comb += [store.flush.eq(self.flush) for store in stores]
         m.d.comb += self.stored.eq(Cat(store.idle for store in stores).all())
-
-    def _on_chip_memory(self, context: Context, m: Module) -> None:
-        schedule, make = self._schedule, self._library.make
-        for memory, planned in schedule.memories.items():
-            banks = make(BankedMemory, planned.plan, schedule.copies_of(memory), memory.contents)
-            attach(m, "memory_" + label(Op(Kind.LOAD, 0, name=memory.name)), banks)
-            context.ports |= {op: getattr(banks, f"site{k}") for k, op in enumerate(planned.sites)}
-        for number, copies in schedule.sizes.copies.items():
-            context.pools[number] = attach(m, "copies", make(CopyPool, copies))
 
     def _pipeline(self, context: Context, m: Module) -> None:
         schedule, group = self._schedule, self.groups.payload
@@ -134,4 +141,4 @@ class ComputeUnit(wiring.Component):
         inside = Signal(range(2 * schedule.top.capacity(0, len(schedule.top.segments)) + 1))
         with m.If(first.fire != self.retiring):
             m.d.sync += inside.eq(inside + Mux(first.fire, 1, -1))
-        m.d.comb += self.empty.eq(inside == 0)
+        m.d.comb += self.empty.eq((inside == 0) & ~Cat(context.unfinished).any())

@@ -28,7 +28,7 @@ TURNAROUND = Fifo.LATENCY + 1
 """Cycles from `resume` to the context's next `issue`."""
 
 
-def _ports(slots: int) -> dict[str, Any]:
+def loop_ports(slots: int) -> dict[str, Any]:
     if slots < 1:
         raise ValueError(f"a loop has at least one slot, not {slots}")
     slot = range(slots)
@@ -47,10 +47,13 @@ def _decode(slot: Value, slots: int, enable: Value) -> Value:
     return (enable << slot)[:slots] if len(slot) else enable
 
 
-def _leave_in_order(
+def leave_in_order(
     m: Module, control: Any, pool: CopyPool, finished: Value, slot: Value, gone: Value
-) -> None:
-    """Offers the oldest slot once it has finished, and frees it when it is `gone`."""
+) -> Value:
+    """Offers the oldest slot once it has finished, and frees it when it is `gone`.
+
+    Returns whether any slot is held.
+    """
     done = Signal(pool.copies)
     oldest = control.leave.payload
     m.d.sync += done.eq(
@@ -59,10 +62,10 @@ def _leave_in_order(
     m.d.comb += [
         control.leave.valid.eq(done.bit_select(oldest, 1)),
         pool.give_back.eq(gone),
-        control.occupied.eq(~pool.o.valid | (pool.o.payload != oldest)),
     ]
     with m.If(gone):
         m.d.sync += oldest.eq(successor(oldest, pool.copies))
+    return ~pool.o.valid | (pool.o.payload != oldest)
 
 
 class LoopControl(wiring.Component):
@@ -83,7 +86,7 @@ class LoopControl(wiring.Component):
 
     def __init__(self, slots: int) -> None:
         self.slots = slots
-        super().__init__(_ports(slots))
+        super().__init__(loop_ports(slots))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -107,7 +110,8 @@ class LoopControl(wiring.Component):
             ]
         finished = self.finish.valid & ~self.finish.payload.again
         gone = self.leave.valid & self.leave.ready
-        _leave_in_order(m, self, pool, finished, self.finish.payload.slot, gone)
+        held = leave_in_order(m, self, pool, finished, self.finish.payload.slot, gone)
+        m.d.comb += self.occupied.eq(held)
         return m
 
 
@@ -134,7 +138,7 @@ class GroupLoopControl(wiring.Component):
     def __init__(self, slots: int) -> None:
         self.slots = slots
         marks = {f"last_{port}": In(1) for port in ("enter", "issue", "finish", "leave")}
-        super().__init__(_ports(slots) | marks)
+        super().__init__(loop_ports(slots) | marks)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -166,5 +170,6 @@ class GroupLoopControl(wiring.Component):
                 self.issue.payload.eq(chosen),
             ]
         gone = self.leave.valid & self.leave.ready & self.last_leave
-        _leave_in_order(m, self, pool, turned & ~again, self.finish.payload.slot, gone)
+        held = leave_in_order(m, self, pool, turned & ~again, self.finish.payload.slot, gone)
+        m.d.comb += self.occupied.eq(held)
         return m

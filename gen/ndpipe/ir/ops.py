@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum, auto
+from enum import IntFlag, StrEnum, auto
 from typing import Any, NamedTuple
 
 from ndpipe.errors import Location
@@ -56,7 +56,10 @@ class Kind(StrEnum):
 
     LOAD = auto()  # (address, enables), an `Access`
     STORE = auto()  # (address, enables, data), an `Access`
-    FENCE = auto()
+    RECEIVE = auto()  # (enable), a `Transfer`: the data, then whether there was any
+    SEND = auto()  # (enable, data), a `Transfer`: whether there was room
+    FENCE = auto()  # a `Fence`
+    FAULT = auto()  # (flag), the `Access` of a speculative load: its error was a real one
     BARRIER = auto()
     LOOP = auto()  # a `Loop`
     CARRIED = auto()  # (the value in the first iteration)
@@ -67,17 +70,28 @@ class Kind(StrEnum):
     # side, and an on-chip access has its memory's copy as a last argument.
     RECALL = auto()  # (address), a `Cell`
     KEEP = auto()  # (address, enable, value), a `Cell`
-    RESUME = auto()  # (slot, again): the next iteration may start
+    RESUME = auto()  # (slot, again, ended): the next iteration may start
     FINISH = auto()  # (slot, again, last of its group): the end of a region
     BORROW = auto()  # the number of a private array: a free copy of it
     GIVE_BACK = auto()  # (copy), the number of a private array
+
+    # The scheduler adds these, to order at run time what it cannot prove independent.
+    GUARD = auto()  # (address and enable of each access), a `Watch`
+    RETIRE = auto()  # its GUARD: the accesses that it holds are complete
+    FORWARD = auto()  # (load), stores: the load's value, or what they have written there since
 
 
 WIRING = frozenset({Kind.CONST, Kind.SLICE, Kind.CONCAT, Kind.SEXT})
 """These cost no logic and no time, so they are repeated wherever they are used."""
 ACCESSES = frozenset({Kind.LOAD, Kind.STORE})
-EFFECTS = ACCESSES | {
+TRANSFERS = frozenset({Kind.RECEIVE, Kind.SEND})
+EFFECTS = {
+    *ACCESSES,
+    *TRANSFERS,
+    Kind.GUARD,
+    Kind.RETIRE,
     Kind.FENCE,
+    Kind.FAULT,
     Kind.BARRIER,
     Kind.LOOP,
     Kind.KEEP,
@@ -174,10 +188,48 @@ class Access:
     owner: int | None = None
     """The only SIMD lane that takes part."""
     place: Place | None = None
+    strides: tuple[tuple[int, int], ...] = ()
+    """By loop number: the bytes that the address moves each iteration, if that is constant."""
+    direction: int = 0
+    """1 or -1 if the address seems to rise or fall through its own loop. A guess, never a proof."""
+    speculative: bool = False
+    """A load that runs before it is known to be needed. Its value ends in an error flag."""
 
     @property
     def bytes(self) -> int:
         return self.size * self.lanes
+
+
+class Fence(IntFlag):
+    """What a fence orders, as OpenCL numbers it."""
+
+    LOCAL = 1
+    GLOBAL = 2
+    CHANNEL = 4
+
+
+@dataclass(frozen=True)
+class Transfer:
+    channel: str
+    """With its indices, if it is one of an array."""
+    variable: str
+    size: int
+    blocking: bool
+
+
+@dataclass(frozen=True)
+class Hints:
+    """A loop's pragmas."""
+
+    ii: int | None = None
+    max_concurrency: int | None = None
+    max_interleaving: int | None = None
+    speculated_iterations: int | None = None
+    pipelined: bool = True
+    ivdep: tuple[tuple[str, int | None], ...] = ()
+    """Each array that it names, or "" for all, with the least distance of a dependence, if any."""
+    outliving: frozenset[int] = frozenset()
+    """The private memories that are declared outside the loop. `ivdep` speaks of no others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +253,9 @@ class Loop:
     """For each CARRIED operation, its value in the next iteration."""
     grouped: bool = False
     """It holds a barrier, so a group's items iterate together, while any of them asks to."""
+    hints: Hints = Hints()
+    going: Op | None = None
+    """If iterations start before the last exit test is known: the flag of those that count."""
     alive: Op | None = None
     """Straight after lowering: the carried flag that is clear in an iteration run for nothing."""
     uneven: bool = False
@@ -221,6 +276,21 @@ class Kernel:
     """Once closed: the values that are the same throughout a launch."""
     merged_barriers: tuple[Location, ...] = ()
     """Barriers whose work is done by the entry, turn or exit of a loop."""
+    signalling: frozenset[str] = frozenset()
+    """The channels whose reader loads volatile data, and so may look at this kernel's stores."""
+
+    @property
+    def single(self) -> bool:
+        """Whether it is one work-item."""
+        return self.signature.kind != "ndrange"
+
+    def streams(self, loop: Loop) -> bool:
+        """Whether a loop must overlap one context's iterations, having too few to fill it.
+
+        Work-items take their turns at a channel one after another, so that holds for them too.
+        """
+        transfers = (op.kind in TRANSFERS for op in walk(loop.body))
+        return not loop.grouped and (self.single or any(transfers))
 
     @property
     def group_items(self) -> int | None:

@@ -44,9 +44,9 @@ class Rewriter:
         again, following = self.turn(loop)
         body = self.b.close_region()
         self.b.location = op.location
-        return self.b.make(
-            Kind.LOOP, 0, (), Loop(loop.number, body, again, following, loop.grouped)
-        )
+        new = Loop(loop.number, body, again, following, loop.grouped, loop.hints)
+        new.going = loop.going and self.new[loop.going]
+        return self.b.make(Kind.LOOP, 0, (), new)
 
     def turn(self, loop: Loop) -> tuple[Op, dict[Op, Op]]:
         """The end of a new body: its `again` and its `next`."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ndpipe.ir.ops import Loop
+
 
 @dataclass(frozen=True)
 class Sizes:
@@ -13,3 +15,9 @@ class Sizes:
     """Contexts in each loop, by the loop's number. In a loop with a barrier, each is a group."""
     copies: dict[int, int]
     """Of each private array, by its memory's number."""
+    speculative: frozenset[int] = frozenset()
+    """The loops that start an iteration before the exit test of the last one is known."""
+
+    def in_registers(self, loop: Loop) -> bool:
+        """Whether a loop has only one context to keep values for."""
+        return self.slots[loop.number] == 1 and not loop.grouped

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ndpipe.ir.ops import Access, Cell, Kernel, Kind, Loop, Op, Position, walk
+from ndpipe.ir.ops import Access, Cell, Kernel, Kind, Loop, Op, Position, Transfer, walk
 
 
 def to_text(kernel: Kernel) -> str:
@@ -46,6 +46,8 @@ def _detail(op: Op) -> str:
             return "[grouped]" if detail.grouped else ""
         case Cell():
             return f"[{detail.name}{' per group' * detail.per_group}]"
+        case Transfer():
+            return f"[{detail.channel}{'' if detail.blocking else ' non-blocking'}]"
         case Position():
             return f"[{detail.field}]"
         case _:

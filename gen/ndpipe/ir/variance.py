@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.ir.ops import EFFECTS, Kernel, Kind, Op, walk
+from ndpipe.ir.ops import EFFECTS, TRANSFERS, Kernel, Kind, Op, walk
 
 
 def varying_in_launch(kernel: Kernel) -> set[Op]:
@@ -22,7 +22,7 @@ def varying_in_group(kernel: Kernel) -> set[Op]:
             return not op.detail.per_group
         if op.kind is Kind.LOOP:
             return op.width > 0
-        return op.kind in (Kind.POSITION, Kind.LOAD, Kind.BORROW)
+        return op.kind in (Kind.POSITION, Kind.LOAD, Kind.BORROW, *TRANSFERS)
 
     return _spread(kernel, is_source)
 

@@ -55,7 +55,7 @@ def _widths_agree(op: Op) -> bool:
         case Kind.SELECT:
             return widths == [1, op.width, op.width]
         case Kind.LOAD:
-            return widths[1] == op.detail.lanes and op.width == 8 * op.detail.bytes
+            return widths[1] == op.detail.lanes and op.width // 8 == op.detail.bytes
         case Kind.STORE:
             return widths[1] == op.detail.lanes and widths[2] == 8 * op.detail.bytes
         case Kind.RESULT:

@@ -14,13 +14,25 @@ from ndpipe.passes.coalesce import coalesce
 from ndpipe.passes.copies import assign_copies
 from ndpipe.passes.cycles import ring_cycles
 from ndpipe.passes.dead import remove_dead
+from ndpipe.passes.hoist import hoist_loads
 from ndpipe.passes.masks import settle_masks
 from ndpipe.passes.narrow import narrow
 from ndpipe.passes.relaxed import balance_chains, carry_elements, split_accumulators
 from ndpipe.passes.shifts import make_delay_lines
 from ndpipe.passes.simd import make_lanes
+from ndpipe.passes.speculate import speculate
+from ndpipe.passes.strides import find_strides
 
-_PASSES = (ring_cycles, make_lanes, coalesce, narrow, merge_barriers, recompute_ids)
+_PASSES = (
+    hoist_loads,
+    ring_cycles,
+    make_lanes,
+    coalesce,
+    find_strides,
+    narrow,
+    merge_barriers,
+    recompute_ids,
+)
 
 
 def improve(kernel: Kernel, options: BuildOptions | None = None) -> Kernel:
@@ -39,6 +51,6 @@ def improve(kernel: Kernel, options: BuildOptions | None = None) -> Kernel:
 
 def fit(kernel: Kernel, sizes: Sizes) -> Kernel:
     """Commits an improved kernel to a number of groups, slots and copies."""
-    kernel = close_regions(assign_copies(kernel, sizes), sizes)
+    kernel = close_regions(assign_copies(speculate(kernel, sizes), sizes), sizes)
     verify(kernel)
     return kernel

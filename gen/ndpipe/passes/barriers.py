@@ -8,6 +8,7 @@ from dataclasses import replace
 from ndpipe.errors import Location
 from ndpipe.ir.ops import (
     ACCESSES,
+    TRANSFERS,
     WIRING,
     Kernel,
     Kind,
@@ -56,7 +57,7 @@ class _Merge(Rewriter):
 def _gathers_first(ops: Iterable[Op], at_the_end: bool) -> bool:
     """Whether the group is gathered before any of `ops` touches memory."""
     for op in ops:
-        if gathers_group(op) or op.kind in ACCESSES or op.kind is Kind.LOOP:
+        if gathers_group(op) or op.kind in (*ACCESSES, *TRANSFERS, Kind.LOOP):
             return gathers_group(op)
     return at_the_end
 

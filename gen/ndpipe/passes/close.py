@@ -157,13 +157,17 @@ class _Closer:
         ready = [write for write in frame.unwritten if write[1] not in unmade]
         frame.unwritten = [write for write in frame.unwritten if write[1] in unmade]
         for cell, old, carried in ready:
-            enable = self.b.const(1, 1)
+            enable = self.b.const(1, 1) if carried else self._going(frame)
             if carried:
                 self._value(frame, carried)
                 # A group's own state changes only once all its items have read it.
                 enable = self._position(frame, "last") if cell.per_group else enable
             value = self._value(frame, old)
             self.b.make(Kind.KEEP, 0, (self._address(frame, cell), enable, value), cell)
+
+    def _going(self, frame: _Frame) -> Op:
+        going = frame.loop and frame.loop.going
+        return self._value(frame, going) if going else self.b.const(1, 1)
 
     def _cell(self, loop: Loop, op: Op, width: int) -> Cell:
         return Cell(op.name, width, loop.grouped and op not in self.in_group)
@@ -194,16 +198,18 @@ class _Closer:
         self._region(frame, loop.body)
         again, slot = self._value(frame, loop.again), self._slot(frame)
         b.location = op.location
+        ended = b.all(self._going(frame), b.invert(again))
         if not loop.grouped:
-            b.make(Kind.RESUME, 0, (slot, again))
+            b.make(Kind.RESUME, 0, (slot, again, ended))
         last = self._position(frame, "last") if loop.grouped else b.const(0, 1)
-        b.make(Kind.FINISH, 0, (slot, again, last))
+        b.make(Kind.FINISH, 0, (slot, b.invert(ended), last))
         inside = set(loop.body)
         closed = Loop(
             loop.number,
             b.close_region(),
             b.const(0, 1),
             grouped=loop.grouped,
+            hints=loop.hints,
             uneven=any(test in inside and test in self.in_group for test in conjuncts(loop.again)),
             spins=loop.again in self.volatile
             and any(o.kind is Kind.LOAD and o.detail.volatile for o in walk(loop.body)),

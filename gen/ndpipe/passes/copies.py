@@ -30,7 +30,7 @@ class _Copies(Rewriter):
         self._borrowed: dict[int, Op] = {}
 
     def region(self, ops: Sequence[Op]) -> None:
-        if ops is not self.kernel.body or self.kernel.signature.kind == "task":
+        if ops is not self.kernel.body or self.kernel.single:
             return super().region(ops)
         arrays = {
             op: {m.number: m for m in memories_in([op]) if m.space is Space.PRIVATE} for op in ops

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ndpipe.ir.ops import ACCESSES, EFFECTS, Kernel, Kind, Memory, Op, walk
+from ndpipe.ir.ops import ACCESSES, EFFECTS, TRANSFERS, Kernel, Kind, Memory, Op, walk
 from ndpipe.ir.rewrite import Rewriter
 
 
@@ -18,6 +18,8 @@ def remove_dead(kernel: Kernel) -> Kernel:
 
 
 def _is_off(op: Op) -> bool:
+    if op.kind in TRANSFERS:
+        return op.args[0].constant == 0
     return op.kind in ACCESSES and op.args[1].constant == 0
 
 
@@ -35,7 +37,7 @@ class _Sweep(Rewriter):
 
     def _matters(self, op: Op) -> bool:
         if op.kind not in ACCESSES:
-            return op.kind in EFFECTS
+            return op.kind in EFFECTS and not _is_off(op)
         visible = op.detail.volatile or op.kind is Kind.STORE
         return visible and op.detail.memory is None and not _is_off(op)
 
@@ -58,7 +60,7 @@ class _Sweep(Rewriter):
     def _is_blank(self, op: Op) -> bool:
         """A load that never happens, or that reads a RAM which nothing writes."""
         if op.kind is not Kind.LOAD:
-            return False
+            return op.kind in TRANSFERS and _is_off(op)
         memory: Memory | None = op.detail.memory
         unwritten = memory is not None and memory.contents is None and not self._stores.get(memory)
         return unwritten or _is_off(op)

@@ -13,6 +13,7 @@ from itertools import count
 from ndpipe import tools
 from ndpipe.frontend import optimise
 from ndpipe.frontend.llvm import Module
+from ndpipe.passes.channel_calls import pass_by_value
 from ndpipe.passes.division import guard_divisions
 from ndpipe.passes.pinning import pin_memories
 
@@ -90,7 +91,8 @@ def unroll(inlined: str, held: Sequence[bool]) -> Module:
 def _rewrite(text: str) -> str:
     # A bare `#pragma unroll` asks for the whole loop, where LLVM would settle for a part.
     text = text.replace('!"llvm.loop.unroll.enable"', '!"llvm.loop.unroll.full"')
-    return _hide_float_arithmetic(_free_pure_calls(guard_divisions(pin_memories(text))))
+    text = guard_divisions(pin_memories(pass_by_value(text)))
+    return _hide_float_arithmetic(_free_pure_calls(text))
 
 
 def _free_pure_calls(text: str) -> str:

@@ -8,25 +8,55 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ndpipe.errors import Location
+from ndpipe.frontend.program import Program
 from ndpipe.hw.fifo import BLOCK_RAM_BITS, BLOCK_RAM_DEPTH, storage_for
 from ndpipe.hw.loop import TURNAROUND
-from ndpipe.ir.ops import ACCESSES, Kind, Loop, Memory, Op
-from ndpipe.schedule.cells import cell_rams
-from ndpipe.schedule.model import Link, Pipeline, Schedule
-from ndpipe.schedule.pipelines import recurrence
+from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Memory, Op
+from ndpipe.passes.channels import Route
+from ndpipe.report.loops import line_of, loop_entry
+from ndpipe.schedule.model import Link, Pipeline
+from ndpipe.schedule.result import Schedule
 
 FORMAT = 1
 Entry = dict[str, Any]
 
 
-def report(schedules: Sequence[Schedule]) -> Entry:
-    return {"format": FORMAT, "kernels": {s.kernel.signature.name: _kernel(s) for s in schedules}}
+def report(program: Program, schedules: Sequence[Schedule], routes: Sequence[Route]) -> Entry:
+    """An autorun kernel's first copy stands for them all."""
+    first = {s.kernel.signature.name: s for s in reversed(schedules)}
+    kernels = {
+        name: _kernel(first[name]) | {"compute_units": signature.compute_units}
+        for name, signature in program.kernels.items()
+    }
+    return {
+        "format": FORMAT,
+        "kernels": kernels,
+        "channels": [_channel(r, schedules) for r in routes],
+    }
+
+
+def _channel(route: Route, schedules: Sequence[Schedule]) -> Entry:
+    users = {
+        unit.kind: schedule.kernel.signature.name
+        for schedule in schedules
+        for unit in schedule.units
+        if unit.kind in TRANSFERS and unit.sites[0].detail.channel == route.name
+    }
+    return {
+        "name": route.name,
+        "line": route.channel.location.line,
+        "bytes": route.channel.size,
+        "depth": route.channel.depth,
+        "writer": users.get(Kind.SEND),
+        "reader": users.get(Kind.RECEIVE),
+        "port": route.port,
+    }
 
 
 def _kernel(schedule: Schedule) -> Entry:
     kernel, top, groups = schedule.kernel, schedule.top, schedule.sizes.groups
     signature = kernel.signature
-    items = 1 if signature.kind == "task" else top.capacity(0, len(top.segments))
+    items = 1 if kernel.single else top.capacity(0, len(top.segments))
     if groups and kernel.group_items:
         items = min(items, groups * kernel.group_items)
     issues = kernel.group_items if signature.reqd_work_group_size else None
@@ -40,7 +70,7 @@ def _kernel(schedule: Schedule) -> Entry:
         "issues_per_group": issues,
         "work_items_in_flight": items * signature.simd,
         "groups_in_flight": groups or math.ceil(items / (issues or 1)),
-        "loops": _by_line(_loop(schedule, op) for op in schedule.bodies),
+        "loops": _by_line(loop_entry(schedule, op) for op in schedule.bodies),
         "barriers": _by_line(barriers),
         "memories": _by_line(_memories(schedule)),
         "accesses": _by_line(_access(schedule, op) for op in schedule.ops if op.kind in ACCESSES),
@@ -51,40 +81,17 @@ def _by_line(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry["line"])
 
 
-def _line(location: Location | None) -> int:
-    return location.line if location else 0
-
-
 def _depth(schedule: Schedule, pipeline: Pipeline) -> int:
     """Typical cycles through a region if each loop runs once and nothing waits for its group."""
     return pipeline.latency(loops=lambda op: _depth(schedule, schedule.bodies[op]) + TURNAROUND)
 
 
-def _loop(schedule: Schedule, op: Op) -> Entry:
-    loop: Loop = op.detail
-    body, slots = schedule.bodies[op], schedule.sizes.slots[loop.number]
-    if loop.grouped:
-        cycles, ii = body.latency() + TURNAROUND, 1
-        reason = f"It holds a barrier, so whole groups take turns, {slots} at a time."
-    else:
-        cycles = recurrence(body)
-        ii = math.ceil(cycles / slots)
-        sharing = f"{slots} slots let others fill them" if slots > 1 else "nothing else fills them"
-        reason = f"An iteration needs {cycles} cycles before the next, and {sharing}."
-    return {
-        "line": _line(op.location),
-        "ii": ii,
-        "reason": reason,
-        "recurrence": cycles,
-        "slots": slots,
-        "ram_bits": sum(ram.width * ram.depth for ram in cell_rams(schedule, op)),
-    }
-
-
 def _live(links: Iterable[Link]) -> dict[str, int]:
     bits = Counter[str]()
     for op, mask in (pair for link in links for pair in link.values.items()):
-        unnamed = op.detail if op.kind is Kind.HEAD else f"({op.kind} at line {_line(op.location)})"
+        unnamed = (
+            op.detail if op.kind is Kind.HEAD else f"({op.kind} at line {line_of(op.location)})"
+        )
         bits[op.name or unnamed] += mask.bit_count()
     return dict(bits)
 
@@ -102,7 +109,7 @@ def _barrier(pipeline: Pipeline, link: Link) -> Entry:
     }
     beside = [k for k in pipeline.links if k.per_group and k.source <= link.source < k.target]
     return {
-        "line": _line(link.barrier.location),
+        "line": line_of(link.barrier.location),
         "live": _live([link]),
         "live_per_group": _live(beside),
         "width_bits": link.width,
@@ -149,7 +156,7 @@ def _access(schedule: Schedule, op: Op) -> Entry:
     access, memory = op.detail, op.detail.memory
     stalls = any(op in p.timing and p.timing[op].varies for p in schedule.pipelines())
     return {
-        "line": _line(op.location),
+        "line": line_of(op.location),
         "kind": str(op.kind),
         "space": memory.space.name.lower() if memory else "global",
         "targets": [memory.name] if memory else sorted(access.buffers or ()),

@@ -3,29 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 from ndpipe.assemble import registers
 from ndpipe.frontend.program import Argument, Signature
 from ndpipe.hw.control.layout import CYCLES, STATUS, WINDOW_BYTES
 from ndpipe.options import BuildOptions
+from ndpipe.passes.channels import Route
 
 FORMAT = 1
 _MASTER = "m_axi_gmem"
 
 
-def manifest(top: str, kernels: Sequence[Signature], options: BuildOptions) -> dict[str, Any]:
+def manifest(
+    top: str, kernels: Sequence[Signature], routes: Sequence[Route], options: BuildOptions
+) -> dict[str, Any]:
+    bases = count(0, WINDOW_BYTES)
     return {
         "format": FORMAT,
         "top": top,
         "bus_bits": options.bus_bits,
         "address_bits": options.address_bits,
         "masters": [_MASTER],
-        "streams": [],
+        "streams": [_stream(route) for route in routes if route.port],
         "kernels": {
-            signature.name: _kernel(signature, WINDOW_BYTES * k)
-            for k, signature in enumerate(kernels)
+            signature.name: {"kind": "autorun", "args": [], "registers": {}}
+            if signature.kind == "autorun"
+            else _kernel(signature, next(bases))
+            for signature in kernels
         },
+    }
+
+
+def _stream(route: Route) -> dict[str, Any]:
+    return {
+        "id": route.channel.io,
+        "port": route.port,
+        "direction": route.direction,
+        "bytes": route.channel.size,
+        "type": route.channel.type,
+        "scalar": route.channel.scalar,
     }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ndpipe.errors import Location, describe
 from ndpipe.frontend import calls
 from ndpipe.frontend.program import Program
-from ndpipe.schedule.model import Schedule
+from ndpipe.schedule.result import Schedule
 
 _IGNORED_ON_RAM = {
     "register": "an index into it is not constant, or it is shared by a group",

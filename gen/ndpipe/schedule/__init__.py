@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from ndpipe.errors import SourceError
 from ndpipe.ir.ops import Kernel
 from ndpipe.options import BuildOptions
 from ndpipe.passes import fit
 from ndpipe.schedule.check import check
-from ndpipe.schedule.model import Schedule
 from ndpipe.schedule.pipelines import schedule_regions
+from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.sizing import derive_sizes, trial_sizes
 
 
@@ -17,4 +18,16 @@ def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
     sizes = derive_sizes(schedule_regions(fit(kernel, sizes), options, sizes))
     schedule = schedule_regions(fit(kernel, sizes), options, sizes)
     check(schedule)
+    _check_asked_ii(schedule)
     return schedule
+
+
+def _check_asked_ii(schedule: Schedule) -> None:
+    for op, pace in schedule.paces.items():
+        asked, (cycles, reason) = pace.loop.hints.ii, pace.ii
+        if asked and cycles > asked and not pace.loop.grouped:
+            raise SourceError.at(
+                op.location or schedule.kernel.signature.location,
+                f"`#pragma ii {asked}` cannot be met: this loop's II is {cycles}, because {reason}",
+                f"Ask for `#pragma ii {cycles}` or more, or drop the pragma.",
+            )

@@ -8,9 +8,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ndpipe.hw import operators
-from ndpipe.hw.memory import Bus, Load, Store
-from ndpipe.ir.ops import Access, Kind, Op
+from ndpipe.hw.guard import Guard
+from ndpipe.hw.memory import Bus
+from ndpipe.ir.ops import ACCESSES, Kind, Op
 from ndpipe.options import BuildOptions
+from ndpipe.schedule.constraints import Watch
 from ndpipe.schedule.model import Timing
 
 STAGE = 68
@@ -29,7 +31,7 @@ class Block(NamedTuple):
     keywords: tuple[tuple[str, Any], ...]
 
 
-def _block(kind: Callable[..., Any], *args: Any, **keywords: Any) -> Block:
+def block(kind: Callable[..., Any], *args: Any, **keywords: Any) -> Block:
     return Block(kind, args, tuple(keywords.items()))
 
 
@@ -44,22 +46,24 @@ def operator_for(op: Op, options: BuildOptions) -> Block | None:
     }
     if op.kind in on_floats:
         subnormals = options.subnormals or widths[0] == 64
-        return _block(on_floats[op.kind], _FORMATS[widths[0]], subnormals=subnormals)
+        return block(on_floats[op.kind], _FORMATS[widths[0]], subnormals=subnormals)
     match op.kind:
         case Kind.FRESIZE:
             formats = _FORMATS[widths[0]], _FORMATS[op.width]
-            return _block(operators.FloatResize, *formats, subnormals=options.subnormals)
+            return block(operators.FloatResize, *formats, subnormals=options.subnormals)
         case Kind.FTOI:
-            return _block(operators.FloatToInt, _FORMATS[widths[0]], op.width, signed=op.detail)
+            return block(operators.FloatToInt, _FORMATS[widths[0]], op.width, signed=op.detail)
         case Kind.ITOF:
-            return _block(operators.IntToFloat, _FORMATS[op.width], widths[0], signed=op.detail)
+            return block(operators.IntToFloat, _FORMATS[op.width], widths[0], signed=op.detail)
         case Kind.MUL:
             a_signed, b_signed = op.detail
-            return _block(
+            return block(
                 operators.Multiply, *widths, op.width, a_signed=a_signed, b_signed=b_signed
             )
+        case Kind.GUARD:
+            return guard_for(op)
         case Kind.DIVIDE:
-            return _block(operators.Divide, widths[0], signed=op.detail)
+            return block(operators.Divide, widths[0], signed=op.detail)
         case _:
             return None
 
@@ -68,22 +72,21 @@ def bus_for(options: BuildOptions) -> Bus:
     return Bus(options.bus_bits, options.address_bits)
 
 
-def unit_for(op: Op, options: BuildOptions, *, acknowledged: bool) -> Block:
-    access: Access = op.detail
-    shape = {
-        "size": access.size,
-        "alignment": access.alignment,
-        "lanes": access.lanes,
-        "volatile": access.volatile,
-    }
-    if op.kind is Kind.LOAD:
-        return _block(Load, bus_for(options), **shape)
-    return _block(Store, bus_for(options), **shape, acknowledged=acknowledged)
+def guard_for(op: Op) -> Block:
+    """Its addresses are all as wide as the widest."""
+    watch: Watch = op.detail
+    bits = max((address.width for address in op.args[::2]), default=0)
+    return block(Guard, bits, watch.held, watch.probes, watch.pairs, watch.depth or 1)
+
+
+def is_pipelined(op: Op) -> bool:
+    """Whether an operation takes whole cycles, as plain logic does not."""
+    return op.kind in ACCESSES or operator_for(op, BuildOptions()) is not None
 
 
 @cache
-def block_timing(block: Block) -> Timing:
-    sample = block.kind(*block.args, **dict(block.keywords))
+def block_timing(made: Block) -> Timing:
+    sample = made.kind(*made.args, **dict(made.keywords))
     vars(sample)["_MustUse__used"] = True  # or Amaranth warns that it was never elaborated
     latency, capacity = sample.latency, getattr(sample, "capacity", None)
     # An operator needs a stage to itself; a unit's requests go into a FIFO.
@@ -98,6 +101,10 @@ def logic_timing(op: Op) -> Timing:
             return Timing()
         case Kind.RECALL:
             return RAM_READ
+        case Kind.KEEP:
+            delay = 1
+        case Kind.FORWARD | Kind.RESUME:
+            delay = 2 * _LUT
         case Kind.ADD | Kind.SUB | Kind.ULT | Kind.SLT if width > 2:
             delay = _LUT + 4 + width // 3
         case Kind.EQ:

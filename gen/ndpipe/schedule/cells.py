@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ndpipe.ir.ops import Cell, Kind, Loop, Op
-from ndpipe.schedule.model import Schedule
+from ndpipe.schedule.result import Schedule
 
 
 @dataclass(frozen=True)

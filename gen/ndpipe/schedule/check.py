@@ -5,8 +5,9 @@ from __future__ import annotations
 from ndpipe.ir.bits import sources
 from ndpipe.ir.ops import Kind, Op, gathers_group
 from ndpipe.ir.verify import MalformedError
-from ndpipe.schedule.model import Pipeline, Schedule
+from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.place import stages_apart
+from ndpipe.schedule.result import Schedule
 
 
 def check(schedule: Schedule) -> None:
@@ -44,7 +45,7 @@ def _check_order(p: Pipeline) -> None:
         for earlier in p.after.get(op, ()):
             segment, stage = p.segment[earlier], p.stage[earlier]
             if p.timing[earlier].varies:
-                holds = segment < p.segment[op]
+                holds = p.answer[earlier] <= p.segment[op]
             elif segment == p.segment[op]:
                 holds = stage + stages_apart(op) <= p.stage[op]
             else:

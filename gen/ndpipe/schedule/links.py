@@ -42,7 +42,7 @@ def route(pipeline: Pipeline, per_group: Collection[Op]) -> None:
             if op.kind is Kind.BARRIER
             or (not p.timing[op].varies and (op.kind in EFFECTS or op in awaited))
         ]
-        if done or not segment.station:
+        if done or all(p.answer[op] > k + 1 for op in segment.station):
             link(k, k + 1, False, max(done, default=0)).barrier = barriers.get(k)
     p.links = [links[key] for key in sorted(links)]
 

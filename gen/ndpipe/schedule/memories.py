@@ -3,26 +3,63 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import zip_longest
 
 from ndpipe.errors import SourceError
-from ndpipe.hw.onchip import Site, Wishes, plan_memory
+from ndpipe.hw.onchip import Plan, Site, Wishes, plan_memory
 from ndpipe.ir.ops import ACCESSES, Kernel, Kind, Memory, Op, walk
-from ndpipe.schedule.model import OnChip
+
+
+@dataclass(frozen=True)
+class OnChip:
+    plan: Plan
+    sites: list[list[Op]]
+    """The accesses behind each of the plan's sites. Several are stores that never meet."""
+
+    def stall_free(self) -> Iterator[Op]:
+        for ops, shared in zip(self.sites, self.plan.shared, strict=True):
+            yield from () if shared else ops
 
 
 def plan_memories(kernel: Kernel) -> dict[Memory, OnChip]:
-    accesses: dict[Memory, list[Op]] = defaultdict(list)
-    for op in walk(kernel.body):
-        if op.kind in ACCESSES and op.detail.memory:
-            accesses[op.detail.memory].append(op)
+    """A single work-item's top-level steps follow one another, so their stores can share ports."""
+    steps: dict[Memory, dict[Op, list[Op]]] = defaultdict(lambda: defaultdict(list))
+    for step in kernel.body:
+        for op in walk([step]):
+            if op.kind in ACCESSES and op.detail.memory:
+                steps[op.detail.memory][step].append(op)
     plans: dict[Memory, OnChip] = {}
-    for memory, ops in accesses.items():
-        try:
-            plan = plan_memory(memory.size, [_site(op) for op in ops], _wishes(memory))
-        except ValueError as problem:
-            raise SourceError.at(memory.location, f"'{memory.name}': {problem}") from None
-        plans[memory] = OnChip(plan, ops)
+    for memory, by_step in steps.items():
+        ops = [op for found in by_step.values() for op in found]
+        plans[memory] = _plan(memory, [[op] for op in ops])
+        if kernel.single and any(plans[memory].plan.shared):
+            stores = ([op for op in found if op.kind is Kind.STORE] for found in by_step.values())
+            sites = [list(filter(None, sharing)) for sharing in zip_longest(*stores)]
+            merged = _plan(memory, sites + [[op] for op in ops if op.kind is Kind.LOAD])
+            if {op for site in sites if site[1:] for op in site} <= set(merged.stall_free()):
+                plans[memory] = merged
     return plans
+
+
+def _plan(memory: Memory, sites: Sequence[list[Op]]) -> OnChip:
+    shapes = [reduce(_either, map(_site, ops)) for ops in sites]
+    try:
+        return OnChip(plan_memory(memory.size, shapes, _wishes(memory)), list(sites))
+    except ValueError as problem:
+        raise SourceError.at(memory.location, f"'{memory.name}': {problem}") from None
+
+
+def _either(a: Site, b: Site) -> Site:
+    """A site that can do what each of two does."""
+    size, width = min(a.size, b.size), max(a.width, b.width)
+    agreed = a.known_mask & b.known_mask & ~(a.known_bits ^ b.known_bits) & -width
+    known = agreed | (width - 1)
+    return replace(
+        a, size=size, lanes=width // size, known_mask=known, known_bits=a.known_bits & agreed
+    )
 
 
 def _site(op: Op) -> Site:

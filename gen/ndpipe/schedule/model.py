@@ -2,22 +2,20 @@
 
 A region becomes a chain of segments, which every item passes in order. A segment is a cluster of
 fixed-latency operations with no handshake inside, then a station: the operations of varying latency
-that the cluster starts. Their results arrive at the next cluster. Any other value reaches a later
+that the cluster starts. Their answers arrive at the next cluster, as a rule.
+ Any other value reaches a later
 cluster through a link, a FIFO in which its place was reserved when its cluster started.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
-from ndpipe.frontend.llvm import Space
 from ndpipe.hw.fifo import Fifo, ReservedFifo
-from ndpipe.hw.onchip import Plan
-from ndpipe.ir.ops import Kernel, Kind, Memory, Op, walk
-from ndpipe.ir.sizes import Sizes
-from ndpipe.options import BuildOptions
+from ndpipe.ir.ops import Kind, Op
+from ndpipe.schedule.constraints import Recurrence
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,7 @@ class Segment:
     station: list[Op] = field(default_factory=list[Op])
     depth: int = 0
     """The cluster's last stage."""
+    recurrences: list[Recurrence] = field(default_factory=list[Recurrence])
 
 
 @dataclass(eq=False)
@@ -75,12 +74,16 @@ class Pipeline:
     segment: dict[Op, int] = field(default_factory=dict[Op, int])
     stage: dict[Op, int] = field(default_factory=dict[Op, int])
     """Where an operation takes its arguments."""
+    answer: dict[Op, int] = field(default_factory=dict[Op, int])
+    """For an operation of a station, the segment that waits for it."""
     links: list[Link] = field(default_factory=list[Link])
+    long_recurrences: list[Recurrence] = field(default_factory=list[Recurrence])
+    """Those that pass through a station, so that the loop waits for them."""
 
     def arrival(self, op: Op) -> tuple[int, int]:
         """The segment and stage in which an operation's value appears."""
         if self.timing[op].varies:
-            return self.segment[op] + 1, 0
+            return self.answer[op], 0
         return self.segment[op], self.stage[op] + self.timing[op].latency
 
     def latency(
@@ -107,43 +110,19 @@ class Pipeline:
             for segment in self.segments[start:end]
         )
 
+    def recurrences(self) -> list[Recurrence]:
+        return [r for segment in self.segments for r in segment.recurrences]
+
+    def spacing(self, r: Recurrence) -> int:
+        """The fewest cycles between two iterations that a cluster's recurrence allows."""
+        if self.segment[r.reader] != self.segment[r.writer]:
+            return 1
+        return max(math.ceil((self.stage[r.writer] + r.gap - self.stage[r.reader]) / r.distance), 1)
+
+    def held_for(self, guard: Op) -> int:
+        """Typical cycles until a guard lets pass what has waited for an iteration."""
+        retire = next(op for op in self.timing if op.kind is Kind.RETIRE and op.detail is guard)
+        return self.latency(self.segment[guard], retire) + 2
+
     def only(self, kind: Kind) -> Op:
         return next(op for op in reversed(self.timing) if op.kind is kind)
-
-
-@dataclass(frozen=True)
-class OnChip:
-    """A memory's plan, and its accesses in the order of the plan's sites."""
-
-    plan: Plan
-    sites: list[Op]
-
-
-@dataclass(eq=False)
-class Schedule:
-    kernel: Kernel
-    options: BuildOptions
-    sizes: Sizes
-    memories: dict[Memory, OnChip]
-    acknowledged: set[Op]
-    """The global stores whose write response something waits for."""
-    setup: Pipeline
-    top: Pipeline
-    bodies: dict[Op, Pipeline]
-    """For each loop."""
-
-    @cached_property
-    def ops(self) -> list[Op]:
-        return list(walk(self.kernel.body))
-
-    def pipelines(self) -> Iterator[Pipeline]:
-        yield self.top
-        yield from self.bodies.values()
-
-    def copies_of(self, memory: Memory) -> int:
-        if memory.space is Space.LOCAL:
-            return self.sizes.groups or 1
-        return self.sizes.copies.get(memory.number, 1)
-
-    def global_accesses(self, kind: Kind) -> list[Op]:
-        return [op for op in self.ops if op.kind is kind and op.detail.memory is None]

@@ -1,4 +1,4 @@
-"""What must wait for what, so that memory sees each work-item's accesses in program order.
+"""What must wait for what, so that memory and channels see each work-item's program order.
 
 AXI orders nothing between two units, so whatever follows a global store that it might meet waits
 for that store's write response. Barriers need no entries here: nothing moves across one.
@@ -6,75 +6,235 @@ for that store's write response. Barriers need no entries here: nothing moves ac
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations_with_replacement, product
+from collections.abc import Collection, Iterator
+from itertools import combinations, pairwise, product
 
-from ndpipe.ir.alias import Aliases
-from ndpipe.ir.ops import ACCESSES, Access, Kernel, Kind, Loop, Op, gathers_group, walk
+from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kernel, Kind, Loop, Op, gathers_group, walk
+from ndpipe.schedule.conflicts import (
+    UNKNOWN,
+    Conflicts,
+    fenced,
+    is_global,
+    is_visible,
+    promise,
+    same_end,
+)
+from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Watch
+from ndpipe.schedule.hazards import Hazards, insert_guard
+
+Pair = tuple[Op, Op]
+_ORDERED = {*ACCESSES, *TRANSFERS, Kind.FENCE}
 
 
-class Order:
-    def __init__(self, kernel: Kernel) -> None:
-        self.after: dict[Op, list[Op]] = defaultdict(list)
-        self.acknowledged: set[Op] = set()
-        self._aliases = Aliases(kernel.signature)
-        self._region(kernel.body, None)
+def find_order(kernel: Kernel, stall_free: Collection[Op]) -> Constraints:
+    """Adds to the kernel the operations that order accesses at run time."""
+    constraints = Constraints()
+    _Region(kernel, constraints, stall_free, kernel.body, None).run({}, set())
+    return constraints
 
-    def _region(self, ops: Sequence[Op], loop: Loop | None) -> None:
-        inside: dict[Op, list[Op]] = {}
-        stretch: dict[Op, int] = {}
+
+class _Region:
+    """A step is an operation of the region that is, or holds, something whose order matters."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        c: Constraints,
+        stall_free: Collection[Op],
+        ops: list[Op],
+        loop: Loop | None,
+    ) -> None:
+        self.kernel, self.c, self.stall_free = kernel, c, stall_free
+        self.ops, self.loop = ops, loop
+        self.conflicts = Conflicts(kernel)
+        self.streams = loop is not None and kernel.streams(loop)
+        self.inside: dict[Op, list[Op]] = {}
+        self.stretch: dict[Op, int] = {}
         gatherings = 0
         for op in ops:
-            if op.kind is Kind.LOOP:
-                self._region(op.detail.body, op.detail)
-            if found := [o for o in walk([op]) if o.kind in ACCESSES or o.kind is Kind.FENCE]:
-                inside[op], stretch[op] = found, gatherings + gathers_group(op)
+            if found := [o for o in walk([op]) if o.kind in _ORDERED]:
+                self.inside[op], self.stretch[op] = found, gatherings + gathers_group(op)
             gatherings += 2 * gathers_group(op)
-        resume = next((op for op in ops if op.kind is Kind.RESUME), None)
-        for first, second in combinations_with_replacement(inside, 2):
-            pairs = list(product(inside[first], inside[second]))
-            if first is not second:
-                apart = stretch[first] != stretch[second]
-                meet = self._aliases.ever if apart else self._aliases.in_one_iteration
-                if self._await(pairs, meet):
-                    self.after[second].append(first)
-            if loop is None or (first is second and first.kind is not Kind.LOOP):
-                continue  # One unit keeps its own accesses in order.
-            meet = self._aliases.ever if loop.grouped else self._aliases.in_one_item
-            if self._await(pairs + [(b, a) for a, b in pairs], meet) and resume:
-                self.after[resume] += [first, second]
-        self._storage(ops, inside, resume)
+        self.step = {op: step for step, found in self.inside.items() for op in found}
+        self.rank = {op: k for k, op in enumerate(self.step)}
+        self.fences = [op for op in self.step if op.kind is Kind.FENCE]
 
-    def _await(self, pairs: list[tuple[Op, Op]], meet: Callable[[Access, Access], bool]) -> bool:
-        """Whether any second access must wait for its first."""
-        clashing = [(first, second) for first, second in pairs if _clash(first, second, meet)]
-        self.acknowledged.update(
-            first
-            for first, second in clashing
-            if first is not second and first.kind is Kind.STORE and first.detail.memory is None
+    def run(self, inherited: dict[Pair, int], rotated: set[object]) -> None:
+        """`inherited` are dependences between the loop's contexts, which it must keep as well.
+
+        `rotated` are the places in the source of the accesses just outside the loop.
+        """
+        self._channel_gangs()
+        carried = list(self._carried(inherited, rotated))
+        waits = not self.streams or any(map(self._must_wait, carried))
+        if not waits:
+            self._store_gangs(carried)
+        self._one_iteration()
+        self._storage()
+        if self.loop:
+            self._keep(self.loop, carried, waits=waits)
+        if not self.kernel.single and not self.streams:
+            self._one_item_at_a_channel()
+        places: set[object] = {op.location for op in self.inside if op.kind in ACCESSES}
+        for op in [op for op in self.ops if op.kind is Kind.LOOP]:
+            passed_on = {
+                (d.older, d.newer): d.distance if _is_ring(d.older) else UNKNOWN
+                for d in carried
+                if d.remedy is Remedy.INNER_ORDER and self.step[d.older] is op
+            }
+            if passed_on or (not self.kernel.single and self.kernel.streams(op.detail)):
+                self.c.in_order.add(op.detail.number)
+            inner = _Region(self.kernel, self.c, self.stall_free, op.detail.body, op.detail)
+            inner.run(passed_on, places)
+
+    def _together(self, a: Op, b: Op) -> bool:
+        """Whether one unit serves both, and so keeps their order."""
+        return self.step[a] is a and self.step[b] is b and (a is b or b in self.c.gangs.get(a, ()))
+
+    def _channel_gangs(self) -> None:
+        gangs: dict[object, list[Op]] = {}
+        for op in (op for op in self.inside if op.kind in TRANSFERS):
+            self.c.gangs[op] = gangs.setdefault((op.kind, op.detail.channel, self.stretch[op]), [])
+            self.c.gangs[op].append(op)
+
+    def _store_gangs(self, carried: list[Dependence]) -> None:
+        """Stores that may overlap share one unit, unless something between them awaits one."""
+        groups: dict[Op, frozenset[Op]] = {}
+        for d in carried:
+            a, b = d.older, d.newer
+            own_stores = all(op.kind is Kind.STORE and op in self.inside for op in (a, b))
+            if own_stores and is_global(a) and _shape(a) == _shape(b):
+                joined = groups.get(a, frozenset({a})) | groups.get(b, frozenset({b}))
+                groups |= dict.fromkeys(joined, joined)
+        for group in dict.fromkeys(groups.values()):
+            gang = sorted(group, key=self.rank.__getitem__)
+            between = list(self.step)[self.rank[gang[0]] : self.rank[gang[-1]]]
+            pairs = product(gang, (op for op in between if op not in group))
+            if not any(self.conflicts.in_one_iteration(store, op) for store, op in pairs):
+                self.c.gangs |= dict.fromkeys(gang, gang)
+                for earlier, later in pairwise(gang):
+                    self.c.behind[later].append(earlier)
+
+    def _one_iteration(self) -> None:
+        c = self.c
+        for first, second in combinations(self.inside, 2):
+            apart = self.stretch[first] != self.stretch[second]
+            clash = self.conflicts.across_a_barrier if apart else self.conflicts.in_one_iteration
+            pairs = list(product(self.inside[first], self.inside[second]))
+            awaited = [a for a, b in pairs if not self._together(a, b) and clash(a, b)]
+            for op in awaited:
+                c.acknowledge(op)
+            if awaited or (self.loop is None and self.kernel.single and any(map(_one_port, pairs))):
+                c.after[second].append(first)
+            elif any(is_visible(a) and b.kind in TRANSFERS for a, b in pairs):
+                c.behind[second].append(first)
+
+    def _carried(self, inherited: dict[Pair, int], rotated: set[object]) -> Iterator[Dependence]:
+        if self.loop is None:
+            return
+        for older, newer in product(self.step, repeat=2):
+            if self.loop.grouped:
+                # Every turn waits for the whole body, so only write responses are left to ask for.
+                if older is not newer and self.conflicts.across_a_barrier(older, newer):
+                    self.c.acknowledge(older)
+            elif not self._together(older, newer):
+                # Rotation moves the top of an iteration to the end of the one before, and leaves a
+                # copy outside. `ivdep` says nothing of what shared an iteration in the source.
+                trusting = older.location not in rotated
+                distance = self.conflicts.carried(older, newer, self.loop, trusting=trusting)
+                distance = inherited.get((older, newer), distance)
+                if distance is None and self._fenced_apart(older, newer):
+                    distance = UNKNOWN
+                if distance is not None:
+                    yield Dependence(older, newer, distance)
+
+    def _fenced_apart(self, older: Op, newer: Op) -> bool:
+        """Whether only the next iteration's fence lies between `older` and `newer`."""
+        return Kind.FENCE not in (older.kind, newer.kind) and any(
+            self.rank[fence] < self.rank[newer] < self.rank[older]
+            and fenced(fence, older)
+            and fenced(fence, newer)
+            for fence in self.fences
         )
-        return bool(clashing)
 
-    def _storage(self, ops: Sequence[Op], inside: dict[Op, list[Op]], resume: Op | None) -> None:
-        """State is read, then written, then the loop resumes. A copy goes back when it is idle."""
-        recalls = {op.detail: op for op in ops if op.kind is Kind.RECALL}
-        for op in ops:
-            if op.kind is Kind.KEEP and op.detail in recalls:
-                self.after[op].append(recalls[op.detail])
-                if resume:
-                    self.after[resume].append(op)
+    def _must_wait(self, d: Dependence) -> bool:
+        """Whether only a wait for the whole of the older step can keep this dependence."""
+        older, newer = self.step[d.older], self.step[d.newer]
+        if older is newer:
+            # Checks inside an inner loop would undo its own `ivdep`.
+            distinct = d.older is not d.newer
+            return distinct and promise(d.older, d.newer, older.detail) != UNKNOWN
+        if self.rank[d.older] < self.rank[d.newer]:
+            return False
+        if not {older.kind, newer.kind} <= ACCESSES or self._fenced_apart(d.older, d.newer):
+            return True
+        return older.detail.volatile and newer.detail.volatile
+
+    def _keep(self, loop: Loop, carried: list[Dependence], *, waits: bool) -> None:
+        c = self.c
+        backward: list[Dependence] = []
+        for d in carried:
+            older, newer = self.step[d.older], self.step[d.newer]
+            if self._together(d.older, d.newer):
+                d.remedy = Remedy.SHARED_UNIT
+            elif older is newer:
+                d.remedy = Remedy.WAIT if waits else Remedy.INNER_ORDER
+            elif self.rank[d.older] < self.rank[d.newer]:
+                d.remedy = Remedy.PIPELINE
+                c.after[newer].append(older)
+                c.acknowledge(d.older)
+            elif not waits:
+                backward.append(d)
+        Hazards(loop, c, self.stall_free).resolve(backward)
+        for d in (d for d in carried if d.remedy is Remedy.WAIT):
+            c.after[self._resume].append(self.step[d.older])
+            if d.older is not d.newer:
+                c.acknowledge(d.older)
+        c.dependences[loop.number] = carried
+
+    @property
+    def _resume(self) -> Op:
+        return next(op for op in self.ops if op.kind is Kind.RESUME)
+
+    def _storage(self) -> None:
+        """State is read, then written, then read again. A copy goes back when it is idle."""
+        c = self.c
+        recalls = {op.detail: op for op in self.ops if op.kind is Kind.RECALL}
+        for op in self.ops:
+            if op.kind is Kind.KEEP and op.detail in recalls and self.loop:
+                c.after[op].append(recalls[op.detail])
+                if self.streams:
+                    c.recurrences[self.loop.number].append(Recurrence(op, recalls[op.detail], 1, 0))
+                elif not self.loop.grouped:
+                    c.after[self._resume].append(op)
             elif op.kind is Kind.GIVE_BACK:
-                self.after[op] += [user for user in inside if op.detail in _memories(inside[user])]
+                users = (user for user in self.step if user.kind in ACCESSES and user.detail.memory)
+                c.after[op] += [self.step[u] for u in users if u.detail.memory.number == op.detail]
+
+    def _one_item_at_a_channel(self) -> None:
+        """A work-item that uses a channel from several regions keeps the next one out meanwhile."""
+        for stretch in dict.fromkeys(self.stretch.values()):
+            sites = [op for op in self.step if self.stretch[self.step[op]] == stretch]
+            steps = [
+                self.step[a]
+                for a, b in product(sites, repeat=2)
+                if same_end(a, b) and self.step[a] is not self.step[b] and not self._together(a, b)
+            ]
+            if steps:
+                guard = Op(Kind.GUARD, 0, (), Watch(depth=1), steps[0].location)
+                insert_guard(self.ops, self.c, guard, steps, steps)
 
 
-def _clash(first: Op, second: Op, meet: Callable[[Access, Access], bool]) -> bool:
-    if Kind.FENCE in (first.kind, second.kind):
-        return True
-    if first.detail.volatile and second.detail.volatile:
-        return True
-    return Kind.STORE in (first.kind, second.kind) and meet(first.detail, second.detail)
+def _is_ring(op: Op) -> bool:
+    return op.kind in ACCESSES and bool(op.detail.memory and op.detail.memory.distance)
 
 
-def _memories(ops: list[Op]) -> Iterator[int]:
-    return (op.detail.memory.number for op in ops if op.kind in ACCESSES and op.detail.memory)
+def _one_port(pair: Pair) -> bool:
+    """The stores of different top-level steps of a single work-item share a RAM's write port."""
+    a, b = pair
+    both_store = a.kind is b.kind is Kind.STORE
+    return both_store and a.detail.memory is not None and a.detail.memory is b.detail.memory
+
+
+def _shape(op: Op) -> tuple[int, int]:
+    return op.detail.size, op.detail.lanes

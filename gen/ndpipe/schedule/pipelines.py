@@ -12,27 +12,21 @@ from ndpipe.ir.sizes import Sizes
 from ndpipe.ir.variance import varying_in_group
 from ndpipe.options import BuildOptions
 from ndpipe.schedule import blocks, links
+from ndpipe.schedule.constraints import Watch
 from ndpipe.schedule.memories import plan_memories
-from ndpipe.schedule.model import Pipeline, Schedule, Timing
-from ndpipe.schedule.order import Order
+from ndpipe.schedule.model import Pipeline, Timing
+from ndpipe.schedule.order import find_order
+from ndpipe.schedule.pace import Pace
 from ndpipe.schedule.place import place
+from ndpipe.schedule.result import Schedule
+from ndpipe.schedule.units import plan_units
 
-_UNEVEN_SPARE = 4
-"""Contexts leave in order, so a long one keeps the slots of finished ones behind it."""
+_MOST_COMPARATORS = 128
+"""For one access of a guard. A longer wait for memory then costs speed, not more logic."""
 
 
 def schedule_regions(kernel: Kernel, options: BuildOptions, sizes: Sizes) -> Schedule:
     return _Scheduler(kernel, options, sizes).run()
-
-
-def recurrence(body: Pipeline) -> int:
-    """Cycles from one iteration of a context to its next: the contexts that keep a loop busy."""
-    return body.latency(until=body.only(Kind.RESUME)) + TURNAROUND
-
-
-def slots_wanted(loop: Loop, body: Pipeline) -> int:
-    needed = max(recurrence(body) * (_UNEVEN_SPARE if loop.uneven else 1), body.latency() + 1) + 1
-    return 1 << (needed - 1).bit_length()
 
 
 class _Scheduler:
@@ -40,77 +34,100 @@ class _Scheduler:
         self.kernel = kernel
         self.options = options
         self.sizes = sizes
-        self.order = Order(kernel)
         self.memories = plan_memories(kernel)
-        self.arbitrated = {
-            op
-            for memory in self.memories.values()
-            for op, shared in zip(memory.sites, memory.plan.shared, strict=True)
-            if shared
-        }
+        self.stall_free = {op for memory in self.memories.values() for op in memory.stall_free()}
+        self.constraints = find_order(kernel, self.stall_free)
+        self.units = plan_units(kernel, options, self.constraints)
+        self.unit_of = {op: unit.block for unit in self.units for op in unit.sites}
         self.varying = varying_in_group(kernel)
-        self.bodies: dict[Op, Pipeline] = {}
+        self.paces: dict[Op, Pace] = {}
 
     def run(self) -> Schedule:
-        setup = self._region(self.kernel.setup, whole_groups=False)
-        top = self._region(self.kernel.body, whole_groups=True)
-        most = 1 if self.kernel.signature.kind == "task" else self._items_in_groups()
-        links.size_links(top, self.sizes.groups, most)
+        setup = self._region(self.kernel.setup, None)
+        top = self._region(self.kernel.body, None)
+        links.size_links(top, self.sizes.groups, 1 if self.kernel.single else self._group_items())
         return Schedule(
             self.kernel,
             self.options,
             self.sizes,
             self.memories,
-            self.order.acknowledged,
+            self.units,
+            self.constraints,
             setup,
             top,
-            self.bodies,
+            self.paces,
         )
 
-    def _items_in_groups(self) -> int | None:
+    def _group_items(self) -> int | None:
+        """Of all the groups in flight."""
         groups, items = self.sizes.groups, self.kernel.group_items
         return groups * items if groups and items else None
 
-    def _region(self, ops: Sequence[Op], *, whole_groups: bool) -> Pipeline:
-        timing = {op: self._timing(op) for op in ops if op.kind not in WIRING}
-        pipeline = Pipeline(timing, self.order.after)
-        per_group = (
-            timing.keys() - self.varying if whole_groups and self.sizes.groups else set[Op]()
-        )
-        place(pipeline, per_group)
-        for op in (op for op in timing if op.kind is Kind.BARRIER):
-            items, groups = self.kernel.group_items or 1, self.sizes.groups or 1
-            depth = links.barrier_depth(pipeline.stage[op], items, groups)
-            timing[op] = replace(timing[op], capacity=depth)
+    def _region(self, ops: Sequence[Op], loop: Loop | None) -> Pipeline:
+        timing = {op: self._timing(op, loop) for op in ops if op.kind not in WIRING}
+        pipeline = Pipeline(timing, self.constraints.after)
+        in_groups = self.sizes.groups and (loop.grouped if loop else ops is self.kernel.body)
+        per_group = timing.keys() - self.varying if in_groups else set[Op]()
+        if loop and not loop.grouped and not loop.hints.pipelined:
+            work = (op for op in timing if op.kind not in (Kind.RESUME, Kind.FINISH))
+            self.constraints.after[pipeline.only(Kind.RESUME)] += work
+        recurrences = self.constraints.recurrences.get(loop.number, []) if loop else []
+        place(pipeline, self.constraints, recurrences, per_group)
+        for op in timing:
+            if op.kind is Kind.BARRIER:
+                items, groups = self.kernel.group_items or 1, self.sizes.groups or 1
+                depth = links.barrier_depth(pipeline.stage[op], items, groups)
+                timing[op] = replace(timing[op], capacity=depth)
+            elif op.kind is Kind.GUARD:
+                _size_guard(op.detail, pipeline.held_for(op))
         links.route(pipeline, per_group)
         return pipeline
 
-    def _timing(self, op: Op) -> Timing:
+    def _timing(self, op: Op, loop: Loop | None) -> Timing:
         if op.kind is Kind.LOOP:
             return self._loop(op)
         if op.kind is Kind.BARRIER:
             return Timing(capacity=0)
-        if op in self.arbitrated:
-            return replace(blocks.RAM_INPUT, latency=SHARED_LATENCY, capacity=SHARED_CAPACITY)
-        if op.kind in ACCESSES and op.detail.memory:
+        if op.kind is Kind.RECALL and loop and self.sizes.in_registers(loop):
+            return Timing(delay=1, latency=1)
+        if op in self.stall_free:
             return replace(blocks.RAM_INPUT, latency=READ_LATENCY * (op.kind is Kind.LOAD))
-        if op.kind in ACCESSES:
-            awaited = op in self.order.acknowledged
-            return blocks.block_timing(blocks.unit_for(op, self.options, acknowledged=awaited))
-        block = blocks.operator_for(op, self.options)
-        return blocks.block_timing(block) if block else blocks.logic_timing(op)
+        if op.kind in ACCESSES and op.detail.memory:
+            return replace(blocks.RAM_INPUT, latency=SHARED_LATENCY, capacity=SHARED_CAPACITY)
+        made = self.unit_of.get(op) or blocks.operator_for(op, self.options)
+        return blocks.block_timing(made) if made else blocks.logic_timing(op)
+
+    def _depth(self, op: Op) -> int:
+        """Typical cycles through a loop that runs once."""
+        return self.paces[op].body.latency(loops=self._depth) + TURNAROUND
 
     def _loop(self, op: Op) -> Timing:
         """A loop's latency counts as the items that it takes to keep it busy."""
         loop: Loop = op.detail
-        body = self.bodies[op] = self._region(loop.body, whole_groups=loop.grouped)
+        body = self._region(loop.body, loop)
+        pace = self.paces[op] = Pace(
+            loop,
+            body,
+            self.constraints,
+            self.sizes.slots[loop.number],
+            self.kernel.streams(loop),
+            loop.number in self.sizes.speculative,
+            self.options.bus_bits // 8,
+            self._depth,
+        )
         if loop.grouped:
-            held = most = self._items_in_groups() or 1
-            latency = body.latency() + TURNAROUND
+            held = most = self._group_items() or 1
+            latency = pace.round_trip
         else:
-            held, latency = self.sizes.slots[loop.number], slots_wanted(loop, body)
+            held, latency = pace.slots, pace.slots_wanted
             # A context that resumes early can have several iterations in the body.
             resumes_last = body.segment[body.only(Kind.RESUME)] == len(body.segments) - 1
-            most = held if resumes_last else None
+            most = held * pace.ahead if resumes_last else None
         links.size_links(body, self.sizes.groups, most)
         return replace(blocks.RAM_INPUT, latency=latency, capacity=held + 1)
+
+
+def _size_guard(watch: Watch, cycles: int) -> None:
+    watch.depth = min(cycles, watch.depth or cycles)
+    if any(span.direction == 0 for span in watch.held):
+        watch.depth = min(watch.depth, _MOST_COMPARATORS)

@@ -1,21 +1,23 @@
 """Gives each operation of a region its segment, then its stage.
 
-Both go the same way: everything as early as it can be, and then an operation whose arguments take
-no more bits than its value moves as late as it can be, so that the fewest bits travel.
+Both go the same way: everything as early as its recurrences allow, and then an operation whose
+arguments take no more bits than its value moves as late as it can be, so that few bits travel.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 from ndpipe.ir.bits import sources
 from ndpipe.ir.ops import EFFECTS, Kind, Op, gathers_group
 from ndpipe.schedule.blocks import STAGE
+from ndpipe.schedule.constraints import Constraints, Recurrence
+from ndpipe.schedule.graph import cycles
 from ndpipe.schedule.model import Pipeline, Segment
 
 _AT_STAGE_ZERO = (Kind.INPUT, Kind.HEAD, Kind.POSITION, Kind.BORROW)
-_REPORTS = (Kind.RESUME, Kind.FINISH, Kind.GIVE_BACK)
+_REPORTS = (Kind.RESUME, Kind.FINISH, Kind.GIVE_BACK, Kind.RETIRE)
 
 
 def stages_apart(later: Op) -> int:
@@ -23,45 +25,90 @@ def stages_apart(later: Op) -> int:
     return 0 if later.kind in _REPORTS else 1
 
 
-def place(pipeline: Pipeline, per_group: Collection[Op]) -> None:
-    placer = _Placer(pipeline, per_group)
+def place(
+    pipeline: Pipeline,
+    constraints: Constraints,
+    recurrences: Sequence[Recurrence],
+    per_group: Collection[Op],
+) -> None:
+    placer = _Placer(pipeline, constraints, per_group)
+    short = placer.sort_out(recurrences)
     placer.choose_segments()
-    for segment in pipeline.segments:
-        placer.choose_stages(segment)
+    for k, segment in enumerate(pipeline.segments):
+        segment.recurrences = [r for r in short if pipeline.segment[r.writer] == k]
+        placer.choose_stages(k)
 
 
 class _Placer:
-    def __init__(self, pipeline: Pipeline, per_group: Collection[Op]) -> None:
-        self.p = pipeline
+    def __init__(self, pipeline: Pipeline, c: Constraints, per_group: Collection[Op]) -> None:
+        self.p, self.c = pipeline, c
         self.inputs: dict[Op, list[Op]] = {}
         self.users: dict[Op, list[Op]] = defaultdict(list)
         self.waiters: dict[Op, list[Op]] = defaultdict(list)
         self.movable: set[Op] = set()
+        self.feeding: dict[Op, list[Recurrence]] = defaultdict(list)
+        self.cycles: list[list[Op]] = []
         weight: dict[Op, int] = {}
         for op, timing in pipeline.timing.items():
             used = {arg: mask for arg, mask in sources(op.args).items() if arg in pipeline.timing}
             self.inputs[op] = list(used)
             for arg in used:
                 self.users[arg].append(op)
-            for earlier in pipeline.after.get(op, ()):
-                self.waiters[earlier].append(op)
             bits = sum(min(weight[arg], mask.bit_count()) for arg, mask in used.items())
             pure = op.kind not in EFFECTS or (op.kind is Kind.LOAD and not timing.varies)
-            if pure and op.kind is not Kind.HEAD and (bits <= op.width or op.kind is Kind.RECALL):
+            fixed = op.kind in (Kind.HEAD, Kind.FORWARD)
+            if pure and not fixed and (bits <= op.width or op.kind is Kind.RECALL):
                 self.movable.add(op)
             weight[op] = 0 if op in per_group else bits if op in self.movable else op.width
 
+    def _before(self, op: Op) -> Iterator[Op]:
+        yield from self.inputs[op]
+        yield from self.c.after.get(op, ())
+
+    def _cycles(self, recurrences: Sequence[Recurrence]) -> list[list[Op]]:
+        """The operations in sets that share a cycle, each set after those that it waits for."""
+        if not recurrences:
+            return [[op] for op in self.p.timing]
+        *ops, last = self.p.timing
+        writers: dict[Op, list[Op]] = defaultdict(list)
+        for r in recurrences:
+            writers[r.reader].append(r.writer)
+        found = cycles(
+            ops, lambda op: [*self._before(op), *self.c.behind.get(op, ()), *writers[op]]
+        )
+        return [*found, [last]]
+
+    def sort_out(self, recurrences: Sequence[Recurrence]) -> list[Recurrence]:
+        """One that passes through a station cannot lie in a cluster, so the loop waits for it.
+
+        Returns the others.
+        """
+        p = self.p
+        slow = {
+            op: number
+            for number, cycle in enumerate(self._cycles(recurrences))
+            if any(p.timing[op].varies for op in cycle)
+            for op in cycle
+        }
+        short: list[Recurrence] = []
+        for r in recurrences:
+            if r.reader in slow and slow[r.reader] == slow.get(r.writer):
+                self.c.after[p.only(Kind.RESUME)].append(r.writer)
+                p.long_recurrences.append(r)
+            else:
+                short.append(r)
+                self.feeding[r.reader].append(r)
+                self.movable.discard(r.writer)
+        for op in p.timing:
+            for earlier in self.c.after.get(op, ()):
+                self.waiters[earlier].append(op)
+        self.cycles = self._cycles(short)
+        return short
+
     def choose_segments(self) -> None:
         p = self.p
-        floor = reached = 0
-        for op, timing in p.timing.items():
-            before = (p.segment[o] + p.timing[o].varies for o in self._before(op))
-            everything = gathers_group(op) or op.kind is Kind.FINISH
-            p.segment[op] = max([reached if everything else floor, *before])
-            if op.kind is Kind.HEAD:
-                p.segment[op] = 0
-            reached = max(reached, p.segment[op] + timing.varies)
-            floor = reached if gathers_group(op) else floor
+        reached = self._earliest_segments()
+        self._defer_answers()
         ceiling = reached
         for op, timing in reversed(p.timing.items()):
             ceiling = p.segment[op] if gathers_group(op) else ceiling
@@ -75,15 +122,44 @@ class _Placer:
             if timing.varies:
                 p.segments[p.segment[op]].station.append(op)
 
-    def _before(self, op: Op) -> list[Op]:
-        return [*self.inputs[op], *self.p.after.get(op, ())]
-
-    def choose_stages(self, segment: Segment) -> None:
-        """Times run on through the stages, `STAGE` to each."""
+    def _earliest_segments(self) -> int:
+        """Returns the last segment. A cycle has no operation of a station, and goes into one."""
         p = self.p
+        floor = reached = 0
+        for cycle in self.cycles:
+            op = cycle[0]
+            before = [other for op in cycle for other in self._before(op)]
+            before += [r.writer for op in cycle for r in self.feeding[op]]
+            done = (p.answer.get(other, p.segment.get(other, 0)) for other in before)
+            segment = max(
+                [reached if gathers_group(op) or op.kind is Kind.FINISH else floor, *done]
+            )
+            behind = max((p.segment[other] for other in self.c.behind.get(op, ())), default=0)
+            # Asking a channel early does no harm, so long as nothing waits for the answer early.
+            if not (op.kind is Kind.RECEIVE and op.detail.blocking):
+                segment = max(segment, behind)
+            p.segment |= dict.fromkeys(cycle, 0 if op.kind is Kind.HEAD else segment)
+            if p.timing[op].varies:
+                p.answer[op] = max(segment, behind) + 1
+            reached = max(reached, p.answer.get(op, p.segment[op]))
+            floor = reached if gathers_group(op) else floor
+        return reached
+
+    def _defer_answers(self) -> None:
+        """A write's next turn comes after its gang's last, so nothing waits for it before then."""
+        p = self.p
+        for op in (op for op in p.answer if op.kind is not Kind.RECEIVE and op in self.c.gangs):
+            needed = (p.segment[other] for other in self.users[op] + self.waiters[op])
+            p.answer[op] = min([p.segment[self.c.gangs[op][-1]] + 1, *needed])
+
+    def choose_stages(self, index: int) -> None:
+        """Times run on through the stages, `STAGE` to each."""
+        p, segment = self.p, self.p.segments[index]
         start: dict[Op, int] = {}
-        for op in segment.ops:
-            start[op] = self._earliest(op, start)
+        interval = 1
+        for cycle in (cycle for cycle in self.cycles if p.segment[cycle[0]] == index):
+            while not self._settle(cycle, start, interval):
+                interval += 1
         for op in reversed(segment.ops):
             if op in self.movable and op.kind not in _AT_STAGE_ZERO:
                 start[op] = max(start[op], self._latest(op, start))
@@ -94,16 +170,32 @@ class _Placer:
             if op.kind in (Kind.FINISH, Kind.BARRIER):
                 p.stage[op] = segment.depth
 
-    def _earliest(self, op: Op, start: dict[Op, int]) -> int:
-        time = 0
+    def _settle(self, cycle: list[Op], start: dict[Op, int], interval: int) -> bool:
+        """Adds a cycle's times. False if it cannot keep up with an iteration every `interval`."""
+        for op in cycle:
+            start.pop(op, None)
+        # Times that settle at all do so before any path has passed a recurrence twice.
+        for _ in range(sum(len(self.feeding[op]) for op in cycle) + 2):
+            settled = True
+            for op in cycle:
+                fed = (r for r in self.feeding[op] if r.writer in start)
+                stages = (start[r.writer] // STAGE + r.gap - r.distance * interval for r in fed)
+                time = self._earliest(op, start, STAGE * max([0, *stages]))
+                settled &= time == start.get(op)
+                start[op] = time
+            if settled or len(cycle) == 1:
+                return True
+        return False
+
+    def _earliest(self, op: Op, start: dict[Op, int], time: int) -> int:
         for arg in (arg for arg in self.inputs[op] if arg in start):
             timing = self.p.timing[arg]
             registered = (start[arg] // STAGE + timing.latency) * STAGE + timing.settling
             time = max(time, registered if timing.latency else start[arg] + timing.delay)
-        for earlier in (other for other in self.p.after.get(op, ()) if other in start):
+        for earlier in (other for other in self.c.after.get(op, ()) if other in start):
             time = max(time, (start[earlier] // STAGE + stages_apart(op)) * STAGE)
-        fits = time % STAGE + self.p.timing[op].delay <= STAGE
-        return time if fits else time + -time % STAGE
+        delay = self.p.timing[op].delay
+        return time if time % STAGE + delay <= STAGE else time + -time % STAGE
 
     def _latest(self, op: Op, start: dict[Op, int]) -> int:
         timing = self.p.timing[op]

@@ -8,9 +8,10 @@ from collections import defaultdict
 from ndpipe.frontend.llvm import Space
 from ndpipe.ir.ops import Kernel, Kind, Loop, Memory, Op, gathers_group, walk
 from ndpipe.ir.sizes import Sizes
+from ndpipe.passes.channels import takes_one_group
 from ndpipe.passes.copies import memories_in
-from ndpipe.schedule.model import Schedule
-from ndpipe.schedule.pipelines import recurrence, slots_wanted
+from ndpipe.schedule.graph import postorder
+from ndpipe.schedule.result import Schedule
 
 USUAL_GROUP = 64
 """Where the host chooses the group size, smaller groups than this may leave gaps."""
@@ -22,19 +23,32 @@ def trial_sizes(kernel: Kernel) -> Sizes:
     """Any sizes will do to find the latencies, from which the real ones follow."""
     local = any(memory.space is Space.LOCAL for memory in memories_in(kernel.body))
     keeps_groups = any(map(gathers_group, kernel.body)) or local
-    ndrange = kernel.signature.kind == "ndrange"
-    return Sizes(
-        2 if keeps_groups and ndrange else None, defaultdict(lambda: 2), defaultdict(lambda: 2)
-    )
+    groups = 2 if keeps_groups and not kernel.single else None
+    loops = (op.detail for op in walk(kernel.body) if op.kind is Kind.LOOP)
+    streaming = frozenset(loop.number for loop in loops if kernel.streams(loop))
+    return Sizes(groups, defaultdict(lambda: 2), defaultdict(lambda: 2), streaming)
 
 
 def derive_sizes(trial: Schedule) -> Sizes:
     groups = _groups(trial) if trial.sizes.groups else None
-    slots = {op.detail.number: _slots(trial, op, groups) for op in trial.bodies}
+    lone = _lone_loops(trial)
+    slots = {op.detail.number: _slots(trial, op, groups, op in lone) for op in trial.paces}
     arrays = {m.number: m for m in trial.memories if m.space is Space.PRIVATE}
     given_back = (op for op in trial.kernel.body if op.kind is Kind.GIVE_BACK)
     copies = {op.detail: _copies(trial, op, arrays[op.detail], groups) for op in given_back}
-    return Sizes(groups, slots, copies)
+    speculative = frozenset(op.detail.number for op, pace in trial.paces.items() if pace.ahead > 1)
+    return Sizes(groups, slots, copies, speculative)
+
+
+def _lone_loops(trial: Schedule) -> set[Op]:
+    """Those that never get a second context while they hold one."""
+    lone = {op for op in trial.top.timing if op.kind is Kind.LOOP and trial.kernel.single}
+    for op, pace in reversed(trial.paces.items()):
+        if (op in lone or pace.serial) and pace.ahead == 1:
+            resume = pace.body.only(Kind.RESUME)
+            awaited = postorder([resume], trial.constraints.before, set(pace.loop.body))
+            lone.update(inner for inner in awaited if inner.kind is Kind.LOOP)
+    return lone
 
 
 def _asked_copies(memory: Memory) -> int | None:
@@ -44,6 +58,8 @@ def _asked_copies(memory: Memory) -> int | None:
 def _groups(trial: Schedule) -> int:
     """One group moves, one waits at each barrier, and others cover the pipeline's latency."""
     kernel = trial.kernel
+    if takes_one_group(kernel):
+        return 1
     if asked := trial.options.groups_in_flight or kernel.signature.groups_in_flight:
         return asked
     items = kernel.group_items or USUAL_GROUP
@@ -58,13 +74,16 @@ def _groups(trial: Schedule) -> int:
     return groups
 
 
-def _slots(trial: Schedule, op: Op, groups: int | None) -> int:
+def _slots(trial: Schedule, op: Op, groups: int | None, lone: bool) -> int:
     loop: Loop = op.detail
+    pace = trial.paces[op]
     if loop.grouped:
         return groups or 1
-    alone = trial.kernel.signature.kind == "task" and op in trial.top.timing
     # The winner of a lock could not leave if a loser were in the loop ahead of it.
-    return 1 if alone or loop.spins else slots_wanted(loop, trial.bodies[op])
+    if lone or loop.spins or not loop.hints.pipelined:
+        return 1
+    limit = None if pace.streams else loop.hints.max_interleaving
+    return min(pace.slots_wanted, limit or pace.slots_wanted)
 
 
 def _copies(trial: Schedule, give_back: Op, memory: Memory, groups: int | None) -> int:
@@ -79,7 +98,7 @@ def _copies(trial: Schedule, give_back: Op, memory: Memory, groups: int | None) 
         least = items  # or the group could never gather
         wanted = items * min(groups or 1, 1 + len(gatherings) if not loops else groups or 1)
     elif loops:
-        wanted = sum(recurrence(trial.bodies[op]) + 1 for op in loops)
+        wanted = sum(trial.paces[op].turns + 1 for op in loops)
     else:
         wanted = top.latency(first, give_back) + 2
     return max(least, _asked_copies(memory) or min(wanted, max(COPIES_BUDGET // memory.size, 2)))

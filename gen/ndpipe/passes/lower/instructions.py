@@ -6,14 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend import llvm
-from ndpipe.frontend.builtins import demangle
+from ndpipe.frontend.builtins import COMPUTE_ID, demangle
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Instruction, Value
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kernel, Kind, Op
+from ndpipe.ir.ops import Fence, Kernel, Kind, Op
+from ndpipe.job import Triple
+from ndpipe.passes.channel_calls import RECEIVE, SEND
 from ndpipe.passes.division import BY_ZERO_PREFIX
 from ndpipe.passes.lower import arithmetic, work_items
 from ndpipe.passes.lower.accesses import Accesses, Target
+from ndpipe.passes.lower.channels import reaches_any, transfer
 from ndpipe.passes.lower.constants import member
 from ndpipe.passes.lower.pointers import Pointers
 from ndpipe.passes.pinning import PIN
@@ -34,7 +37,9 @@ class Instructions:
         layout: Layout,
         pointers: Pointers,
         loop_numbers: Iterator[int],
+        compute_id: Triple,
     ) -> None:
+        self._compute_id = compute_id
         self.b = b
         self.layout = layout
         self.values: dict[str, Op] = {}
@@ -92,6 +97,8 @@ class Instructions:
                 return self._intrinsic(instruction, enable)
             case "call" if instruction.callee.startswith(FLOAT_PREFIX):
                 return self._arithmetic(instruction, *instruction.callee.split(".")[1:3])
+            case "call" if instruction.callee.startswith((RECEIVE, SEND)):
+                return self._transfer(instruction, enable)
             case "call" if instruction.callee.startswith(BY_ZERO_PREFIX):
                 self._by_zero.add(instruction.name)
                 return self._arithmetic(instruction, instruction.callee.split(".")[1], "")
@@ -227,13 +234,28 @@ class Instructions:
         source = self._place(instruction, 1, instruction.alignments[1])
         return self._accesses.copy(target, source, size, enable)
 
+    def _transfer(self, instruction: Instruction, enable: Op) -> Op:
+        handle, blocking, *data = map(self.value, instruction.operands)
+        channels = self._pointers.channels(instruction.operands[0])
+        if not reaches_any(channels, handle):
+            raise SourceError.at(self._location, "the index is outside the array of channels")
+        sent = data[0] if data else None
+        answer = transfer(self.b, channels, handle, sent, enable, blocking=bool(blocking.constant))
+        return self.b.zext(answer, self.layout.bits(instruction.type))
+
     def _builtin(self, instruction: Instruction) -> Op | None:
         b, operands = self.b, instruction.operands
         builtin = demangle(instruction.callee)
         name, scalar = builtin.name, next(iter(builtin.args), "")
-        if name == "barrier" or name in _FENCES:
-            b.make(Kind.BARRIER if name == "barrier" else Kind.FENCE, 0)
+        if name == "barrier":
+            b.make(Kind.BARRIER, 0)
             return None
+        if name in _FENCES:
+            b.make(Kind.FENCE, 0, (), Fence(self.value(operands[0]).most & sum(Fence)))
+            return None
+        if name == COMPUTE_ID:
+            ids = [b.const(along, 32) for along in (*self._compute_id, 0)]
+            return self._choose(ids, self.value(operands[0]))
         if name == "get_work_dim":
             return b.outermost(Kind.INPUT, 32, "work_dim")
         if name in work_items.BEYOND_THE_DIMENSIONS:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ndpipe.errors import Location, SourceError
@@ -23,7 +23,7 @@ from ndpipe.frontend.llvm import (
     Value,
     Zero,
 )
-from ndpipe.frontend.program import Program, Signature
+from ndpipe.frontend.program import Channel, Program, Signature
 from ndpipe.ir.ops import Memory
 from ndpipe.passes.lower.constants import constant_bits
 
@@ -52,6 +52,7 @@ class Pointers:
         self, program: Program, module: Module, function: Function, signature: Signature
     ) -> None:
         self._layout = Layout(module.pointer_bits)
+        self._channels = program.channels
         self._instructions = [i for block in function.blocks for i in block.instructions]
         self._targets: dict[str, set[str]] = defaultdict(set)
         self._variables = dict(self._find_variables(module, function, signature))
@@ -91,6 +92,20 @@ class Pointers:
         targets = self._of(pointer)
         only = next(iter(targets)) if len(targets) == 1 else None
         return self._argument_names[only] if only in self._by_value else None
+
+    def channels(self, handle: Value) -> dict[int, tuple[str, Channel]]:
+        """The channel variables that a handle may point into, by address."""
+        names = sorted(target for target in self._reach(handle) if target[1:] in self._channels)
+        return {self.addresses[name]: (name[1:], self._channels[name[1:]]) for name in names}
+
+    def outliving(self, inside: Iterable[Instruction]) -> frozenset[int]:
+        """The memories whose variables are known to be declared outside these instructions."""
+        begun: dict[bool, set[int]] = {True: set(), False: set()}
+        within = set(inside)
+        for start in (i for i in self._instructions if i.callee.startswith("llvm.lifetime.start")):
+            memories = (self._memories.get(target) for target in self._of(start.operands[-1]))
+            begun[start in within].update(memory.number for memory in memories if memory)
+        return frozenset(begun[False] - begun[True])
 
     def leads_nowhere(self, pointer: Value) -> bool:
         return not self._reach(pointer)

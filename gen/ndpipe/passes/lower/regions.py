@@ -6,32 +6,42 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from ndpipe.errors import Location, SourceError, describe
+from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Instruction, Local, Module, Undefined
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.ir.build import Builder
 from ndpipe.ir.ops import Kernel, Kind, Loop, Op, gathers_group
 from ndpipe.ir.rewrite import give_name
+from ndpipe.job import Triple
 from ndpipe.passes.lower.flow import Edge, Flow, analyse
+from ndpipe.passes.lower.hints import Properties, read_hints, unheeded, unroll_factors
 from ndpipe.passes.lower.instructions import Instructions
 from ndpipe.passes.lower.pointers import Pointers
-from ndpipe.passes.prepare import UNROLL_LIMIT
 
 Choices = Sequence[tuple[Edge, Op]]
 """Edges of which exactly one was taken, if it matters, each with the flag that says so."""
 
 
 def lower(
-    program: Program, module: Module, signature: Signature, warn: Callable[[str], None]
+    program: Program,
+    module: Module,
+    signature: Signature,
+    warn: Callable[[str], None],
+    compute_id: Triple = (0, 0, 0),
 ) -> Kernel:
-    """`module` is the program's, prepared."""
-    return _Lowering(program, module, signature, warn).run()
+    """`module` is the program's, prepared. Each copy of an autorun kernel is lowered apart."""
+    return _Lowering(program, module, signature, warn, compute_id).run()
 
 
 class _Lowering:
     def __init__(
-        self, program: Program, module: Module, signature: Signature, warn: Callable[[str], None]
+        self,
+        program: Program,
+        module: Module,
+        signature: Signature,
+        warn: Callable[[str], None],
+        compute_id: Triple,
     ) -> None:
         self.b = Builder()
         self.function = function = module.functions[signature.name]
@@ -39,9 +49,11 @@ class _Lowering:
         self.warn = warn
         self.blocks = {block.label: block.instructions for block in function.blocks}
         self.loop_numbers = count()
-        pointers = Pointers(program, module, function, signature)
+        self.unrolled = unroll_factors(program.module)
+        self.pointers = Pointers(program, module, function, signature)
+        layout = Layout(module.pointer_bits)
         self.code = Instructions(
-            self.b, self.kernel, function, Layout(module.pointer_bits), pointers, self.loop_numbers
+            self.b, self.kernel, function, layout, self.pointers, self.loop_numbers, compute_id
         )
         self.taken: dict[Edge, Op] = {}
         """Whether an edge is taken, given that its node is reached."""
@@ -120,7 +132,7 @@ class _Lowering:
 
     def _loop(self, flow: Flow, entries: Choices, enable: Op) -> None:
         b = self.b
-        number, location = next(self.loop_numbers), self._read_hints(flow)
+        number, (location, asked) = next(self.loop_numbers), self._pragmas(flow)
         phis = [i for i in self.blocks[flow.header] if i.opcode == "phi"]
         initial = [self._merge(phi, entries) for phi in phis]
         b.open_region()
@@ -137,7 +149,11 @@ class _Lowering:
         following = {c: self._merge(phi, repeats) for c, phi in zip(carried, phis, strict=True)}
         body = b.close_region()
         grouped = any(map(gathers_group, body))
-        loop = Loop(number, body, again, {alive: again, **following}, grouped, alive)
+        for warning in unheeded(asked, location, grouped=grouped):
+            self.warn(warning)
+        outliving = self.pointers.outliving(i for label in flow.blocks for i in self.blocks[label])
+        hints = read_hints(asked, self.unrolled.get(location, 1), outliving)
+        loop = Loop(number, body, again, {alive: again, **following}, grouped, hints, alive=alive)
         self._leave(b.make(Kind.LOOP, 0, (), loop), flow, exits)
 
     def _leave(self, loop: Op, flow: Flow, exits: Choices) -> None:
@@ -154,8 +170,8 @@ class _Lowering:
                     self._define(instruction, result)
                     give_name(result, inner.name)
 
-    def _read_hints(self, flow: Flow) -> Location:
-        """Warns of an unroll pragma that had no effect. Returns where the loop starts."""
+    def _pragmas(self, flow: Flow) -> tuple[Location, Properties]:
+        """Where a loop starts, and what its pragmas ask for."""
         closing = [self.blocks[edge[0]][-1] for _, edge in flow.repeats]
         hints = next((branch.loop for branch in closing if branch.loop), None)
         places = [
@@ -163,12 +179,4 @@ class _Lowering:
             *(i.location for i in self.blocks[flow.header] + closing),
         ]
         location = next(filter(None, places), self.kernel.signature.location)
-        asked = hints.properties if hints else {}
-        if "llvm.loop.unroll.full" in asked:
-            why = f"its trip count is not a constant, or it passes {UNROLL_LIMIT} instructions"
-            hint = "`#pragma unroll N` unrolls a loop in part."
-            self.warn(describe(location, "warning", f"this loop is not unrolled: {why}", hint))
-        elif "llvm.loop.unroll.count" in asked:
-            why = "with a barrier inside, the factor must divide a constant trip count"
-            self.warn(describe(location, "warning", f"this loop is not unrolled: {why}"))
-        return location
+        return location, hints.properties if hints else {}

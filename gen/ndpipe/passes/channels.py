@@ -1,0 +1,138 @@
+"""Joins kernels through their channels, and checks that each has one writer and one reader."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ndpipe.errors import Location, SourceError
+from ndpipe.frontend.program import Channel, Program
+from ndpipe.ir.ops import TRANSFERS, Kernel, Kind, Op, gathers_group, walk
+
+End = tuple[Kind, str]
+_VERBS = {Kind.SEND: ("writes", "written"), Kind.RECEIVE: ("reads", "read")}
+
+
+@dataclass(frozen=True)
+class Route:
+    """A channel that is in use, or one element of an array of them."""
+
+    name: str
+    channel: Channel
+    direction: str | None
+    """`in` or `out` for an `io` channel."""
+
+    @property
+    def port(self) -> str | None:
+        return self.direction and f"{'s' if self.direction == 'in' else 'm'}_axis_{self.channel.io}"
+
+
+def ends(ops: Sequence[Op]) -> dict[End, list[Op]]:
+    """The call sites of each channel end that is used here, in program order."""
+    found: dict[End, list[Op]] = defaultdict(list)
+    for op in walk(ops):
+        if op.kind in TRANSFERS:
+            found[op.kind, op.detail.channel].append(op)
+    return dict(found)
+
+
+def join_kernels(program: Program, kernels: Sequence[Kernel]) -> tuple[list[Kernel], list[Route]]:
+    users: dict[End, tuple[Kernel, Op]] = {}
+    for kernel in kernels:
+        for end, sites in ends(kernel.body).items():
+            _check_order_is_defined(kernel, sites)
+            if end in users:
+                raise _two_users(*users[end], kernel, sites[0])
+            users[end] = kernel, sites[0]
+    routes: dict[str, Route] = {}
+    for (kind, name), (kernel, site) in users.items():
+        channel = program.channels[site.detail.variable]
+        other = Kind.SEND if kind is Kind.RECEIVE else Kind.RECEIVE
+        if channel.io and (other, name) in users:
+            there = _place(*users[other, name]).brief
+            what = (
+                f"io channel '{name}' is {_VERBS[kind][1]} here and {_VERBS[other][1]} at {there}"
+            )
+            raise SourceError.at(_place(kernel, site), what, "An io channel leads one way only.")
+        if not channel.io and (other, name) not in users:
+            raise SourceError.at(
+                _place(kernel, site),
+                f"channel '{name}', declared at {channel.location.brief}, is {_VERBS[kind][1]} "
+                f"here, but no kernel {_VERBS[other][0]} it",
+                'Build the kernel at its other end too, or give it __attribute__((io("NAME"))).',
+            )
+        direction = channel.io and ("in" if kind is Kind.RECEIVE else "out")
+        routes[name] = Route(name, channel, direction)
+    signalling = frozenset(
+        name
+        for (kind, name), (kernel, _) in users.items()
+        if kind is Kind.RECEIVE
+        and any(op.kind is Kind.LOAD and op.detail.volatile for op in walk(kernel.body))
+    )
+    return [replace(kernel, signalling=signalling) for kernel in kernels], list(routes.values())
+
+
+def takes_one_group(kernel: Kernel) -> bool:
+    """Whether a channel would otherwise see one group's items between another's."""
+    places = _places(kernel.body, in_group_loop=False)
+    return any(
+        len({places[site][0] for site in sites}) > 1 or places[sites[0]][1]
+        for sites in ends(kernel.body).values()
+    )
+
+
+def _places(ops: Sequence[Op], *, in_group_loop: bool) -> dict[Op, tuple[Op, bool]]:
+    """For each operation: the first one since the last barrier, and whether a loop holds that."""
+    places: dict[Op, tuple[Op, bool]] = {}
+    for stretch in _stretches(ops):
+        for op in stretch:
+            if op.kind is Kind.LOOP and op.detail.grouped:
+                places |= _places(op.detail.body, in_group_loop=True)
+            else:
+                places |= dict.fromkeys(walk([op]), (stretch[0], in_group_loop))
+    return places
+
+
+def _stretches(ops: Sequence[Op]) -> Iterator[Sequence[Op]]:
+    start = 0
+    for end, op in enumerate(ops, 1):
+        if gathers_group(op) or end == len(ops):
+            yield ops[start:end]
+            start = end
+
+
+def _place(kernel: Kernel, site: Op) -> Location:
+    return site.location or kernel.signature.location
+
+
+def _check_order_is_defined(kernel: Kernel, sites: Sequence[Op]) -> None:
+    signature, name = kernel.signature, sites[0].detail.channel
+    if signature.simd > 1 or signature.compute_units > 1:
+        attribute = "num_simd_work_items" if signature.simd > 1 else "num_compute_units"
+        raise SourceError.at(
+            _place(kernel, sites[0]),
+            f"channel '{name}' takes one work-item at a time, so '{signature.name}' cannot have "
+            f"{attribute}",
+            "Drop the attribute, and send vectors through the channel instead.",
+        )
+    places = _places(kernel.body, in_group_loop=False)
+    if len({places[site] for site in sites}) > 1 and any(places[site][1] for site in sites):
+        raise SourceError.at(
+            _place(kernel, sites[-1]),
+            f"channel '{name}' is also used at {_place(kernel, sites[0]).brief}, and a loop with a "
+            "barrier lies round or between the two; that is not supported",
+            "Keep all its uses between the same two barriers.",
+        )
+
+
+def _two_users(first: Kernel, first_site: Op, second: Kernel, second_site: Op) -> SourceError:
+    names = first.signature.name, second.signature.name
+    who = f"two copies of '{names[0]}'" if names[0] == names[1] else "'{}' and '{}'".format(*names)
+    does, done = _VERBS[first_site.kind]
+    return SourceError.at(
+        _place(second, second_site),
+        f"channel '{first_site.detail.channel}' is {done} by {who}, at "
+        f"{_place(first, first_site).brief} and {_place(second, second_site).brief}",
+        f"Only one kernel {does} a channel. Give each its own.",
+    )

@@ -1,0 +1,56 @@
+"""A loop's pragmas, from the metadata on the branch that closes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ndpipe.errors import Location, describe
+from ndpipe.frontend.llvm import Module
+from ndpipe.ir.ops import Hints
+from ndpipe.passes.prepare import UNROLL_LIMIT
+
+Properties = Mapping[str, int | None]
+_IVDEP = "ndpipe.ivdep"
+
+
+def unroll_factors(module: Module) -> dict[Location | None, int]:
+    """Of each loop that is to be unrolled in part. `module` is as it was before unrolling."""
+    branches = (block.instructions[-1] for f in module.functions.values() for block in f.blocks)
+    loops = (branch.loop for branch in branches if branch.loop)
+    return {loop.location: loop.properties.get("llvm.loop.unroll.count") or 1 for loop in loops}
+
+
+def read_hints(asked: Properties, unrolled: int, outliving: frozenset[int]) -> Hints:
+    """`safelen` counts the source's iterations, of which `unrolled` have become one."""
+    promises = [
+        (name.removeprefix(_IVDEP).removeprefix("."), distance and max(distance // unrolled, 1))
+        for name, distance in asked.items()
+        if name == _IVDEP or name.startswith(_IVDEP + ".")
+    ]
+    return Hints(
+        ii=asked.get("ndpipe.ii"),
+        max_concurrency=asked.get("ndpipe.max_concurrency") or None,
+        max_interleaving=asked.get("ndpipe.max_interleaving") or None,
+        speculated_iterations=asked.get("ndpipe.speculated_iterations"),
+        pipelined="ndpipe.disable_loop_pipelining" not in asked,
+        ivdep=tuple(promises),
+        outliving=outliving,
+    )
+
+
+def unheeded(asked: Properties, location: Location, *, grouped: bool) -> Iterator[str]:
+    """A warning for each pragma that has no effect."""
+    if "llvm.loop.unroll.full" in asked:
+        why = f"its trip count is not a constant, or it passes {UNROLL_LIMIT} instructions"
+        hint = "`#pragma unroll N` unrolls a loop in part."
+        yield describe(location, "warning", f"this loop is not unrolled: {why}", hint)
+    elif "llvm.loop.unroll.count" in asked:
+        why = "with a barrier inside, the factor must divide a constant trip count"
+        yield describe(location, "warning", f"this loop is not unrolled: {why}")
+    reasons = {"loop_coalesce": "nested loops already overlap, so they stay apart"}
+    if grouped:
+        pacing = "ii max_concurrency max_interleaving speculated_iterations disable_loop_pipelining"
+        reasons |= dict.fromkeys(pacing.split(), "a loop with a barrier runs whole groups")
+    for name, why in reasons.items():
+        if f"ndpipe.{name}" in asked:
+            yield describe(location, "warning", f"`#pragma {name}` is ignored: {why}")

@@ -1,0 +1,73 @@
+"""Lets a loop start iterations before it knows that they are wanted.
+
+A carried flag, `going`, is clear in every iteration after the one that left the loop. All effects
+wait for it, except a streaming load that the exit test itself needs: that one runs ahead, and its
+bus error counts only if the iteration does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ndpipe.ir.ops import TRANSFERS, Kernel, Kind, Loop, Op
+from ndpipe.ir.rewrite import Rewriter
+from ndpipe.ir.sizes import Sizes
+
+
+def speculate(kernel: Kernel, sizes: Sizes) -> Kernel:
+    return _Speculate(kernel, sizes).run() if sizes.speculative else kernel
+
+
+def _loads_for_the_exit(loop: Loop) -> set[Op]:
+    inside = set(loop.body)
+    needed: set[Op] = set()
+    pending = [loop.again]
+    while pending:
+        if (op := pending.pop()) in inside and op not in needed:
+            needed.add(op)
+            pending += [*op.args, loop.next.get(op, op)]
+    loads = (op for op in needed if op.kind is Kind.LOAD and op.detail.memory is None)
+    # With a constant stride it strays only a little way past the data that it was meant to read.
+    return {op for op in loads if loop.number in dict(op.detail.strides) and not op.detail.volatile}
+
+
+class _Speculate(Rewriter):
+    def __init__(self, kernel: Kernel, sizes: Sizes) -> None:
+        super().__init__(kernel)
+        self._speculative = sizes.speculative
+        self._wanted = self.b.const(1, 1)
+        self._early: set[Op] = set()
+
+    def loop(self, op: Op) -> Op:
+        b, outer = self.b, self._wanted
+        loop: Loop = op.detail
+        b.open_region()
+        going = None
+        if loop.number in self._speculative:
+            going = b.make(Kind.CARRIED, 1, (b.const(1, 1),))
+            going.name = "exit test"
+            self._wanted = b.all(outer, going)
+            if self.kernel.single and op in self.kernel.body:
+                self._early |= _loads_for_the_exit(loop)
+        self.region(loop.body)
+        again, following = self.turn(loop)
+        b.location = op.location
+        again = b.all(again, self._wanted)
+        following |= {going: again} if going else {}
+        new = replace(loop, body=b.close_region(), again=again, next=following, going=going)
+        self._wanted = outer
+        return b.make(Kind.LOOP, 0, (), new)
+
+    def op(self, op: Op) -> Op:
+        b = self.b
+        args = [self.value(arg) for arg in op.args]
+        if op in self._early:
+            flagged = b.make(op.kind, op.width + 1, args, replace(op.detail, speculative=True))
+            failed = b.all(b.slice(flagged, op.width, 1), self._wanted)
+            b.make(Kind.FAULT, 0, (failed,), flagged.detail)
+            return b.slice(flagged, 0, op.width)
+        if op.kind in TRANSFERS:
+            args[0] = b.all(args[0], self._wanted)
+        elif op.kind is Kind.STORE or (op.kind is Kind.LOAD and op.detail.memory is None):
+            args[1] = b.binary(Kind.AND, args[1], b.sext(self._wanted, args[1].width))
+        return b.make(op.kind, op.width, args, op.detail)

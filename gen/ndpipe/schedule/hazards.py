@@ -1,0 +1,131 @@
+"""Orders a loop's accesses at run time, where a later iteration could overtake an earlier one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ndpipe.hw.guard import Span
+from ndpipe.hw.onchip import READ_LATENCY
+from ndpipe.ir.ops import EFFECTS, Kind, Loop, Memory, Op
+from ndpipe.schedule.blocks import is_pipelined
+from ndpipe.schedule.conflicts import UNKNOWN
+from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Watch
+from ndpipe.schedule.graph import descendants, postorder
+
+_NEAR = READ_LATENCY + 1
+"""A store and a load of its word that are this many iterations apart need no forwarding."""
+
+
+def insert_guard(
+    region: list[Op], c: Constraints, guard: Op, probes: Collection[Op], held: Collection[Op]
+) -> None:
+    """`probes` start after the guard, which is told when `held` are complete."""
+    retire = Op(Kind.RETIRE, 0, (), guard, guard.location)
+    region.insert(min(map(region.index, probes)), guard)
+    region.insert(max(map(region.index, [guard, *held])) + 1, retire)
+    c.after[retire] += [guard, *held]
+    for probe in probes:
+        c.after[probe].append(guard)
+    region[:] = postorder(region, c.before, set(region))
+
+
+class Hazards:
+    """Each dependence here leads from an access to one that is earlier in the loop's body."""
+
+    def __init__(self, loop: Loop, c: Constraints, stall_free: Collection[Op]) -> None:
+        self.loop, self.c, self.stall_free = loop, c, stall_free
+
+    def resolve(self, dependences: Sequence[Dependence]) -> None:
+        """Sets each one's remedy, leaving WAIT where nothing better can be built."""
+        memories: dict[Memory | None, list[Dependence]] = {}
+        for dependence in dependences:
+            memories.setdefault(dependence.older.detail.memory, []).append(dependence)
+        for found in memories.values():
+            timed = [d for d in found if self._in_one_cluster(d)]
+            near = [d for d in timed if d.distance < _NEAR and self._is_quick(d)]
+            if near and all(map(_can_forward, found)) and timed == found:
+                self._forward(found)
+                continue
+            self._interlock([d for d in timed if d.distance != UNKNOWN])
+            self._window([d for d in found if d.distance != UNKNOWN and d not in timed])
+            unknown = [d for d in found if d.distance == UNKNOWN]
+            if unknown and not self._guard(unknown) and all(d in timed for d in unknown):
+                forwards = timed == found == unknown and all(map(_can_forward, found))
+                (self._forward if forwards else self._interlock)(unknown)
+
+    def _between(self, d: Dependence) -> list[Op]:
+        body = self.loop.body
+        later = descendants(body, self.c.before, [d.newer])
+        return [op for op in postorder([d.older], self.c.before, later) if op is not d.older]
+
+    def _in_one_cluster(self, d: Dependence) -> bool:
+        ops = [d.older, d.newer, *self._between(d)]
+        return all(op in self.stall_free for op in ops if op.kind in EFFECTS)
+
+    def _is_quick(self, d: Dependence) -> bool:
+        """Whether the store's value follows from the load's through plain logic."""
+        return not any(is_pipelined(op) for op in self._between(d) if op is not d.newer)
+
+    def _interlock(self, found: Sequence[Dependence]) -> None:
+        for d in found:
+            d.remedy = Remedy.INTERLOCK
+            self._recur(d.older, d.newer, d.distance or 1)
+
+    def _recur(self, writer: Op, reader: Op, distance: int) -> None:
+        self.c.recurrences[self.loop.number].append(Recurrence(writer, reader, distance, gap=1))
+
+    def _forward(self, found: Sequence[Dependence]) -> None:
+        body = self.loop.body
+        for load in dict.fromkeys(d.newer for d in found):
+            stores = sorted((d.older for d in found if d.newer is load), key=body.index)
+            forward = Op(Kind.FORWARD, load.width, (load,), stores, load.location, load.name)
+            for op in body:
+                op.args = tuple(forward if arg is load else arg for arg in op.args)
+            body.insert(body.index(load) + 1, forward)
+            for store in stores:
+                self.c.after[store].append(load)
+                self._recur(store, forward, 1)
+                self._recur(store, load, 1 << 30)  # only so that they share a cluster
+        for d in found:
+            d.remedy = Remedy.FORWARD
+
+    def _window(self, found: Sequence[Dependence]) -> None:
+        """No more iterations than the shortest distance may lie between the accesses."""
+        if found:
+            watch = Watch(depth=min(d.distance for d in found))
+            self._insert(Op(Kind.GUARD, 0, (), watch), found, Remedy.WINDOW)
+
+    def _guard(self, found: Sequence[Dependence]) -> bool:
+        """False if an older access's address is not known until a newer one is complete."""
+        held = list(dict.fromkeys(d.older for d in found))
+        probes = list(dict.fromkeys(d.newer for d in found))
+        late = descendants(self.loop.body, self.c.before, probes)
+        if any(op.args[0] in late for op in held + probes):
+            return False
+        always = Op(Kind.CONST, 1, (), 1, ones=1)
+        args: list[Op] = []
+        for op in held + probes:
+            known = op.args[1].width == 1 and op.args[1] not in late
+            args += [op.args[0], op.args[1] if known else always]
+        pairs = tuple((held.index(d.older), probes.index(d.newer)) for d in found)
+        watch = Watch(tuple(map(_span, held)), tuple(map(_span, probes)), pairs)
+        self._insert(Op(Kind.GUARD, 0, tuple(args), watch), found, Remedy.GUARD)
+        return True
+
+    def _insert(self, guard: Op, found: Sequence[Dependence], remedy: Remedy) -> None:
+        guard.location = found[0].newer.location
+        probes, held = [d.newer for d in found], [d.older for d in found]
+        insert_guard(self.loop.body, self.c, guard, probes, held)
+        for d in found:
+            d.remedy, d.guard = remedy, guard
+            self.c.acknowledge(d.older)
+
+
+def _can_forward(d: Dependence) -> bool:
+    stored, loaded = d.older.detail, d.newer.detail
+    read_after_write = d.older.kind is Kind.STORE and d.newer.kind is Kind.LOAD
+    return read_after_write and stored.bytes == loaded.bytes
+
+
+def _span(op: Op) -> Span:
+    return Span(op.detail.bytes, op.detail.alignment, op.detail.direction)

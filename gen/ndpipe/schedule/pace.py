@@ -1,0 +1,192 @@
+"""How often a loop can start an iteration, why, and the control that it needs for that."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ndpipe.hw.loop import TURNAROUND, GroupLoopControl, LoopControl
+from ndpipe.hw.streaming import InterleavingLoopControl, SerialLoopControl
+from ndpipe.ir.ops import ACCESSES, Kind, Loop, Op
+from ndpipe.schedule.blocks import Block, block
+from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
+from ndpipe.schedule.model import Pipeline
+
+_UNEVEN_SPARE = 4
+"""Contexts leave in order, so a long one keeps the slots of finished ones behind it."""
+_SHORTEST_SERIAL_RUN = 4
+"""Cycles that a context of one iteration takes in a serial loop, overshoot included."""
+
+
+class Limit(NamedTuple):
+    cycles: int
+    reason: str
+
+
+def lines(*ops: Op) -> str:
+    numbers = sorted({op.location.line for op in ops if op.location})
+    return ("line " if len(numbers) == 1 else "lines ") + " and ".join(map(str, numbers))
+
+
+@dataclass(eq=False)
+class Pace:
+    loop: Loop
+    body: Pipeline
+    constraints: Constraints
+    slots: int
+    streams: bool
+    guarded: bool
+    """The body ignores iterations that come after the last."""
+    bus_bytes: int
+    inner_depth: Callable[[Op], int]
+
+    @cached_property
+    def serial(self) -> bool:
+        hints = self.loop.hints
+        alone = self.slots == 1 or hints.max_interleaving == 1 or not hints.pipelined
+        return self.streams and (alone or self.loop.number in self.constraints.in_order)
+
+    @property
+    def contexts(self) -> int:
+        return 1 if self.serial else min(self.slots, self.loop.hints.max_interleaving or self.slots)
+
+    def _round_trip(self, loops: Callable[[Op], int] | None = None) -> int:
+        until = self.body.only(Kind.FINISH if self.loop.grouped else Kind.RESUME)
+        turnaround = SerialLoopControl.TURNAROUND if self.serial else TURNAROUND
+        return self.body.latency(until=until, loops=loops) + turnaround
+
+    @cached_property
+    def round_trip(self) -> int:
+        """Cycles from an iteration's issue until the control knows that another may follow."""
+        return self._round_trip()
+
+    @cached_property
+    def interval(self) -> int:
+        """The cycles that the body's interlocks put between two iterations of one context."""
+        return max(map(self.body.spacing, self.body.recurrences()), default=1)
+
+    @cached_property
+    def ahead(self) -> int:
+        """The iterations of one context that are issued before the first of them is reported."""
+        waits = self.loop.grouped or self.constraints.after.get(self.body.only(Kind.RESUME))
+        if waits or self.loop.spins or not self.guarded:
+            return 1
+        useful = math.ceil(self.round_trip / max(self.interval, self.loop.hints.ii or 1))
+        allowed = self.loop.hints.speculated_iterations
+        return useful if allowed is None else min(useful, allowed + 1)
+
+    @property
+    def turns(self) -> int:
+        """The contexts that it takes to fill the loop."""
+        return max(self.round_trip, self.interval)
+
+    @property
+    def slots_wanted(self) -> int:
+        through = self.body.latency() + 1
+        if self.serial:
+            needed = through // _SHORTEST_SERIAL_RUN + 1
+        else:
+            # A single work-item's inner loops are given two iterations or more on average.
+            spare = _UNEVEN_SPARE if self.loop.uneven else 1
+            needed = max(self.turns * spare, through // 2 if self.streams else through)
+        return 1 << needed.bit_length()
+
+    @property
+    def control(self) -> Block:
+        if self.serial:
+            return block(SerialLoopControl, self.slots, self.ahead)
+        if self.streams:
+            shape = {"contexts": self.contexts, "turns": self.turns, "depth": self.ahead}
+            return block(InterleavingLoopControl, self.slots, **shape)
+        return block(GroupLoopControl if self.loop.grouped else LoopControl, self.slots)
+
+    @cached_property
+    def alone(self) -> Limit:
+        """What holds back a context that has the loop to itself."""
+        limits = [Limit(1, "nothing waits for an earlier iteration")]
+        for r in self.body.recurrences():
+            limits.append(Limit(self.body.spacing(r), self._explain(r)))
+        cycles = math.ceil(self._round_trip(self.inner_depth) / self.ahead)
+        if self.ahead == 1 or self.loop.hints.speculated_iterations is not None:
+            limits.append(Limit(cycles, self._awaited()))
+        return max(limits, key=lambda limit: limit.cycles)
+
+    @cached_property
+    def ii(self) -> Limit:
+        """Cycles from one issue to the next, given enough contexts and no address conflict."""
+        if self.loop.grouped:
+            own = Limit(
+                1, f"it holds a barrier, so whole groups take turns, {self.slots} at a time"
+            )
+        elif self.contexts > 1 and self.alone.cycles > 1:
+            own = Limit(
+                math.ceil(self.alone.cycles / self.contexts),
+                f"up to {self.contexts} contexts fill the {self.alone.cycles} cycles in which "
+                + self.alone.reason,
+            )
+        else:
+            own = self.alone
+        return max([own, *self._shared_limits()], key=lambda limit: limit.cycles)
+
+    def cost(self, d: Dependence) -> int:
+        """The cycles between two iterations that this dependence alone would force."""
+        match d.remedy:
+            case Remedy.WAIT:
+                return self._round_trip(self.inner_depth)
+            case Remedy.WINDOW if d.guard:
+                return math.ceil(self.body.held_for(d.guard) / d.distance)
+            case Remedy.FORWARD | Remedy.INTERLOCK:
+                timed = (r for r in self.body.recurrences() if r.writer is d.older)
+                return max(map(self.body.spacing, timed), default=self.round_trip)
+            case _:
+                return 1
+
+    def _explain(self, r: Recurrence) -> str:
+        if not r.in_one_slot:
+            name, where = r.writer.detail.memory.name, lines(r.writer, r.reader)
+            return f"an access to '{name}' waits for an earlier one ({where})"
+        name = r.writer.detail.name
+        return f"the next value of {f'{name!r}' if name else 'a variable'} is computed"
+
+    def _awaited(self) -> str:
+        if not self.loop.hints.pipelined:
+            return "`#pragma disable_loop_pipelining` makes each iteration wait for the last"
+        for d in self.constraints.dependences.get(self.loop.number, ()):
+            if d.remedy is Remedy.WAIT:
+                return f"each iteration waits out a possible {d.kind} ({lines(d.older, d.newer)})"
+        for r in self.body.long_recurrences:
+            return f"{self._explain(r)} through memory, a channel or an inner loop"
+        return "the exit test and the carried values are computed"
+
+    def _shared_limits(self) -> Iterator[Limit]:
+        """What no number of contexts can hide."""
+        body, hints = self.body, self.loop.hints
+        for r in (r for r in body.recurrences() if not r.in_one_slot):
+            yield Limit(body.spacing(r), self._explain(r))
+        for d in self.constraints.dependences.get(self.loop.number, ()):
+            if d.remedy is Remedy.WINDOW:
+                what = f"a {d.kind} ({lines(d.older, d.newer)}) comes {d.distance} iterations later"
+                yield Limit(self.cost(d), what)
+        for op in body.timing:
+            if (gang := self.constraints.gangs.get(op)) and op is gang[0]:
+                yield from self._gang_limits(gang)
+            if op.kind in ACCESSES and op.detail.memory is None:
+                beats = math.ceil(op.detail.bytes / self.bus_bytes)
+                yield Limit(beats, f"the {op.kind} at {lines(op)} takes {beats} beats of the bus")
+        if hints.max_concurrency:
+            cycles = math.ceil((body.latency(loops=self.inner_depth) + 1) / hints.max_concurrency)
+            yield Limit(cycles, f"`#pragma max_concurrency` allows {hints.max_concurrency} at once")
+
+    def _gang_limits(self, gang: list[Op]) -> Iterator[Limit]:
+        first = gang[0]
+        unit = "one store unit" if first.kind is Kind.STORE else f"channel '{first.detail.channel}'"
+        enables = Counter(op.args[first.kind is Kind.STORE] for op in gang)
+        together = max(enables.values())
+        yield Limit(together, f"{together} operations take turns at {unit} ({lines(*gang)})")
+        if self.body.answer[first] <= self.body.segment[gang[-1]]:
+            cycles = self.body.latency(self.body.segment[first], gang[-1])
+            yield Limit(cycles, f"a use of {unit} needs the outcome of the last ({lines(*gang)})")

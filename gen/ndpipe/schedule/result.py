@@ -1,0 +1,51 @@
+"""A whole kernel's schedule: all that the hardware and the report are made from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ndpipe.frontend.llvm import Space
+from ndpipe.ir.ops import Kernel, Kind, Memory, Op, walk
+from ndpipe.ir.sizes import Sizes
+from ndpipe.options import BuildOptions
+from ndpipe.schedule.constraints import Constraints
+from ndpipe.schedule.memories import OnChip
+from ndpipe.schedule.model import Pipeline
+from ndpipe.schedule.pace import Pace
+from ndpipe.schedule.units import Unit
+
+
+@dataclass(eq=False)
+class Schedule:
+    kernel: Kernel
+    options: BuildOptions
+    sizes: Sizes
+    memories: dict[Memory, OnChip]
+    units: list[Unit]
+    constraints: Constraints
+    setup: Pipeline
+    top: Pipeline
+    paces: dict[Op, Pace]
+    """For each loop, inner ones first."""
+
+    @cached_property
+    def ops(self) -> list[Op]:
+        return list(walk(self.kernel.body))
+
+    @cached_property
+    def bodies(self) -> dict[Op, Pipeline]:
+        return {op: pace.body for op, pace in self.paces.items()}
+
+    def pipelines(self) -> Iterator[Pipeline]:
+        yield self.top
+        yield from self.bodies.values()
+
+    def copies_of(self, memory: Memory) -> int:
+        if memory.space is Space.LOCAL:
+            return self.sizes.groups or 1
+        return self.sizes.copies.get(memory.number, 1)
+
+    def units_for(self, kind: Kind) -> list[Unit]:
+        return [unit for unit in self.units if unit.kind is kind]
