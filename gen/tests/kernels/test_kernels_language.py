@@ -13,12 +13,13 @@ HERE = Path(__file__).parent
 WORDS = 4096
 HOSTILE = {"memory": "hostile", "check": True, "buffer_offset": 4096 - 64, "max_cycles": 500_000}
 
-# Between them, the files cover every bus width and both address widths.
+# The operators and the workloads have the wider buses.
 OPTIONS = {
     "control": ("--bus-bits=32",),
     "rules": ("--bus-bits=64",),
     "data": ("--bus-bits=128", "--address-bits=64"),
     "groups": ("--bus-bits=32",),
+    "corners": ("--bus-bits=32", "--address-bits=64"),
 }
 PLAIN = [((1,), (1,)), ((150,), (50,))]
 SIZES = {
@@ -48,6 +49,11 @@ SIZES = {
     "groups/lanes_and_units": [((6, 2), (6, 2)), ((30, 8), (6, 2))],
     "groups/alone": [((40,), (1,))],
     "groups/banked": [((160,), (8,))],
+    "corners/pointers_in_memory": PLAIN,
+    "corners/pointers_as_numbers": PLAIN,
+    "corners/small_things": PLAIN,
+    "corners/calls_a_kernel": PLAIN,
+    "corners/in_ram_by_request": PLAIN,
 }
 
 
@@ -97,6 +103,12 @@ def test_two_arguments_may_be_one_buffer():
     both = words(3)
     design_of("control").run(ndpipe.Launch("aliased", [both, both, 5], (100,)), **HOSTILE)
     assert (both != words(3)).any()
+
+
+def test_kernels_that_do_nothing_end():
+    grouped = ndpipe.Launch("nothing_in_groups", [None, ndpipe.Local(4)], (40,), (4,))
+    result = design_of("corners").run(ndpipe.Launch("nothing", []), grouped, **HOSTILE)
+    assert 0 < result.launches[0].cycles < 40 < result.launches[1].cycles
 
 
 def test_arguments_by_value():

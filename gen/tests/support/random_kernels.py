@@ -121,6 +121,7 @@ class _Writer:
             f"        __global const ulong *{self.pick('restrict in', 'in')}, int p, uint q,",
             "        __local __attribute__((local_mem_size(64))) uint *given) {",
             f"__local uint ping[{self.items}], pong[{self.items}], one;",
+            f"__local {element} rows[{self.items}][4];",
             "__local uint *front = ping, *back = pong, *spare;",
             f"uint id = {ids[0]}",
             f"    + get_global_size(0) * ({ids[1]} + get_global_size(1) * {ids[2]});",
@@ -147,15 +148,18 @@ class _Writer:
         return f"({r.choice(list(BITS))}){value % (1 << 64)}ul"
 
     def index(self, scope, length):
-        return self.pick(
-            str(self.r.randrange(length)),
-            lambda: (
-                f"(uchar){self.value(scope, 1)} % {length}"
-                if length & length - 1 == 0
-                else f"min((uint){self.value(scope, 1)} & 31, {length - 1}u)"
-            ),
-            scope.counters and f"min((uint){scope.counters[-1]}, {length - 1}u)",
-        )
+        def computed():
+            if length.bit_count() == 1:
+                return f"(uchar){self.value(scope, 1)} % {length}"
+            return f"min((uint){self.value(scope, 1)} & 31, {length - 1}u)"
+
+        choices = [str(self.r.randrange(length)), computed]
+        if scope.counters:  # which run from 0 to 3
+            i, start = self.pick(*scope.counters), self.r.randrange(2)
+            choices.append(f"min((uint){i}, {length - 1}u)")
+            affine = self.pick(f"{i} + {start}", f"{start + 3} - {i}", f"2 * {i} + {start}")
+            choices += [affine] * 2 * (length >= 8)
+        return self.pick(*choices)
 
     def place(self, scope):
         """Something of the work-item's own that lives in memory."""
@@ -249,6 +253,7 @@ class _Writer:
         return self.pick(
             *[lambda: f"{variable} {self.pick('=', '^=')} {self.value(scope)};"] * 3,
             *[lambda: f"{self.place(scope)} = {self.value(scope)};"] * 2,
+            "array" in self.uses and (lambda: self.shift(scope)),
             lambda: f"{variable} = fold({variable}, {self.value(scope, 1)});",
             "global" in self.uses and (lambda: self.whole_objects(scope, variable)),
             *[nests and (lambda: self.branch(scope))] * 2,
@@ -258,6 +263,11 @@ class _Writer:
             exits and scope.depth and (lambda: f"if {self.condition(scope)} {self.pick(*exits)};"),
             nests and "goto" in self.uses and (lambda: self.jumps(scope)),
         )
+
+    def shift(self, scope):
+        i, last = self.fresh("i"), self.array[1] - 1
+        loop = f"for (int {i} = 0; {i} < {last}; {i}++) array[{i}] = array[{i} + 1];"
+        return f"\n#pragma unroll\n{loop} array[{last}] = {self.value(scope, 1)};"
 
     def whole_objects(self, scope, variable):
         x, word = self.value(scope, 1), self.pick("own", "same")
@@ -329,6 +339,9 @@ class _Writer:
         other = self.pick(f"{self.items - 1} - lid", self.index(scope, self.items))
         other = f"({other})" if "own" not in other and "same" not in other else "0"
         across = "barrier(CLK_GLOBAL_MEM_FENCE);"
+        row = " ".join(f"rows[lid][{k}] = {variable} >> {k};" for k in self.r.sample(range(4), 4))
+        patch = f"if {self.condition(scope, 0)} rows[lid][{self.index(scope, 4)}] = {x};"
+        some = " ^ ".join(f"rows[{other}][{k}]" for k in self.r.choices(range(4), k=3))
         neighbour = f"(get_local_id(0) ? -{OWN_WORDS} : 0)"
         return self.pick(
             f"{variable} ^= trade({self.pick('given', 'front')}, lid, {other}, {x});",
@@ -338,5 +351,6 @@ class _Writer:
             f" {local} {variable} ^= one; {local}",
             "global" in self.uses
             and f"own[9] = {x}; {across} {variable} ^= same[9 + {neighbour}]; {across}",
+            f"{row} {self.pick(patch, ' ')} {local} {variable} ^= {some}; {local}",
             local,
         )
