@@ -4,12 +4,11 @@ import functools
 import warnings
 from pathlib import Path
 
-from ndpipe.passes.shifts import prepare_program
-
 import ndpipe
 from ndpipe import frontend
 from ndpipe.options import parse_options
 from ndpipe.passes.lower import lower
+from ndpipe.passes.shifts import prepare_program
 
 ROOT = Path(__file__).parents[3]
 EXAMPLES = ROOT / "examples"
