@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from ndpipe.frontend.builtins import Builtin
+from ndpipe.frontend.builtins import Builtin, as_cast
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import (
     ArrayType,
@@ -71,6 +72,8 @@ class Arithmetic:
                 return self._each(partial(self._scalar, instruction), values)
 
     def builtin(self, builtin: Builtin, call: Instruction, values: Sequence[Parts]) -> Parts:
+        if cast := as_cast(builtin):
+            return self.lower(replace(call, opcode=cast), values)
         type = element(call.operands[0].type) if call.operands else None
         if isinstance(type, IntType) and builtin.name in builtins.INTEGER and builtin.args:
             integer = Integer(type.bits, signed=builtin.args[0].startswith("int"))

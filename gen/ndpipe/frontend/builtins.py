@@ -59,6 +59,22 @@ class Builtin(NamedTuple):
     Any other type keeps its own name, such as `ocl_event`."""
 
 
+def as_cast(builtin: Builtin) -> str | None:
+    """The cast instruction that a `convert_` function is, if it names no rounding or saturation."""
+    target = re.fullmatch(r"convert_(u?)(?:char|short|int|long|(float|double))\d*", builtin.name)
+    if not target or not builtin.args:
+        return None
+    (source,) = builtin.args
+    if not source.startswith("float"):
+        signed = source.startswith("int")
+        return ("sitofp" if signed else "uitofp") if target[2] else ("sext" if signed else "zext")
+    if not target[2]:
+        return "fptoui" if target[1] else "fptosi"
+    if source == {"float": "float32", "double": "float64"}[target[2]]:
+        return "freeze"
+    return "fpext" if target[2] == "double" else "fptrunc"
+
+
 @functools.cache
 def demangle(callee: str) -> Builtin:
     """Undoes the Itanium C++ mangling, as far as OpenCL C uses it. Other names give themselves."""

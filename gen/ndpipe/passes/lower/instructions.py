@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend import llvm
-from ndpipe.frontend.builtins import COMPUTE_ID, demangle
+from ndpipe.frontend.builtins import COMPUTE_ID, as_cast, demangle
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Instruction, Value
 from ndpipe.ir.build import Builder
@@ -256,6 +257,8 @@ class Instructions:
         if name == COMPUTE_ID:
             ids = [b.const(along, 32) for along in (*self._compute_id, 0)]
             return self._choose(ids, self.value(operands[0]))
+        if cast := as_cast(builtin):
+            return self._compute(replace(instruction, opcode=cast))
         if name == "get_work_dim":
             return b.outermost(Kind.INPUT, 32, "work_dim")
         if name in work_items.BEYOND_THE_DIMENSIONS:
