@@ -18,6 +18,8 @@ from ndpipe.schedule.model import Pipeline
 
 _UNEVEN_SPARE = 4
 """Contexts leave in order, so a long one keeps the slots of finished ones behind it."""
+_MOST_SPARE = 256
+"""An inner loop's slots count as latency in the loop around it, so a factor would compound."""
 _SHORTEST_SERIAL_RUN = 4
 """Cycles that a context of one iteration takes in a serial loop, overshoot included."""
 
@@ -85,15 +87,17 @@ class Pace:
         return max(self.round_trip, self.interval)
 
     @property
-    def slots_wanted(self) -> int:
+    def slots_needed(self) -> int:
         through = self.body.latency() + 1
         if self.serial:
-            needed = through // _SHORTEST_SERIAL_RUN + 1
-        else:
-            # A single work-item's inner loops are given two iterations or more on average.
-            spare = _UNEVEN_SPARE if self.loop.uneven else 1
-            needed = max(self.turns * spare, through // 2 if self.streams else through)
-        return 1 << needed.bit_length()
+            return through // _SHORTEST_SERIAL_RUN + 1
+        spare = min(self.turns * (_UNEVEN_SPARE - 1), _MOST_SPARE) if self.loop.uneven else 0
+        # A single work-item's inner loops are given two iterations or more on average.
+        return max(self.turns + spare, through // 2 if self.streams else through)
+
+    @property
+    def slots_wanted(self) -> int:
+        return 1 << self.slots_needed.bit_length()
 
     @property
     def control(self) -> Block:

@@ -119,7 +119,7 @@ class _Scheduler:
             held = most = self._group_items() or 1
             latency = pace.round_trip
         else:
-            held, latency = pace.slots, pace.slots_wanted
+            held, latency = pace.slots, pace.slots_wanted if pace.streams else pace.slots_needed
             # A context that resumes early can have several iterations in the body.
             resumes_last = body.segment[body.only(Kind.RESUME)] == len(body.segments) - 1
             most = held * pace.ahead if resumes_last else None

@@ -83,7 +83,8 @@ def _slots(trial: Schedule, op: Op, groups: int | None, lone: bool) -> int:
     if lone or loop.spins or not loop.hints.pipelined:
         return 1
     limit = None if pace.streams else loop.hints.max_interleaving
-    return min(pace.slots_wanted, limit or pace.slots_wanted)
+    items_in_flight = (groups or 0) * (trial.kernel.group_items or 0)
+    return min(filter(None, [pace.slots_wanted, limit, items_in_flight]))
 
 
 def _copies(trial: Schedule, give_back: Op, memory: Memory, groups: int | None) -> int:
