@@ -27,9 +27,12 @@ from ndpipe.job import Finding, Job, Outcome
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
+    from ndpipe.host.reference import Reference
 
 
 class _Engine(Protocol):
+    @property
+    def complete(self) -> bool: ...
     def start(self, jobs: Sequence[Job], /) -> None: ...
     def wait(self, job: Job, /) -> Outcome: ...
     def feed(self, id: str, data: bytes, /) -> None: ...
@@ -150,7 +153,7 @@ class Device:
         row = stream.row(dtype)
         with self._closing_on_failure():
             *modelled, data = (engine.drain(stream.name) for engine in self._running)
-            self._settled = True
+            self._note_settled()
             for theirs in modelled:
                 check = self._stream_checks[stream]
                 self._fail_check([check.difference(data, theirs, row, complete=self._complete)])
@@ -162,10 +165,10 @@ class Device:
 
         Other launches that were not waited for change no array.
         """
-        if not self._closed and self._background:
+        if not self._closed and self._background and not self._settled:
             with self._closing_on_failure():
-                if self._settle():
-                    self._deliver({})
+                self._settle()
+                self._deliver({})
         self._shut("the device is closed")
 
     def __enter__(self) -> Self:
@@ -184,19 +187,18 @@ class Device:
     @property
     def _complete(self) -> bool:
         """Whether the hardware and the model have settled at the same point."""
-        return all(getattr(engine, "complete", True) for engine in self._running)
+        return all(engine.complete for engine in self._running)
 
     # Both engines are made on first use, so that a bad launch is refused before a long build.
     @cached_property
-    def _model(self) -> _Engine:
-        from ndpipe_model import Model
+    def _model(self) -> Reference:
+        from ndpipe.host.reference import Reference
 
-        program, subnormals = self._compiled.program, self._compiled.options.subnormals
-        model = Model(
-            program,
-            subnormals=subnormals,
+        model = Reference(
+            self._compiled.program,
+            subnormals=self._compiled.options.subnormals,
             max_steps=self._settings.max_steps,
-            **({"connect": self._streams.connect} if self._streams.connect else {}),
+            connect=self._streams.connect,
         )
         self._engines.callback(model.close)
         return model
@@ -237,8 +239,8 @@ class Device:
             self._space.release(batch.regions)
             if every:
                 self._settled = False
-            if self._background:
-                self._settle()
+            if self._background and not self._settled:
+                findings |= dict.fromkeys(self._settle())
             self._deliver(batch.regions)
         return Result(
             cycles=self._cycles(every),
@@ -251,14 +253,18 @@ class Device:
             findings=tuple(findings),
         )
 
-    def _settle(self) -> bool:
-        """False if nothing has happened since the last time."""
-        if self._settled:
-            return False
+    def _settle(self) -> list[Finding]:
         for engine in self._running:
             engine.settle()
+        return self._note_settled()
+
+    def _note_settled(self) -> list[Finding]:
+        """Returns what the model found on the way."""
         self._settled = True
-        return True
+        modelled = self._settings.check or self._settings.engine == MODEL
+        findings = self._model.take_findings() if modelled else []
+        self._findings |= dict.fromkeys(findings)
+        return findings
 
     def _deliver(self, finished: dict[View, Region]) -> None:
         """Checks and copies back those views, and the background's, which have just settled."""
