@@ -190,7 +190,7 @@ def _add_simulation(run: _Parser) -> None:
     add = run.add_argument_group("simulation").add_argument
     engines = "verilator (default), cocotb-icarus, cocotb-verilator, or model for no hardware"
     add("--engine", metavar="E", default="verilator", help=engines)
-    add("--memory", metavar="M", default="ideal", help="ideal (default) or hostile")
+    add("--memory", metavar="M", default="ideal", help="ideal (default), ddr or hostile")
     add("--check", action="store_true", help="also run the model, and compare the results")
     add("--rtol", metavar="R", type=float, default=0.0, help="relative tolerance of the check")
     add("--atol", metavar="A", type=float, default=0.0, help="absolute tolerance of the check")

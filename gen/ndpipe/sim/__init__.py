@@ -22,7 +22,7 @@ _SIMULATORS = {
 }
 
 ENGINES = tuple(_SIMULATORS)
-MEMORIES = ("ideal", "hostile")
+MEMORIES = ("ideal", "ddr", "hostile")
 
 
 def open_engine(
@@ -41,8 +41,12 @@ def open_engine(
     if name not in ENGINES:
         raise OptionError(f"there is no engine '{name}'; choose from {', '.join(ENGINES)}")
     if memory not in MEMORIES:
-        problem = "is not available yet" if memory == "ddr" else "does not exist"
-        raise OptionError(f"the memory '{memory}' {problem}; choose from {', '.join(MEMORIES)}")
+        choices = ", ".join(MEMORIES)
+        raise OptionError(f"the memory '{memory}' does not exist; choose from {choices}")
+    if memory == "ddr" and name != "verilator":
+        raise OptionError(
+            f"the memory 'ddr' needs the engine 'verilator'; with '{name}', choose ideal or hostile"
+        )
     if max_cycles is not None and max_cycles < 1:
         raise OptionError(f"max_cycles must be at least 1, not {max_cycles}")
     waves = waves and _prepare_waves(waves)

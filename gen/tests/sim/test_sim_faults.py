@@ -16,7 +16,7 @@ def failure(script, *buffers, **options):
     return str(caught.value)
 
 
-@pytest.mark.parametrize("memory", ["ideal", "hostile"])
+@pytest.mark.parametrize("memory", ["ideal", "ddr", "hostile"])
 @pytest.mark.parametrize(
     ("script", "message"),
     [

@@ -51,7 +51,7 @@ def test_ideal_shows_a_write_only_to_reads_that_follow_its_response(hold, answer
     assert [beat.data for beat in log.r] == [1, 1, 1, 99]
 
 
-@pytest.mark.parametrize("memory", ["ideal", "hostile"])
+@pytest.mark.parametrize("memory", ["ideal", "ddr", "hostile"])
 def test_strobes_and_narrow_transfers_touch_only_their_bytes(memory):
     x = words(count=4)
     script = Script().write(BASE, [0xAABBCCDD], strobes=0b0110)
@@ -61,7 +61,7 @@ def test_strobes_and_narrow_transfers_touch_only_their_bytes(memory):
     assert [beat.data for beat in log.r] == [2, 2, 3, 3]
 
 
-@pytest.mark.parametrize("memory", ["ideal", "hostile"])
+@pytest.mark.parametrize("memory", ["ideal", "ddr", "hostile"])
 def test_a_wide_bus_with_long_addresses_and_ids(memory):
     top = 2**64 - 256
     x = words(address=top)
@@ -145,8 +145,7 @@ def test_hostile_orders_nothing_but_one_ids_accesses_and_what_follows_a_response
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"memory": "ddr"}, "'ddr' is not available yet; choose from ideal, hostile"),
-        ({"memory": "fast"}, "'fast' does not exist"),
+        ({"memory": "fast"}, "'fast' does not exist; choose from ideal, ddr, hostile"),
         ({"engine": "spice"}, "no engine 'spice'; choose from verilator, cocotb-icarus"),
         ({"max_cycles": 0}, "max_cycles must be at least 1"),
     ],

@@ -5,6 +5,7 @@
 #include <sstream>
 #include <utility>
 
+#include "ddr.h"
 #include "port.h"
 #include "stream.h"
 
@@ -20,6 +21,13 @@ enum Status { OK, FAULT, STRAY_WRITE };
 namespace {
 
 constexpr unsigned RESET_CYCLES = 4, PERIOD_NS = 10, CONTROL_TIMEOUT = 1000;
+
+std::unique_ptr<Memory> make_model(const std::string& name, Space& space, uint64_t seed) {
+    if (name == "ideal") return std::make_unique<IdealMemory>(space);
+    if (name == "ddr") return std::make_unique<DdrMemory>(space);
+    if (name == "hostile") return std::make_unique<HostileMemory>(space, seed);
+    return nullptr;
+}
 
 class Board {
   public:
@@ -48,7 +56,7 @@ class Board {
             if (pin(name + "_wdata").bits != bus_bits || pin(name + "_rdata").bits != bus_bits) {
                 throw Fault{name + " is not " + std::to_string(bus_bits) + " bits wide"};
             }
-            auto model = make_memory(memory, space, seed);
+            auto model = make_model(memory, space, seed);
             if (!model) throw Fault{std::string("there is no memory model ") + memory};
             ports.push_back(std::make_unique<Port>(*design, name, space, std::move(model)));
         }

@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <random>
-#include <string>
 #include <vector>
 
 #include "space.h"
@@ -191,9 +190,3 @@ class HostileMemory final : public Memory {
     std::map<uint64_t, Queue> reads, writes;
     std::map<uint64_t, std::deque<Fetch>> unfetched;
 };
-
-inline std::unique_ptr<Memory> make_memory(const std::string& name, Space& space, uint64_t seed) {
-    if (name == "ideal") return std::make_unique<IdealMemory>(space);
-    if (name == "hostile") return std::make_unique<HostileMemory>(space, seed);
-    return nullptr;
-}
