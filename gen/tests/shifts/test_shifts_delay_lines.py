@@ -121,6 +121,31 @@ def test_what_is_no_delay_line_still_ends_up_in_registers(tmp_path, sweep):
     assert_ir_matches_model(source, "k", 100)
 
 
+@pytest.mark.parametrize("options", [(), ("--address-bits=64",)])
+def test_the_ways_to_write_a_shift(tmp_path, options):
+    forms = [
+        "UNROLL for (short k = 0; k < 99; k++) a[k] = a[k + 1];",
+        "UNROLL for (int k = 0; k + 1 < 100; k++) a[k] = a[k + 1];",
+        "UNROLL for (size_t k = 1; k <= 99; ++k) a[k - 1] = a[k];",
+        "UNROLL for (uchar k = 99; k; k--) a[99 - k] = a[100 - k];",
+        "UNROLL for (uint *p = a; p < a + 99; p++) p[0] = p[1];",
+        '_Pragma("unroll 99") for (long k = 0; k < 99; k++) a[k] = a[k + 1];',
+        "switch (in[i] % 16) { case 0: break; case 1: continue;"
+        "default: UNROLL for (int k = 0; k < 99; k++) a[k] = a[k + 1]; }",
+    ]
+    text = "".join(
+        f"""{HEAD.replace("void k(", f"void k{number}(")} uint a[100] = {{0}};
+            for (int i = 0; i < n; i++) {{ {form} a[99] = in[i]; out[i] = a[0]; }} }}"""
+        for number, form in enumerate(forms)
+    )
+    source = write(tmp_path, text)
+    kernels, warnings = improved(source, *options)
+    assert not warnings
+    assert [ring_lengths(kernel) for kernel in kernels.values()] == [[98]] * len(forms)
+    for name in () if options else kernels:  # The interpreter has 32-bit addresses.
+        assert_ir_matches_model(source, name, 130)
+
+
 def indexed(folder, length, attribute="", index="in[i] % 8"):
     body = f"""uint {attribute} a[{length}] = {{0}};
         for (int i = 0; i < n; i++) {{

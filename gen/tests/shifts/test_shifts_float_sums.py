@@ -3,6 +3,7 @@
 Small whole numbers add up exactly in any order, so even relaxed results must equal the model's.
 """
 
+import random
 from pathlib import Path
 
 import numpy as np
@@ -97,6 +98,47 @@ def test_work_items_get_trees_but_no_rings_and_a_shared_value_is_kept(tmp_path):
     kernel = improved(source, RELAXED).kernels["k"]
     assert sorted(map(depth, of_kind(kernel, Kind.FMUL))) == [1, 1, 2, 3]
     assert not ring_lengths(kernel)
+
+
+def random_statements(rng, level):
+    """In the loop whose counter is `i<level>`."""
+    x = f"in[(i{level} * {rng.randint(1, 9)} + i0) % 200]"
+    condition = rng.choice([f"{x} > {rng.randint(-6, 6)}", f"count % {rng.randint(2, 3)}"])
+    common = ["count++;", f"sum += {x};", f"sum -= {x};", f"if ({condition}) sum += 3;"]
+    rare = [f"if ({x} == 7) {jump};" for jump in ("break", "continue", "return", "sum = 1")]
+    rare += [f"if ({condition}) sum = saved{rng.randint(0, level)};", "out[1] = sum;"]
+    yield f"float saved{level} = sum;"
+    for _ in range(rng.randint(1, 3)):
+        if level < 2 and rng.random() < 0.6 - 0.3 * level:
+            inner = " ".join(random_statements(rng, level + 1))
+            counter = f"i{level + 1}"
+            guard = rng.choice(["", f"if ({condition})"])
+            yield f"{guard} for (int {counter} = 0; {counter} < {x} + 4; {counter}++) {{ {inner} }}"
+        yield rng.choice(rare if rng.random() < 0.3 else common)
+
+
+def random_kernel(seed):
+    body = " ".join(random_statements(random.Random(seed), 0))
+    return f"""__kernel void k{seed}(__global float *in, __global float *restrict out, int n) {{
+        float sum = n;
+        int count = 0;
+        for (int i0 = 0; i0 < n; i0++) {{ {body} }}
+        *out = sum;
+    }}"""
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(12), pytest.param(range(12, 150), marks=pytest.mark.slow)], ids=str
+)
+def test_random_nests_of_sums(tmp_path, seeds):
+    source = write(tmp_path, "\n".join(map(random_kernel, seeds)))
+    kernels = improved(source, RELAXED).kernels
+    assert sum(bool(ring_lengths(kernel)) for kernel in kernels.values()) > len(seeds) / 3
+    for name, kernel in kernels.items():
+        got, wanted = launch_of(name, 13), launch_of(name, 13)
+        interpret(kernel, got)
+        build(source).run(wanted, engine="model")
+        np.testing.assert_array_equal(got.args[1], wanted.args[1], name)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,12 @@
 import functools
 from typing import NamedTuple
 
-from ndpipe.passes.shifts import prepare_program
-
 from ndpipe import frontend
 from ndpipe.ir.ops import ACCESSES, Kind, walk
 from ndpipe.options import parse_options
 from ndpipe.passes import improve
 from ndpipe.passes.lower import lower
+from ndpipe.passes.shifts import prepare_program
 
 
 class Improved(NamedTuple):

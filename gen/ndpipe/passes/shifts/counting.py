@@ -74,6 +74,7 @@ class _Lines:
         self._loop = loop
         self._last = last or 0
         self._known: dict[Op, Line] = {}
+        self._open: set[Op] = set()
 
     def exact(self, op: Op, *, is_signed: bool) -> Line:
         first, step = (part & op.mask for part in self._modular(op))
@@ -94,9 +95,7 @@ class _Lines:
             case Kind.CONST:
                 return Line(op.detail, 0)
             case Kind.CARRIED if op in self._loop.next and op.args[0].constant is not None:
-                following = Linearizer().of(self._loop.next[op])
-                if following.terms == frozenset({(op, 1)}):
-                    return Line(op.args[0].detail, following.offset)
+                return self._counter(op)
             case Kind.SLICE if op.detail == 0:
                 return self._modular(op.args[0])
             case Kind.SEXT:
@@ -114,6 +113,20 @@ class _Lines:
             case _:
                 pass
         raise _IrregularError
+
+    def _counter(self, carried: Op) -> Line:
+        first, following = carried.args[0].detail, self._loop.next[carried]
+        as_sum = Linearizer().of(following)
+        if as_sum.terms == frozenset({(carried, 1)}):
+            return Line(first, as_sum.offset)
+        # Rotating a loop makes a carried value of whatever its test computed from the counter.
+        if carried in self._open:
+            raise _IrregularError
+        self._open.add(carried)
+        ahead = self._modular(following)
+        if (ahead.at(-1) - first) & carried.mask:
+            raise _IrregularError
+        return Line(first, ahead.step)
 
     def _side_by_side(self, op: Op) -> Line:
         first = step = start = 0
