@@ -194,6 +194,8 @@ class Access:
     """1 or -1 if the address seems to rise or fall through its own loop. A guess, never a proof."""
     speculative: bool = False
     """A load that runs before it is known to be needed. Its value ends in an error flag."""
+    opening: int | None = None
+    """A loop in which this load is enabled only until the loop's own stores could reach it."""
 
     @property
     def bytes(self) -> int:

@@ -18,6 +18,7 @@ from ndpipe.passes.hoist import hoist_loads
 from ndpipe.passes.masks import settle_masks
 from ndpipe.passes.narrow import narrow
 from ndpipe.passes.relaxed import balance_chains, carry_elements, split_accumulators
+from ndpipe.passes.reuse import reuse_stored
 from ndpipe.passes.shifts import make_delay_lines
 from ndpipe.passes.simd import make_lanes
 from ndpipe.passes.speculate import speculate
@@ -29,6 +30,7 @@ _PASSES = (
     make_lanes,
     coalesce,
     find_strides,
+    reuse_stored,
     narrow,
     merge_barriers,
     recompute_ids,

@@ -19,13 +19,19 @@ def hoist_loads(kernel: Kernel) -> Kernel:
     return kernel
 
 
+def may_see_others(loop: Loop) -> bool:
+    """Whether global memory may change under a loop, other than by its own stores."""
+    return loop.grouped or any(
+        op.kind in _SIGNALS or (op.kind is Kind.LOAD and op.detail.volatile)
+        for op in walk(loop.body)
+    )
+
+
 def _liftable(loop: Loop, aliases: Aliases) -> list[Op]:
     """The steady loads, with what they are computed from, in program order."""
     inside = list(walk(loop.body))
     stores = [op.detail for op in inside if op.kind is Kind.STORE]
-    if loop.grouped or any(
-        op.kind in _SIGNALS or (op.kind is Kind.LOAD and op.detail.volatile) for op in inside
-    ):
+    if may_see_others(loop):
         return []
     changing: set[Op] = set()
     for op in inside:

@@ -63,6 +63,8 @@ class Conflicts:
             return None
         if not {older.kind, newer.kind} <= ACCESSES or older.detail.volatile:
             return UNKNOWN
+        if newer.detail.opening == loop.number:
+            return None
         if older.detail.memory and older.detail.memory.distance:
             return older.detail.memory.distance
         distance = _affine_distance(older.detail, newer.detail, loop)

@@ -8,12 +8,14 @@ from ndpipe.hw.guard import Span
 from ndpipe.hw.onchip import READ_LATENCY
 from ndpipe.ir.ops import EFFECTS, Kind, Loop, Memory, Op
 from ndpipe.schedule.blocks import is_pipelined
-from ndpipe.schedule.conflicts import UNKNOWN
+from ndpipe.schedule.conflicts import UNKNOWN, is_global, promise
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Watch
 from ndpipe.schedule.graph import descendants, postorder
 
 _NEAR = READ_LATENCY + 1
 """A store and a load of its word that are this many iterations apart need no forwarding."""
+_GLOBAL_ROUND_TRIP = 200
+"""About the cycles that a streaming load and then an acknowledged store take."""
 
 
 def insert_guard(
@@ -46,12 +48,21 @@ class Hazards:
             if near and all(map(_can_forward, found)) and timed == found:
                 self._forward(found)
                 continue
+            unknown = [d for d in found if d.distance == UNKNOWN]
+            short = [d for d in found if self._promises_too_little(d)]
+            if short and self._guard(unknown + short):
+                self._window([d for d in found if d.remedy is not Remedy.GUARD])
+                continue
             self._interlock([d for d in timed if d.distance != UNKNOWN])
             self._window([d for d in found if d.distance != UNKNOWN and d not in timed])
-            unknown = [d for d in found if d.distance == UNKNOWN]
             if unknown and not self._guard(unknown) and all(d in timed for d in unknown):
                 forwards = timed == found == unknown and all(map(_can_forward, found))
                 (self._forward if forwards else self._interlock)(unknown)
+
+    def _promises_too_little(self, d: Dependence) -> bool:
+        """Whether trusting a `safelen` would make the loop slower than checking addresses."""
+        promised = d.distance == promise(d.older, d.newer, self.loop)
+        return is_global(d.older) and promised and UNKNOWN < d.distance < _GLOBAL_ROUND_TRIP
 
     def _between(self, d: Dependence) -> list[Op]:
         body = self.loop.body

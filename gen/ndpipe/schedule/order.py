@@ -62,7 +62,7 @@ class _Region:
     def run(self, inherited: dict[Pair, int], rotated: set[object]) -> None:
         """`inherited` are dependences between the loop's contexts, which it must keep as well.
 
-        `rotated` are the places in the source of the accesses just outside the loop.
+        `rotated` are the places in the source of the accesses that come before the loop.
         """
         self._channel_gangs()
         carried = list(self._carried(inherited, rotated))
@@ -75,8 +75,10 @@ class _Region:
             self._keep(self.loop, carried, waits=waits)
         if not self.kernel.single and not self.streams:
             self._one_item_at_a_channel()
-        places: set[object] = {op.location for op in self.inside if op.kind in ACCESSES}
+        steps = list(self.inside)
         for op in [op for op in self.ops if op.kind is Kind.LOOP]:
+            earlier = steps[: steps.index(op)] if op in self.inside else []
+            places: set[object] = {step.location for step in earlier if step.kind in ACCESSES}
             passed_on = {
                 (d.older, d.newer): d.distance if _is_ring(d.older) else UNKNOWN
                 for d in carried

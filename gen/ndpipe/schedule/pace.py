@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from ndpipe.hw.streaming import InterleavingLoopControl, SerialLoopControl
 from ndpipe.ir.ops import ACCESSES, Kind, Loop, Op
 from ndpipe.schedule.blocks import Block, block
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
+from ndpipe.schedule.graph import descendants, postorder
 from ndpipe.schedule.model import Pipeline
 
 _UNEVEN_SPARE = 4
@@ -32,6 +33,15 @@ class Limit(NamedTuple):
 def lines(*ops: Op) -> str:
     numbers = sorted({op.location.line for op in ops if op.location})
     return ("line " if len(numbers) == 1 else "lines ") + " and ".join(map(str, numbers))
+
+
+def _cure(d: Dependence) -> str:
+    """Advice for a dependence that exists only because two arguments may be one buffer."""
+    older, newer = (op.detail.buffers if op.kind in ACCESSES else None for op in (d.older, d.newer))
+    if not older or not newer or older & newer or d.older.detail.volatile:
+        return ""
+    names = " and ".join(map(repr, sorted(older | newer)))
+    return f"; declare {names} `restrict` if they never overlap"
 
 
 @dataclass(eq=False)
@@ -154,17 +164,30 @@ class Pace:
             name, where = r.writer.detail.memory.name, lines(r.writer, r.reader)
             return f"an access to '{name}' waits for an earlier one ({where})"
         name = r.writer.detail.name
-        return f"the next value of {f'{name!r}' if name else 'a variable'} is computed"
+        what = repr(name) if name else "a variable"
+        return f"the next value of {what} is computed{self._where([r.writer], r.reader)}"
+
+    def _where(self, ends: Sequence[Op], start: Op | None = None) -> str:
+        """The lines of the slow operations on the way to `ends`, or of all if none is slow."""
+        ops, before = self.loop.body, self.constraints.before
+        among = descendants(ops, before, [start]) if start else set(ops)
+        timing = self.body.timing
+        path = [op for op in postorder(ends, before, among) if op in timing and op.location]
+        work = [op for op in path if op.kind not in (Kind.RECALL, Kind.KEEP)] or path
+        named = [op for op in work if timing[op].latency] or work
+        return f" ({lines(*named)})" if named else ""
 
     def _awaited(self) -> str:
         if not self.loop.hints.pipelined:
             return "`#pragma disable_loop_pipelining` makes each iteration wait for the last"
         for d in self.constraints.dependences.get(self.loop.number, ()):
             if d.remedy is Remedy.WAIT:
-                return f"each iteration waits out a possible {d.kind} ({lines(d.older, d.newer)})"
+                where = lines(d.older, d.newer) + _cure(d)
+                return f"each iteration waits out a possible {d.kind} ({where})"
         for r in self.body.long_recurrences:
             return f"{self._explain(r)} through memory, a channel or an inner loop"
-        return "the exit test and the carried values are computed"
+        where = self._where(self.body.only(Kind.RESUME).args)
+        return f"the exit test and the carried values are computed{where}"
 
     def _shared_limits(self) -> Iterator[Limit]:
         """What no number of contexts can hide."""
@@ -173,7 +196,8 @@ class Pace:
             yield Limit(body.spacing(r), self._explain(r))
         for d in self.constraints.dependences.get(self.loop.number, ()):
             if d.remedy is Remedy.WINDOW:
-                what = f"a {d.kind} ({lines(d.older, d.newer)}) comes {d.distance} iterations later"
+                later = f"{d.distance} iteration{'s' * (d.distance > 1)} later"
+                what = f"a {d.kind} ({lines(d.older, d.newer)}) comes {later}"
                 yield Limit(self.cost(d), what)
         for op in body.timing:
             if (gang := self.constraints.gangs.get(op)) and op is gang[0]:

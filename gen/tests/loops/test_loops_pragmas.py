@@ -1,0 +1,263 @@
+"""What the report says of a loop's dependences, and what each pragma changes."""
+
+import pytest
+from kernel_rig import build, line_of, write
+
+import ndpipe
+from ndpipe.compiler import compile_source
+from ndpipe.options import parse_options
+
+KERNELS = """
+#define KERNEL(name) kernel void name(global int *a, global int *b, global int *restrict r, \\
+                                      global float *restrict f, int n, int m)
+#define EACH(i, count) for (int i = 0; i < (count); i++)
+KERNEL(copy) {
+    EACH(i, n) {
+        int v = a[i];  // the load
+        b[i] = v;  // the store
+    }
+}
+KERNEL(restricted) { EACH(i, n) r[i] = a[i] + b[i + m]; }
+KERNEL(spaces) { local int t[64]; EACH(i, n) t[i & 63] = a[i] + a[i + 1]; *r = t[m]; }
+KERNEL(in_place) { EACH(i, n) a[i] += 1; }
+KERNEL(odd_and_even) { EACH(i, n) a[2 * i] = a[2 * i + 3]; }
+KERNEL(ahead) { EACH(i, n) a[i + 40] = a[i]; }
+KERNEL(behind) { EACH(i, n) a[i] = a[i + 5]; }
+KERNEL(falling) { for (int i = n; i >= 0; i--) a[i] = a[i + 40]; }
+KERNEL(near) { EACH(i, n) a[i + 3] = a[i] + 1; }
+KERNEL(total) { EACH(i, n) *r += a[i]; }
+KERNEL(near_sometimes) { EACH(i, n) if (r[i]) a[i + 3] = a[i] + 1; }
+KERNEL(two_stores) { EACH(i, n) { a[i] = i; a[i + m] = 1; } }
+KERNEL(indirect) { EACH(i, n) a[b[i]] += 1; }
+KERNEL(promised) {
+#pragma ivdep
+    EACH(i, n) b[i] = a[i];
+}
+KERNEL(promised_unrolled) {
+#pragma ivdep
+#pragma unroll 2
+    EACH(i, n) b[i] = a[i];
+}
+KERNEL(one_array) {
+#pragma ivdep array(r)
+    EACH(i, n) { r[i + m] = r[i]; a[i + m] = a[i]; }
+}
+KERNEL(far) {
+#pragma ivdep safelen(1000)
+    EACH(i, n) a[i + m] = a[i];
+}
+KERNEL(far_unrolled) {
+#pragma ivdep safelen(1002)
+#pragma unroll 4
+    EACH(i, n) a[i + m] = a[i];
+}
+KERNEL(not_far) {
+#pragma ivdep safelen(8)
+    EACH(i, n) a[i + m] = a[i];
+}
+KERNEL(on_chip) {
+    float t[64];
+    EACH(i, 64) t[i] = f[i];
+#pragma ivdep safelen(16)
+    EACH(i, n) t[r[i]] += 1;
+    *f = t[m];
+}
+KERNEL(outer_only) {
+#pragma ivdep
+    EACH(i, n)
+        EACH(j, m) a[i * n + j + m] = a[i * n + j];
+}
+KERNEL(own_array) {
+#pragma ivdep
+    EACH(i, n) {
+        int t[8];
+        EACH(j, m) t[j & 7] = i + j;
+        a[i] = t[a[i] & 7];
+    }
+}
+KERNEL(met) {
+#pragma ii 1
+    EACH(i, n) r[i] = a[i];
+}
+KERNEL(slower) {
+#pragma ii 20
+    EACH(i, n) *f += i;
+}
+KERNEL(rows) {
+    EACH(i, n) {
+        float s = 0;
+        EACH(j, m) s += j;
+        f[i] = s;
+    }
+}
+KERNEL(two_rows) {
+    EACH(i, n) {
+        float s = 0;
+#pragma max_interleaving 2
+        EACH(j, m) s += j;
+        f[i] = s;
+    }
+}
+KERNEL(search) { int i = 0; while (a[i]) i++; *r = i; }
+KERNEL(short_search) {
+    int i = 0;
+#pragma speculated_iterations 9
+    while (a[i]) i++;
+    *r = i;
+}
+KERNEL(plain_search) {
+    int i = 0;
+#pragma speculated_iterations 0
+    while (a[i]) i++;
+    *r = i;
+}
+KERNEL(apart) {
+#pragma loop_coalesce
+    EACH(i, n) EACH(j, m) r[i * m + j] = j;
+#pragma nofusion
+    EACH(i, n) f[i] = 0;
+}
+"""
+RAW, WAR, WAW = "read after write", "write after read", "write after write"
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("pragmas"), KERNELS)
+
+
+@pytest.fixture(scope="module")
+def loops(source):
+    return {name: kernel["loops"] for name, kernel in build(source).report["kernels"].items()}
+
+
+def summary(loop):
+    return {(d["kind"], d["distance"], d["kept_by"]) for d in loop["dependences"]}
+
+
+def checked(loop):
+    return {d["through"] for d in loop["dependences"] if d["kept_by"] == "address check"}
+
+
+def test_a_dependence_has_its_kind_both_lines_and_its_cost(source, loops):
+    load, store = line_of(source, "the load"), line_of(source, "the store")
+    found = {d["kind"]: d for d in loops["copy"][0]["dependences"]}
+    assert {kind: (d["from_line"], d["to_line"], d["cost"]) for kind, d in found.items()} == {
+        RAW: (store, load, 1),
+        WAR: (load, store, 1),
+    }
+    assert found[RAW]["cost_on_conflict"] > 64  # a load, then a store
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["restricted", "spaces", "in_place", "odd_and_even", "near", "promised", "promised_unrolled"],
+)
+def test_a_loop_with_no_dependence_through_memory(loops, name):
+    assert [(loop["ii"], loop["dependences"]) for loop in loops[name]] == [(1, [])]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("ahead", (RAW, 40, "window")),
+        ("falling", (RAW, 40, "window")),
+        ("behind", (WAR, 5, "pipeline order")),
+        ("total", (WAR, 1, "pipeline order")),
+        ("near_sometimes", (RAW, 3, "window")),
+        ("two_stores", (WAW, None, "shared store unit")),
+    ],
+)
+def test_the_only_dependence_and_its_distance(loops, name, expected):
+    assert summary(loops[name][0]) == {expected}
+
+
+def test_the_costliest_dependence_sets_the_ii(loops):
+    for name in ("ahead", "near_sometimes", "indirect"):
+        (loop,) = loops[name]
+        assert loop["ii"] == max(d["cost"] for d in loop["dependences"]) > 1
+
+
+def test_a_wait_that_restrict_would_end_says_so(loops):
+    assert "declare 'a' and 'b' `restrict`" in loops["indirect"][0]["reason"]
+
+
+def test_ivdep_for_one_array_leaves_the_others_checked(loops):
+    assert checked(loops["one_array"][0]) == {"a"}
+
+
+def test_safelen_counts_the_iterations_of_the_source(loops):
+    assert (RAW, 1000, "window") in summary(loops["far"][0])
+    assert (RAW, 250, "window") in summary(loops["far_unrolled"][0])
+
+
+def test_a_safelen_shorter_than_a_trip_to_memory_does_not_slow_the_loop(loops):
+    (loop,) = loops["not_far"]
+    assert (loop["ii"], checked(loop)) == (1, {"a"})
+
+
+def test_safelen_on_chip_needs_no_check(loops):
+    loop = loops["on_chip"][1]
+    assert loop["ii"] == 1 and (RAW, 16, "interlock") in summary(loop)
+
+
+def test_ivdep_says_nothing_of_an_inner_loop(loops):
+    outer, inner = loops["outer_only"]
+    assert not outer["dependences"] and checked(inner) == {"a"}
+
+
+def test_ivdep_says_nothing_of_an_array_declared_inside_its_loop(loops):
+    assert {d["through"] for d in loops["own_array"][0]["dependences"]} == {"t"}
+
+
+def test_ii_is_met_or_relaxed(loops):
+    assert [loops[name][0]["ii"] for name in ("met", "slower")] == [1, 20]
+
+
+def test_max_interleaving_leaves_some_of_a_recurrence_unfilled(loops):
+    free, held = loops["rows"][1], loops["two_rows"][1]
+    assert free["ii"] == 1 and free["interleaving"] >= free["recurrence"] > 2
+    assert (held["interleaving"], held["ii"]) == (2, -(-held["recurrence"] // 2))
+
+
+def test_speculated_iterations_divide_the_wait_for_the_exit_test(loops):
+    free, short, plain = (loops[name][0] for name in ("search", "short_search", "plain_search"))
+    assert (short["speculated_iterations"], plain["speculated_iterations"]) == (9, 0)
+    assert free["ii"] == 1 and short["ii"] == pytest.approx(plain["ii"] / 10, abs=1)
+
+
+def test_loops_are_neither_coalesced_nor_fused(source, loops):
+    assert len(loops["apart"]) == 3
+    (warning,) = build(source).warnings
+    assert "`#pragma loop_coalesce` is ignored" in warning
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("float v = f[i];\ns += v;", r"value of 's' is computed \(line 6\)"),
+        ("x += i;\nx = a[x];", r"value of 'x' is computed \(line 6\)"),
+        ("int v = a[i];\na[i + 20] = v;", r"read after write \(lines 5 and 6\)"),
+        ("int v = a[i];\na[v] = i;", r"read after write \(lines 5 and 6\)"),
+        ("x += i;\nif (a[x]) break;", r"exit test .* \(line 6\)"),
+    ],
+)
+def test_an_unmet_ii_is_an_error_that_names_the_cause(tmp_path, body, cause):
+    text = f"""kernel void k(global int *a, global float *restrict f, int n) {{
+        float s = 0; int x = 0;
+        #pragma ii 1
+        for (int i = 0; i < n; i++) {{
+        {body} }}
+        *f = s + x; }}"""
+    with pytest.raises(ndpipe.SourceError, match=rf":4:.*`#pragma ii 1` cannot be met.*{cause}"):
+        build(write(tmp_path, text))
+
+
+def test_ivdep_takes_the_guard_out_of_the_verilog(tmp_path):
+    def verilog(pragma):
+        loop = "for (int i = 0; i < n; i++) b[i] = a[i];"
+        text = f"kernel void k(global int *a, global int *b, int n) {{\n{pragma}\n{loop} }}"
+        return compile_source(write(tmp_path, text), parse_options([])).hardware().verilog
+
+    assert "_guard_" in verilog("")
+    assert "_guard_" not in verilog("#pragma ivdep")
