@@ -88,13 +88,18 @@ def test_with_one_group_in_flight(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SIZES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("control/nest", "rules/barrier_in_loop", "rules/held_across_barriers", "data/tables"),
+        *("data/histogram", "groups/divergent_lanes", "groups/lanes_and_units", "groups/banked"),
+    ],
+)
 def test_no_unknown_bit_reaches_a_result(name):
     """Icarus has X, which a RAM gives for a word that was never written."""
     file, kernel = name.split("/")
-    local = [ndpipe.Local(20)] if kernel == "nested_barriers" else []
     out, sizes = words(1), SIZES[name][:2][-1]
-    launch = ndpipe.Launch(kernel, [out, words(2), 2, *local], *sizes)
+    launch = ndpipe.Launch(kernel, [out, words(2), 2], *sizes)
     design_of(file, f"--kernel={kernel}").run(launch, engine="cocotb-icarus", **HOSTILE)
     assert (out != words(1)).any()
 

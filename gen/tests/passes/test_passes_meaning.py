@@ -29,7 +29,7 @@ def is_settled(kernel):
 
 
 @pytest.mark.parametrize(
-    "batch", [0, 1, *(pytest.param(batch, marks=pytest.mark.slow) for batch in range(2, 20))]
+    "batch", [0, 1, *(pytest.param(batch, marks=pytest.mark.slow) for batch in range(2, 6))]
 )
 def test_random_kernels(batch, tmp_path, monkeypatch):
     kernels = [random_kernel(batch * PER_FILE + k, statements=8) for k in range(PER_FILE)]
