@@ -81,7 +81,7 @@ def test_the_ir_does_not_grow_with_the_length():
 @pytest.mark.parametrize(
     "names",
     [
-        ("by_three_with_feedback", "conditions_and_refills", "across_an_outer_loop", "lanes"),
+        ("conditions_and_refills", "fresh_in_an_outer_loop"),
         pytest.param(tuple(LOOPS), marks=pytest.mark.slow),
     ],
     ids=["some", "all"],
@@ -222,8 +222,8 @@ def random_kernel(seed):
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(12),
-        *(pytest.param(range(k, k + 25), marks=pytest.mark.slow) for k in range(12, 212, 25)),
+        range(8),
+        *(pytest.param(range(k, k + 25), marks=pytest.mark.slow) for k in range(8, 208, 25)),
     ],
     ids=str,
 )

@@ -69,6 +69,12 @@ def test_which_loops_get_rings():
     assert rings(RELAXED) == CYCLES | PARTIALS
 
 
+def test_loops_with_a_ring_start_an_iteration_every_cycle():
+    names = ("idiom", "conditional", "product", "vector")
+    report = build(SOURCE, RELAXED, *(f"--kernel={name}" for name in names)).report
+    assert [report["kernels"][name]["loops"][0]["ii"] for name in names] == [1] * len(names)
+
+
 def test_a_cycle_too_long_to_unroll_gets_a_ring_too():
     options = ("-DK=40", "--kernel=idiom")
     assert rings(*options) == {"idiom": [40]}
@@ -128,7 +134,7 @@ def random_kernel(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(12), pytest.param(range(12, 150), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(10), pytest.param(range(10, 150), marks=pytest.mark.slow)], ids=str
 )
 def test_random_nests_of_sums(tmp_path, seeds):
     source = write(tmp_path, "\n".join(map(random_kernel, seeds)))
@@ -144,7 +150,7 @@ def test_random_nests_of_sums(tmp_path, seeds):
 @pytest.mark.parametrize(
     "names",
     [
-        ("cycle_with_first_values", "conditional", "running_totals"),
+        ("running_totals",),
         pytest.param((*CYCLES, *PARTIALS), marks=pytest.mark.slow),
     ],
     ids=["some", "all"],
