@@ -64,9 +64,13 @@ class Activity:
         else:
             self._held, self.blocked_for = -1, 0
 
-    def waiting(self) -> list[Probe]:
-        """Runs a little longer, to see where work is waiting."""
-        return self._among(self._simulator.watch(_WINDOW, len(self._probes)).ever)
+    def waiting(self) -> tuple[list[Probe], list[Probe]]:
+        """Runs a little longer, to see where work waits at some time, and where throughout.
+
+        Work that merely passes a place also waits there for a cycle or two.
+        """
+        ever, always = self._simulator.watch(_WINDOW, len(self._probes))
+        return self._among(ever), self._among(always)
 
     def _among(self, bits: int) -> list[Probe]:
         # Lanes, copies and unrolled bodies give many bits the same words.

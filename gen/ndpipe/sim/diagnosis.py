@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ndpipe.errors import RunError, describe
+from ndpipe.errors import Location, RunError, describe
 from ndpipe.job import Buffer
 from ndpipe.sim.activity import QUIET_CYCLES, Activity
 
@@ -60,23 +60,37 @@ def _lack_of_progress(activity: Activity) -> str | None:
 
 
 def _stalled(activity: Activity, wait: Wait, what: str, *hints: str) -> RunError:
-    kernel, waiting = wait.kernel, activity.waiting()
-    channels = sorted((p for p in waiting if p.on_channel), key=lambda p: p.kernel != kernel)
-    blocked = {probe.kernel for probe in channels}
+    kernel, (ever, always) = wait.kernel, activity.waiting()
+    blocked = {probe.kernel for probe in always if probe.on_channel}
     if kernel in blocked:
         what = what.replace("is stuck", "is stuck in a deadlock")
-    lines = [f"kernel '{kernel}' {what}"]
-    lines += [describe(p.location, "note", f"kernel '{p.kernel}' {p.what}") for p in channels]
-    several = any(probe.kernel != kernel for probe in waiting)
-    for probe in waiting:
+    # Where work only passes by is worth telling for the awaited kernel, if nothing blocks it.
+    shown = [p for p in ever if p in always or (p.kernel == kernel and kernel not in blocked)]
+    channels = sorted((p for p in shown if p.on_channel), key=lambda p: p.kernel != kernel)
+    notes = [(probe.location, f"kernel '{probe.kernel}' {probe.what}") for probe in channels]
+    several = any(probe.kernel != kernel for probe in shown)
+    for probe in shown:
         if not (probe.on_channel or (probe.on_loop and probe.kernel in blocked)):
             owner = f" (kernel '{probe.kernel}')" if several else ""
-            lines.append(describe(probe.location, "note", probe.what + owner))
+            notes.append((probe.location, probe.what + owner))
+    lines = [f"kernel '{kernel}' {what}", *_worded(notes)]
+    unlisted = {probe.kernel for probe in ever} - {probe.kernel for probe in shown}
+    lines += [f"Kernel '{name}' is still running." for name in sorted(unlisted)]
     if channels:
         lines += [f"Nothing has been fed to the input stream '{id}'." for id in wait.unfed]
     if wait.behind_background:
         lines.append("This launch is queued behind a background launch of the same kernel.")
     return RunError("\n".join([*lines, *hints]))
+
+
+def _worded(notes: Iterable[tuple[Location, str]]) -> Iterator[str]:
+    """Quotes each place once, since the copies of an autorun kernel all wait at the same one."""
+    quoted: set[Location] = set()
+    for location, what in notes:
+        yield (
+            f"{location}: note: {what}" if location in quoted else describe(location, "note", what)
+        )
+        quoted.add(location)
 
 
 def has_settled(activity: Activity, *, busy: bool) -> bool:

@@ -134,7 +134,8 @@ class Engine:
                     flowed = activity.elapsed
                     judge_flow(activity, stream, self._max_cycles)
             self._at_rest = activity.since_motion >= QUIET_CYCLES
-            self.complete = settled and not any(p.on_full_channel for p in activity.waiting())
+            _, standing = activity.waiting()
+            self.complete = settled and not any(probe.on_full_channel for probe in standing)
             self._check_running()
         for buffer in self._holders:
             self.simulator.update(buffer)

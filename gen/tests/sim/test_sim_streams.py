@@ -172,6 +172,17 @@ def test_a_job_that_stays_blocked_while_others_poll_ends_early(engine):
     assert device.simulator.state.cycle < PATIENCE / 10
 
 
+def test_a_channel_that_work_only_passes_is_neither_a_wait_nor_full():
+    probes = [channel("player", 5), *[loop("timer", 1)] * 68]
+    with opened(probes=[*probes, channel("pipes", 2, "write")]) as device:
+        device.simulator.patience = PATIENCE
+        device.start([timer(0, background=True)])
+        device.settle()
+        assert device.complete
+        lines = failure(device, stuck_player())
+    assert "Kernel 'pipes' is still running." in lines and "'c2'" not in "".join(lines)
+
+
 def test_a_blocked_job_may_wait_long_for_an_awaited_one_that_computes():
     script = Script().read(BASE, at=PATIENCE // 2)
     with opened(probes=[channel("player", 5), loop("timer", 1)]) as device:
