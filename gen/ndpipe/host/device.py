@@ -27,7 +27,7 @@ from ndpipe.job import Finding, Job, Outcome
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
-    from ndpipe.host.reference import Reference
+    from ndpipe_model import Model
 
 
 class _Engine(Protocol):
@@ -191,10 +191,10 @@ class Device:
 
     # Both engines are made on first use, so that a bad launch is refused before a long build.
     @cached_property
-    def _model(self) -> Reference:
-        from ndpipe.host.reference import Reference
+    def _model(self) -> Model:
+        from ndpipe_model import Model
 
-        model = Reference(
+        model = Model(
             self._compiled.program,
             subnormals=self._compiled.options.subnormals,
             max_steps=self._settings.max_steps,
