@@ -186,7 +186,7 @@ class Pace:
                 return f"each iteration waits out a possible {d.kind} ({where})"
         for r in self.body.long_recurrences:
             return f"{self._explain(r)} through memory, a channel or an inner loop"
-        where = self._where(self.body.only(Kind.RESUME).args)
+        where = self._where(self.body.only(Kind.FINISH).args)
         return f"the exit test and the carried values are computed{where}"
 
     def _shared_limits(self) -> Iterator[Limit]:
