@@ -25,7 +25,7 @@ class Cells:
         for shared in cell_rams(schedule, op):
             first = shared.cells[0]
             is_result = first in loop.results
-            if schedule.sizes.in_registers(loop) and not is_result:
+            if first.shared or (schedule.sizes.in_registers(loop) and not is_result):
                 for cell in shared.cells:
                     name = f"cell_{identifier_of(cell.name)}"
                     self._registers[cell] = Signal(cell.width, name=name, reset_less=True)

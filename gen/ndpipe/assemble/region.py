@@ -122,7 +122,7 @@ class Cluster:
         for_all, for_its_slot = self.owner.spacing if self.index == 0 else 1, 1
         slot: Op | None = None
         for r in self._segment.recurrences:
-            if r.in_one_slot:
+            if r.in_one_slot and not r.writer.detail.shared:
                 slot, for_its_slot = r.writer.args[0], max(for_its_slot, self.pipeline.spacing(r))
             else:
                 for_all = max(for_all, self.pipeline.spacing(r))

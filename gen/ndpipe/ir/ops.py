@@ -62,7 +62,9 @@ class Kind(StrEnum):
     FAULT = auto()  # (flag), the `Access` of a speculative load: its error was a real one
     BARRIER = auto()
     LOOP = auto()  # a `Loop`
-    CARRIED = auto()  # (the value in the first iteration)
+    # (the value in the first iteration). With a flag as well, the value goes on from the loop's
+    # last run unless that flag is set; only `thread_through_nests` and what follows it know this.
+    CARRIED = auto()
     RESULT = auto()  # (loop, a value of its body): that value in the last iteration
 
     # Once loops are closed, CARRIED and RESULT are gone, and these stand for a loop's storage and
@@ -242,6 +244,8 @@ class Cell:
     width: int
     per_group: bool = False
     """In a loop that holds a barrier, one word serves all the items of a group."""
+    shared: bool = False
+    """One register serves all contexts, which hand the value on in order."""
 
 
 @dataclass(eq=False)

@@ -23,9 +23,12 @@ from ndpipe.passes.shifts import make_delay_lines
 from ndpipe.passes.simd import make_lanes
 from ndpipe.passes.speculate import speculate
 from ndpipe.passes.strides import find_strides
+from ndpipe.passes.thread import thread_through_nests
+from ndpipe.passes.subtotals import split_subtotals
 
 _PASSES = (
     hoist_loads,
+    split_subtotals,
     ring_cycles,
     make_lanes,
     coalesce,
@@ -48,7 +51,7 @@ def improve(kernel: Kernel, options: BuildOptions | None = None) -> Kernel:
         kernel = step(kernel)
         verify(kernel)
         kernel = remove_dead(kernel)
-    return kernel
+    return thread_through_nests(kernel)
 
 
 def fit(kernel: Kernel, sizes: Sizes) -> Kernel:

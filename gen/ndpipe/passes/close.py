@@ -122,6 +122,8 @@ class _Closer:
         return slot
 
     def _address(self, frame: _Frame, cell: Cell) -> Op:
+        if cell.shared:
+            return self.b.const(0, 0)
         if frame.loop and frame.loop.grouped and not cell.per_group:
             return self.b.concat([self._position(frame, "index"), self._slot(frame)])
         return self._slot(frame)
@@ -151,13 +153,14 @@ class _Closer:
             later = self.steady[frame.loop.next[op]]
         first = self.b.make(Kind.HEAD, 1, (), "first")
         give_name(first, "first iteration")
-        return self.b.select(first, initial, later)
+        afresh = self.b.all(first, *(self._value(frame, flag) for flag in op.args[1:]))
+        return self.b.select(afresh, initial, later)
 
     def _write_cells(self, frame: _Frame, unmade: set[Op]) -> None:
         ready = [write for write in frame.unwritten if write[1] not in unmade]
         frame.unwritten = [write for write in frame.unwritten if write[1] in unmade]
         for cell, old, carried in ready:
-            enable = self.b.const(1, 1) if carried else self._going(frame)
+            enable = self.b.const(1, 1) if carried and not cell.shared else self._going(frame)
             if carried:
                 self._value(frame, carried)
                 # A group's own state changes only once all its items have read it.
@@ -179,8 +182,9 @@ class _Closer:
             if op not in inside and op not in self.steady:
                 frame.invariants[op] = self._cell(loop, op, mask.bit_count()), mask
         for carried, value in loop.next.items():
-            if value not in self.steady:
-                frame.state[carried] = self._cell(loop, carried, carried.width)
+            if (shared := len(carried.args) > 1) or value not in self.steady:
+                cell = self._cell(loop, carried, carried.width)
+                frame.state[carried] = replace(cell, shared=shared)
                 frame.unwritten.append((frame.state[carried], value, carried))
         return frame
 

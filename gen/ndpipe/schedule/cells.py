@@ -30,12 +30,11 @@ def cell_rams(schedule: Schedule, op: Op) -> list[CellRam]:
     }
     for access in (access for access in body.timing if access.kind in places):
         places[access.kind][access.detail] = body.segment[access], body.stage[access]
-    sharing: dict[tuple[bool, Hashable], list[Cell]] = defaultdict(list)
-    for cell, written in places[Kind.KEEP].items():
-        sharing[cell.per_group, (written, places[Kind.RECALL].get(cell))].append(cell)
     slots = schedule.sizes.slots[loop.number]
     item_bits = schedule.kernel.position_bits["index"] if loop.grouped else 0
-    return [
-        CellRam(tuple(cells), slots if per_group else slots << item_bits)
-        for (per_group, _), cells in sharing.items()
-    ]
+    sharing: dict[tuple[int, Hashable], list[Cell]] = defaultdict(list)
+    for cell, written in places[Kind.KEEP].items():
+        words = 1 if cell.shared else slots if cell.per_group else slots << item_bits
+        ports = cell.shared, cell.per_group, written, places[Kind.RECALL].get(cell)
+        sharing[words, ports].append(cell)
+    return [CellRam(tuple(cells), words) for (words, _), cells in sharing.items()]

@@ -88,7 +88,7 @@ class _Scheduler:
             return self._loop(op)
         if op.kind is Kind.BARRIER:
             return Timing(capacity=0)
-        if op.kind is Kind.RECALL and loop and self.sizes.in_registers(loop):
+        if op.kind is Kind.RECALL and loop and (op.detail.shared or self.sizes.in_registers(loop)):
             return Timing(delay=1, latency=1)
         if op in self.stall_free:
             return replace(blocks.RAM_INPUT, latency=READ_LATENCY * (op.kind is Kind.LOAD))

@@ -1,0 +1,121 @@
+"""Keeps in an inner loop a value that the loop around it only hands from one run to the next.
+
+Otherwise each outer iteration would wait for the last one's inner loop to drain. The inner loop's
+runs then follow one another in order, and the value starts afresh only in the first of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ndpipe.ir.ops import Kernel, Kind, Loop, Op, conjuncts, walk
+from ndpipe.ir.rewrite import Rewriter
+
+_LOGIC = (Kind.AND, Kind.OR, Kind.XOR)
+
+
+class _Thread(NamedTuple):
+    outer: Op
+    """The outer loop's carried value."""
+    choice: Op
+    """Its next value: selects between itself and the inner loop's result."""
+
+
+def thread_through_nests(kernel: Kernel) -> Kernel:
+    threads = _Threads(kernel)
+    return threads.run() if kernel.single and threads.found else kernel
+
+
+def _truth(flag: Op, known: dict[Op, int]) -> int | None:
+    if flag in known or flag.kind not in _LOGIC:
+        return known.get(flag, flag.constant)
+    a, b = (_truth(arg, known) for arg in flag.args)
+    if flag.kind is Kind.XOR:
+        return None if a is None or b is None else a ^ b
+    decisive = int(flag.kind is Kind.OR)
+    return decisive if decisive in (a, b) else a if a == b else None
+
+
+def _threads(outer: Loop, inner: Op) -> Iterator[tuple[Op, _Thread]]:
+    """The outer loop may keep its own value only when the inner one runs no second iteration."""
+    later = set(outer.body[outer.body.index(inner) :])
+    running = {test: 1 for test in conjuncts(inner.detail.again)}
+    running |= {t.args[0]: 0 for t in running if t.kind is Kind.XOR and t.args[1].constant == 1}
+
+    def known_before(flag: Op) -> bool:
+        return flag not in later or (flag.kind in _LOGIC and all(map(known_before, flag.args)))
+
+    def chooses(value: Op, result: tuple[Op, Op], kept: Op | None) -> bool:
+        """`kept` is None on the path that is taken while the inner loop runs."""
+        if value.kind is not Kind.SELECT or not known_before(value.args[0]):
+            return value is kept or (value.kind is Kind.RESULT and value.args == result)
+        truth = _truth(value.args[0], running)
+        arms = zip(value.args[1:], (0, 1), strict=True)
+        return all(chooses(arm, result, handed if truth == other else kept) for arm, other in arms)
+
+    for carried, following in inner.detail.next.items():
+        handed = carried.args[0]
+        if handed in outer.next and chooses(outer.next[handed], (inner, following), None):
+            yield carried, _Thread(handed, outer.next[handed])
+
+
+class _Threads(Rewriter):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.found: dict[Op, _Thread] = {}
+        self._outer: set[Op] = set()
+        self._inner: set[Op] = set()
+        self._first: list[Op] = []
+        for op in (op for op in walk(kernel.body) if op.kind is Kind.LOOP):
+            for inner in (
+                o for o in op.detail.body if o.kind is Kind.LOOP and o not in self._outer
+            ):
+                found = dict(_threads(op.detail, inner))
+                # A loop that starts from constants each time can interleave its runs instead.
+                lone = op in kernel.body or any(
+                    thread.outer.args[0].kind is Kind.CARRIED for thread in found.values()
+                )
+                if found and lone:
+                    self.found |= found
+                    self._outer.add(op)
+                    self._inner.add(inner)
+
+    def loop(self, op: Op) -> Op:
+        b = self.b
+        loop: Loop = op.detail
+        b.open_region()
+        first: dict[Op, Op] = {}
+        if op in self._outer:
+            self._first.append(b.make(Kind.CARRIED, 1, (b.const(1, 1),)))
+            first[self._first[-1]] = b.const(0, 1)
+        self.region(loop.body)
+        again, following = self.turn(loop)
+        if op in self._outer:
+            self._first.pop()
+        for carried in (carried for carried in loop.next if carried in self.found):
+            new = self.new[carried]
+            following[new] = self._choose(self.found[carried].choice, following[new], new)
+        hints = loop.hints
+        if op in self._outer or op in self._inner:
+            hints = replace(hints, max_interleaving=1)
+        new_loop = Loop(loop.number, b.close_region(), again, first | following, hints=hints)
+        b.location = op.location
+        return b.make(Kind.LOOP, 0, (), new_loop)
+
+    def _choose(self, choice: Op, result: Op, kept: Op) -> Op:
+        """The outer loop's choice, made in each iteration of the inner one instead."""
+        if choice.kind is not Kind.SELECT:
+            return result if choice.kind is Kind.RESULT else kept
+        flag, *arms = choice.args
+        return self.b.select(self._flag(flag), *(self._choose(arm, result, kept) for arm in arms))
+
+    def _flag(self, flag: Op) -> Op:
+        return self.new.get(flag) or self.b.binary(flag.kind, *map(self._flag, flag.args))
+
+    def op(self, op: Op) -> Op:
+        if op not in self.found:
+            return super().op(op)
+        start = self.value(self.found[op].outer.args[0])
+        return self.b.make(Kind.CARRIED, op.width, (start, self._first[-1]))
