@@ -69,7 +69,7 @@ def test_two_processes_write_the_same_bytes(tmp_path):
         subprocess.run(
             [sys.executable, "-c", script, source, "swapped", "divergent_lanes"],
             env=os.environ | {"PYTHONHASHSEED": seed},
-            capture_output=True,
+            stdout=subprocess.PIPE,
             check=True,
         ).stdout
         for seed in ("1", "2")

@@ -66,4 +66,4 @@ def test_the_hardware(names, options):
     launches = [launch_of(name) for name in names]
     design = build(SOURCE, *options, *(f"--kernel={launch.kernel}" for launch in launches))
     design.run(*launches, memory="hostile", check=True)
-    assert all(launch.args[0].any() for launch in launches)
+    assert all(launch.args[0].view(np.uint8).any() for launch in launches)
