@@ -29,6 +29,15 @@ kernel void ragged(global const int *in, global int *out, int n) {
     }
 }
 
+kernel void total(global const int *in, global int *out, int n) {
+    int s = n;
+    EACH(i, n) {
+        int count = in[i] & 7;
+        EACH(j, count) s += i ^ j;  // total
+    }
+    *out = s;
+}
+
 kernel void rows(global const int *restrict in, global int *restrict out, int n) {
     EACH(i, n) {
         float s = 0;

@@ -32,7 +32,9 @@ def cycles_an_iteration(device, name, inputs, counts=(SHORT, LONG), dtype=np.int
     """The difference between two runs leaves out the pipeline's fill."""
     launches = (ndpipe.Launch(name, [inputs(n), np.zeros(n + 1, dtype), n]) for n in counts)
     short, long = (device.run(launch).cycles for launch in launches)
-    return (long - short) / (counts[1] - counts[0])
+    pace = (long - short) / (counts[1] - counts[0])
+    print(f"{name}: {pace:.2f} cycles an iteration")
+    return pace
 
 
 @pytest.mark.parametrize(("name", "ii"), [("twice", 1), ("bump", 1), ("prefix", 1), ("asked", 3)])
@@ -47,10 +49,11 @@ def test_an_exit_that_depends_on_a_load_does_not_wait_for_it(device):
     assert pace < 1.1
 
 
-def test_short_inner_loops_of_varying_length_overlap(device):
+@pytest.mark.parametrize("name", ["ragged", "total"])
+def test_short_inner_loops_of_varying_length_overlap(device, name):
     trips = np.maximum(words(LONG)[SHORT:] & 7, 1).mean()
-    assert reported("ragged") == 1
-    assert cycles_an_iteration(device, "ragged", words) / trips < 1.25
+    assert reported(name) == 1
+    assert cycles_an_iteration(device, name, words) / trips < 1.25
 
 
 def test_outer_iterations_fill_an_inner_float_sum(device):

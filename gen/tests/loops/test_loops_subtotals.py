@@ -1,0 +1,64 @@
+"""An integer sum through a nest does not make the outer loop wait, and keeps its value."""
+
+import numpy as np
+import pytest
+from ir_interpreter import interpret
+from kernel_rig import build, write
+from shift_rig import improved
+
+import ndpipe
+
+SPLIT = {
+    "sum": "ROW s += a[i + j];",
+    "difference": "ROW s -= a[i + j];",
+    "parity": "ROW s ^= a[i + j];",
+    "common_bits": "ROW s &= a[i + j] | 0xFFFF0 << j;",
+    "any_bits": "ROW s |= a[i + j] & 1 << i;",
+    "sometimes": "ROW if (a[j] & 1) s += a[i + j];",
+    "two_sums": "ROW { s += a[j]; t ^= a[i + j]; }",
+    "deeper": "ROW EACH(k, a[j] & 3) s += a[k] ^ j;",
+    "siblings": "{ ROW s += a[j]; ROW s ^= a[i + j]; }",
+    "seen_between_rows": "{ ROW s += a[j]; out[i + 2] = s; }",
+    "left_early": "ROW { if (a[j] & 1) break; s += a[i + j]; }",
+}
+WHOLE = {
+    "two_operators": "ROW s = s + a[j] ^ i;",
+    "subtracted": "ROW s = a[j] - s;",
+    "stored": "ROW out[j + 2] = s += a[j];",
+    "tested": "ROW { s += a[j]; if (s & 1) break; }",
+    "reset": "ROW s = a[j] & 1 ? s + a[i] : 7;",
+    "summed_again": "ROW { s += a[j]; t += s; }",
+}
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    text = """
+    #define EACH(i, count) for (int i = 0, end = count; i < end; i++)
+    #define ROW EACH(j, a[i] & 3)
+    """
+    for name, body in (SPLIT | WHOLE).items():
+        text += f"""
+        kernel void {name}(global const uint *restrict a, global uint *restrict out, int n) {{
+            uint s = ~n * 0x10101, t = 5;
+            EACH(i, n)
+                {body}
+            out[0] = s, out[1] = t;
+        }}"""
+    return write(tmp_path_factory.mktemp("subtotals"), text)
+
+
+def launch_of(name, n):
+    words = np.random.default_rng(n).integers(0, 1 << 32, 32, np.uint32)
+    return ndpipe.Launch(name, [words, np.zeros(32, np.uint32), np.int32(n)], (1,), (1,))
+
+
+@pytest.mark.parametrize("name", SPLIT | WHOLE)
+def test_the_outer_loop_waits_only_if_the_running_value_matters(source, name):
+    outer = build(source).report["kernels"][name]["loops"][0]
+    assert ("inner loop" in outer["reason"]) == (name in WHOLE)
+    for n in (0, 1, 3, 8, 20):
+        got, wanted = launch_of(name, n), launch_of(name, n)
+        interpret(improved(source).kernels[name], got)
+        build(source).run(wanted, engine="model")
+        assert got.args[1].tolist() == wanted.args[1].tolist()
