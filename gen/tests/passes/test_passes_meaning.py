@@ -63,3 +63,15 @@ def test_an_open_result_does_not_spread(statements, wanted, tmp_path):
     launch = ndpipe.Launch("k", [np.zeros(2, np.int32), np.int32(7), np.int32(0)], (1,), (1,))
     interpret(passes.improve(lowered(source)["k"]), launch)
     assert launch.args[0][0] == wanted
+
+
+def test_a_lane_that_has_left_a_loop_keeps_its_results(tmp_path):
+    text = """__attribute__((reqd_work_group_size(4, 1, 1), num_simd_work_items(4)))
+    kernel void k(global uint *p) {
+        uint i = get_global_id(0), k = 0, square;
+        do square = k * k; while (++k < p[i]);
+        p[i] = 100 * square + k;
+    }"""
+    launch = ndpipe.Launch("k", [np.array([3, 1, 5, 2], np.uint32)], (4,), (4,))
+    interpret(passes.improve(lowered(write(tmp_path, text))["k"]), launch)
+    assert list(launch.args[0]) == [403, 1, 1605, 102]
