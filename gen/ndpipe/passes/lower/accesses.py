@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from ndpipe.errors import Location, SourceError
-from ndpipe.frontend.llvm import Value
+from ndpipe.frontend.llvm import Space, Value
 from ndpipe.ir.build import Builder
 from ndpipe.ir.ops import Access, Kind, Loop, Memory, Op
 from ndpipe.passes.lower.pointers import Pointers
@@ -118,6 +118,7 @@ class Accesses:
             yield Access(site, size, alignment, None, buffers, volatile=place.volatile), address
             return
         word = min(alignment, size & -size, widest_word(memory))
+        volatile = place.volatile and memory.space is Space.LOCAL  # nobody else sees the others
         for start in range(0, size, word):
             within = b.zext(b.binary(Kind.ADD, address, start), memory.address_bits)
-            yield Access(next(self._sites), word, word, memory), within
+            yield Access(next(self._sites), word, word, memory, volatile=volatile), within
