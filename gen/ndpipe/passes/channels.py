@@ -10,6 +10,8 @@ from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.program import Channel, Program
 from ndpipe.ir.ops import TRANSFERS, Kernel, Kind, Op, gathers_group, walk
 
+OUTSIDE = "[]"
+"""The channel of a call whose index is out of range. It is an error unless the call is dead."""
 End = tuple[Kind, str]
 _VERBS = {Kind.SEND: ("writes", "written"), Kind.RECEIVE: ("reads", "read")}
 
@@ -41,6 +43,10 @@ def join_kernels(program: Program, kernels: Sequence[Kernel]) -> tuple[list[Kern
     users: dict[End, tuple[Kernel, Op]] = {}
     for kernel in kernels:
         for end, sites in ends(kernel.body).items():
+            if end[1] == OUTSIDE:
+                name = program.channels[sites[0].detail.variable].name
+                what = f"the index is outside the array of channels '{name}'"
+                raise SourceError.at(_place(kernel, sites[0]), what)
             _check_order_is_defined(kernel, sites)
             if end in users:
                 raise _two_users(*users[end], kernel, sites[0])

@@ -17,7 +17,7 @@ from ndpipe.passes.channel_calls import RECEIVE, SEND
 from ndpipe.passes.division import BY_ZERO_PREFIX
 from ndpipe.passes.lower import arithmetic, work_items
 from ndpipe.passes.lower.accesses import Accesses, Target
-from ndpipe.passes.lower.channels import reaches_any, transfer
+from ndpipe.passes.lower.channels import element_addresses, transfer
 from ndpipe.passes.lower.constants import member
 from ndpipe.passes.lower.pointers import Pointers
 from ndpipe.passes.pinning import PIN
@@ -46,6 +46,7 @@ class Instructions:
         self.values: dict[str, Op] = {}
         self._kernel = kernel
         self._pointers = pointers
+        self._definitions = {i.name: i for block in function.blocks for i in block.instructions}
         self._location = kernel.signature.location
         self._by_zero: set[str] = set()
         structs: dict[str, Op] = {}
@@ -238,10 +239,12 @@ class Instructions:
     def _transfer(self, instruction: Instruction, enable: Op) -> Op:
         handle, blocking, *data = map(self.value, instruction.operands)
         channels = self._pointers.channels(instruction.operands[0])
-        if not reaches_any(channels, handle):
-            raise SourceError.at(self._location, "the index is outside the array of channels")
+        among = element_addresses(
+            instruction.operands[0], self._definitions, self.value, self.layout
+        )
         sent = data[0] if data else None
-        answer = transfer(self.b, channels, handle, sent, enable, blocking=bool(blocking.constant))
+        blocks = bool(blocking.constant)
+        answer = transfer(self.b, channels, handle, sent, enable, blocking=blocks, among=among)
         return self.b.zext(answer, self.layout.bits(instruction.type))
 
     def _builtin(self, instruction: Instruction) -> Op | None:

@@ -184,6 +184,7 @@ class Pointers:
             return targets
         space = pointer.type.space
         reached = {name for name, found in self._variables.items() if found.space is space}
+        reached -= {f"@{name}" for name in self._channels}  # the source cannot take their address
         may_be_global = space not in (Space.LOCAL, Space.PRIVATE)
         return reached | {_ANYTHING} if may_be_global else reached
 
