@@ -23,8 +23,8 @@ from ndpipe.passes.shifts import make_delay_lines
 from ndpipe.passes.simd import make_lanes
 from ndpipe.passes.speculate import speculate
 from ndpipe.passes.strides import find_strides
-from ndpipe.passes.thread import thread_through_nests
 from ndpipe.passes.subtotals import split_subtotals
+from ndpipe.passes.thread import thread_through_nests
 
 _PASSES = (
     hoist_loads,

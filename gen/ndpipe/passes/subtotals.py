@@ -52,10 +52,13 @@ class _Subtotals(Rewriter):
         outermost = (op.detail for op in kernel.body if op.kind is Kind.LOOP)
         inner = (op.detail for loop in outermost for op in walk(loop.body) if op.kind is Kind.LOOP)
         for loop in inner:
-            for carried in (c for c in loop.next if c.args[0].constant is None):
-                if found := _running_values(loop, carried):
-                    self.fresh[carried], running = found
-                    self._owed |= dict.fromkeys(running, carried)
+            self._examine(loop)
+
+    def _examine(self, loop: Loop) -> None:
+        for carried in (c for c in loop.next if c.args[0].constant is None):
+            if found := _running_values(loop, carried):
+                self.fresh[carried], running = found
+                self._owed |= dict.fromkeys(running, carried)
 
     def op(self, op: Op) -> Op:
         b = self.b

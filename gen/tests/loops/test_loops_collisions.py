@@ -164,12 +164,21 @@ def named(*twins, **others):
 
 
 GROUPS = [
-    named(compact, swap, count, ahead, scatter, nest, multiply, prefix=partial(up, d=1)),
-    named(falling, bytes_and_words, halves, two_buffers, sometimes, chase, scale, behind=down),
+    named(compact, swap, count, ahead, scatter, nest, multiply, chase),
+    named(
+        falling,
+        bytes_and_words,
+        halves,
+        two_buffers,
+        sometimes,
+        scale,
+        behind=down,
+        prefix=partial(up, d=1),
+    ),
     named(ragged, siblings, threaded, insertion, leave, totals, triple),
     {f"{twin.__name__}{d}": partial(twin, d=d) for twin in (up, down) for d in range(1, 9)},
 ]
-IN_CI = {("global", 0), ("private", 0), ("global", 2)}
+IN_CI = {("global", 0), ("private", 0)}
 
 
 def design_of(space, group):

@@ -1,5 +1,8 @@
 """What the report says of a loop's dependences, and what each pragma changes."""
 
+from itertools import product
+
+import numpy as np
 import pytest
 from kernel_rig import build, line_of, write
 
@@ -261,3 +264,30 @@ def test_ivdep_takes_the_guard_out_of_the_verilog(tmp_path):
 
     assert "_guard_" in verilog("")
     assert "_guard_" not in verilog("#pragma ivdep")
+
+
+PROMISES = """
+kernel void in_global(global float *a, int n, int distance) {
+#pragma ivdep safelen(SAFE)
+#pragma unroll 2
+    for (int i = 0; i < n; i++) a[i + distance] = a[i] + 1;
+}
+kernel void on_chip(global float *a, int n, int distance) {
+    float t[2048];
+    for (int i = 0; i < distance; i++) t[i] = a[i];
+#pragma ivdep safelen(SAFE)
+    for (int i = 0; i < n; i++) t[i + distance] = t[i] + 1;
+    for (int i = 0; i < n + distance; i++) a[i] = t[i];
+}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("safe", [5, 401])
+def test_a_dependence_at_exactly_the_promised_distance_is_kept(tmp_path, safe):
+    with build(write(tmp_path, PROMISES), f"-DSAFE={safe}").open(memory="hostile") as device:
+        for name, distance in product(("in_global", "on_chip"), (safe, safe + 1)):
+            n = 3 * distance + 1
+            a, places = np.arange(n + distance, dtype=np.float32), np.arange(n + distance)
+            device.run(ndpipe.Launch(name, [a, n, distance]))
+            assert a.tolist() == (places % distance + places // distance).tolist()

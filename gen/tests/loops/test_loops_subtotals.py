@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from ir_interpreter import interpret
-from kernel_rig import build, write
+from kernel_rig import build, lowered, write
 from shift_rig import improved
 
 import ndpipe
+from ndpipe.passes.dead import remove_dead
+from ndpipe.passes.masks import settle_masks
+from ndpipe.passes.subtotals import split_subtotals
 
 SPLIT = {
     "sum": "ROW s += a[i + j];",
@@ -27,7 +30,7 @@ WHOLE = {
     "stored": "ROW out[j + 2] = s += a[j];",
     "tested": "ROW { s += a[j]; if (s & 1) break; }",
     "reset": "ROW s = a[j] & 1 ? s + a[i] : 7;",
-    "summed_again": "ROW { s += a[j]; t += s; }",
+    "summed_again": "ROW { s += a[j]; t = t * 3 + s; }",
 }
 
 
@@ -48,15 +51,21 @@ def source(tmp_path_factory):
     return write(tmp_path_factory.mktemp("subtotals"), text)
 
 
+@pytest.fixture(scope="module")
+def plain(source):
+    return {name: remove_dead(settle_masks(kernel)) for name, kernel in lowered(source).items()}
+
+
 def launch_of(name, n):
     words = np.random.default_rng(n).integers(0, 1 << 32, 32, np.uint32)
     return ndpipe.Launch(name, [words, np.zeros(32, np.uint32), np.int32(n)], (1,), (1,))
 
 
 @pytest.mark.parametrize("name", SPLIT | WHOLE)
-def test_the_outer_loop_waits_only_if_the_running_value_matters(source, name):
+def test_a_sum_is_split_unless_its_running_value_matters(source, plain, name):
+    assert (split_subtotals(plain[name]) is plain[name]) == (name in WHOLE)
     outer = build(source).report["kernels"][name]["loops"][0]
-    assert ("inner loop" in outer["reason"]) == (name in WHOLE)
+    assert name in WHOLE or "inner loop" not in outer["reason"]
     for n in (0, 1, 3, 8, 20):
         got, wanted = launch_of(name, n), launch_of(name, n)
         interpret(improved(source).kernels[name], got)

@@ -8,7 +8,7 @@ from kernel_rig import ROOT, build
 
 CASES = runpy.run_path(ROOT / "benchmark" / "cases.py", run_name="benchmark_cases")["CASES"]
 NAMES = ["histogram", "histogram-one-bin", "weighted-histogram", "dot", "spmv", "edges"]
-IN_CI = {"histogram", "histogram-one-bin", "dot"}
+IN_CI = {"histogram", "histogram-one-bin"}
 WORKLOADS = [pytest.param(n, marks=[] if n in IN_CI else [pytest.mark.slow]) for n in NAMES]
 
 

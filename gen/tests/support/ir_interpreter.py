@@ -182,6 +182,8 @@ class _Item:
         self.run, self.head, self.position = run, head, position
         self.rams = {Space.LOCAL: shared, Space.CONSTANT: shared, Space.PRIVATE: {}}
         self.values = {}
+        self.handed_on = {}
+        """Each carried value as its loop's last run left it."""
 
     def region(self, ops, carried=None):
         values = self.values
@@ -191,7 +193,8 @@ class _Item:
             elif op.kind is Kind.LOOP:
                 yield from self._loop(op.detail)
             elif op.kind is Kind.CARRIED:
-                values[op] = carried[op] if carried else values[op.args[0]]
+                afresh = not carried and all(values[flag] for flag in op.args[1:])
+                values[op] = values[op.args[0]] if afresh else self.handed_on[op]
             elif op.kind is Kind.RESULT:
                 values[op] = values[op.args[1]]
             elif op.kind is not Kind.FENCE:
@@ -205,9 +208,10 @@ class _Item:
         for _ in range(MOST_ITERATIONS):
             yield from self.region(loop.body, carried)
             again = self.values[loop.again]
+            carried = {op: self.values[value] for op, value in loop.next.items()}
+            self.handed_on |= carried
             if not ((yield again) if loop.grouped else again):
                 return
-            carried = {op: self.values[value] for op, value in loop.next.items()}
         raise AssertionError("a loop does not end")
 
     def _value(self, op, args):
