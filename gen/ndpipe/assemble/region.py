@@ -175,7 +175,10 @@ class Cluster:
         make, index = self.context.library.make, self.index
         # What is answered late must queue for as long as the pipeline beside it takes.
         waiting = self.pipeline.capacity(index + 1, self.pipeline.answer[op])
-        queue = make(ReservedFifo, len(data), stage + ReservedFifo.SLACK + waiting)
+        # It also waits for its turn, which the slowest of its gang holds up.
+        gang = self.context.schedule.constraints.gangs.get(op, [op])
+        slowest = max(self.pipeline.stage[o] for o in gang if self.pipeline.segment[o] == index)
+        queue = make(ReservedFifo, len(data), slowest + ReservedFifo.SLACK + waiting)
         attach(outer, f"{label(op)}_requests", queue)
         self._needs.append(queue.room)
         self._write(queue, self._valid, stage, data)
@@ -194,7 +197,7 @@ class Cluster:
         else:
             self.m.d.comb += Value.cast(unit.i.payload).eq(Cat(args))
         answers = unit.o
-        if waiting or len(self.context.schedule.constraints.gangs.get(op, ())) > 1:
+        if waiting or len(gang) > 1:
             held = make(Fifo, op.width, waiting + ReservedFifo.SLACK)
             self.m.d.comb += [held.i.valid.eq(unit.o.valid), unit.o.ready.eq(held.i.ready)]
             self.m.d.comb += held.i.payload.eq(unit.o.payload)

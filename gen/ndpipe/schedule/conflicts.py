@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ndpipe.frontend.llvm import Space
 from ndpipe.ir.alias import Aliases
-from ndpipe.ir.ops import ACCESSES, TRANSFERS, Access, Fence, Kernel, Kind, Loop, Op
+from ndpipe.ir.ops import ACCESSES, TRANSFERS, Access, Fence, Kernel, Kind, Loop, Op, walk
 
 UNKNOWN = 0
 """In place of a dependence's distance: it may join any two iterations."""
@@ -41,6 +41,8 @@ class Conflicts:
     def __init__(self, kernel: Kernel) -> None:
         self._aliases = Aliases(kernel.signature)
         self._signalling = kernel.signalling
+        sends = (op for op in walk(kernel.body) if op.kind is Kind.SEND)
+        self._announces = any(op.detail.channel in kernel.signalling for op in sends)
 
     def in_one_iteration(self, first: Op, second: Op) -> bool:
         """Whether `second` must wait until `first` is complete."""
@@ -84,7 +86,10 @@ class Conflicts:
         if second.kind is Kind.SEND and is_global(first):
             announced = first.kind is Kind.STORE and second.detail.channel in self._signalling
             return announced or first.detail.volatile
-        return first.kind is Kind.RECEIVE and is_global(second) and second.detail.volatile
+        if first.kind is not Kind.RECEIVE or not is_global(second):
+            return False
+        # A kernel that announces its stores may be told in reply that it can overwrite them.
+        return second.detail.volatile or (self._announces and second.kind is Kind.STORE)
 
 
 def promise(older: Op, newer: Op, loop: Loop) -> int | None:

@@ -151,11 +151,10 @@ class _Region:
                     yield Dependence(older, newer, distance)
 
     def _fenced_apart(self, older: Op, newer: Op) -> bool:
-        """Whether only the next iteration's fence lies between `older` and `newer`."""
+        """Whether a fence at the end of one iteration, or the start of the next, parts them."""
+        first, last = sorted((self.rank[older], self.rank[newer]))
         return Kind.FENCE not in (older.kind, newer.kind) and any(
-            self.rank[fence] < self.rank[newer] < self.rank[older]
-            and fenced(fence, older)
-            and fenced(fence, newer)
+            not first <= self.rank[fence] <= last and fenced(fence, older) and fenced(fence, newer)
             for fence in self.fences
         )
 

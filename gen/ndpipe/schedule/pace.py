@@ -13,6 +13,7 @@ from ndpipe.hw.loop import TURNAROUND, GroupLoopControl, LoopControl
 from ndpipe.hw.streaming import InterleavingLoopControl, SerialLoopControl
 from ndpipe.ir.ops import ACCESSES, Kind, Loop, Op
 from ndpipe.schedule.blocks import Block, block
+from ndpipe.schedule.conflicts import same_end
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
 from ndpipe.schedule.graph import descendants, postorder
 from ndpipe.schedule.model import Pipeline
@@ -32,7 +33,8 @@ class Limit(NamedTuple):
 
 def lines(*ops: Op) -> str:
     numbers = sorted({op.location.line for op in ops if op.location})
-    return ("line " if len(numbers) == 1 else "lines ") + " and ".join(map(str, numbers))
+    listed = " and ".join(", ".join(map(str, numbers)).rsplit(", ", 1))
+    return ("line " if len(numbers) == 1 else "lines ") + listed
 
 
 def _cure(d: Dependence) -> str:
@@ -181,6 +183,9 @@ class Pace:
         if not self.loop.hints.pipelined:
             return "`#pragma disable_loop_pipelining` makes each iteration wait for the last"
         for d in self.constraints.dependences.get(self.loop.number, ()):
+            if d.remedy is Remedy.WAIT and same_end(d.older, d.newer):
+                name, where = d.older.detail.channel, lines(d.older, d.newer)
+                return f"each iteration waits for the last one's use of channel '{name}' ({where})"
             if d.remedy is Remedy.WAIT:
                 where = lines(d.older, d.newer) + _cure(d)
                 return f"each iteration waits out a possible {d.kind} ({where})"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.loop import TURNAROUND
 from ndpipe.hw.onchip import READ_LATENCY, SHARED_CAPACITY, SHARED_LATENCY
 from ndpipe.ir.ops import ACCESSES, WIRING, Kernel, Kind, Loop, Op
@@ -95,7 +96,11 @@ class _Scheduler:
         if op.kind in ACCESSES and op.detail.memory:
             return replace(blocks.RAM_INPUT, latency=SHARED_LATENCY, capacity=SHARED_CAPACITY)
         made = self.unit_of.get(op) or blocks.operator_for(op, self.options)
-        return blocks.block_timing(made) if made else blocks.logic_timing(op)
+        timing = blocks.block_timing(made) if made else blocks.logic_timing(op)
+        if len(self.constraints.gangs.get(op, ())) > 1:
+            # Each of a gang has a FIFO for its answers.
+            return replace(timing, latency=timing.latency + Fifo.LATENCY)
+        return timing
 
     def _depth(self, op: Op) -> int:
         """Typical cycles through a loop that runs once."""
