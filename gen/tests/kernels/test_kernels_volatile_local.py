@@ -1,8 +1,9 @@
 """Work-items of a group that wait for each other through volatile local memory."""
 
-import ndpipe
 import numpy as np
 from kernel_rig import build, write
+
+import ndpipe
 
 BATON = """
 __attribute__((reqd_work_group_size(8, 1, 1)))
