@@ -172,13 +172,10 @@ class Cluster:
     def _request(self, outer: Module, op: Op, stage: int) -> Any:
         """Starts an operation of the station, and returns the stream of its answers."""
         data = self.context.wire(self.m, op, Cat(self.data.args(op, stage)))
-        make, index = self.context.library.make, self.index
-        # What is answered late must queue for as long as the pipeline beside it takes.
-        waiting = self.pipeline.capacity(index + 1, self.pipeline.answer[op])
-        # It also waits for its turn, which the slowest of its gang holds up.
+        make = self.context.library.make
         gang = self.context.schedule.constraints.gangs.get(op, [op])
-        slowest = max(self.pipeline.stage[o] for o in gang if self.pipeline.segment[o] == index)
-        queue = make(ReservedFifo, len(data), slowest + ReservedFifo.SLACK + waiting)
+        before, after = self._backlog(op, gang, len(data))
+        queue = make(ReservedFifo, len(data), before + ReservedFifo.SLACK)
         attach(outer, f"{label(op)}_requests", queue)
         self._needs.append(queue.room)
         self._write(queue, self._valid, stage, data)
@@ -197,13 +194,29 @@ class Cluster:
         else:
             self.m.d.comb += Value.cast(unit.i.payload).eq(Cat(args))
         answers = unit.o
-        if waiting or len(gang) > 1:
-            held = make(Fifo, op.width, waiting + ReservedFifo.SLACK)
+        if after or len(gang) > 1:
+            held = make(Fifo, op.width, after + ReservedFifo.SLACK)
             self.m.d.comb += [held.i.valid.eq(unit.o.valid), unit.o.ready.eq(held.i.ready)]
             self.m.d.comb += held.i.payload.eq(unit.o.payload)
             answers = attach(outer, f"{label(op)}_answers", held).o
         self._watch(op, answers)
         return answers
+
+    def _backlog(self, op: Op, gang: Sequence[Op], request_bits: int) -> tuple[int, int]:
+        """The requests and the answers of an operation that must be able to queue at full rate."""
+        p, schedule = self.pipeline, self.context.schedule
+        # What is answered late must queue for as long as the pipeline beside it takes.
+        late = p.capacity(self.index + 1, p.answer[op])
+        # It waits for its turn too, which the slowest of its gang holds up.
+        before = late + max(p.stage[o] for o in gang if p.segment[o] >= self.index)
+        if op.kind in (Kind.LOOP, Kind.GUARD) or (schedule.kernel.single and p is schedule.top):
+            return before, late
+        # The answers of a station are taken together, so a quick one waits for the slowest.
+        slowest = max(p.stage[o] + p.timing[o].latency for o in self._segment.station)
+        lag = slowest - p.stage[op]
+        lag = lag if lag > (p.timing[op].capacity or 0) + Fifo.LATENCY else 0
+        in_requests = request_bits < op.width or any(p.segment[o] > self.index for o in gang)
+        return (before + lag, late) if in_requests else (before, late + lag)
 
     def _watch(self, op: Op, answers: Any) -> None:
         """Only simulators read this count, so synthesis drops it."""
