@@ -165,8 +165,16 @@ def test_only_new_addresses_are_progress(engine):
             run(device, reads(0))
 
 
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A shell starts a background job with SIGINT ignored, and Python leaves it so."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
 @EVERY_ENGINE
-def test_ctrl_c_ends_an_endless_run_and_leaves_no_process(engine):
+def test_ctrl_c_ends_an_endless_run_and_leaves_no_process(engine, ctrl_c_is_heard):
     before = children()
     with pytest.raises(KeyboardInterrupt), opened(engine) as device:
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
