@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ndpipe.errors import Location, describe
-from ndpipe.frontend.llvm import Module
 from ndpipe.ir.ops import Hints
 from ndpipe.passes.prepare import UNROLL_LIMIT
 
@@ -13,15 +12,9 @@ Properties = Mapping[str, int | None]
 _IVDEP = "ndpipe.ivdep"
 
 
-def unroll_factors(module: Module) -> dict[Location | None, int]:
-    """Of each loop that is to be unrolled in part. `module` is as it was before unrolling."""
-    branches = (block.instructions[-1] for f in module.functions.values() for block in f.blocks)
-    loops = (branch.loop for branch in branches if branch.loop)
-    return {loop.location: loop.properties.get("llvm.loop.unroll.count") or 1 for loop in loops}
-
-
-def read_hints(asked: Properties, unrolled: int, outliving: frozenset[int]) -> Hints:
+def read_hints(asked: Properties, outliving: frozenset[int]) -> Hints:
     """`safelen` counts the source's iterations, of which `unrolled` have become one."""
+    unrolled = asked.get("ndpipe.unroll_count") or 1
     promises = [
         (name.removeprefix(_IVDEP).removeprefix("."), distance and max(distance // unrolled, 1))
         for name, distance in asked.items()

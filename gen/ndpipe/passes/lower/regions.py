@@ -15,7 +15,7 @@ from ndpipe.ir.ops import Kernel, Kind, Loop, Op, gathers_group
 from ndpipe.ir.rewrite import give_name
 from ndpipe.job import Triple
 from ndpipe.passes.lower.flow import Edge, Flow, analyse
-from ndpipe.passes.lower.hints import Properties, read_hints, unheeded, unroll_factors
+from ndpipe.passes.lower.hints import Properties, read_hints, unheeded
 from ndpipe.passes.lower.instructions import Instructions
 from ndpipe.passes.lower.pointers import Pointers
 
@@ -49,7 +49,6 @@ class _Lowering:
         self.warn = warn
         self.blocks = {block.label: block.instructions for block in function.blocks}
         self.loop_numbers = count()
-        self.unrolled = unroll_factors(program.module)
         self.pointers = Pointers(program, module, function, signature)
         layout = Layout(module.pointer_bits)
         self.code = Instructions(
@@ -152,7 +151,7 @@ class _Lowering:
         for warning in unheeded(asked, location, grouped=grouped):
             self.warn(warning)
         outliving = self.pointers.outliving(i for label in flow.blocks for i in self.blocks[label])
-        hints = read_hints(asked, self.unrolled.get(location, 1), outliving)
+        hints = read_hints(asked, outliving)
         loop = Loop(number, body, again, {alive: again, **following}, grouped, hints, alive=alive)
         self._leave(b.make(Kind.LOOP, 0, (), loop), flow, exits)
 
