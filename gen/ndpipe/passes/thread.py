@@ -24,8 +24,9 @@ class _Thread(NamedTuple):
 
 
 def thread_through_nests(kernel: Kernel) -> Kernel:
-    threads = _Threads(kernel)
-    return threads.run() if kernel.single and threads.found else kernel
+    if kernel.single and (threads := _Threads(kernel)).found:
+        return threads.run()
+    return kernel
 
 
 def _truth(flag: Op, known: dict[Op, int]) -> int | None:
