@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Signal, Value
 
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import Datapath
 from ndpipe.assemble.forwarding import forwarded
 from ndpipe.hw.barrier import BarrierBuffer
 from ndpipe.hw.dispatch import ItemCounter
-from ndpipe.hw.fifo import Fifo, ReservedFifo
+from ndpipe.hw.fifo import Fifo, ReservedFifo, count
 from ndpipe.ir.bits import runs
 from ndpipe.ir.ops import ACCESSES, Kind, Op
 from ndpipe.schedule.blocks import guard_for
@@ -222,8 +222,7 @@ class Cluster:
         """Only simulators read this count, so synthesis drops it."""
         inside = Signal(32, name=f"probe_{label(op)}")
         leaving = answers.valid & answers.ready
-        with self.m.If(self.fire != leaving):
-            self.m.d.sync += inside.eq(inside + Mux(self.fire, 1, -1))
+        count(self.m, inside, self.fire, leaving)
         self.context.waiting[op] = inside.any() & ~answers.valid
 
     def _drive(self, port: Any, op: Op, args: Sequence[Value]) -> None:

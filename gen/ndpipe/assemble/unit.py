@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -19,6 +19,7 @@ from ndpipe.assemble.region import Owner, build_region
 from ndpipe.frontend.program import Signature
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import GROUP
+from ndpipe.hw.fifo import count
 from ndpipe.hw.memory import ReadPort, WritePort
 from ndpipe.ir.ops import TRANSFERS, Kind, Op
 from ndpipe.schedule.blocks import bus_for
@@ -139,6 +140,5 @@ class ComputeUnit(wiring.Component):
         m.d.comb += self.groups.ready.eq(first.fire & first.position.last)
         # Twice the nominal capacity leaves room for each FIFO's output register and requests.
         inside = Signal(range(2 * schedule.top.capacity(0, len(schedule.top.segments)) + 1))
-        with m.If(first.fire != self.retiring):
-            m.d.sync += inside.eq(inside + Mux(first.fire, 1, -1))
+        count(m, inside, first.fire, self.retiring)
         m.d.comb += self.empty.eq((inside == 0) & ~Cat(context.unfinished).any())

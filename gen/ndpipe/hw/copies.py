@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ndpipe.hw.fifo import successor
+from ndpipe.hw.fifo import count, successor
 
 
 class CopyPool(wiring.Component):
@@ -31,6 +31,5 @@ class CopyPool(wiring.Component):
         m.d.comb += self.o.valid.eq(lent != self.copies)
         with m.If(taken):
             m.d.sync += self.o.payload.eq(successor(self.o.payload, self.copies))
-        with m.If(taken != self.give_back):
-            m.d.sync += lent.eq(lent + Mux(taken, 1, -1))
+        count(m, lent, taken, self.give_back)
         return m

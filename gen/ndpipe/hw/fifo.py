@@ -43,6 +43,12 @@ def successor(index: Value, count: int) -> Value:
     return Mux(index == count - 1, 0, index + 1)[: len(index)]
 
 
+def count(m: Module, level: Signal, up: Value, down: Value, step: int = 1) -> None:
+    """Keeps `level` at `step` for each thing that has come in and not yet gone out."""
+    with m.If(up != down):
+        m.d.sync += level.eq(level + Mux(up, step, -step))
+
+
 class Fifo(wiring.Component):
     """Holds `depth` entries in RAM and one more at its output.
 

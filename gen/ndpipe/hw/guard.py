@@ -11,8 +11,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
-from ndpipe.hw.fifo import Fifo
-from ndpipe.hw.memory.logic import count, register
+from ndpipe.hw.fifo import Fifo, count
+from ndpipe.hw.memory.logic import register
 from ndpipe.hw.skid import SkidBuffer
 
 

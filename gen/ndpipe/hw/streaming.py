@@ -13,7 +13,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In
 
 from ndpipe.hw.copies import CopyPool
-from ndpipe.hw.fifo import Fifo
+from ndpipe.hw.fifo import Fifo, count
 from ndpipe.hw.loop import leave_in_order, loop_ports
 
 
@@ -45,11 +45,6 @@ class _StreamingControl(wiring.Component):
         return self.enter.valid & self.enter.ready
 
 
-def _tally(m: Module, count: Signal, up: Value, down: Value, step: int = 1) -> None:
-    with m.If(up != down):
-        m.d.sync += count.eq(count + Mux(up, step, -step))
-
-
 class SerialLoopControl(_StreamingControl):
     """Issues all of one context's iterations, then all of the next one's.
 
@@ -73,7 +68,7 @@ class SerialLoopControl(_StreamingControl):
         room = free & (self.resume.valid | (unreported != self.window))
         entering = self._slots(m, room & ~goes_on, unreported)
         issuing = entering | (room & goes_on)
-        _tally(m, unreported, issuing, self.resume.valid)
+        count(m, unreported, issuing, self.resume.valid)
         m.d.sync += running.eq(goes_on | entering)
         with m.If(free):
             m.d.sync += [self.issue.valid.eq(issuing), self.issue.payload.first.eq(entering)]
@@ -118,8 +113,8 @@ class InterleavingLoopControl(_StreamingControl):
             idle = free & ~entering & ~waiting.o.valid
             m.d.comb += guessing.eq(idle & running & spare & (turns < allowed))
 
-        _tally(m, turns, entering | guessing, self.resume.valid & ~report.again)
-        _tally(m, allowed, entering, ended, self.depth)
+        count(m, turns, entering | guessing, self.resume.valid & ~report.again)
+        count(m, allowed, entering, ended, self.depth)
         m.d.comb += [
             waiting.i.valid.eq(asked),
             waiting.i.payload.eq(report.slot),

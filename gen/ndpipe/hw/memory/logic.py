@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Const, Mux, Signal, Value
 from amaranth.utils import ceil_log2
 
 
@@ -32,8 +32,3 @@ def choose(index: Value, values: Sequence[Any]) -> Value:
 def words(value: Value, bits: int) -> list[Value]:
     """A value in pieces, lowest first. The last may be short."""
     return [value[start : start + bits] for start in range(0, len(value), bits)]
-
-
-def count(m: Module, level: Signal, up: Value, down: Value) -> None:
-    with m.If(up != down):
-        m.d.sync += level.eq(level + Mux(up, 1, -1))

@@ -8,12 +8,12 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ndpipe.hw.fifo import Fifo
+from ndpipe.hw.fifo import Fifo, count
 from ndpipe.hw.memory.bursts import BurstBuilder, Patience
 from ndpipe.hw.memory.bus import BURST_BEATS, IN_FLIGHT, MEMORY_LATENCY, Bus, WritePort
 from ndpipe.hw.memory.footprint import Footprint, stretch
 from ndpipe.hw.memory.interconnect import Interconnect
-from ndpipe.hw.memory.logic import count, register, words
+from ndpipe.hw.memory.logic import register, words
 from ndpipe.hw.memory.splitter import Splitter
 
 _UNTAKEN_TOKENS = 3
