@@ -18,7 +18,11 @@ _WITH_VALUE = (
     "--address-bits",
     "--private-memory",
     "--groups-in-flight",
+    "--bank",
+    "--cache",
 )
+_MOST_BANKS = 32
+_LARGEST_CACHE = 1 << 24
 
 
 @dataclass
@@ -34,6 +38,10 @@ class BuildOptions:
     fp_relaxed: bool = False
     private_memory: str = "auto"
     groups_in_flight: int | None = None
+    banks: dict[str, int] = field(default_factory=dict[str, int])
+    """The AXI master of each `KERNEL.ARGUMENT` that is not on the first."""
+    caches: dict[str, int] = field(default_factory=dict[str, int])
+    """The bytes of each cache of a `KERNEL.ARGUMENT`; the key "" stands for all the others."""
 
 
 def parse_options(words: Iterable[str]) -> BuildOptions:
@@ -95,10 +103,29 @@ def _set(options: BuildOptions, name: str, value: str) -> None:
             options.address_bits = int(_one_of(name, value, (32, 64)))
         case "--private-memory":
             options.private_memory = _one_of(name, value, ("auto", "on-chip", "global"))
+        case "--bank":
+            argument, number = _for_argument(name, value, "N")
+            options.banks[argument] = _whole(name, number, 0, _MOST_BANKS - 1)
+        case "--cache":
+            argument, size = _for_argument(name, value, "BYTES") if "=" in value else ("", value)
+            options.caches[argument] = _whole(name, size, 0, _LARGEST_CACHE)
         case _:
-            if not (value.isascii() and value.isdigit() and int(value) > 0):
-                raise OptionError(f"{name} must be a whole number from 1 up, not '{value}'")
-            options.groups_in_flight = int(value)
+            options.groups_in_flight = _whole(name, value, 1)
+
+
+def _for_argument(name: str, value: str, what: str) -> tuple[str, str]:
+    argument, equals, setting = value.partition("=")
+    if not (equals and all(argument.partition("."))):
+        raise OptionError(f"{name} takes KERNEL.ARGUMENT={what}, not '{value}'")
+    return argument, setting
+
+
+def _whole(name: str, value: str, least: int, most: int | None = None) -> int:
+    digits = value.isascii() and value.isdigit() and len(value) < 20
+    if not (digits and least <= int(value) <= (most or int(value))):
+        span = f"from {least} to {most}" if most else f"from {least} up"
+        raise OptionError(f"{name} must be a whole number {span}, not '{value}'")
+    return int(value)
 
 
 def _one_of(name: str, value: str, choices: Iterable[object]) -> str:

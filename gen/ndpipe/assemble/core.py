@@ -114,6 +114,7 @@ class KernelCore(wiring.Component):
         ]
         for k, unit in enumerate(units):
             m.submodules[f"unit_{k}"] = unit
+            m.d.comb += unit.number.eq(k)
             if self.fields is not None:
                 m.d.comb += Value.cast(unit.values).eq(self.control.values)
         for name in channel_ports(self._schedule):

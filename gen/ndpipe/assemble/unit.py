@@ -50,6 +50,7 @@ class ComputeUnit(wiring.Component):
     """
 
     values: data.View
+    number: Signal
     groups: stream.Interface
     reads: list[Any]
     writes: list[Any]
@@ -67,6 +68,7 @@ class ComputeUnit(wiring.Component):
         super().__init__(
             {
                 "values": In(data.StructLayout({field.name: field.bits for field in fields})),
+                "number": In(range(schedule.kernel.signature.compute_units)),
                 "groups": In(stream.Signature(GROUP)),
                 "reads": Out(ReadPort(bus)).array(len(schedule.units_for(Kind.LOAD))),
                 "writes": Out(WritePort(bus)).array(len(schedule.units_for(Kind.STORE))),
@@ -101,7 +103,8 @@ class ComputeUnit(wiring.Component):
         datapath = SteadyDatapath(context, m)
         for op in setup.timing:
             if op.kind is Kind.INPUT:
-                datapath.define(op, 0, self.values[op.detail])
+                own = Cat(self.number, Const(0, op.width))[: op.width]
+                datapath.define(op, 0, own if op.detail == "unit" else self.values[op.detail])
             else:
                 datapath.compute(op, setup.stage[op])
         context.steady = {op: datapath.at(op, self.settling) for op in setup.timing}

@@ -32,6 +32,8 @@ class Argument:
     """What the kernel may do through a pointer."""
     local_bytes: int | None = None
     """The most that a launch may give a `__local` pointer."""
+    cache_bytes: int | None = None
+    """From the attribute `ndpipe_cache`."""
 
 
 @dataclass(frozen=True)

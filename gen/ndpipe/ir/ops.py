@@ -53,6 +53,7 @@ class Kind(StrEnum):
     FTOI = auto()  # whether signed
     ITOF = auto()  # whether signed
     FRESIZE = auto()
+    OPERATOR = auto()  # the name of a function that has a hardware block of its own
 
     LOAD = auto()  # (address, enables), an `Access`
     STORE = auto()  # (address, enables, data), an `Access`
@@ -196,6 +197,8 @@ class Access:
     """1 or -1 if the address seems to rise or fall through its own loop. A guess, never a proof."""
     speculative: bool = False
     """A load that runs before it is known to be needed. Its value ends in an error flag."""
+    atomic: str | None = None
+    """Of a volatile STORE that reads, changes and writes in one step, and gives the old value."""
     opening: int | None = None
     """A loop in which this load is enabled only until the loop's own stores could reach it."""
 
