@@ -26,6 +26,7 @@ from ndpipe.frontend.llvm import (
     SourceVariable,
     Space,
     StructType,
+    Type,
     Value,
     Zero,
 )
@@ -45,6 +46,11 @@ _COUNTS: dict[tuple[int, ...], str] = {
     (1,): "one number",
     (1, 3): "one number or three",
     (1, 2, 3): "one to three numbers",
+}
+_POINTERS: dict[Type | None, dialect.Subject] = {
+    PointerType(Space.LOCAL): "argument",
+    PointerType(Space.GLOBAL): "buffer",
+    PointerType(Space.CONSTANT): "buffer",
 }
 _OPPOSITES = (("register", "memory"), ("singlepump", "doublepump"))
 
@@ -127,8 +133,8 @@ class Annotations:
                 self._add(annotation, None, {})
             elif not self._metadata.node(self._metadata.reference(variable)).number("arg"):
                 self._add(annotation, "variable", self._stated(variable))
-            elif function.is_kernel and parameters.get(variable.name) == PointerType(Space.LOCAL):
-                self._add(annotation, "argument", self.arguments[function.name, variable.name])
+            elif function.is_kernel and (subject := _POINTERS.get(parameters.get(variable.name))):
+                self._add(annotation, subject, self.arguments[function.name, variable.name])
             elif not function.name.startswith(TWIN_PREFIX):
                 self._add(annotation, None, {})
 

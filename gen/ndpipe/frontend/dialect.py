@@ -24,7 +24,7 @@ SAMPLE = "__ndpipe_sample_"
 NOT_A_VALUE = "__ndpipe_not_a_value"
 HINT = "__ndpipe_loop_hint"
 
-Subject = Literal["kernel", "argument", "variable", "channel", "loop"]
+Subject = Literal["kernel", "argument", "buffer", "variable", "channel", "loop"]
 
 
 class Rule(NamedTuple):
@@ -46,6 +46,7 @@ RULES = {
     "task": Rule("kernel", _NO_NUMBERS),
     "autorun": Rule("kernel", _NO_NUMBERS),
     "local_mem_size": Rule("argument"),
+    "ndpipe_cache": Rule("buffer", least=0),
     "register": Rule("variable", _NO_NUMBERS),
     "memory": Rule("variable", _NO_NUMBERS),
     "singlepump": Rule("variable", _NO_NUMBERS),
@@ -73,6 +74,7 @@ _OTHER_SPELLINGS = {"max_workgroup_size": "max_work_group_size"}
 _SUBJECTS: dict[Subject, str] = {
     "kernel": "a kernel",
     "argument": "a kernel's __local pointer argument",
+    "buffer": "a kernel's __global or __constant pointer argument",
     "variable": "the declaration of a __local or private variable that a kernel uses",
     "channel": "a channel",
 }
@@ -85,12 +87,10 @@ _DROPPED = {
     "work_group_size_hint": "only reqd_work_group_size and max_work_group_size size the hardware",
     "intel_reqd_sub_group_size": "ndpipe has no sub-groups",
 }
-_NOT_YET = "ndpipe does not support it yet"
 _REASONS = {
     **_DROPPED,
     **{name: f"write it as `#pragma {name}` before a loop" for name in LOOP_PRAGMAS},
     "io": "it applies only to a channel",
-    "ndpipe_cache": _NOT_YET,
     "omp": "OpenMP has no meaning in a kernel",
 }
 _LONGEST_LIST = 16

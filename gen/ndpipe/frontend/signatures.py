@@ -137,6 +137,7 @@ class Signatures:
                 restrict="noalias" in parameter.flags,
                 access="read" if kind == "constant" else access[parameter.name],
                 local_bytes=local_bytes if kind == "local" else None,
+                cache_bytes=stated["ndpipe_cache"].values[0] if "ndpipe_cache" in stated else None,
             )
 
     def _declared_task(self, stated: Stated, many_items: bool) -> bool:

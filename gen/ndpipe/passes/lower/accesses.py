@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from ndpipe.errors import Location, SourceError
@@ -68,6 +68,22 @@ class Accesses:
                 raise SourceError.at(place.location, "this writes to __constant memory")
             piece = self.b.slice(data, 8 * k * access.size, 8 * access.size)
             self.b.make(Kind.STORE, 0, (address, enable, piece), access)
+
+    def atomic(self, place: Target, operation: str, data: Op, enable: Op) -> Op:
+        """Reads, changes and writes in one step, and gives the old contents.
+
+        The data of `cmpxchg` is the new value, and above it the one compared.
+        """
+        size = data.width // (16 if operation == "cmpxchg" else 8)
+        pieces = list(self._pieces(replace(place, alignment=size), size, 0))
+        if len(pieces) > 1:
+            what = f"an atomic operation on {size} bytes needs memory words at least that wide"
+            raise SourceError.at(place.location, what, "Raise or remove the bankwidth attribute.")
+        if not pieces:
+            return self.b.const(0, 8 * size)
+        access, address = pieces[0]
+        access = replace(access, atomic=operation, volatile=True)
+        return self.b.make(Kind.STORE, 8 * size, (address, enable, data), access)
 
     def copy(self, target: Target, source: Target | Op, size: int, enable: Op) -> None:
         """Fills `size` bytes from another place, or with one repeated byte."""

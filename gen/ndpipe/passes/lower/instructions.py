@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend import llvm
@@ -27,6 +28,19 @@ _WITHOUT_EFFECT = ("lifetime", "assume", "experimental", "dbg", "donothing", "si
 _FENCES = ("mem_fence", "read_mem_fence", "write_mem_fence")
 
 
+class _Family(Protocol):
+    """A module that lowers the calls of some built-in functions."""
+
+    def handles(self, name: str) -> bool: ...
+
+    def lower(
+        self, instructions: Instructions, instruction: Instruction, enable: Op
+    ) -> Op | None: ...
+
+
+_FAMILIES: tuple[_Family, ...] = ()
+
+
 class Instructions:
     """Holds what each of a function's values has become."""
 
@@ -44,10 +58,10 @@ class Instructions:
         self.b = b
         self.layout = layout
         self.values: dict[str, Op] = {}
-        self._kernel = kernel
-        self._pointers = pointers
+        self.kernel = kernel
+        self.pointers = pointers
         self._definitions = {i.name: i for block in function.blocks for i in block.instructions}
-        self._location = kernel.signature.location
+        self.location = kernel.signature.location
         self._by_zero: set[str] = set()
         structs: dict[str, Op] = {}
         for parameter, arg in zip(function.parameters, kernel.signature.args, strict=True):
@@ -59,7 +73,7 @@ class Instructions:
                 self.values[parameter.name] = self._address_of(parameter.name)
             else:
                 self.values[parameter.name] = b.zext(register, layout.bits(parameter.type))
-        self._accesses = Accesses(b, pointers, structs, loop_numbers)
+        self.accesses = Accesses(b, pointers, structs, loop_numbers)
 
     def value(self, value: Value) -> Op:
         width = self.layout.bits(value.type)
@@ -83,18 +97,18 @@ class Instructions:
 
     def lower(self, instruction: Instruction, enable: Op) -> Op | None:
         """The instruction's value, if it has one. Its effects happen only while `enable` is set."""
-        self.b.location = self._location = instruction.location or self._location
+        self.b.location = self.location = instruction.location or self.location
         match instruction.opcode:
             case "alloca":
                 return self._address_of(instruction.name)
             case "load":
                 size = self.layout.store_size(instruction.type)
-                data = self._accesses.load(self._place(instruction, 0), size, enable)
+                data = self.accesses.load(self.place(instruction, 0), size, enable)
                 return self.b.zext(data, self.layout.bits(instruction.type))
             case "store":
                 value = instruction.operands[0]
                 data = self.b.zext(self.value(value), 8 * self.layout.store_size(value.type))
-                return self._accesses.store(self._place(instruction, 1), data, enable)
+                return self.accesses.store(self.place(instruction, 1), data, enable)
             case "call" if instruction.callee.startswith("llvm."):
                 return self._intrinsic(instruction, enable)
             case "call" if instruction.callee.startswith(FLOAT_PREFIX):
@@ -107,21 +121,22 @@ class Instructions:
             case "call" if instruction.callee == PIN:
                 return None
             case "call":
-                return self._builtin(instruction)
+                return self._builtin(instruction, enable)
             case _:
                 return self._compute(instruction)
 
-    def _unsupported(self, what: str) -> SourceError:
-        return SourceError.at(self._location, f"{what} is not supported yet")
+    def unsupported(self, what: str) -> SourceError:
+        return SourceError.at(self.location, f"{what} is not supported yet")
 
     def _address_of(self, target: str) -> Op:
-        return self.b.const(self._pointers.addresses.get(target, 0), self.layout.pointer_bits)
+        return self.b.const(self.pointers.addresses.get(target, 0), self.layout.pointer_bits)
 
-    def _place(self, instruction: Instruction, operand: int, alignment: int = 0) -> Target:
+    def place(self, instruction: Instruction, operand: int, alignment: int = 0) -> Target:
+        """Where one of an instruction's operands points."""
         pointer = instruction.operands[operand]
         alignment = alignment or instruction.align or 1
         volatile = "volatile" in instruction.flags
-        return Target(pointer, self.value(pointer), alignment, self._location, volatile)
+        return Target(pointer, self.value(pointer), alignment, self.location, volatile)
 
     def _compute(self, instruction: Instruction) -> Op:
         b, operands = self.b, instruction.operands
@@ -152,7 +167,7 @@ class Instructions:
             case "or" if "disjoint" in instruction.flags:
                 return self._arithmetic(instruction, "add", "")
             case "addrspacecast":
-                raise self._unsupported("a pointer in the generic address space")
+                raise self.unsupported("a pointer in the generic address space")
             case _:
                 return self._arithmetic(instruction, instruction.opcode, instruction.predicate)
 
@@ -175,7 +190,7 @@ class Instructions:
     def _element_address(self, instruction: Instruction) -> Op:
         b = self.b
         if _length(instruction.type) > 1:
-            raise self._unsupported("a vector of pointers")
+            raise self.unsupported("a vector of pointers")
         base, *indices = map(self.value, instruction.operands)
         whole: llvm.Type = llvm.ArrayType(instruction.element_type, 0)
         for index in indices:
@@ -192,10 +207,10 @@ class Instructions:
         types = [instruction.type, *(operand.type for operand in operands)]
         scalars = [each.element if isinstance(each, llvm.VectorType) else each for each in types]
         if llvm.FloatType(16) in scalars:
-            raise self._unsupported("arithmetic on half")
+            raise self.unsupported("arithmetic on half")
         on_floats = any(isinstance(scalar, llvm.FloatType) for scalar in scalars)
         if on_floats and max(map(self.layout.bits, scalars)) > 64:
-            raise self._unsupported("floating point with a type of more than 64 bits")
+            raise self.unsupported("floating point with a type of more than 64 bits")
         columns = [self._elements(operand) for operand in operands]
         length = _length(instruction.type)
         return self.b.concat(build([c[k % len(c)] for c in columns]) for k in range(length))
@@ -206,7 +221,7 @@ class Instructions:
         def build(args: list[Op]) -> Op:
             result = arithmetic.instruction(self.b, opcode, predicate, args, width)
             if result is None:
-                raise self._unsupported(f"the operation '{opcode}'")
+                raise self.unsupported(f"the operation '{opcode}'")
             return result
 
         return self._each_element(instruction, instruction.operands, build)
@@ -226,19 +241,19 @@ class Instructions:
         if name == "expect":
             return self.value(operands[0])
         if name not in ("memcpy", "memset"):
-            raise self._unsupported(f"the built-in '{name}'")
+            raise self.unsupported(f"the built-in '{name}'")
         size = self.value(operands[2]).constant
         if size is None:
-            raise self._unsupported("a copy whose length is not constant")
-        target = self._place(instruction, 0, instruction.alignments[0])
+            raise self.unsupported("a copy whose length is not constant")
+        target = self.place(instruction, 0, instruction.alignments[0])
         if name == "memset":
-            return self._accesses.copy(target, self.value(operands[1]), size, enable)
-        source = self._place(instruction, 1, instruction.alignments[1])
-        return self._accesses.copy(target, source, size, enable)
+            return self.accesses.copy(target, self.value(operands[1]), size, enable)
+        source = self.place(instruction, 1, instruction.alignments[1])
+        return self.accesses.copy(target, source, size, enable)
 
     def _transfer(self, instruction: Instruction, enable: Op) -> Op:
         handle, blocking, *data = map(self.value, instruction.operands)
-        channels = self._pointers.channels(instruction.operands[0])
+        channels = self.pointers.channels(instruction.operands[0])
         among = element_addresses(
             instruction.operands[0], self._definitions, self.value, self.layout
         )
@@ -247,10 +262,13 @@ class Instructions:
         answer = transfer(self.b, channels, handle, sent, enable, blocking=blocks, among=among)
         return self.b.zext(answer, self.layout.bits(instruction.type))
 
-    def _builtin(self, instruction: Instruction) -> Op | None:
+    def _builtin(self, instruction: Instruction, enable: Op) -> Op | None:
         b, operands = self.b, instruction.operands
         builtin = demangle(instruction.callee)
         name, scalar = builtin.name, next(iter(builtin.args), "")
+        for family in _FAMILIES:
+            if family.handles(name):
+                return family.lower(self, instruction, enable)
         if name == "barrier":
             b.make(Kind.BARRIER, 0)
             return None
@@ -266,14 +284,14 @@ class Instructions:
             return b.outermost(Kind.INPUT, 32, "work_dim")
         if name in work_items.BEYOND_THE_DIMENSIONS:
             width = self.layout.bits(instruction.type)
-            return work_items.query(b, self._kernel, name, self.value(operands[0]), width)
+            return work_items.query(b, self.kernel, name, self.value(operands[0]), width)
         if name in arithmetic.INTEGER_FUNCTIONS and "int" in scalar:
             return self._integer_function(instruction, operands, name, scalar.startswith("int"))
         if name in arithmetic.FLOAT_FUNCTIONS:
             function = arithmetic.FLOAT_FUNCTIONS[name]
             return self._each_element(instruction, operands, lambda args: function(b, *args))
         of_floats = " of floats" if name in arithmetic.INTEGER_FUNCTIONS else ""
-        raise self._unsupported(f"the built-in function '{name}'{of_floats}")
+        raise self.unsupported(f"the built-in function '{name}'{of_floats}")
 
 
 def _length(type: llvm.Type) -> int:
