@@ -12,6 +12,8 @@ import re
 BY_ZERO_PREFIX = "ndpipe-by-zero."
 """Starts the name of a function that stands for a division, and goes on with its opcode. A select
 whose first choice is a call of one is a guard, and means its second choice."""
+PURE = "nounwind willreturn speculatable memory(none)"
+"""The attributes of a function that LLVM may move, share and drop like an addition."""
 
 _DIVISION = re.compile(
     r"^  (?P<result>%\S+) = (?P<opcode>[su]div|[su]rem) (?P<type><\d+ x i\d+>|i\d+) "
@@ -26,8 +28,7 @@ def guard_divisions(text: str) -> str:
     def guard(found: re.Match[str]) -> str:
         result, opcode, type, a, b, metadata = found.groups("")
         callee = f"@{BY_ZERO_PREFIX}{opcode}.{re.sub(r'[^0-9x]', '', type)}"
-        pure = "nounwind willreturn speculatable memory(none)"
-        declarations[callee] = f"declare {type} {callee}({type}, {type}) {pure}"
+        declarations[callee] = f"declare {type} {callee}({type}, {type}) {PURE}"
         stem = f"%division-{found.start()}"
         if_zero = f"select {re.sub(r'i[0-9]+', 'i1', type)} {stem}.zero, {type} {stem}.open, {type}"
         lines = [

@@ -14,7 +14,7 @@ from ndpipe import tools
 from ndpipe.frontend import optimise
 from ndpipe.frontend.llvm import Module
 from ndpipe.passes.channel_calls import pass_by_value
-from ndpipe.passes.division import guard_divisions
+from ndpipe.passes.division import PURE, guard_divisions
 from ndpipe.passes.pinning import pin_memories
 
 UNROLL_LIMIT = 1 << 17
@@ -53,14 +53,14 @@ _FLOAT_INSTRUCTION = re.compile(
 
 
 def prepare(text: str) -> Module:
-    """Both steps in one run of `opt`."""
-    return optimise(_rewrite(text), f"{_INLINING},{_UNROLLING},{_PLAIN_FLOW}", *_FLAGS)[0]
+    """Both steps in one run of `opt`, on text that has been through `rewrite`."""
+    return optimise(text, f"{_INLINING},{_UNROLLING},{_PLAIN_FLOW}", *_FLAGS)[0]
 
 
 def inline(text: str) -> str:
     """The first step, after which each loop has its test at the end."""
     passes = f"-passes={_INLINING},{_PLAIN_FLOW}"
-    return tools.run("opt", "-S", passes, *_FLAGS, input=_rewrite(text)).stdout
+    return tools.run("opt", "-S", passes, *_FLAGS, input=text).stdout
 
 
 def unroll(inlined: str, held: Sequence[bool]) -> Module:
@@ -88,7 +88,14 @@ def unroll(inlined: str, held: Sequence[bool]) -> Module:
     return optimise("\n".join([text, *added, ""]), f"{_UNROLLING},{_PLAIN_FLOW}", *_FLAGS)[0]
 
 
-def _rewrite(text: str) -> str:
+def flatten(text: str) -> str:
+    """Both steps for a file of the library, so that no pragma of its own is left to act on."""
+    passes = f"-passes={_INLINING},{_UNROLLING},globaldce"
+    return tools.run("opt", "-S", passes, *_FLAGS, input=text).stdout
+
+
+def rewrite(text: str) -> str:
+    """Makes clang's IR safe for LLVM to work on."""
     # A bare `#pragma unroll` asks for the whole loop, where LLVM would settle for a part.
     text = text.replace('!"llvm.loop.unroll.enable"', '!"llvm.loop.unroll.full"')
     text = guard_divisions(pin_memories(pass_by_value(text)))
@@ -102,30 +109,27 @@ def _free_pure_calls(text: str) -> str:
 
 
 def _hide_float_arithmetic(text: str) -> str:
-    """Turns each float instruction into a call of `ndpipe.<opcode>.<predicate>.<number>`.
+    """Turns each float instruction into a call of `ndpipe.<opcode>.<predicate>.<types>`.
 
     LLVM would fold `x * 1.0f` to `x`, and constants by its own rules. Either can differ from the
     operators on subnormals, on NaN and out of range.
     """
-    declared: dict[tuple[str, str, str], str] = {}
+    declared: dict[str, str] = {}
 
     def to_call(found: re.Match[str]) -> str:
         operands = _split_operands(found["operands"])
         compared = re.sub(r"half|float|double", "i1", found["type"])
         result = found["target"] or (compared if found["predicate"] else found["type"])
         stem = f"{FLOAT_PREFIX}{found['opcode']}.{found['predicate'] or ''}"
-        key = (stem, result, ", ".join([found["type"]] * len(operands)))
-        callee = declared.setdefault(key, f"{stem}.{len(declared)}")
+        callee = re.sub("[< >]", "", f"{stem}.{found['type']}.{result}")
+        types = ", ".join([found["type"]] * len(operands))
+        declared[callee] = f"declare {result} @{callee}({types}) {PURE}"
         args = ", ".join(f"{found['type']} {operand}" for operand in operands)
         debug = re.search(r", !dbg !\d+", found["metadata"] or "")
         return f"{found['result']}call {result} @{callee}({args}){debug[0] if debug else ''}"
 
     text = _FLOAT_INSTRUCTION.sub(to_call, text)
-    pure = "nounwind willreturn speculatable memory(none)"
-    lines = [
-        f"declare {result} @{name}({args}) {pure}" for (_, result, args), name in declared.items()
-    ]
-    return "\n".join([text, *lines, ""])
+    return "\n".join([text, *declared.values(), ""])
 
 
 def _split_operands(text: str) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ndpipe.frontend.builtins import Builtin
 from ndpipe.ir.build import Builder
 from ndpipe.ir.ops import Kind, Op
 
@@ -128,6 +129,19 @@ def _rotate(b: Builder, signed: bool, x: Op, y: Op) -> Op:
     return b.split(b.make(Kind.SHL, 2 * x.width, (b.concat([x, x]), distance)), 2)[1]
 
 
+def _clz(b: Builder, signed: bool, x: Op) -> Op:
+    empty, count = _leading_zeros(b, x)
+    return b.zext(b.concat([b.select(empty, b.const(0, count.width), count), empty]), x.width)
+
+
+def _leading_zeros(b: Builder, x: Op) -> tuple[Op, Op]:
+    """Whether `x`, whose width is a power of two, is zero; and if not, its leading zeros."""
+    if x.width == 1:
+        return b.invert(x), b.const(0, 0)
+    (low_empty, low), (high_empty, high) = (_leading_zeros(b, half) for half in b.split(x, 2))
+    return b.all(low_empty, high_empty), b.concat([b.select(high_empty, low, high), high_empty])
+
+
 def _fabs(b: Builder, x: Op) -> Op:
     return b.zext(b.slice(x, 0, x.width - 1), x.width)
 
@@ -152,7 +166,15 @@ INTEGER_FUNCTIONS: dict[str, Callable[..., Op]] = {
     "mad24": _mad24,
     "mul_hi": _mul_hi,
     "rotate": _rotate,
+    "clz": _clz,
 }
 """Each takes the builder, whether the arguments are signed, and the arguments."""
 
 FLOAT_FUNCTIONS: dict[str, Callable[..., Op]] = {"fabs": _fabs, "sqrt": _sqrt, "mad": _mad}
+
+
+def is_primitive(builtin: Builtin) -> bool:
+    """Whether it is lowered here, so that the library need not be searched for it."""
+    if builtin.name in INTEGER_FUNCTIONS:
+        return "int" in builtin.args[0]
+    return builtin.name in FLOAT_FUNCTIONS

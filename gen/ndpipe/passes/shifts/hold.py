@@ -11,8 +11,10 @@ from ndpipe.frontend import parse
 from ndpipe.frontend.llvm import Function, Instruction, Module
 from ndpipe.frontend.program import Program
 from ndpipe.ir.ops import Kind, Op, walk
+from ndpipe.library import Target
+from ndpipe.passes.link import link
 from ndpipe.passes.lower import lower
-from ndpipe.passes.prepare import HELD, inline, prepare, unroll
+from ndpipe.passes.prepare import HELD, inline, prepare, rewrite, unroll
 from ndpipe.passes.shifts.candidates import find_candidates
 from ndpipe.passes.shifts.counting import trip_count
 from ndpipe.passes.shifts.survey import Survey, survey
@@ -28,11 +30,14 @@ class _Verdict:
     warnings: list[str] = field(default_factory=list[str])
 
 
-def prepare_program(program: Program, warn: Callable[[str], None]) -> Module:
+def prepare_program(
+    program: Program, warn: Callable[[str], None], *, subnormals: bool = False
+) -> Module:
     """The module to lower the program's kernels from."""
-    if "llvm.loop.unroll." not in program.text:
-        return prepare(program.text)
-    text = inline(program.text)
+    text = link(rewrite(program.text), Target(program.module.pointer_bits, subnormals))
+    if "llvm.loop.unroll." not in text:
+        return prepare(text)
+    text = inline(text)
     held: list[bool] = []
     for name, function in parse(text).functions.items():
         branches = _closing_branches(function)

@@ -1,0 +1,5 @@
+// What the files of the library share.
+
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+#define BUILTIN __attribute__((overloadable))
