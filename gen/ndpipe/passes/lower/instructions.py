@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Protocol
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend import llvm
-from ndpipe.frontend.builtins import COMPUTE_ID, as_cast, demangle
+from ndpipe.frontend.builtins import COMPUTE_ID, demangle
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Instruction, Value
 from ndpipe.ir.build import Builder
@@ -16,7 +15,7 @@ from ndpipe.ir.ops import Fence, Kernel, Kind, Op
 from ndpipe.job import Triple
 from ndpipe.passes.channel_calls import RECEIVE, SEND
 from ndpipe.passes.division import BY_ZERO_PREFIX
-from ndpipe.passes.lower import arithmetic, work_items
+from ndpipe.passes.lower import arithmetic, builtins, work_items
 from ndpipe.passes.lower.accesses import Accesses, Target
 from ndpipe.passes.lower.channels import element_addresses, transfer
 from ndpipe.passes.lower.constants import member
@@ -200,7 +199,7 @@ class Instructions:
             base = b.binary(Kind.ADD, base, b.binary(Kind.MUL, steps, bits // 8))
         return base
 
-    def _each_element(
+    def each_element(
         self, instruction: Instruction, operands: Sequence[Value], build: Callable[[list[Op]], Op]
     ) -> Op:
         """Applies a scalar operation to vectors. A scalar operand goes to every element."""
@@ -224,24 +223,16 @@ class Instructions:
                 raise self.unsupported(f"the operation '{opcode}'")
             return result
 
-        return self._each_element(instruction, instruction.operands, build)
-
-    def _integer_function(
-        self, instruction: Instruction, operands: Sequence[Value], name: str, signed: bool
-    ) -> Op:
-        function = arithmetic.INTEGER_FUNCTIONS[name]
-        return self._each_element(instruction, operands, lambda a: function(self.b, signed, *a))
+        return self.each_element(instruction, instruction.operands, build)
 
     def _intrinsic(self, instruction: Instruction, enable: Op) -> Op | None:
         name, operands = instruction.callee.split(".")[1], instruction.operands
         if name in _WITHOUT_EFFECT:
             return None
-        if name in ("smin", "smax", "umin", "umax"):
-            return self._integer_function(instruction, operands, name[1:], name[0] == "s")
         if name == "expect":
             return self.value(operands[0])
         if name not in ("memcpy", "memset"):
-            raise self.unsupported(f"the built-in '{name}'")
+            return builtins.intrinsic(self, instruction)
         size = self.value(operands[2]).constant
         if size is None:
             raise self.unsupported("a copy whose length is not constant")
@@ -264,8 +255,7 @@ class Instructions:
 
     def _builtin(self, instruction: Instruction, enable: Op) -> Op | None:
         b, operands = self.b, instruction.operands
-        builtin = demangle(instruction.callee)
-        name, scalar = builtin.name, next(iter(builtin.args), "")
+        name = demangle(instruction.callee).name
         for family in _FAMILIES:
             if family.handles(name):
                 return family.lower(self, instruction, enable)
@@ -278,20 +268,12 @@ class Instructions:
         if name == COMPUTE_ID:
             ids = [b.const(along, 32) for along in (*self._compute_id, 0)]
             return self._choose(ids, self.value(operands[0]))
-        if cast := as_cast(builtin):
-            return self._compute(replace(instruction, opcode=cast))
         if name == "get_work_dim":
             return b.outermost(Kind.INPUT, 32, "work_dim")
         if name in work_items.BEYOND_THE_DIMENSIONS:
             width = self.layout.bits(instruction.type)
             return work_items.query(b, self.kernel, name, self.value(operands[0]), width)
-        if name in arithmetic.INTEGER_FUNCTIONS and "int" in scalar:
-            return self._integer_function(instruction, operands, name, scalar.startswith("int"))
-        if name in arithmetic.FLOAT_FUNCTIONS:
-            function = arithmetic.FLOAT_FUNCTIONS[name]
-            return self._each_element(instruction, operands, lambda args: function(b, *args))
-        of_floats = " of floats" if name in arithmetic.INTEGER_FUNCTIONS else ""
-        raise self.unsupported(f"the built-in function '{name}'{of_floats}")
+        return builtins.call(self, instruction)
 
 
 def _length(type: llvm.Type) -> int:
