@@ -81,9 +81,7 @@ def _make(folder: Path, setup: Setup, harness: Harness) -> None:
     work.mkdir()
     _verilate(work, setup, harness)
     generated = sorted(work.glob("Vtop*.cpp"))
-    cold = [file for file in generated if "__Slow" in file.name]
-    hot = [file for file in generated if file not in cold]
-    size = sum(file.stat().st_size for file in hot)
+    size = sum(file.stat().st_size for file in generated if not _runs_once(file))
 
     runtime = [*_RUNTIME, *([_VPI] if harness.vpi_ports else [])]
     runtime += [f"verilated_{setup.trace}_c.cpp"] if setup.trace else []
@@ -92,15 +90,13 @@ def _make(folder: Path, setup: Setup, harness: Harness) -> None:
     # Set in the text: as flags, these would each need another precompiled header.
     preamble = f"#define VM_TRACE {int(bool(setup.trace))}\n"
     preamble += f"#define VM_TRACE_FST {int(setup.trace == 'fst')}\n"
-    units = [(preamble, unit) for unit in _split([*hot, harness.adapter])]
-    units += [(preamble + '#pragma GCC optimize("O0")\n', unit) for unit in _split(cold)]
     flags = [level, f"-I{harness.adapter.parent}"]
     objects = _in_parallel(
         *(functools.partial(_runtime_object, name, harness.defines) for name in runtime),
         *(functools.partial(_shared_object, file, harness.headers) for file in harness.sources),
         *(
-            functools.partial(_design_object, work / f"unit{index}.cpp", *unit, flags)
-            for index, unit in enumerate(units)
+            functools.partial(_design_object, work / f"unit{index}.cpp", preamble, unit, flags)
+            for index, unit in enumerate(_split([*generated, harness.adapter]))
         ),
     )
     link = [*harness.link_flags, *_neighbours(), *libraries, "-pthread", "-s"]
@@ -127,9 +123,14 @@ def _verilate(work: Path, setup: Setup, harness: Harness) -> None:
     (work / "ports.inc").write_text("".join(rows))
 
 
+def _runs_once(file: Path) -> bool:
+    return "__Slow" in file.name
+
+
 def _split(files: Sequence[Path]) -> list[list[Path]]:
-    """Deals files into units of about equal size: one for each processor, if there is enough."""
-    sizes = {file: file.stat().st_size for file in files}
+    """Deals files into units of about equal work: one for each processor, if there is enough."""
+    # What is not optimised compiles about four times as fast.
+    sizes = {file: file.stat().st_size // (4 if _runs_once(file) else 1) for file in files}
     total = sum(sizes.values())
     # The second term bounds the memory that one compiler needs.
     count = max(1, min(_processors(), total // _UNIT_BYTES), total // (10 * _UNIT_BYTES))
@@ -140,7 +141,12 @@ def _split(files: Sequence[Path]) -> list[list[Path]]:
 
 
 def _design_object(unit: Path, preamble: str, files: Sequence[Path], flags: Sequence[str]) -> Path:
-    unit.write_bytes(b"\n".join([preamble.encode(), *(file.read_bytes() for file in files)]))
+    hot = [file.read_bytes() for file in files if not _runs_once(file)]
+    cold = [file.read_bytes() for file in files if _runs_once(file)]
+    # The model's header comes first, so that what it defines is optimised.
+    opening = [preamble.encode(), b'#include "Vtop__pch.h"']
+    plain = [b'#pragma GCC push_options\n#pragma GCC optimize("O0")', *cold]
+    unit.write_bytes(b"\n".join([*opening, *hot, *plain, b"#pragma GCC pop_options\n"]))
     header = _precompiled_header()
     _compile(unit.parent, *_common_flags(), *flags, "-include", header, "-c", unit.name)
     return unit.with_suffix(".o")
