@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -13,6 +14,8 @@ import platformdirs
 from filelock import FileLock
 
 from ndpipe.errors import Error
+
+_LOADED = time.time()
 
 
 def user_directory() -> Path:
@@ -37,14 +40,21 @@ def digest(parts: Iterable[str | bytes]) -> str:
 
 
 @functools.cache
-def code_digest() -> str:
-    """A digest of ndpipe's own source, for the key of anything that ndpipe generates."""
+def code_digest(*only: str) -> str:
+    """A digest of ndpipe's own source, for the key of anything that ndpipe generates.
+
+    `only` narrows it to some of the package's files and folders.
+    """
     package = Path(__file__).parent
     parts: list[str | bytes] = []
-    for file in sorted(package.rglob("*")):
+    roots = [package / name for name in only or [""]]
+    for file in sorted(file for root in roots for file in (root, *root.rglob("*"))):
         name = file.relative_to(package)
         if file.is_file() and not any(part.startswith((".", "__pycache__")) for part in name.parts):
             parts += [name.as_posix(), file.read_bytes()]
+            # This process may be running the file's earlier text, so it shares no results.
+            if file.stat().st_ctime > _LOADED:
+                parts.append(f"{os.getpid()} {_LOADED}")
     return digest(parts)
 
 

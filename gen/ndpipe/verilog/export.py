@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import gc
+import json
+import re
 import sys
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from amaranth.lib import wiring
 
-from ndpipe import tools
-from ndpipe.verilog.finish import finish
+from ndpipe import cache, tools
+from ndpipe.verilog.finish import finish, whole_file
 from ndpipe.verilog.library import Library
-from ndpipe.verilog.names import identifier
+from ndpipe.verilog.names import claim_submodule, identifier
 from ndpipe.verilog.rtlil import Converter
 
 # `proc` leaves only continuous assignments and clocked blocks; an `always @*` would stay X in
@@ -31,6 +34,11 @@ _SCRIPT = """
 
 _RECURSION_LIMIT = 100_000
 
+_NAMELESS = "ndpipe_block"
+"""What a block is called in the cache."""
+_NAMELESS_MODULE = re.compile(rf"^(module |  )({_NAMELESS}\w*)(?=\(| \w+ \()", re.MULTILINE)
+"""Its name or a submodule's, where the module is defined or instantiated."""
+
 
 def emit(top: wiring.Component, name: str, library: Library | None = None) -> str:
     """The Verilog of `top` as module `name`, followed by every module that it uses.
@@ -43,18 +51,57 @@ def emit(top: wiring.Component, name: str, library: Library | None = None) -> st
     """
     if identifier(name) != name:
         raise ValueError(f"{name!r} is not a Verilog name; try {identifier(name)!r}")
-    blocks = library.modules if library else {}
-    converter = Converter()
+    library = library or Library(name)
+    taken: set[str] = set()
+    converter = Converter(taken)
+    modules: dict[str, str] = {}  # those of `converter` hold their places until Yosys has run
     with _room_for_large_designs():
         wanted = deque(converter.add(top, name))
+        modules |= dict.fromkeys(converter.extras, "")
         while wanted:
             module = wanted.popleft()
-            if module not in converter.extras:
-                if module not in blocks:
-                    raise ValueError(f"module {module} is not in the library given to emit()")
-                wanted += converter.add(blocks[module], module)
-        script = f"read_rtlil <<rtlil\n{converter}\nrtlil\n{_SCRIPT}"
+            if module in modules:
+                continue
+            if module not in library.modules:
+                raise ValueError(f"module {module} is not in the library given to emit()")
+            if key := library.keys.get(module):
+                modules |= _renamed(_kept(library.modules[module], key), module, taken)
+            else:
+                wanted += converter.add(library.modules[module], module)
+                modules |= dict.fromkeys(converter.extras, "")
+    return whole_file((modules | _through_yosys(converter)).values())
+
+
+def _through_yosys(converter: Converter) -> dict[str, str]:
+    script = f"read_rtlil <<rtlil\n{converter}\nrtlil\n{_SCRIPT}"
     return finish(tools.run("yosys", "-q", "-s", "-", input=script).stdout, converter.extras)
+
+
+def _kept(block: wiring.Component, key: str) -> dict[str, str]:
+    """The block's modules, from the cache. Yosys sees it alone, so no design leaves a trace."""
+
+    def make(folder: Path) -> None:
+        converter = Converter(set())
+        if foreign := converter.add(block, _NAMELESS):
+            raise ValueError(f"{type(block).__name__} uses {foreign[0]}, which it was not given")
+        (folder / "modules.json").write_text(json.dumps(_through_yosys(converter)))
+
+    folder = cache.cached("blocks", [key, tools.version("yosys")], make)
+    return json.loads((folder / "modules.json").read_text())
+
+
+def _renamed(modules: Mapping[str, str], name: str, taken: set[str]) -> dict[str, str]:
+    """A kept block's modules, as they are called in this design."""
+    names = {
+        old: claim_submodule(name + old.removeprefix(_NAMELESS), taken)
+        for old in modules
+        if old != _NAMELESS
+    }
+    names[_NAMELESS] = name
+    return {
+        names[old]: _NAMELESS_MODULE.sub(lambda found: found[1] + names[found[2]], text)
+        for old, text in modules.items()
+    }
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from amaranth.hdl import (
 )
 from amaranth.lib import wiring
 
+from ndpipe.verilog.keys import block_key
 from ndpipe.verilog.names import identifier
 
 _Arguments = ParamSpec("_Arguments")
@@ -38,6 +39,8 @@ class Library:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.modules: dict[str, wiring.Component] = {}
+        self.keys: dict[str, str] = {}
+        """For the modules whose Verilog may be kept for other designs: what it depends on."""
         self._names: dict[object, str] = {}
         self._unhashable_names: list[tuple[object, str]] = []
         self._counts = Counter[str]()
@@ -61,6 +64,8 @@ class Library:
             name, hashable = next((n for k, n in self._unhashable_names if k == key), None), False
         if name is None:
             name = self._add(block(*args, **kwargs))
+            if lasting := block_key(block, args, kwargs):
+                self.keys[name] = lasting
             if hashable:
                 self._names[key] = name
             else:

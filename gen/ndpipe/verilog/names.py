@@ -48,3 +48,8 @@ def claim(wanted: str, taken: set[str]) -> str:
         name = f"{name}_n{len(taken)}"
     taken.add(name)
     return name
+
+
+def claim_submodule(wanted: str, taken: set[str]) -> str:
+    """As `claim`. Only names that end in a number can be the library's, so this never does."""
+    return claim(f"{wanted}_unit" if wanted.rpartition("_")[2].isdigit() else wanted, taken)

@@ -18,7 +18,7 @@ from amaranth.hdl import ClockDomain, Fragment, Instance
 from amaranth.lib import wiring
 
 from ndpipe.verilog.library import ports
-from ndpipe.verilog.names import claim
+from ndpipe.verilog.names import claim, claim_submodule
 
 _ir: Any = importlib.import_module("amaranth.hdl._ir")
 _nir: Any = importlib.import_module("amaranth.hdl._nir")
@@ -39,10 +39,10 @@ class Extras:
 class Converter:
     """Collects the RTLIL of components, as modules with distinct names."""
 
-    def __init__(self) -> None:
+    def __init__(self, taken: set[str]) -> None:
         self.extras: dict[str, Extras] = {}
         self._design = _backend.Design(emit_src=False)
-        self._taken: set[str] = set()
+        self._taken = taken
 
     def __str__(self) -> str:
         return str(self._design)
@@ -51,9 +51,8 @@ class Converter:
         """Adds the component and its submodules. Returns the modules that it instantiates."""
         netlist = _ir.build_netlist(_prepare(component, name))
         empty = _backend.EmptyModuleChecker(netlist)
-        # Only names that end in a number can be the library's, so these never do.
         names = {
-            module.name: claim(_unnumbered("_".join(module.name)), self._taken)
+            module.name: claim_submodule("_".join(module.name), self._taken)
             for module in netlist.modules[1:]
         }
         names[name,] = name
@@ -64,10 +63,6 @@ class Converter:
                 emitter = _Emitter(builder, netlist, module, _Forgetful(), empty)
                 self.extras[builder.name] = emitter.emit_with(names)
         return [cell.type for cell in netlist.cells if isinstance(cell, _nir.Instance)]
-
-
-def _unnumbered(name: str) -> str:
-    return f"{name}_unit" if name.rpartition("_")[2].isdigit() else name
 
 
 def _prepare(component: wiring.Component, name: str) -> Any:
