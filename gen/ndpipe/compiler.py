@@ -14,6 +14,7 @@ from ndpipe import cache, frontend, progress, tools
 from ndpipe.assemble.core import to_verilog
 from ndpipe.assemble.probes import probes
 from ndpipe.errors import OptionError, SourceError
+from ndpipe.frontend.buffers import assign_masters
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.job import Probe, Triple
 from ndpipe.options import BuildOptions
@@ -74,13 +75,13 @@ class Compiled:
 
 def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compiled:
     """Everything that can be wrong with the source is found here; only `hardware` is slow."""
-    program = frontend.load(source, options)
+    program = assign_masters(frontend.load(source, options), options)
     top = _top_name(program, options)
     if options.private_memory == "global":
         raise SourceError(f"{source}: error: --private-memory=global is not supported yet")
     warnings = list(program.warnings)
     with progress.task(f"Compiling {program.source.name}"):
-        module = prepare_program(program, warnings.append)
+        module = prepare_program(program, warnings.append, subnormals=options.subnormals)
         kernels = [
             improve(lower(program, module, signature, warnings.append, compute_id), options)
             for signature, compute_id in _instances(program)

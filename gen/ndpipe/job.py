@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,11 @@ from numpy.typing import NDArray
 from ndpipe.errors import Location
 
 Triple = tuple[int, int, int]
+
+Printf = Callable[[bytes, Sequence[bytes]], int]
+"""One work-item's call of `printf`: takes the format and the other arguments, and gives the
+call's value, 0 or -1. The format and the argument of a `%s` are their text, without the final
+NUL. Any other argument is its little-endian bytes, as the call passes it."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,11 @@ class Job:
     buffers: tuple[Buffer, ...]
     background: bool = False
     """Nobody waits for it, and it may never finish. Its buffers stay mapped until the close."""
+    areas: Mapping[str, bytes] = field(default_factory=dict[str, bytes])
+    """For the hardware: the address of each of `scratch` and `printf` that the manifest asks for,
+    packed like an argument. Both are among the `buffers`."""
+    printf: Printf | None = None
+    """For the model: where its calls of `printf` go."""
 
 
 @dataclass(frozen=True)

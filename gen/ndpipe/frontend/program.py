@@ -34,6 +34,8 @@ class Argument:
     """The most that a launch may give a `__local` pointer."""
     cache_bytes: int | None = None
     """From the attribute `ndpipe_cache`."""
+    master: int = 0
+    """The AXI master that a buffer is reached through, from `--bank`."""
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,7 @@ class AddressSpace:
                 regions.append(region)
             for view in group:
                 _check_alignment(view, region, self._buffer_offset)
+                _check_master(view, [*region.holders, *group])
                 placed[view] = region
         for view, region in placed.items():
             region.holders.append(view)
@@ -178,3 +179,16 @@ def _check_alignment(view: View, region: Region, buffer_offset: int) -> None:
     else:
         cause = "it overlaps another argument at a distance that is not a multiple of that"
     raise LaunchError(f"{view} must be aligned to {alignment} bytes, but {cause}")
+
+
+def _check_master(view: View, others: list[View]) -> None:
+    """Masters may lead to different memories, which can only share what nobody writes."""
+    for other in others:
+        shared = max(view.start, other.start) < min(view.end, other.end)
+        ours, theirs = view.argument.master, other.argument.master
+        if shared and ours != theirs and (view.written or other.written):
+            raise LaunchError(
+                f"{view} is in bank {ours} and {other} in bank {theirs}, "
+                "but they share a buffer that is written\n"
+                "Give each an array of its own, or put both in one bank with --bank."
+            )

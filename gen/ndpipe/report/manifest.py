@@ -13,7 +13,6 @@ from ndpipe.options import BuildOptions
 from ndpipe.passes.channels import Route
 
 FORMAT = 1
-_MASTER = "m_axi_gmem"
 
 
 def manifest(
@@ -25,7 +24,7 @@ def manifest(
         "top": top,
         "bus_bits": options.bus_bits,
         "address_bits": options.address_bits,
-        "masters": [_MASTER],
+        "masters": [_master(n) for n in range(max(options.banks.values(), default=0) + 1)],
         "streams": [_stream(route) for route in routes if route.port],
         "kernels": {
             signature.name: {"kind": "autorun", "args": [], "registers": {}}
@@ -34,6 +33,10 @@ def manifest(
             for signature in kernels
         },
     }
+
+
+def _master(number: int) -> str:
+    return f"m_axi_gmem{number or ''}"
 
 
 def _stream(route: Route) -> dict[str, Any]:
@@ -73,4 +76,5 @@ def _argument(arg: Argument, offset: int) -> dict[str, Any]:
         return {**entry, "max_bytes": arg.local_bytes}
     if arg.kind == "value":
         return entry
-    return {**entry, "master": _MASTER, "access": arg.access, "alignment": arg.alignment}
+    master = _master(arg.master)
+    return {**entry, "master": master, "access": arg.access, "alignment": arg.alignment}
