@@ -21,15 +21,21 @@ def triples(signature: Signature) -> dict[str, list[int]]:
 
 
 def argument_fields(signature: Signature) -> list[Field]:
+    """The kernel's own arguments, then a pointer to each of its `areas`."""
+    own = [(f"arg_{a.name}", a.size, f"'{a.name}'", a.location) for a in signature.args]
+    added = [
+        (name, bits // 8, f"the {name} pointer", signature.location)
+        for name, bits in signature.areas.items()
+    ]
     fields: list[Field] = []
     offset = _FIRST_ARGUMENT
-    for arg in signature.args:
-        fields.append(Field(f"arg_{arg.name}", offset, 8 * arg.size))
-        offset += arg.size + -arg.size % WORD_BYTES
+    for name, size, what, location in own + added:
+        fields.append(Field(name, offset, 8 * size))
+        offset += size + -size % WORD_BYTES
         if offset > WINDOW_BYTES:
             raise SourceError.at(
-                arg.location,
-                f"the arguments up to '{arg.name}' take {offset - _FIRST_ARGUMENT} bytes, "
+                location,
+                f"the arguments up to {what} take {offset - _FIRST_ARGUMENT} bytes, "
                 f"and a kernel's registers hold {WINDOW_BYTES - _FIRST_ARGUMENT}",
                 "Pass large values through a __constant pointer.",
             )

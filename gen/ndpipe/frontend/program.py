@@ -39,6 +39,59 @@ class Argument:
 
 
 @dataclass(frozen=True)
+class SpilledArray:
+    """A private array that is kept in the scratch area."""
+
+    number: int
+    """Of the on-chip memory that it would have been."""
+    name: str
+    location: Location
+    size: int
+    """Rounded up to whole words of its widest access."""
+    start: int
+    """Its place among the bytes of one work-item."""
+    word: int | None
+    """The size of all its accesses, if they have but one. SIMD lanes then interleave by it."""
+    reason: str
+    """Completes "it is spilled because"."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """What each slot of a kernel's scratch area holds."""
+
+    arrays: tuple[SpilledArray, ...]
+    bytes_per_item: int
+    alignment: int
+    address_bits: int
+
+
+@dataclass(frozen=True)
+class Printed:
+    """One argument in a record of the printf buffer."""
+
+    offset: int
+    size: int
+    text: bytes | None = None
+    """For `%s`: the strings that it may be, each ending in NUL. The record holds an index."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a call of `printf` writes, after the number of its kind, which counts from 1."""
+
+    format: bytes
+    size: int
+    args: tuple[Printed, ...]
+
+
+@dataclass(frozen=True)
+class Printing:
+    records: tuple[Record, ...]
+    address_bits: int
+
+
+@dataclass(frozen=True)
 class Signature:
     name: str
     location: Location
@@ -56,6 +109,15 @@ class Signature:
     """From the kernel's attribute; the build option is not folded in."""
     compute_shape: Triple = (1, 1, 1)
     """Of an autorun kernel: its `num_compute_units`, whose product is `compute_units`."""
+    scratch: Scratch | None = None
+    """This and `printing` are filled in on the way to a schedule, and not in the `Program`."""
+    printing: Printing | None = None
+
+    @property
+    def areas(self) -> dict[str, int]:
+        """The buffers that the host adds to the arguments: the name and width of each register."""
+        both = {"scratch": self.scratch, "printf": self.printing}
+        return {name: area.address_bits for name, area in both.items() if area}
 
 
 @dataclass(frozen=True)
