@@ -10,7 +10,7 @@ from ndpipe.frontend.program import Channel
 from ndpipe_model import inline
 from ndpipe_model.flat import Block, Kernel, Operation, Transfer
 from ndpipe_model.flow import Flow, Loop
-from ndpipe_model.polling import mark_polls
+from ndpipe_model.polling import Poll, mark_polls
 from ndpipe_model.promises import count_iterations, log_accesses
 from ndpipe_model.slices import is_copy_loop
 
@@ -49,6 +49,12 @@ class Code:
             for region, channel in self.kernel.channels.items()
             if operation.operands[1] == region or operation.operands[1] not in self.kernel.channels
         )
+
+    @cached_property
+    def spins(self) -> bool:
+        """Whether a loop may wait for a word in memory to change."""
+        subjects = (each.subject for block in self.flow.blocks for each in block.operations)
+        return any(isinstance(each, Poll) and each.spin and not each.scans for each in subjects)
 
     @property
     def most_words(self) -> int:

@@ -81,7 +81,8 @@ def _doing(task: Task) -> tuple[Location, str]:
         how = "is waiting to" if task.blocked else "keeps trying to"
         return offer.transfer.location, f"{who} {how} {verb} {_channel(offer)}"
     if poll and poll.spin and not poll.scans:
-        return poll.spin, f"{who} is spinning on a volatile load"
+        what = "an atomic" if poll.spin.atomic else "a volatile load"
+        return poll.spin.location, f"{who} is spinning on {what}"
     if loop := launch.watchdog.current_loop():
         return loop.location, f"{who} is still running this loop"
     return launch.signature.location, f"{who} is still running"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, cast, get_args
 
 from ndpipe.errors import Location
@@ -30,7 +30,9 @@ _SEARCH_STEPS = 4 * CALL_STEPS
 """What it costs to find an `UNKNOWN` region."""
 
 
-Effect = Literal["load", "store", "check", "copy", "fill", "barrier", "transfer", "poll", "other"]
+Effect = Literal[
+    "load", "store", "atomic", "check", "copy", "fill", "barrier", "transfer", "poll", "other"
+]
 
 
 @dataclass(eq=False)
@@ -53,6 +55,10 @@ class Operation:
             case "load" | "store" | "fill":
                 site = cast(Site, self.subject)
                 return [Access(site, operands[0], operands[1], site.size or operands[-1])]
+            case "atomic":
+                site = cast(Site, self.subject)
+                sites = [replace(site, writes=False), site] if self.result else [site]
+                return [Access(each, operands[0], operands[1], site.size) for each in sites]
             case "copy":
                 target, source = cast(tuple[Site, Site], self.subject)
                 return [Access(source, *operands[2:]), Access(target, *operands[:2], *operands[4:])]
@@ -92,6 +98,11 @@ class Block:
     """The regions of the variables whose lives begin here."""
 
     @property
+    def is_barrier(self) -> bool:
+        """A barrier is always the first operation of its block."""
+        return bool(self.operations) and self.operations[0].effect == "barrier"
+
+    @property
     def steps(self) -> int:
         accesses = (access for operation in self.operations for access in operation.accesses)
         searches = sum(access.region == UNKNOWN for access in accesses)
@@ -109,6 +120,8 @@ class Site:
     align: int
     writes: bool
     volatile: bool = False
+    atomic: str = ""
+    """The operation, if the access is atomic."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -136,6 +136,8 @@ def _join_chains(entry: Block) -> None:
     entries = Counter(target for block in blocks for target in block.targets)
     for block in blocks:
         while len(block.targets) == 1 and entries[tail := block.targets[0]] == 1:
+            if tail.is_barrier:
+                break
             block.operations += tail.operations
             block.targets, block.condition = tail.targets, tail.condition
             block.location = tail.location

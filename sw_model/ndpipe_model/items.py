@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -40,6 +40,14 @@ class Items:
             self.lanes = lanes
             self.lane: Word = int(lanes[0]) if len(lanes) == 1 else lanes.view(np.uint64)
             self._group: Word = None
+
+    def one_by_one(self, words: Sequence[Word]) -> Iterator[list[int]]:
+        """Selects each running work-item in turn, and gives its values of the words."""
+        lanes = self.lanes
+        for at in range(len(lanes)):
+            self.select(lanes[at : at + 1])
+            yield [word if isinstance(word, int) else int(word[at]) for word in words]
+        self.select(lanes)
 
     @property
     def group(self) -> Word:

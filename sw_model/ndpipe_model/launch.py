@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from ndpipe.errors import LaunchError
@@ -11,6 +12,7 @@ from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Parameter, Space
 from ndpipe.frontend.program import Argument, Program, Signature
 from ndpipe.job import Buffer, Job, Triple
+from ndpipe_model.atomics import atomic
 from ndpipe_model.channels import Channels, Ports
 from ndpipe_model.codegen import Code
 from ndpipe_model.dependences import Dependences
@@ -18,6 +20,7 @@ from ndpipe_model.flat import QUERY, Region
 from ndpipe_model.items import Items
 from ndpipe_model.lockstep import Lockstep
 from ndpipe_model.memory import Memory
+from ndpipe_model.printing import Printer
 from ndpipe_model.serial import Serial
 from ndpipe_model.storage import cells, free_address
 from ndpipe_model.turns import Turn
@@ -26,6 +29,8 @@ from ndpipe_model.watchdog import Watchdog
 BATCH_ITEMS = 8192
 """Enough to hide the cost of a call to NumPy, and few enough to stay in the processor's cache."""
 BATCH_BYTES = 128 << 20
+_SPINNING_ITEMS = 1024
+"""Work-items that compete for one word all try again for each one that wins."""
 
 
 class Launch:
@@ -90,9 +95,11 @@ class Launch:
         return self.code.kernel.names | {
             "load": self._memory.load,
             "store": self._memory.store,
+            "atomic": partial(atomic, self._memory),
             "check": self._memory.check,
             "copy": self._memory.copy,
             "fill": self._memory.fill,
+            "printf": Printer(self._memory, self.items, self.job.printf).print,
             QUERY: self.items.query,
             "unreachable": self.items.unreachable,
             "work_dim": self.job.ndrange.work_dim,
@@ -110,7 +117,8 @@ class Launch:
         private = sum(region.size for region in self._regions if region.copies == "item")
         local = sum(region.size for region in self._regions if region.copies == "group")
         group_bytes = local + group_size * (private + 8 * (1 + self.code.most_words))
-        return min(BATCH_ITEMS // group_size, BATCH_BYTES // group_bytes)
+        items = _SPINNING_ITEMS if self.code.spins else BATCH_ITEMS
+        return min(items // group_size, BATCH_BYTES // group_bytes)
 
     def _bind(self, argument: Argument, parameter: Parameter, data: bytes) -> list[int]:
         """The words that a parameter starts with."""

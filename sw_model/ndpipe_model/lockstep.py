@@ -1,8 +1,13 @@
-"""Runs the work-items of a batch together, one block at a time."""
+"""Runs the work-items of a batch together, one block at a time.
+
+Those that spin in vain are set aside until the rest have ended, spin too or wait at a barrier, for
+the one that holds a lock is among the rest.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,6 +38,13 @@ class Lockstep:
         self._steps = [block.steps for block in flow.blocks]
         self._live = [flow.live[block] for block in flow.blocks]
         self._waiting: dict[int, list[Lanes]] = {}
+        self._spinning: dict[int, list[Lanes]] = {}
+        self._held: dict[int, list[Lanes]] = {}
+        """At barriers, for members of their groups that have been set aside."""
+        self._last_round: dict[int, Lanes] = {}
+        """For each loop that spins, the work-items of its latest iteration."""
+        self._polled: Poll | None = None
+        self._in_step = True
         self._values: dict[str, Word] = {}
         """Each variable, for the whole batch."""
         self._unshared: set[str] = set()
@@ -43,9 +55,13 @@ class Lockstep:
         self._values = dict(zip(self._code.kernel.inputs, inputs, strict=True))
         self._unshared.clear()
         self._waiting = {0: [self._items.everyone]}
-        while self._waiting:
+        while self._waiting or self._resume():
             number = min(self._waiting)
             lanes = self._gather(self._waiting.pop(number))
+            if not self._in_step and self._code.flow.blocks[number].is_barrier:
+                lanes = self._whole_groups(number, lanes)
+                if not len(lanes):
+                    continue
             self._items.select(lanes)
             condition = self._run_block(number, lanes)
             self._branch(self._targets[number], condition, lanes)
@@ -54,11 +70,45 @@ class Lockstep:
                 watchdog.repeated[number] = watchdog.steps
                 if turn := self._turn:
                     self._turn = None
-                    yield turn
+                    yield self._end_round(number, lanes, turn)
                 if watchdog.steps >= watchdog.due:
                     yield watchdog.watch(number)
 
+    def _end_round(self, latch: int, lanes: Lanes, turn: Turn) -> Turn:
+        """Follows an iteration of a loop that spins."""
+        assert self._polled
+        last, self._last_round[latch] = self._last_round.get(latch), lanes
+        in_vain = turn is Turn.REPEATED or (
+            not self._polled.scans and last is not None and np.array_equal(last, lanes)
+        )
+        head = self._targets[latch][0]
+        if in_vain and (len(self._waiting) > 1 or self._spinning):
+            self._spinning.setdefault(head, []).extend(self._waiting.pop(head))
+            self._in_step = False
+            del self._last_round[latch]
+        # Work-items that hand a lock round are not waiting for another kernel.
+        return Turn.WORKED if turn is Turn.POLLED and not self._in_step else turn
+
+    def _resume(self) -> bool:
+        """Tells whether any work-items are left."""
+        if self._spinning:
+            self._waiting, self._spinning = self._spinning, {}
+        else:
+            # Nobody else can come, so each of these barriers finds that its group has parted.
+            self._waiting, self._held, self._in_step = self._held, {}, True
+        return bool(self._waiting)
+
+    def _whole_groups(self, barrier: int, lanes: Lanes) -> Lanes:
+        """Those that may pass a barrier now. The others are held."""
+        lanes, size = self._gather([lanes, *self._held.pop(barrier, [])]), self._items.group_size
+        whole = np.bincount(lanes // size)[lanes // size] == size
+        if whole.all():
+            return lanes
+        self._held[barrier] = [lanes[~whole]]
+        return lanes[whole]
+
     def _poll(self, poll: Poll, *state: Word) -> None:
+        self._polled = poll
         summary = (word if isinstance(word, int) else hash(word.tobytes()) for word in state)
         self._turn = self._watchdog.poll(poll, hash(self._items.lanes.tobytes()), *summary)
 
@@ -91,7 +141,7 @@ class Lockstep:
         old = self._values.get(name, 0)
         if isinstance(new, int) and (
             (isinstance(old, int) and old == new)
-            or not any(name in self._live[number] for number in self._waiting)
+            or not any(name in self._live[number] for number in self._elsewhere())
         ):
             self._values[name] = new
             self._unshared.discard(name)
@@ -102,6 +152,10 @@ class Lockstep:
             self._values[name] = np.full(len(self._items.everyone), old, dtype)
             self._unshared.add(name)
         self._values[name][lanes] = new
+
+    def _elsewhere(self) -> Iterator[int]:
+        """The blocks at which work-items stand while others run."""
+        return chain(self._waiting, self._spinning, self._held)
 
     def _branch(self, targets: list[int], condition: Word, lanes: Lanes) -> None:
         if len(targets) < 2:

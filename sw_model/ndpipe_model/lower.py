@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend import llvm
@@ -19,11 +20,12 @@ from ndpipe.frontend.builtins import (
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Function, Instruction, PointerType, Space, Value
 from ndpipe.frontend.program import Program, Signature
+from ndpipe_model import atomics
 from ndpipe_model.arithmetic import Arithmetic
 from ndpipe_model.builtins import NO_EFFECT
+from ndpipe_model.cooperation import GROUP_COPIES, Cooperation
 from ndpipe_model.flat import (
     CALL_STEPS,
-    QUERY,
     Block,
     Builder,
     Kernel,
@@ -35,12 +37,12 @@ from ndpipe_model.flat import (
 from ndpipe_model.flow import reverse_postorder
 from ndpipe_model.integers import COMPARISONS
 from ndpipe_model.items import QUERIES
+from ndpipe_model.printing import PRINT_STEPS, Print
 from ndpipe_model.shapes import UnsupportedError, part_count, zero_parts
 from ndpipe_model.storage import Storage, plain_variables
 
 _TYPE_SUFFIXES = re.compile(r"(\.(v\d+)?[ifp]\d+)+$")
 _IVDEP = re.compile(r"ndpipe\.ivdep(?:\.(?P<array>.+))?")
-_QUERY_STEPS = 3 * CALL_STEPS
 _TRANSFER_STEPS = 6 * CALL_STEPS
 
 
@@ -74,6 +76,12 @@ class _Call:
     )
     """Each phi, with the variables that its predecessors set."""
 
+    @cached_property
+    def used(self) -> set[str]:
+        """The values that an instruction takes."""
+        instructions = (each for block in self.function.blocks for each in block.instructions)
+        return {v.name for each in instructions for v in each.operands if isinstance(v, llvm.Local)}
+
     def source_name(self, name: str) -> str | None:
         variable = self.function.variables.get(name)
         return variable.name if variable else None
@@ -103,6 +111,7 @@ class _Lowering:
         self._builder = Builder(Kernel())
         self._arithmetic = Arithmetic(self._builder, self._layout, subnormals=subnormals)
         self._storage = Storage(self._builder, self._layout, self._arithmetic)
+        self._cooperation = Cooperation(self._builder, self._layout, self._storage)
         self._globals: dict[str, Parts] = {}
         self._calls: list[_Call] = []
 
@@ -254,7 +263,7 @@ class _Lowering:
         if builtin.name.startswith("llvm."):
             builtin = Builtin(_TYPE_SUFFIXES.sub("", builtin.name), ())
         match builtin.name:
-            case name if name in NO_EFFECT:
+            case name if name in NO_EFFECT or name == "prefetch":
                 pass
             case "llvm.lifetime.start":
                 self._clear(call.operands[-1])
@@ -267,18 +276,27 @@ class _Lowering:
                 self._storage.fill(self._argument_site(call, 0), target, byte, size)
             case "llvm.expect":
                 return self._value(call.operands[0])
-            case name if name in BARRIERS:
-                self._builder.act("barrier", self.location)
+            case name if name in BARRIERS or name == "wait_group_events":
+                self._cooperation.barrier(self.location)
+            case name if atomics.NAME.fullmatch(name) and builtin.args:
+                values, used = self._operands(call), call.name in self._calls[-1].used
+                return self._cooperation.atomic(builtin, call, self.location, values, used)
+            case name if name in GROUP_COPIES:
+                values = self._operands(call)
+                return self._cooperation.group_copy(builtin, call, self.location, values)
             case name if name in (CHANNEL_READ, CHANNEL_WRITE):
                 return (self._transfer(call, writes=name == CHANNEL_WRITE),)
             case name if name == COMPUTE_ID:
                 (dimension,) = self._value(call.operands[0])
                 return (self._builder.compute("compute_id({0})", dimension, steps=CALL_STEPS),)
+            case "printf":
+                words = (word for value in self._operands(call) for word in value)
+                subject = Print.of(self._layout, call, self.location)
+                return (self._builder.ask("printf", subject, *words, steps=PRINT_STEPS),)
             case "get_work_dim":
                 return (self._builder.compute("work_dim"),)
             case name if name in QUERIES:
-                code, (dimension,) = f"{QUERY}({name!r}, {{0}})", self._value(call.operands[0])
-                return (self._builder.compute(code, dimension, steps=_QUERY_STEPS),)
+                return (self._cooperation.query(name, *self._value(call.operands[0])),)
             case _:
                 return self._arithmetic.builtin(builtin, call, self._operands(call))
         return ()

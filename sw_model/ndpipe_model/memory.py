@@ -22,7 +22,7 @@ _NULL_PAGE = 4096
 """An address below this that is in no buffer is taken for an offset from a null pointer."""
 
 
-class _Store:
+class Store:
     """The bytes of a buffer, or of all the copies of a variable."""
 
     def __init__(self, data: NDArray[np.uint8]) -> None:
@@ -55,19 +55,24 @@ class Memory:
         self._items = items
         self._mask = mask(pointer_bits)
         self._rows: Any = []
-        """For each region, what `_locate` needs of it. `_table` is the same, to index by arrays."""
-        self._stores: dict[Word, _Store] = {}
+        """For each region, what `locate` needs of it. `_table` is the same, to index by arrays."""
+        self._stores: dict[Word, Store] = {}
         counts = {"one": 1, "group": groups, "item": groups * items.group_size}
         owners: dict[int, int] = {}
         for number, region in enumerate(regions):
             # Arguments that point into one buffer have a region each, over the same store.
             shared = isinstance(region.contents, memoryview)
             owner = owners.setdefault(id(region.contents), number) if shared else number
-            self._stores[number] = _Store(_contents(region, counts[region.copies]))
+            self._stores[number] = Store(_contents(region, counts[region.copies]))
             strides = (region.size * (region.copies == each) for each in ("item", "group"))
             writable = region.space != Space.CONSTANT
             self._rows.append((region.address, region.size, writable, owner, *strides))
         self._table: Any = np.array(self._rows, np.uint64).T.copy()
+
+    @property
+    def running(self) -> int:
+        """How many work-items take part in an access."""
+        return len(self._items.lanes)
 
     def own_copy(self, region: int) -> memoryview:
         """A region as the one running work-item sees it."""
@@ -81,43 +86,47 @@ class Memory:
                 store.bytes[:] = 0
 
     def check(self, site: Site, address: Word, region: Word) -> None:
-        self._locate(site, site.size, address, region)
+        self.locate(site, site.size, address, region)
 
     def span(self, site: Site, size: int, address: int, region: int) -> memoryview:
         """The bytes that the one running work-item accesses."""
-        owner, index = self._locate(site, size, address, region)
+        owner, index = self.locate(site, size, address, region)
         return self._stores[owner].view[index : index + size]
 
     def load(self, site: Site, address: Word, region: Word) -> Word:
-        owner, index = self._locate(site, site.size, address, region)
-        if type(index) is int:
-            return _SCALARS[site.size].unpack_from(self._stores[owner].view, index)[0]
-        if type(owner) is int:
-            return self._stores[owner].words[site.size][index].astype(np.uint64, copy=False)
-        words = np.empty(len(index), np.uint64)
-        for store, some in self._split(owner):
-            words[some] = store.words[site.size][index[some]]
-        return words
+        return self.read(*self.locate(site, site.size, address, region), site.size)
 
     def store(self, site: Site, address: Word, region: Word, value: Word) -> None:
-        """Of several work-items that store to one address, the last in the batch wins."""
-        owner, index = self._locate(site, site.size, address, region)
+        self.write(*self.locate(site, site.size, address, region), site.size, value)
+
+    def read(self, owner: Word, index: Word, size: int) -> Word:
+        if type(index) is int:
+            return _SCALARS[size].unpack_from(self._stores[owner].view, index)[0]
+        if type(owner) is int:
+            return self._stores[owner].words[size][index].astype(np.uint64, copy=False)
+        words = np.empty(len(index), np.uint64)
+        for store, some in self.split(owner):
+            words[some] = store.words[size][index[some]]
+        return words
+
+    def write(self, owner: Word, index: Word, size: int, value: Word) -> None:
+        """Of several work-items that write one address, the last in the batch wins."""
         if type(index) is int:
             last = value if type(value) is int else int(value[-1])
-            _SCALARS[site.size].pack_into(self._stores[owner].view, index, last)
+            _SCALARS[size].pack_into(self._stores[owner].view, index, last)
             return
-        for store, some in self._split(owner):
-            store.words[site.size][index[some]] = value[some] if np.ndim(value) else value
+        for store, some in self.split(owner):
+            store.words[size][index[some]] = value[some] if np.ndim(value) else value
 
     def copy(self, sites: tuple[Site, Site], *operands: Word) -> None:
         """Takes a target pointer, a source pointer and a size."""
         for size, (target, target_region, source, source_region) in self._by_size(*operands):
-            owner, index = self._locate(sites[1], size, source, source_region)
+            owner, index = self.locate(sites[1], size, source, source_region)
             if type(index) is int:
                 data = self._stores[owner].bytes[index : index + size]
             else:
                 data = np.empty((len(index), size), np.uint8)
-                for store, some in self._split(owner):
+                for store, some in self.split(owner):
                     data[some] = store.rows(size)[index[some]]
             self._put(sites[0], size, target, target_region, data.copy())
 
@@ -134,14 +143,14 @@ class Memory:
 
     def _put(self, site: Site, size: int, address: Word, region: Word, data: Any) -> None:
         """`data` is one row for all work-items, or a row for each."""
-        owner, index = self._locate(site, size, address, region)
+        owner, index = self.locate(site, size, address, region)
         if type(index) is int:
             self._stores[owner].bytes[index : index + size] = data[-1] if data.ndim == 2 else data
             return
-        for store, some in self._split(owner):
+        for store, some in self.split(owner):
             store.rows(size)[index[some]] = data[some] if data.ndim == 2 else data
 
-    def _split(self, owner: Word) -> list[tuple[_Store, Any]]:
+    def split(self, owner: Word) -> list[tuple[Store, Any]]:
         """Each store that is accessed, with an index that picks the work-items that use it."""
         if type(owner) is int:
             return [(self._stores[owner], slice(None))]
@@ -155,13 +164,11 @@ class Memory:
             if sizes:
                 yield sizes, others
             return
-        lanes = self._items.lanes
-        for at in np.flatnonzero(sizes):
-            self._items.select(lanes[at : at + 1])
-            yield int(sizes[at]), [each if type(each) is int else int(each[at]) for each in others]
-        self._items.select(lanes)
+        for *others, size in self._items.one_by_one(operands):
+            if size:
+                yield size, others
 
-    def _locate(self, site: Site, size: int, address: Word, region: Word) -> tuple[Word, Word]:
+    def locate(self, site: Site, size: int, address: Word, region: Word) -> tuple[Word, Word]:
         """Checks each work-item's access, and gives its store and the index of its first byte."""
         region = self.resolve(site, address, region)
         varied = type(region) is not int

@@ -1,4 +1,4 @@
-"""Finds the loops that wait by polling a channel or by spinning on a volatile load.
+"""Finds the loops that wait by polling a channel or by spinning on a volatile load or an atomic.
 
 Each iteration of such a loop shows the watchdog the variables that steer it. If they repeat, the
 loop is only waiting. A loop that counts its way to an end never repeats, and a counter that steers
@@ -10,9 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ndpipe.errors import Location
 from ndpipe.frontend.llvm import Space
-from ndpipe_model.flat import UNKNOWN, Access, Kernel, Operand, Operation, Transfer
+from ndpipe_model.flat import UNKNOWN, Access, Kernel, Operand, Operation, Site, Transfer
 from ndpipe_model.flow import Flow, Loop
 
 _POLL_STEPS = 80
@@ -23,8 +22,8 @@ _Place = tuple[Space, int | None]
 
 @dataclass(frozen=True, eq=False)
 class Poll:
-    spin: Location | None
-    """The volatile load, if the loop polls no channel."""
+    spin: Site | None
+    """The volatile load or atomic, if the loop polls no channel."""
     scans: bool
     """Its volatile loads move through memory, so it may well be working."""
 
@@ -56,8 +55,8 @@ def _classify(flow: Flow, loop: Loop) -> Poll | None:
     for load in loads:
         causes = _causes(operations, [load.address])
         if not any(each.result in earlier for each in causes if each.result):
-            return Poll(load.site.location, scans=False)
-    return Poll(loads[0].site.location, scans=True)
+            return Poll(load.site, scans=False)
+    return Poll(loads[0].site, scans=True)
 
 
 def _volatile_loads(operations: Iterable[Operation]) -> list[Access]:

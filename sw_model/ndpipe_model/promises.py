@@ -47,6 +47,8 @@ def count_iterations(flow: Flow, loop: Loop) -> str:
 
 def _log(kernel: Kernel, flow: Flow, loop: Loop, watched: Watched) -> None:
     def matters(access: Access) -> bool:
+        if access.site.atomic:
+            return False
         if isinstance(access.region, str) or access.region == UNKNOWN:
             return True
         region = kernel.regions.get(access.region)

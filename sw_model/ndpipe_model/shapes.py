@@ -59,6 +59,8 @@ def element(type: Type) -> Leaf:
     match type:
         case VectorType():
             return element(type.element)
+        case OpaqueType("spirv.Event"):
+            return IntType(8)  # A group copy is complete when it returns, so its event is idle.
         case OpaqueType():
             raise UnsupportedError(f"the type '{type.name}'")
         case ArrayType() | StructType():

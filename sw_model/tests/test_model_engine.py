@@ -110,7 +110,6 @@ def test_reaching_unreachable_code():
     [
         ("*p = tgamma(*p);", "the function 'tgamma' is not supported"),
         ("*p = max(*p, 1.0f);", "the function 'max' on float32 is not supported"),
-        ("atomic_inc((global int *)p);", "the function 'atomic_inc' is not supported"),
         ("*p = (half)*p * (half)*p;", "16-bit floating point is not supported"),
     ],
 )
