@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from ndpipe import aoc
 from ndpipe.errors import OptionError
 
 BUS_WIDTHS = (32, 64, 128, 256, 512)
 
 _PREPROCESSOR = ("-D", "-U", "-I")
-_RELAXED_MATH = ("-fp-relaxed", "--fp-relaxed", "-cl-fast-relaxed-math")
 _WITH_VALUE = (
     "--top",
     "--kernel",
@@ -20,9 +21,10 @@ _WITH_VALUE = (
     "--groups-in-flight",
     "--bank",
     "--cache",
+    "--library",
 )
 _MOST_BANKS = 32
-_LARGEST_CACHE = 1 << 24
+LARGEST_CACHE = 1 << 20
 
 
 @dataclass
@@ -42,6 +44,12 @@ class BuildOptions:
     """The AXI master of each `KERNEL.ARGUMENT` that is not on the first."""
     caches: dict[str, int] = field(default_factory=dict[str, int])
     """The bytes of each cache of a `KERNEL.ARGUMENT`; the key "" stands for all the others."""
+    constant_cache: int | None = None
+    """Stands for `ndpipe_cache` on every `__constant` argument that lacks the attribute."""
+    libraries: list[str] = field(default_factory=list[str])
+    """Files of OpenCL C that are read before the source."""
+    ignored: list[str] = field(default_factory=list[str], repr=False)
+    """A warning for each flag that has no effect."""
 
 
 def parse_options(words: Iterable[str]) -> BuildOptions:
@@ -56,16 +64,24 @@ def parse_options(words: Iterable[str]) -> BuildOptions:
     return options
 
 
-def split_options(words: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Separates a command line into its build options and all its other words."""
+def split_options(words: Iterable[str], own: Collection[str] = ()) -> tuple[list[str], list[str]]:
+    """Separates a command line into its build options and all its other words.
+
+    The command keeps the options in `own`, though `aoc` has flags that are spelled the same.
+    """
     build: list[str] = []
     others: list[str] = []
     remaining = iter(words)
+
+    def values(taken: list[str]) -> Iterator[str]:
+        for value in remaining:
+            taken.append(value)
+            yield value
+
     for word in remaining:
-        if word in _PREPROCESSOR or word in _WITH_VALUE:
-            build += [word, _value_after(word, remaining)]
-        else:
-            (build if _take(BuildOptions(), word, iter(())) else others).append(word)
+        taken = [word]
+        is_build = word.partition("=")[0] not in own and _take(BuildOptions(), word, values(taken))
+        (build if is_build else others).extend(taken)
     return build, others
 
 
@@ -74,19 +90,38 @@ def _take(options: BuildOptions, word: str, remaining: Iterator[str]) -> bool:
     name, equals, value = word.partition("=")
     if word.startswith(_PREPROCESSOR):
         options.clang.append(word[:2] + (word[2:] or _value_after(word, remaining)))
-    elif word in _RELAXED_MATH:
-        options.fp_relaxed = True
-        if word.startswith("-cl-"):
-            options.clang.append(word)
     elif word.startswith("-cl-") or word in ("-w", "-Werror"):
         options.clang.append(word)
+        options.fp_relaxed |= word == "-cl-fast-relaxed-math"
     elif word == "--subnormals":
         options.subnormals = True
     elif name in _WITH_VALUE:
         _set(options, name, value if equals else _value_after(word, remaining))
+    elif flag := aoc.spelled(word):
+        _take_from_aoc(options, word, *flag, remaining)
     else:
         return False
     return True
+
+
+def _take_from_aoc(
+    options: BuildOptions, word: str, name: str, value: str | None, remaining: Iterator[str]
+) -> None:
+    flag, word = aoc.FLAGS[name], word.partition("=")[0]
+    if flag.value == "needed":
+        value = _value_after(word, remaining if value is None else iter([value]))
+    match name:
+        case "board":
+            options.clang.append("-DAOCL_BOARD_" + re.sub(r"[^A-Za-z0-9]", "_", value or ""))
+        case "const-cache-bytes":
+            options.constant_cache = _whole(word, value or "", 0, LARGEST_CACHE)
+        case "fp-relaxed" | "ffp-reassoc" | "ffp-reassociate":
+            options.fp_relaxed = True
+        case "W":
+            options.clang.append("-w")
+        case _:
+            if flag.advice and (name, value) not in aoc.ALREADY_SO:
+                options.ignored.append(f"{word} is ignored: {flag.advice}")
 
 
 def _set(options: BuildOptions, name: str, value: str) -> None:
@@ -97,6 +132,8 @@ def _set(options: BuildOptions, name: str, value: str) -> None:
             options.top = value
         case "--kernel":
             options.kernels.append(value)
+        case "--library":
+            options.libraries.append(value)
         case "--bus-bits":
             options.bus_bits = int(_one_of(name, value, BUS_WIDTHS))
         case "--address-bits":
@@ -108,7 +145,7 @@ def _set(options: BuildOptions, name: str, value: str) -> None:
             options.banks[argument] = _whole(name, number, 0, _MOST_BANKS - 1)
         case "--cache":
             argument, size = _for_argument(name, value, "BYTES") if "=" in value else ("", value)
-            options.caches[argument] = _whole(name, size, 0, _LARGEST_CACHE)
+            options.caches[argument] = _whole(name, size, 0, LARGEST_CACHE)
         case _:
             options.groups_in_flight = _whole(name, value, 1)
 

@@ -17,15 +17,23 @@ _BUILD_OPTIONS = """\
 build options:
   -D NAME[=VALUE], -U NAME, -I DIR
                         define or undefine a macro; add a folder of headers
+  --library FILE.cl     bodies for functions that the source only declares
   --kernel=NAME         build only this kernel; may be repeated
   --top=NAME            name of the top module (default: the file's stem)
   --bus-bits=N          AXI data width: 32, 64, 128 (default), 256 or 512
   --address-bits=N      AXI address width: 32 (default) or 64
   --subnormals          keep float subnormals instead of flushing them to zero
   -fp-relaxed           allow floating-point operations to be reordered
-  --private-memory=P    where private arrays go: auto (default), on-chip, global
+  --private-memory=P    where private arrays go: on-chip, global (a scratch
+                        buffer in external memory), or auto (default), by size
+  --bank KERNEL.ARG=N   put a buffer on AXI master N; the default is 0
+  --cache [KERNEL.ARG=]BYTES
+                        size of one argument's cache, or of all the others';
+                        rounded up to the smallest cache, and 0 is none
   --groups-in-flight=N  work-groups that a compute unit holds at once
   -cl-*, -w, -Werror    OpenCL's own compiler options
+  -board=X, -report ... aoc's flags, with one dash or two; each is honoured or
+                        gets a warning that says what to use
 """
 
 _VALUES = """\
@@ -94,7 +102,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     command = words[0] if words else None
     if command == "sweep":
         raise OptionError("`ndpipe sweep` is not supported yet")
-    build, others = split_options(words) if command in ("build", "run", "synth") else ([], words)
+    builds = command in ("build", "run", "synth")
+    own = ("--seed", "--profile") if command == "run" else ()
+    build, others = split_options(words, own) if builds else ([], words)
     args = _grammar().parse_args(_mark_assignments(others) if command == "run" else others)
     args.options = parse_options(build)
     if command == "run":

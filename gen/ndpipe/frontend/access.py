@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from ndpipe.frontend.builtins import CHANNEL_READ, demangle
-from ndpipe.frontend.calls import globals_in, instructions
+from ndpipe.frontend.calls import instructions
 from ndpipe.frontend.dialect import HINT
 from ndpipe.frontend.llvm import (
     Expression,
@@ -22,6 +22,7 @@ from ndpipe.frontend.llvm import (
     PointerType,
     Space,
     Value,
+    globals_in,
 )
 
 Access = Literal["none", "read", "write", "read_write"]

@@ -202,6 +202,8 @@ def _checked(name: str, numbers: Sequence[int | None], location: Location) -> tu
         if number is None or number < rule.least:
             given = "" if number is None else f", not {number}"
             raise SourceError.at(location, f"'{name}' takes whole numbers from {rule.least}{given}")
+        if rule.most and number > rule.most:
+            raise SourceError.at(location, f"'{name}' takes at most {rule.most}, not {number}")
         if rule.power_of_two and number.bit_count() != 1:
             above = 1 << number.bit_length()
             what = f"'{name}' must be a power of two, not {number}"

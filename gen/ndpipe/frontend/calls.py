@@ -7,10 +7,13 @@ from collections.abc import Iterable, Iterator
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.builtins import CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, demangle
 from ndpipe.frontend.dialect import HINT
-from ndpipe.frontend.llvm import Expression, Function, Global, Instruction, Module, Value
+from ndpipe.frontend.llvm import Function, Instruction, Module, Variable, globals_in
 
 TWIN_PREFIX = "__clang_ocl_kern_imp_"
 """clang moves a kernel's body into an ordinary function of this name, which the kernel calls."""
+
+ASYNC_COPIES = ("async_work_group_copy", "async_work_group_strided_copy")
+WAIT_FOR_COPIES = "wait_group_events"
 
 # The built-in functions that clang does not mangle.
 _PLAIN_BUILTINS = ("printf", "__to_global", "__to_local", "__to_private")
@@ -26,13 +29,15 @@ def instructions(function: Function) -> Iterator[Instruction]:
         yield from block.instructions
 
 
-def globals_in(value: Value) -> Iterator[str]:
-    """The variables whose addresses a constant is made from."""
-    if isinstance(value, Global):
-        yield value.name
-    elif isinstance(value, Expression):
-        for operand in value.instruction.operands:
-            yield from globals_in(operand)
+def variables_used(module: Module, instruction: Instruction) -> dict[str, Variable]:
+    """Those that an instruction names, and those that their initial values point at."""
+    found: dict[str, Variable] = {}
+    pending = [name for operand in instruction.operands for name in globals_in(operand)]
+    for name in pending:
+        if name in module.variables and name not in found:
+            found[name] = module.variables[name]
+            pending += found[name].points_at
+    return found
 
 
 def reachable(module: Module, kernel: Function, start: Location) -> list[Function]:
@@ -92,8 +97,7 @@ def _check_builtin(callee: Function, location: Location) -> None:
 
 
 def _check_variables(module: Module, instruction: Instruction, location: Location) -> None:
-    for operand in instruction.operands:
-        for name in globals_in(operand):
-            if name in module.variables and module.variables[name].initializer is None:
-                what = f"'{name}' is declared but never defined"
-                raise SourceError.at(location, what, "Give it a value in this file.")
+    for name, variable in variables_used(module, instruction).items():
+        if variable.initializer is None:
+            what = f"'{name}' is declared but never defined"
+            raise SourceError.at(location, what, "Give it a value in this file.")

@@ -12,6 +12,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from ndpipe.frontend.builtins import CHANNEL_FENCE, CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID
+from ndpipe.options import LARGEST_CACHE
 
 PRELUDE_NAME = "<ndpipe>"
 ANNOTATION = "ndpipe:"
@@ -33,6 +34,7 @@ class Rule(NamedTuple):
     """How many numbers it may take."""
     least: int = 1
     power_of_two: bool = False
+    most: int | None = None
 
 
 _NO_NUMBERS = (0,)
@@ -46,7 +48,7 @@ RULES = {
     "task": Rule("kernel", _NO_NUMBERS),
     "autorun": Rule("kernel", _NO_NUMBERS),
     "local_mem_size": Rule("argument"),
-    "ndpipe_cache": Rule("buffer", least=0),
+    "ndpipe_cache": Rule("buffer", least=0, most=LARGEST_CACHE),
     "register": Rule("variable", _NO_NUMBERS),
     "memory": Rule("variable", _NO_NUMBERS),
     "singlepump": Rule("variable", _NO_NUMBERS),
@@ -93,6 +95,24 @@ _REASONS = {
     "io": "it applies only to a channel",
     "omp": "OpenMP has no meaning in a kernel",
 }
+_FOR_XILINX = {
+    "xcl_pipeline_loop": "every loop is pipelined, and `#pragma ii N` insists on a rate",
+    "xcl_pipeline_workitems": "work-items are always pipelined",
+    "xcl_array_partition": "arrays are banked to suit their accesses, or by numbanks(N)",
+    "xcl_array_reshape": "arrays are widened to suit their accesses, or by bankwidth(BYTES)",
+    "xcl_dataflow": "for stages that run side by side, join kernels with channels",
+    "xcl_dependence": "write `#pragma ivdep` before the loop",
+    "xcl_max_work_group_size": "write max_work_group_size",
+    "xcl_zero_global_work_offset": "write uses_global_work_offset(0)",
+}
+# clang claims every extension for SPIR. Portable code tests these, and must take its other path.
+_ABSENT = (
+    *("__IMAGE_SUPPORT__", "cl_khr_3d_image_writes", "cl_khr_depth_images"),
+    *("cl_khr_gl_msaa_sharing", "cl_khr_fp16", "cl_amd_media_ops", "cl_amd_media_ops2"),
+    *(f"cl_intel_subgroups{suffix}" for suffix in ("", "_char", "_short", "_long")),
+    *("cl_intel_subgroup_buffer_prefetch", "cl_intel_subgroup_local_block_io"),
+    *("cl_intel_bfloat16_conversions", "cl_intel_device_side_avc_motion_estimation"),
+)
 _LONGEST_LIST = 16
 
 
@@ -101,7 +121,7 @@ def why_ignored(name: str) -> str:
     if rule := RULES.get(name):
         return f"it applies only to {_SUBJECTS[rule.subject]}"
     if name.startswith("xcl_") or name == "HLS":
-        return "it is meant for Xilinx's compiler"
+        return "; ".join(filter(None, ["it is meant for Xilinx's compiler", _FOR_XILINX.get(name)]))
     return _REASONS.get(name, "ndpipe does not know it")
 
 
@@ -117,7 +137,11 @@ def prelude() -> str:
         f"#define CLK_CHANNEL_MEM_FENCE {CHANNEL_FENCE}",
         "#define cl_intel_channels 1",
         "#define cl_altera_channels 1",
-        "#define __fpga_reg(x) (x)",
+        "#define __fpga_reg(...) (__VA_ARGS__)",
+        "#ifndef __OPENCL_VERSION__",
+        "#define __OPENCL_VERSION__ 120",
+        "#endif",
+        *(f"#undef {macro}" for macro in _ABSENT),
         "#define __attribute__(list) __attribute__((__ndpipe_list(list)))",
         "#define __attribute(list) __attribute((__ndpipe_list(list)))",
         "#define __ndpipe_list(list) __ndpipe_items list",

@@ -28,7 +28,7 @@ def load(source: str | PathLike[str], options: BuildOptions) -> Program:
     compilation = compile_file(path, options)
     annotated, metadata = parse_with_metadata(compilation.text)
     annotations = Annotations(annotated, metadata, compilation.markers)
-    signatures = Signatures(annotated, metadata, annotations)
+    signatures = Signatures(annotated, metadata, annotations, options.constant_cache)
     channels = describe_channels(compilation.channels, annotated, metadata, annotations)
     kernels: dict[str, Signature] = {}
     reached: list[list[Function]] = []
@@ -62,10 +62,14 @@ def _choose(module: Module, path: Path, wanted: Sequence[str]) -> list[Function]
 
 
 def _worded(warnings: list[Diagnostic], options: BuildOptions) -> tuple[str, ...]:
-    """In source order and each once, after -w and -Werror have had their say."""
+    """In source order and each once, after -w and -Werror have had their say.
+
+    -Werror is about the source, so it leaves the warnings of ignored flags as they are.
+    """
     if "-w" in options.clang:
         return ()
     warnings = sorted(warnings, key=lambda warning: warning.location or Location("", 0))
     if warnings and "-Werror" in options.clang:
         raise failure(replace(warning, severity="error") for warning in warnings)
-    return tuple(dict.fromkeys(map(str, warnings)))
+    flags = [Diagnostic("warning", None, what) for what in options.ignored]
+    return tuple(dict.fromkeys(map(str, flags + warnings)))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 
 from ndpipe.errors import Location
 
@@ -119,6 +121,15 @@ class Expression:
 Value = Local | Global | Scalar | Zero | Undefined | Aggregate | Expression
 
 
+def globals_in(value: Value) -> Iterator[str]:
+    """The variables whose addresses a constant is made from."""
+    if isinstance(value, Global):
+        yield value.name
+    elif isinstance(value, Expression | Aggregate):
+        for part in value.elements if isinstance(value, Aggregate) else value.instruction.operands:
+            yield from globals_in(part)
+
+
 @dataclass(eq=False)
 class Instruction:
     """One instruction. Operands are in LLVM's printed order; a call's are its arguments."""
@@ -212,6 +223,11 @@ class Variable:
     initializer: Value | None
     align: int
     source: SourceVariable | None = None
+
+    @cached_property
+    def points_at(self) -> list[str]:
+        """The variables whose addresses are in its initial value."""
+        return list(globals_in(self.initializer)) if self.initializer else []
 
 
 @dataclass(eq=False)

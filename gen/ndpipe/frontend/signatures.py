@@ -27,17 +27,25 @@ _KINDS: dict[Space, Literal["global", "constant", "local"]] = {
     Space.CONSTANT: "constant",
     Space.LOCAL: "local",
 }
+_GROUP_COPIES = (*calls.ASYNC_COPIES, calls.WAIT_FOR_COPIES)
 _OPAQUE_FEATURES = {"spirv.Pipe": "pipes", "spirv.Queue": "device queues"}
 
 
 class Signatures:
     """Works out the signatures of one module's kernels."""
 
-    def __init__(self, module: Module, metadata: Metadata, annotations: Annotations) -> None:
+    def __init__(
+        self,
+        module: Module,
+        metadata: Metadata,
+        annotations: Annotations,
+        constant_cache: int | None,
+    ) -> None:
         self.warnings: list[Diagnostic] = []
         self._module = module
         self._metadata = metadata
         self._annotations = annotations
+        self._constant_cache = constant_cache
         self._layout = Layout(module.pointer_bits)
 
     def of(self, functions: Sequence[Function], location: Location) -> Signature:
@@ -54,7 +62,7 @@ class Signatures:
             raise SourceError.at(places[0], what, "Send it the values through a channel.")
         self._check_queries(functions, autorun, location)
         called = calls.builtins_called(self._module, functions)
-        has_barrier = not called.isdisjoint(BARRIERS)
+        has_barrier = not called.isdisjoint({*BARRIERS, *_GROUP_COPIES})
         required = _required_size(kernel)
         simd = _simd(stated, required)
         shape = _compute_shape(stated)
@@ -81,7 +89,7 @@ class Signatures:
         for call in (each for f in functions for each in calls.instructions(f) if each.callee):
             name = demangle(call.callee).name
             place = call.location or start
-            if autorun and name in WORK_ITEM_FUNCTIONS:
+            if autorun and name in (*WORK_ITEM_FUNCTIONS, *_GROUP_COPIES):
                 what = f"the autorun kernel '{kernel}' has no work-items, so it cannot call {name}"
                 raise SourceError.at(place, what, "get_compute_id tells its copies apart.")
             if name != COMPUTE_ID:
@@ -125,6 +133,7 @@ class Signatures:
             kind = _KINDS[parameter.type.space]
             stated = self._annotations.arguments[kernel.name, name]
             local_bytes = _number(stated, "local_mem_size", DEFAULT_LOCAL_BYTES)
+            cache = self._constant_cache if kind == "constant" else None
             yield Argument(
                 name=name,
                 kind=kind,
@@ -137,7 +146,7 @@ class Signatures:
                 restrict="noalias" in parameter.flags,
                 access="read" if kind == "constant" else access[parameter.name],
                 local_bytes=local_bytes if kind == "local" else None,
-                cache_bytes=stated["ndpipe_cache"].values[0] if "ndpipe_cache" in stated else None,
+                cache_bytes=stated["ndpipe_cache"].values[0] if "ndpipe_cache" in stated else cache,
             )
 
     def _declared_task(self, stated: Stated, many_items: bool) -> bool:

@@ -6,8 +6,7 @@ from kernel_rig import build, write
 import ndpipe
 
 KERNEL = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
-__constant int table[2] = {1, 2};
-kernel void k(global int *p, global float *f, constant int *c, int n) {
+kernel void k(global int *p, global float *f, int n) {
     int i = get_global_id(0);
     %s
 }
@@ -20,16 +19,16 @@ kernel void k(global int *p, global float *f, constant int *c, int n) {
         ("half h = f[i]; f[i] = h * h;", "arithmetic on half"),
         ("long double x = f[i]; f[i] = x * x;", "more than 64 bits"),
         ("long long x = 1; x <<= 100; f[i] = x;", "more than 64 bits"),
-        ("p[i] = (n ? table : c)[i];", "both a kernel argument and a variable"),
-        ("int big[2000000]; big[n] = 1; p[i] = big[i];", "'big' needs 8000000 bytes"),
-        ("__builtin_memcpy(p, p + 100, n);", "length is not constant"),
+        ("f[i] = sqrt((half)f[i]);", "half|ambiguous"),
+        ("int huge[300000000]; huge[n] = 1; p[i] = huge[i];", "'huge' needs 1200000000 bytes"),
+        ("local int big[2000000]; big[n] = 1; p[i] = big[i];", "'big' needs 8000000 bytes"),
         ("if (n) __builtin_trap();", "the built-in 'trap'"),
         ("__sync_fetch_and_add(p, 1);", "the operation 'atomicrmw'"),
         ("local int __attribute__((numbanks(16))) a[8]; a[i] = n; p[i] = a[n];", r"numbanks\(8\)"),
     ],
 )
 def test_refused_at_its_line(statement, message, tmp_path):
-    with pytest.raises(ndpipe.SourceError, match=rf"k0.cl:5:\d+: error: .*{message}"):
+    with pytest.raises(ndpipe.SourceError, match=rf"k0.cl:4:\d+: error: .*{message}"):
         build(write(tmp_path, KERNEL % statement))
 
 

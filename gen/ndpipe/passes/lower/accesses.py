@@ -1,20 +1,21 @@
-"""Loads, stores and block copies."""
+"""Loads, stores and atomic operations."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.llvm import Space, Value
+from ndpipe.frontend.program import Signature
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Access, Kind, Loop, Memory, Op
+from ndpipe.ir.ops import Access, Kind, Memory, Op
+from ndpipe.ir.scratch import spilled_array, to_scratch
 from ndpipe.passes.lower.pointers import Pointers
 
 WIDEST_WORD = 128
 """Bytes in the widest on-chip access: a vector of sixteen 64-bit elements."""
-_LONGEST_UNROLLED_COPY = 16
 
 
 def widest_word(memory: Memory) -> int:
@@ -36,12 +37,12 @@ class Target:
 
 class Accesses:
     def __init__(
-        self, b: Builder, pointers: Pointers, structs: dict[str, Op], loop_numbers: Iterator[int]
+        self, b: Builder, signature: Signature, pointers: Pointers, structs: dict[str, Op]
     ) -> None:
         self.b = b
+        self._signature = signature
         self._pointers = pointers
         self._structs = structs
-        self._loop_numbers = loop_numbers
         self._sites = count()
 
     def load(self, place: Target, size: int, enable: Op, offset: Op | int = 0) -> Op:
@@ -54,7 +55,13 @@ class Accesses:
             # Reading on-chip memory has no effect, so it need not wait for its condition.
             needed = b.const(1, 1) if access.memory else enable
             parts.append(b.make(Kind.LOAD, 8 * access.size, (address, needed), access))
-        return b.zext(b.concat(parts), 8 * size)
+        data = b.zext(b.concat(parts), 8 * size)
+        if start := self._pointers.rom_among_buffers(place.pointer):
+            outside = b.binary(Kind.ULT, b.binary(Kind.ADD, place.address, offset), start)
+            access, address = self._external(place, size, offset)
+            fetched = b.make(Kind.LOAD, 8 * size, (address, b.all(enable, outside)), access)
+            return b.select(outside, fetched, data)
+        return data
 
     def store(self, place: Target, data: Op, enable: Op, offset: Op | int = 0) -> None:
         if self._pointers.by_value_argument(place.pointer):
@@ -85,56 +92,32 @@ class Accesses:
         access = replace(access, atomic=operation, volatile=True)
         return self.b.make(Kind.STORE, 8 * size, (address, enable, data), access)
 
-    def copy(self, target: Target, source: Target | Op, size: int, enable: Op) -> None:
-        """Fills `size` bytes from another place, or with one repeated byte."""
-        b = self.b
-        step = min(target.alignment, size & -size, WIDEST_WORD)
-        step = step if isinstance(source, Op) else min(step, source.alignment)
-
-        def read(offset: Op | int, enable: Op) -> Op:
-            if isinstance(source, Op):
-                return b.concat([source] * step)
-            return self.load(source, step, enable, offset)
-
-        if size > step * _LONGEST_UNROLLED_COPY:
-            self._repeat(
-                size // step,
-                b.const(step, target.address.width),
-                enable,
-                lambda offset, alive: self.store(target, read(offset, alive), alive, offset),
-            )
-        elif size:
-            for offset, data in [(at, read(at, enable)) for at in range(0, size, step)]:
-                self.store(target, data, enable, offset)
-
-    def _repeat(self, times: int, step: Op, enable: Op, body: Callable[[Op, Op], None]) -> None:
-        b = self.b
-        b.open_region()
-        alive = b.make(Kind.CARRIED, 1, (enable,))
-        index = b.make(Kind.CARRIED, times.bit_length(), (b.const(0, times.bit_length()),))
-        body(b.binary(Kind.MUL, b.zext(index, step.width), step), alive)
-        following = b.binary(Kind.ADD, index, 1)
-        again = b.all(alive, b.binary(Kind.ULT, following, times))
-        carried = {alive: again, index: following}
-        loop = Loop(next(self._loop_numbers), b.close_region(), again, carried, alive=alive)
-        b.make(Kind.LOOP, 0, (), loop)
-
     def _pieces(self, place: Target, size: int, offset: Op | int) -> Iterator[tuple[Access, Op]]:
         """One access to global memory, or aligned words of an on-chip one."""
         b = self.b
         if self._pointers.leads_nowhere(place.pointer):
             return
-        address = b.binary(Kind.ADD, place.address, offset)
-        whole_steps = offset != 0 and size & -size
-        alignment = min(place.alignment, whole_steps or place.alignment)
-        memory = self._pointers.memory(place.pointer, place.location)
+        memory = self._pointers.memory(place.pointer)
         if memory is None:
-            buffers = self._pointers.buffers(place.pointer)
-            site = next(self._sites)
-            yield Access(site, size, alignment, None, buffers, volatile=place.volatile), address
+            yield self._external(place, size, offset)
             return
-        word = min(alignment, size & -size, widest_word(memory))
+        address = b.binary(Kind.ADD, place.address, offset)
+        word = min(_alignment(place, size, offset), size & -size, widest_word(memory))
         volatile = place.volatile and memory.space is Space.LOCAL  # nobody else sees the others
         for start in range(0, size, word):
-            within = b.zext(b.binary(Kind.ADD, address, start), memory.address_bits)
-            yield Access(next(self._sites), word, word, memory, volatile=volatile), within
+            access = Access(next(self._sites), word, word, memory, volatile=volatile)
+            if spilled_array(self._signature, memory):
+                within = b.binary(Kind.ADD, address, start - self._pointers.start(memory))
+                yield to_scratch(b, self._signature, access, within)
+            else:
+                yield access, b.zext(b.binary(Kind.ADD, address, start), memory.address_bits)
+
+    def _external(self, place: Target, size: int, offset: Op | int) -> tuple[Access, Op]:
+        buffers, alignment = self._pointers.buffers(place.pointer), _alignment(place, size, offset)
+        access = Access(next(self._sites), size, alignment, None, buffers, volatile=place.volatile)
+        return access, self.b.binary(Kind.ADD, place.address, offset)
+
+
+def _alignment(place: Target, size: int, offset: Op | int) -> int:
+    """An offset is a multiple of the size."""
+    return place.alignment if offset == 0 else min(place.alignment, size & -size)

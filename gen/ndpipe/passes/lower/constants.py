@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import (
     Aggregate,
     ArrayType,
+    Expression,
+    Global,
+    Instruction,
     Scalar,
     StructType,
     Type,
@@ -15,6 +20,7 @@ from ndpipe.frontend.llvm import (
     VectorType,
     Zero,
 )
+from ndpipe.ir.bits import low_mask, signed
 
 
 def member(layout: Layout, whole: Type, index: int) -> tuple[int, Type]:
@@ -30,18 +36,49 @@ def member(layout: Layout, whole: Type, index: int) -> tuple[int, Type]:
             raise TypeError(f"{whole} has no members")
 
 
-def constant_bits(value: Value, layout: Layout, location: Location) -> int:
-    match value:
-        case Scalar():
-            return value.bits
-        case Zero() | Undefined():
-            return 0
-        case Aggregate():
-            return sum(
-                constant_bits(element, layout, location) << member(layout, value.type, index)[0]
-                for index, element in enumerate(value.elements)
-            )
-        case _:
-            raise SourceError.at(
-                location, "a table of pointers is not supported", "Keep indices in it instead."
-            )
+class Constants:
+    """`addresses` has each variable of the module that a value may name, with `@` in front."""
+
+    def __init__(self, layout: Layout, addresses: Mapping[str, int], location: Location) -> None:
+        self._layout = layout
+        self._addresses = addresses
+        self._location = location
+
+    def bits(self, value: Value) -> int:
+        match value:
+            case Scalar():
+                return value.bits
+            case Zero() | Undefined():
+                return 0
+            case Aggregate():
+                return sum(
+                    self.bits(element) << member(self._layout, value.type, index)[0]
+                    for index, element in enumerate(value.elements)
+                )
+            case Global() if f"@{value.name}" in self._addresses:
+                return self._addresses[f"@{value.name}"]
+            case Expression():
+                return self._computed(value.instruction) & low_mask(self._layout.bits(value.type))
+            case _:
+                raise self._refusal()
+
+    def _computed(self, instruction: Instruction) -> int:
+        first, *others = map(self.bits, instruction.operands)
+        match instruction.opcode:
+            case "ptrtoint" | "inttoptr" | "bitcast" | "trunc":
+                return first
+            case "add" | "sub":
+                return first + (others[0] if instruction.opcode == "add" else -others[0])
+            case "getelementptr":
+                whole: Type = ArrayType(instruction.element_type, 0)
+                for index, operand in zip(others, instruction.operands[1:], strict=True):
+                    steps = signed(index, self._layout.bits(operand.type))
+                    start, whole = member(self._layout, whole, steps)
+                    first += start // 8
+                return first
+            case _:
+                raise self._refusal()
+
+    def _refusal(self) -> SourceError:
+        what = "this initial value is not made of numbers and the addresses of variables"
+        return SourceError.at(self._location, what, "Compute it in the kernel.")

@@ -15,7 +15,7 @@ from ndpipe.ir.ops import Fence, Kernel, Kind, Op
 from ndpipe.job import Triple
 from ndpipe.passes.channel_calls import RECEIVE, SEND
 from ndpipe.passes.division import BY_ZERO_PREFIX
-from ndpipe.passes.lower import arithmetic, builtins, work_items
+from ndpipe.passes.lower import arithmetic, builtins, copies, work_items
 from ndpipe.passes.lower.accesses import Accesses, Target
 from ndpipe.passes.lower.channels import element_addresses, transfer
 from ndpipe.passes.lower.constants import member
@@ -37,7 +37,7 @@ class _Family(Protocol):
     ) -> Op | None: ...
 
 
-_FAMILIES: tuple[_Family, ...] = ()
+_FAMILIES: tuple[_Family, ...] = (copies,)
 
 
 class Instructions:
@@ -58,6 +58,7 @@ class Instructions:
         self.layout = layout
         self.values: dict[str, Op] = {}
         self.kernel = kernel
+        self.loop_numbers = loop_numbers
         self.pointers = pointers
         self._definitions = {i.name: i for block in function.blocks for i in block.instructions}
         self.location = kernel.signature.location
@@ -72,7 +73,7 @@ class Instructions:
                 self.values[parameter.name] = self._address_of(parameter.name)
             else:
                 self.values[parameter.name] = b.zext(register, layout.bits(parameter.type))
-        self.accesses = Accesses(b, pointers, structs, loop_numbers)
+        self.accesses = Accesses(b, kernel.signature, pointers, structs)
 
     def value(self, value: Value) -> Op:
         width = self.layout.bits(value.type)
@@ -231,16 +232,9 @@ class Instructions:
             return None
         if name == "expect":
             return self.value(operands[0])
-        if name not in ("memcpy", "memset"):
-            return builtins.intrinsic(self, instruction)
-        size = self.value(operands[2]).constant
-        if size is None:
-            raise self.unsupported("a copy whose length is not constant")
-        target = self.place(instruction, 0, instruction.alignments[0])
-        if name == "memset":
-            return self.accesses.copy(target, self.value(operands[1]), size, enable)
-        source = self.place(instruction, 1, instruction.alignments[1])
-        return self.accesses.copy(target, source, size, enable)
+        if name in copies.BLOCK_INTRINSICS:
+            return copies.block(self, instruction, name, enable)
+        return builtins.intrinsic(self, instruction)
 
     def _transfer(self, instruction: Instruction, enable: Op) -> Op:
         handle, blocking, *data = map(self.value, instruction.operands)

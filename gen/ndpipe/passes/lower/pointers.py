@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ndpipe.errors import Location, SourceError
+from ndpipe.frontend.calls import variables_used
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import (
+    Aggregate,
     ArrayType,
     Expression,
     Function,
@@ -22,15 +24,21 @@ from ndpipe.frontend.llvm import (
     Undefined,
     Value,
     Zero,
+    globals_in,
 )
 from ndpipe.frontend.program import Channel, Program, Signature
 from ndpipe.ir.ops import Memory
-from ndpipe.passes.lower.constants import constant_bits
+from ndpipe.passes.lower.constants import Constants
 
 OFFSET_BITS = 22
-"""An on-chip pointer is its memory's number, counted from 1, above this many bits of offset."""
+"""Each memory starts at a multiple of 2 to this power, which is also the most that fits on chip."""
+_LARGEST_PRIVATE = 1 << 30
+"""A private array may be larger, as it can move to a scratch buffer."""
+_SHARED_ROM_SPAN = 2 << OFFSET_BITS
+"""A ROM that only its address tells from a buffer starts this far from the end of the addresses."""
 _ANYTHING = "?"
 _KEEP_THEIR_TARGET = ("getelementptr", "bitcast", "addrspacecast", "freeze", "phi", "select")
+_ONLY_USE_POINTERS = ("load", "store", "icmp", "call")
 
 
 @dataclass(frozen=True)
@@ -63,29 +71,34 @@ class Pointers:
         for name in [*self._argument_names, *self._variables]:
             self._targets[name] = {name}
         self._follow()
+        self._escaped = {target for value in self._handed_on() for target in self._within(value)}
         self._memories: dict[str, Memory] = {}
         self.addresses: dict[str, int] = {}
-        for number, names in enumerate(self._groups()):
-            self._place(number, names, program)
+        self._starts: list[int] = []
+        self._free = 1 << OFFSET_BITS
+        self._shared_rom = (1 << module.pointer_bits) - _SHARED_ROM_SPAN
+        groups = self._groups()
+        sizes = [self._lay_out(names) for names in groups]
+        for number, names in enumerate(groups):
+            self._make_memory(number, names, sizes[number], program)
 
-    def memory(self, pointer: Value, location: Location) -> Memory | None:
-        """The on-chip memory that an access goes to, or None for global memory."""
-        targets = self._reach(pointer)
-        on_chip = {self._memories.get(target) for target in targets}
-        if len(on_chip) > 1:
-            raise SourceError.at(
-                location,
-                "a pointer that may lead into both a kernel argument and a variable of the "
-                "program is not supported",
-                "Choose between the two values after reading them.",
-            )
-        return next(iter(on_chip), None)
+    def memory(self, pointer: Value) -> Memory | None:
+        """The on-chip memory that an access may go to, or None if it goes only to global memory."""
+        return next(filter(None, map(self._memories.get, self._reach(pointer))), None)
+
+    def start(self, memory: Memory) -> int:
+        """What a pointer to its first byte holds."""
+        return self._starts[memory.number]
+
+    def rom_among_buffers(self, pointer: Value) -> int | None:
+        """If a pointer may lead into a buffer or into a ROM: the address where the ROM starts."""
+        return self._shared_rom if self._is_mixed(self._reach(pointer)) else None
 
     def buffers(self, pointer: Value) -> frozenset[str] | None:
         targets = self._of(pointer)
         if _ANYTHING in targets:
             return None
-        return frozenset(self._argument_names[target] for target in targets)
+        return frozenset(self._argument_names[name] for name in targets - self._variables.keys())
 
     def by_value_argument(self, pointer: Value) -> str | None:
         """The struct argument that a pointer leads into, if it is the only target."""
@@ -127,16 +140,15 @@ class Pointers:
                     instruction.name,
                     _Variable(name, Space.PRIVATE, size, instruction.align, here, None, element),
                 )
-            for used in _globals(instruction):
-                if found := module.variables.get(used):
-                    source = found.source
-                    name, where = (source.name, source.location) if source else (used, here)
-                    size, element = self._sizes(found.type)
-                    contents = found.initializer
-                    yield (
-                        f"@{used}",
-                        _Variable(name, found.space, size, found.align, where, contents, element),
-                    )
+            for used, found in variables_used(module, instruction).items():
+                source = found.source
+                name, where = (source.name, source.location) if source else (used, here)
+                size, element = self._sizes(found.type)
+                contents = found.initializer
+                yield (
+                    f"@{used}",
+                    _Variable(name, found.space, size, found.align, where, contents, element),
+                )
 
     def _sizes(self, whole: Type) -> tuple[int, int]:
         element = whole
@@ -177,48 +189,84 @@ class Pointers:
                 changed |= targets != self._targets[instruction.name]
                 self._targets[instruction.name] = targets
 
+    def _handed_on(self) -> Iterator[Value]:
+        """The values that go where `_follow` does not: into memory, numbers and aggregates."""
+        for instruction in self._instructions:
+            operands = instruction.operands
+            followed = instruction.opcode in (*_KEEP_THEIR_TARGET, *_ONLY_USE_POINTERS)
+            for position, operand in enumerate(operands):
+                stored = instruction.opcode == "store" and position == 0
+                if stored or not followed or _is_number(operand):
+                    yield operand
+        yield from filter(None, (variable.initializer for variable in self._variables.values()))
+
+    def _within(self, value: Value) -> set[str]:
+        if isinstance(value, Local) and isinstance(value.type, PointerType):
+            return self._targets[value.name]
+        return {f"@{name}" for name in globals_in(value)}
+
     def _reach(self, pointer: Value) -> set[str]:
-        """Like `_of`, with a pointer of unknown origin reaching everything in its space."""
+        """Like `_of`. A pointer of unknown origin reaches all in its space that has escaped."""
         targets = self._of(pointer)
         if _ANYTHING not in targets or not isinstance(pointer.type, PointerType):
             return targets
-        space = pointer.type.space
-        reached = {name for name, found in self._variables.items() if found.space is space}
-        reached -= {f"@{name}" for name in self._channels}  # the source cannot take their address
-        may_be_global = space not in (Space.LOCAL, Space.PRIVATE)
-        return reached | {_ANYTHING} if may_be_global else reached
+        space, candidates = pointer.type.space, targets | self._escaped
+        reached = {n for n, v in self._variables.items() if n in candidates and v.space is space}
+        if space in (Space.LOCAL, Space.PRIVATE):
+            return reached
+        buffers = candidates & self._argument_names.keys() - self._variables.keys()
+        return reached | {_ANYTHING} if buffers or not reached else reached
+
+    def _is_mixed(self, targets: set[str]) -> bool:
+        return len({target in self._variables for target in targets}) > 1
 
     def _groups(self) -> list[list[str]]:
-        """Variables share a memory if one access may reach either."""
-        group = {name: {name} for name in self._variables}
+        """Variables share a memory if one access may reach either.
+
+        So do all those that share an access with a buffer. Their group ends in `_ANYTHING`.
+        """
+        group = {name: {name} for name in (*self._variables, _ANYTHING)}
         for instruction in self._instructions:
             if instruction.opcode in ("load", "store", "call"):
                 pointers = [v for v in instruction.operands if isinstance(v.type, PointerType)]
-                for pointer in pointers:
-                    reached = self._reach(pointer) & group.keys()
+                for targets in map(self._reach, pointers):
+                    reached = targets & self._variables.keys()
+                    reached |= {_ANYTHING} if self._is_mixed(targets) else set[str]()
                     joined = {name for one in reached for name in group[one]}
                     group |= dict.fromkeys(joined, joined)
-        ordered = {min(names): names for names in group.values()}.values()
-        return [[name for name in self._variables if name in names] for names in ordered]
+        ordered = {min(group[name]): group[name] for name in self._variables}.values()
+        return [[name for name in group if name in names] for names in ordered]
 
-    def _place(self, number: int, names: list[str], program: Program) -> None:
+    def _lay_out(self, names: list[str]) -> int:
+        """Gives each variable of the next memory its address, and returns the memory's size."""
+        offsets: dict[str, int] = {}
+        size = 0
+        for name in filter(self._variables.__contains__, names):
+            variable = self._variables[name]
+            offsets[name] = size + -size % max(variable.alignment, 1)
+            size = offsets[name] + max(variable.size, 1)
+            _check_size(variable, size)
+        span = 1 << max((size - 1).bit_length(), OFFSET_BITS)
+        start = self._free + -self._free % span
+        self._free = start + span
+        if self._free > self._shared_rom:
+            last = self._variables[names[0]]
+            what = f"'{last.name}' does not fit in the {self._layout.pointer_bits}-bit addresses"
+            raise SourceError.at(last.location, what, "Build with --address-bits=64.")
+        self._starts.append(self._shared_rom if _ANYTHING in names else start)
+        self.addresses |= {name: self._starts[-1] + offset for name, offset in offsets.items()}
+        return size
+
+    def _make_memory(self, number: int, names: list[str], size: int, program: Program) -> None:
+        names = [name for name in names if name in self._variables]
         variables = [self._variables[name] for name in names]
         first = variables[0]
-        size = contents = 0
+        contents = 0
         for name, variable in zip(names, variables, strict=True):
-            size += -size % max(variable.alignment, 1)
-            self.addresses[name] = (number + 1) << OFFSET_BITS | size
             if variable.initializer and variable.space is Space.CONSTANT:
-                bits = constant_bits(variable.initializer, self._layout, variable.location)
-                contents |= bits << 8 * size
-            size += max(variable.size, 1)
-            if size > 1 << OFFSET_BITS:
-                raise SourceError.at(
-                    variable.location,
-                    f"'{variable.name}' needs {size} bytes of on-chip memory, "
-                    f"and the most is {1 << OFFSET_BITS}",
-                    "Keep it in a __global buffer.",
-                )
+                constants = Constants(self._layout, self.addresses, variable.location)
+                offset = self.addresses[name] - self._starts[number]
+                contents |= constants.bits(variable.initializer) << 8 * offset
         attributes = program.memory_attributes.get(first.location, {})
         if attributes.keys() & {"numbanks", "bank_bits"}:
             # Banks count in elements, unless the user gives their width.
@@ -235,9 +283,17 @@ class Pointers:
         self._memories |= dict.fromkeys(names, memory)
 
 
-def _globals(instruction: Instruction) -> Iterator[str]:
-    for operand in instruction.operands:
-        if isinstance(operand, Global):
-            yield operand.name
-        elif isinstance(operand, Expression):
-            yield from _globals(operand.instruction)
+def _check_size(variable: _Variable, size: int) -> None:
+    """`size` counts the variables before it in its memory too."""
+    private = variable.space is Space.PRIVATE
+    most, where = (_LARGEST_PRIVATE, "private") if private else (1 << OFFSET_BITS, "on-chip")
+    if size > most:
+        what = f"'{variable.name}' needs {size} bytes of {where} memory, and the most is {most}"
+        raise SourceError.at(variable.location, what, "Keep it in a __global buffer.")
+
+
+def _is_number(value: Value) -> bool:
+    """Whether a constant has, at some stage, been something other than a pointer."""
+    if isinstance(value, Expression) and value.instruction.opcode == "getelementptr":
+        return any(map(_is_number, value.instruction.operands))
+    return isinstance(value, Expression | Aggregate)

@@ -26,6 +26,17 @@ def query(b: Builder, kernel: Kernel, name: str, dimension: Op, width: int) -> O
     return value
 
 
+def rank_in_group(b: Builder, kernel: Kernel, width: int) -> tuple[Op, Op]:
+    """A number that tells the work-item from the rest of its group, and how many the group has."""
+    bits = min((kernel.signature.max_work_group_size or 1 << width).bit_length(), width)
+    rank, items = b.const(0, bits), b.const(1, bits)
+    for axis in range(3):
+        along, size = (_along(b, kernel, f"get_local_{of}", axis, bits) for of in ("id", "size"))
+        rank = b.binary(Kind.ADD, rank, b.binary(Kind.MUL, along, items))
+        items = b.binary(Kind.MUL, items, size)
+    return b.zext(rank, width), b.zext(items, width)
+
+
 def _along(b: Builder, kernel: Kernel, name: str, axis: int, width: int) -> Op:
     signature = kernel.signature
     match name:

@@ -1,0 +1,87 @@
+"""The flags of Intel's `aoc`, as the build options that do the same or as a warning."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+
+class Flag(NamedTuple):
+    advice: str = ""
+    """Why it is ignored, and what to use. Empty if it is honoured."""
+    value: Literal["none", "optional", "needed"] = "none"
+    """A needed value follows `=` or is the next word. An optional one follows `=`."""
+
+
+_FITTER = "ndpipe stops at Verilog, so give such settings to the tool that places and routes it"
+_CLOCK = "pipelines are cut for no particular clock; constrain ap_clk in your FPGA tool"
+_BOARDS = "the Verilog suits any board with AXI; match it with --bus-bits and --address-bits"
+_BANKS = "buffers are never interleaved; --bank KERNEL.ARG=N gives one an AXI master of its own"
+_FUSING = "every operation is rounded by itself; call fma() where you want one rounding"
+_LIBRARY = "ndpipe cannot use RTL libraries; give their C models with --library FILE.cl"
+_PROGRESS = "progress is shown whenever the output is a terminal"
+_PROFILE = "`ndpipe run` prints each launch's cycles, and report.json has each loop's II"
+_ENGINES = "one build serves all; choose with `ndpipe run --engine model` or `--engine verilator`"
+
+FLAGS = {
+    "board": Flag(value="needed"),
+    "const-cache-bytes": Flag(value="needed"),
+    "fp-relaxed": Flag(),
+    "ffp-reassoc": Flag(),
+    "ffp-reassociate": Flag(),
+    "g": Flag(),
+    "rtl": Flag(),
+    "W": Flag(),
+    "fpc": Flag(_FUSING),
+    "ffp-contract": Flag(_FUSING, "needed"),
+    "daz": Flag("double always keeps its subnormals; float flushes them unless --subnormals"),
+    "rounding": Flag("arithmetic always rounds to nearest even", "needed"),
+    "march": Flag(_ENGINES, "needed"),
+    "fast-emulator": Flag(_ENGINES),
+    "legacy-emulator": Flag(_ENGINES),
+    "emulator-channel-depth-model": Flag(_ENGINES, "needed"),
+    "ghdl": Flag("record signals with `ndpipe run --waves FILE`", "optional"),
+    "report": Flag("every build writes report.json, and `ndpipe synth` counts the area"),
+    "profile": Flag(_PROFILE, "optional"),
+    "profile-shared-counters": Flag(_PROFILE),
+    "c": Flag("there are no object files; `ndpipe build` goes straight to Verilog"),
+    "g0": Flag("source lines are always kept, and cost no hardware"),
+    "v": Flag(_PROGRESS),
+    "q": Flag(_PROGRESS),
+    "seed": Flag(f"{_FITTER}; `ndpipe run --seed N` seeds a simulation", "needed"),
+    "high-effort": Flag(_FITTER),
+    "fast-compile": Flag(_FITTER),
+    "O3": Flag(_FITTER),
+    "util": Flag(_FITTER, "needed"),
+    "parallel": Flag(_FITTER, "needed"),
+    "bsp-flow": Flag(_FITTER, "needed"),
+    "incremental": Flag(_FITTER, "optional"),
+    "incremental-flow": Flag(_FITTER, "needed"),
+    "incremental-grouping": Flag(_FITTER, "needed"),
+    "incremental-input-dir": Flag(_FITTER, "needed"),
+    "fmax": Flag(_CLOCK, "needed"),
+    "clock": Flag(_CLOCK, "needed"),
+    "hyper-optimized-handshaking": Flag(_CLOCK, "needed"),
+    "board-package": Flag(_BOARDS, "needed"),
+    "list-boards": Flag(_BOARDS),
+    "list-board-packages": Flag(_BOARDS),
+    "no-interleaving": Flag(_BANKS, "needed"),
+    "sw-dimm-partition": Flag(_BANKS),
+    "global-ring": Flag(_BANKS),
+    "duplicate-ring": Flag(_BANKS),
+    "force-single-store-ring": Flag(_BANKS),
+    "no-hardware-kernel-invocation-queue": Flag("launches queue in the host, never in hardware"),
+    "l": Flag(_LIBRARY, "needed"),
+    "L": Flag(_LIBRARY, "needed"),
+}
+ALREADY_SO = (("ffp-contract", "off"), ("rounding", "ieee"))
+"""Values that ask for what ndpipe always does."""
+
+
+def spelled(word: str) -> tuple[str, str | None] | None:
+    """A flag's name and the value in the same word, whether it has one dash or two."""
+    if word.startswith("-L") or (word.startswith("-l") and word.endswith(".aoclib")):
+        return word[1], word[2:] or None
+    name, equals, value = word.removeprefix("-").removeprefix("-").partition("=")
+    if not word.startswith("-") or name not in FLAGS or (equals and FLAGS[name].value == "none"):
+        return None
+    return name, value if equals else None
