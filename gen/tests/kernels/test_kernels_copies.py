@@ -1,28 +1,40 @@
-"""Copies and pointers: the Verilog against values worked out here, and against the model."""
+"""Copies and pointers, against values that are worked out here."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
-from kernel_rig import build, write
+from ir_interpreter import interpret
+from kernel_rig import build, lowered, write
 
 import ndpipe
+from ndpipe.passes import improve
 
+SOURCE = Path(__file__).with_name("copies.cl")
 DATA = np.random.default_rng(5).integers(0, 1 << 32, 1024, np.uint32)
+ON_HARDWARE = [pytest.param(f"--address-bits={bits}", marks=pytest.mark.slow) for bits in (32, 64)]
 
 
-@pytest.fixture(scope="module", params=[32, pytest.param(64, marks=pytest.mark.slow)])
-def run(request):
-    source = Path(__file__).with_name("copies.cl")
-    design = build(source, "--bus-bits=32", f"--address-bits={request.param}")
+@pytest.fixture(scope="module", params=["ir", *ON_HARDWARE])
+def engine(request):
+    if request.param == "ir":
+        kernels = lowered(SOURCE)
+        yield lambda launch: interpret(improve(kernels[launch.kernel]), launch)
+        return
+    design = build(SOURCE, "--bus-bits=32", request.param)
     with design.open(memory="hostile", check=True, max_cycles=200_000) as device:
+        yield device.run
 
-        def run(kernel, third, *sizes):
-            out = np.zeros(1024, np.uint32)
-            device.run(ndpipe.Launch(kernel, [out, DATA.copy(), third], *sizes))
-            return out
 
-        yield run
+@pytest.fixture
+def run(engine):
+    def run(kernel, third, size, group=(2,)):
+        out, third = np.zeros(1024, np.uint32), np.int32(third) if np.isscalar(third) else third
+        buffers = [out.view(np.uint8), DATA.view(np.uint8).copy()]
+        engine(ndpipe.Launch(kernel, [*buffers, third], size, group))
+        return out
+
+    return run
 
 
 def test_copies_and_fills_of_any_length(run):
@@ -90,4 +102,5 @@ def test_a_pointer_from_memory_reaches_only_what_was_put_there(tmp_path):
     kernel void k(global int *p, constant int *q, int n) { *p = table[n][n + 1] + c[n] + *q; }"""
     report = build(write(tmp_path, text)).report["kernels"]["k"]
     assert sorted(memory["name"] for memory in report["memories"]) == ["a, b", "c", "table"]
-    assert len(report["accesses"]) == 2
+    external = [each["targets"] for each in report["accesses"] if each["space"] == "global"]
+    assert external == [["q"], ["p"]]
