@@ -26,7 +26,8 @@ def python(session: nox.Session, *args: str, env: dict[str, str] | None = None) 
     if not stamp.exists() or stamp.read_text() != wanted:
         session.run(sys.executable, "-m", "pip", "install", "--quiet", "--editable", ".[dev]")
         stamp.write_text(wanted)
-    session.run(sys.executable, *args, env=env)
+    # Some containers forbid bytecode, and each of the tests' processes would compile the source.
+    session.run(sys.executable, *args, env={"PYTHONDONTWRITEBYTECODE": None, **(env or {})})
 
 
 def pytest(session: nox.Session, *args: str, env: dict[str, str] | None = None) -> None:
