@@ -8,17 +8,17 @@ from typing import Any
 
 from ndpipe.errors import Error, OptionError
 from ndpipe.job import Probe
-from ndpipe.sim import cosim
+from ndpipe.sim import cosim, native
 from ndpipe.sim.engine import Engine
-from ndpipe.sim.native import NativeSimulator
 from ndpipe.sim.simulator import Setup
 
 __all__ = ["ENGINES", "MEMORIES", "Engine", "open_engine"]
 
 _SIMULATORS = {
-    "verilator": NativeSimulator,
+    "verilator": native.on_verilator,
     "cocotb-icarus": cosim.on_icarus,
     "cocotb-verilator": cosim.on_verilator,
+    "icarus": native.on_icarus,
 }
 
 ENGINES = tuple(_SIMULATORS)
@@ -43,9 +43,10 @@ def open_engine(
     if memory not in MEMORIES:
         choices = ", ".join(MEMORIES)
         raise OptionError(f"the memory '{memory}' does not exist; choose from {choices}")
-    if memory == "ddr" and name != "verilator":
+    if memory == "ddr" and name.startswith("cocotb"):
         raise OptionError(
-            f"the memory 'ddr' needs the engine 'verilator'; with '{name}', choose ideal or hostile"
+            f"the memory 'ddr' needs the engine 'verilator' or 'icarus'; with '{name}', "
+            "choose ideal or hostile"
         )
     if max_cycles is not None and max_cycles < 1:
         raise OptionError(f"max_cycles must be at least 1, not {max_cycles}")

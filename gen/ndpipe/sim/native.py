@@ -1,4 +1,4 @@
-"""The `verilator` engine's simulator: the C++ in harness/, loaded into this process."""
+"""The simulator of the engines `verilator` and `icarus`: harness/'s C++, in this process."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import ctypes
 import os
 from pathlib import Path
 
+from ndpipe import tools
 from ndpipe.errors import RunError, ToolError
 from ndpipe.job import Buffer
-from ndpipe.sim import verilate
+from ndpipe.sim import icarus, verilate
+from ndpipe.sim.child import Child
 from ndpipe.sim.simulator import Setup, State, StrayWrite, Waiting
 
 _SOURCES = Path(__file__).with_name("harness")
@@ -21,7 +23,7 @@ _HARNESS = verilate.Harness(
     link_flags=("-shared", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"),
 )
 
-_FAULT, _STRAY_WRITE = 1, 2
+_FAULT, _STRAY_WRITE, _LOST = 1, 2, 3
 _PIECE_BYTES = 1 << 16
 
 _LEAST_PATIENCE, _MOST_PATIENCE = 200_000, 30_000_000
@@ -39,29 +41,57 @@ class _Report(ctypes.Structure):
     )
 
 
-class NativeSimulator:
-    """Implements `Simulator`. The design reads and writes the buffers' arrays directly."""
+def on_verilator(setup: Setup) -> NativeSimulator:
+    build = verilate.build(setup, _HARNESS)
+    minute = _BYTE_CYCLES_A_MINUTE // build.size
+    patience = max(_LEAST_PATIENCE, min(minute, _MOST_PATIENCE))
+    return NativeSimulator(setup, build.program, patience)
 
-    def __init__(self, setup: Setup) -> None:
+
+def on_icarus(setup: Setup) -> NativeSimulator:
+    def linked(name: str, *sources: Path) -> Path:
+        return verilate.link_alone(name, sources, _HARNESS.headers, _HARNESS.link_flags)
+
+    board = linked("board.so", _SOURCES / "remote.cpp", *_HARNESS.sources)
+    command = icarus.command(setup, linked("board.vpi", _SOURCES / "icarus.cpp"))
+    child = Child(setup, command, {**tools.environment("vvp"), "NDPIPE_TOP": setup.top})
+    return NativeSimulator(setup, board, icarus.PATIENCE, child)
+
+
+class NativeSimulator:
+    """Implements `Simulator`. The design reads and writes the buffers' arrays directly.
+
+    The design is part of `library`, unless a `child` simulates it.
+    """
+
+    def __init__(
+        self, setup: Setup, library: Path, patience: int, child: Child | None = None
+    ) -> None:
+        self.patience = patience
+        self._child = child
         self._board = ctypes.c_void_p()
         self._report = _Report()
-        build = verilate.build(setup, _HARNESS)
-        try:
-            self._library = ctypes.CDLL(str(build.program))
-        except OSError as error:
-            raise ToolError(
-                f"cannot load the simulator: {error}\nDelete {build.program.parent} to rebuild it."
-            ) from error
-        minute = _BYTE_CYCLES_A_MINUTE // build.size
-        self.patience = max(_LEAST_PATIENCE, min(minute, _MOST_PATIENCE))
         # The harness holds bare pointers into these.
         self._mapped: set[Buffer] = set()
+        try:
+            self._open(setup, library)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, setup: Setup, library: Path) -> None:
+        try:
+            self._library = ctypes.CDLL(str(library))
+        except OSError as error:
+            raise ToolError(
+                f"cannot load the simulator: {error}\nDelete {library.parent} to rebuild it."
+            ) from error
         masters = " ".join(setup.manifest["masters"]).encode()
-        waves = os.fsencode(setup.waves or "")
+        outlet = os.fsencode(str(self._child.link.fileno()) if self._child else setup.waves or "")
         bus_bits = setup.manifest["bus_bits"]
         streams = " ".join(f"{s['port']} {s['bytes']} {s['direction']}" for s in setup.streams)
         memory = setup.memory.encode()
-        self._call("open", masters, streams.encode(), bus_bits, memory, setup.seed, waves)
+        self._call("open", masters, streams.encode(), bus_bits, memory, setup.seed, outlet)
         for output, input_ in setup.links.items():
             self._call("link", output.encode(), input_.encode())
 
@@ -129,12 +159,16 @@ class NativeSimulator:
         if self._board:
             self._call("close")
             self._mapped.clear()
+        if self._child:
+            self._child.close()
 
     def __del__(self) -> None:
         self.close()
 
     def _call(self, name: str, *arguments: object) -> None:
-        if not self._board and name != "open":
+        # At exit the child may be closed first, and its socket's number may then be another's.
+        severed = self._child and self._child.link.closed and name != "close"
+        if severed or (not self._board and name != "open"):
             raise RunError("the engine is closed")
         status = getattr(self._library, f"board_{name}")(
             ctypes.byref(self._board),
@@ -143,6 +177,8 @@ class NativeSimulator:
         )
         if status == _STRAY_WRITE:
             raise StrayWrite(self._report.stray_write)
+        if status == _LOST and self._child:
+            raise self._child.failure("Icarus")
         if status == _FAULT:
             when = f" (cycle {self._report.cycle:,})" if self._board else ""
             raise RunError(self._report.fault.decode(errors="replace") + when)

@@ -75,6 +75,20 @@ def build(setup: Setup, harness: Harness) -> Build:
     return Build(folder / "program", int((folder / "size").read_text()))
 
 
+def link_alone(
+    name: str, sources: Sequence[Path], headers: Sequence[Path], link_flags: Sequence[str]
+) -> Path:
+    """A file called `name`, linked from C++ that holds no model."""
+    objects = [_shared_object(source, headers) for source in sources]
+
+    def make(folder: Path) -> None:
+        _compile(folder, *objects, *link_flags, "-s", "-o", name)
+
+    # An object's folder is named for all that went into it.
+    key = [name, *link_flags, *(file.parent.name for file in objects)]
+    return cache.cached("verilator-runtime", key, make) / name
+
+
 def _make(folder: Path, setup: Setup, harness: Harness) -> None:
     libraries = _fst_libraries() if setup.trace == "fst" else []
     work = folder / "work"

@@ -189,5 +189,7 @@ def test_a_stray_access_names_the_argument(script, verb):
 
 @pytest.mark.parametrize("engine", ["cocotb-icarus", "cocotb-verilator"])
 def test_the_cocotb_engines_refuse_it(engine):
-    with pytest.raises(OptionError, match=f"'ddr' needs the engine 'verilator'; with '{engine}'"):
+    with pytest.raises(
+        OptionError, match=f"'ddr' needs the engine 'verilator' or 'icarus'; with '{engine}'"
+    ):
         opened(engine, memory="ddr")

@@ -3,8 +3,18 @@
 
 #include <cstdint>
 #include <cstring>
+#include <string>
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wide pins are copied as bytes");
+
+constexpr unsigned PERIOD_NS = 10;
+
+struct Fault {
+    std::string what;
+};
+
+// The process that simulates the design has gone.
+struct Lost {};
 
 // Verilator keeps a signal in the smallest of 1, 2, 4 and 8 bytes, or in an array of 32-bit words.
 struct Pin {
@@ -38,5 +48,6 @@ struct Design {
     virtual void evaluate(uint64_t time) = 0;
 };
 
-// Defined in design.cpp, the only file that is compiled for each design.
-Design* make_design(const char* waves);
+// Defined in design.cpp, the only file that is compiled for each design, where `outlet` is the path
+// of the waves; or in remote.cpp, where it is the number of a socket.
+Design* make_design(const char* outlet);

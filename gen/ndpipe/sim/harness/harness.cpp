@@ -16,11 +16,11 @@ struct Report {
     const char* fault;
 };
 
-enum Status { OK, FAULT, STRAY_WRITE };
+enum Status { OK, FAULT, STRAY_WRITE, LOST };
 
 namespace {
 
-constexpr unsigned RESET_CYCLES = 4, PERIOD_NS = 10, CONTROL_TIMEOUT = 1000;
+constexpr unsigned RESET_CYCLES = 4, CONTROL_TIMEOUT = 1000;
 
 std::unique_ptr<Memory> make_model(const std::string& name, Space& space, uint64_t seed) {
     if (name == "ideal") return std::make_unique<IdealMemory>(space);
@@ -36,9 +36,9 @@ class Board {
     std::map<std::string, Sink> sinks;
 
     Board(const char* masters, const char* streams, unsigned bus_bits, const char* memory,
-          uint64_t seed, const char* waves)
+          uint64_t seed, const char* outlet)
         : space(bus_bits / 8),
-          design(make_design(waves)),
+          design(make_design(outlet)),
           b(*design, "s_axi_control_b", {"resp"}),
           r(*design, "s_axi_control_r", {"data", "resp"}) {
         auto pin = [&](const std::string& name) { return require(*design, name); };
@@ -195,6 +195,8 @@ Status guard(Board* const& board, Report* report, Action action) {
         action();
     } catch (const StrayWrite& stray) {
         report->stray_write = stray.address, status = STRAY_WRITE;
+    } catch (const Lost&) {
+        status = LOST;
     } catch (const Fault& error) {
         fault = error.what, status = FAULT;
     } catch (const std::exception& error) {
@@ -216,9 +218,9 @@ void vl_fatal(const char*, int, const char*, const char* message) {
 extern "C" {
 
 Status board_open(Board** board, Report* report, const char* masters, const char* streams,
-                  uint64_t bus_bits, const char* memory, uint64_t seed, const char* waves) {
+                  uint64_t bus_bits, const char* memory, uint64_t seed, const char* outlet) {
     return guard(*board, report,
-                 [&] { *board = new Board(masters, streams, bus_bits, memory, seed, waves); });
+                 [&] { *board = new Board(masters, streams, bus_bits, memory, seed, outlet); });
 }
 
 Status board_run(Board** board, Report* report, uint64_t cycles) {

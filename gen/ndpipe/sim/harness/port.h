@@ -11,10 +11,6 @@
 #include "memory.h"
 #include "space.h"
 
-struct Fault {
-    std::string what;
-};
-
 inline Fault violation(const std::string& what) {
     return {"the design broke an AXI4 rule: " + what};
 }
