@@ -47,6 +47,8 @@ class Context:
     steady: dict[Op, Value] = field(default_factory=dict[Op, Value])
     ports: dict[Op, Any] = field(default_factory=dict[Op, Any])
     """The unit or site that serves each access, channel operation and guard."""
+    units: dict[Op, Any] = field(default_factory=dict[Op, Any])
+    """The whole unit behind each global access and channel operation."""
     pools: dict[int, CopyPool] = field(default_factory=dict[int, CopyPool])
     unfinished: list[Value] = field(default_factory=list[Value])
     """Each is set while a loop still has iterations under way, even ones that do not count."""

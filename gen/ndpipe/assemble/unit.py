@@ -10,6 +10,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ndpipe.assemble import registers
+from ndpipe.assemble.coherence import watch_stores
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import SteadyDatapath
 from ndpipe.assemble.loop import build_loop
@@ -110,20 +111,28 @@ class ComputeUnit(wiring.Component):
         context.steady = {op: datapath.at(op, self.settling) for op in setup.timing}
 
     def _units(self, context: Context, m: Module) -> None:
-        buses = {Kind.LOAD: iter(self.reads), Kind.STORE: iter(self.writes)}
+        reads, writes = iter(self.reads), iter(self.writes)
         streams = iter(channel_ports(self._schedule))
         stores: list[Any] = []
         for planned in self._schedule.units:
             unit = attach(m, label(planned.sites[0]), context.make(planned.block))
-            sites = unit.sites if "sites" in unit.signature.members else [unit]
+            members = unit.signature.members
+            context.units.update(dict.fromkeys(planned.sites, unit))
+            sites = [unit.load, unit.store] if planned.reads and planned.writes else [unit]
+            sites = unit.sites if "sites" in members else sites
             context.ports.update(zip(planned.sites, sites, strict=True))
-            if planned.kind in buses:
-                wiring.connect(m, unit.port, wiring.flipped(next(buses[planned.kind])))
-            else:
+            if planned.reads:
+                port = unit.read_port if planned.writes else unit.port
+                wiring.connect(m, port, wiring.flipped(next(reads)))
+            if planned.writes:
+                wiring.connect(m, unit.port, wiring.flipped(next(writes)))
+                stores.append(unit)
+            if planned.kind in TRANSFERS:
                 wiring.connect(m, unit.channel, wiring.flipped(getattr(self, next(streams))))
-            stores += [unit] if planned.kind is Kind.STORE else []
-        m.d.comb += [store.flush.eq(self.flush) for store in stores]
+            if "flush" in members:
+                m.d.comb += unit.flush.eq(self.flush)
         m.d.comb += self.stored.eq(Cat(store.idle for store in stores).all())
+        watch_stores(context, m, self.flush)
 
     def _pipeline(self, context: Context, m: Module) -> None:
         schedule, group = self._schedule, self.groups.payload

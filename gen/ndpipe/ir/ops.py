@@ -174,6 +174,17 @@ class Place(NamedTuple):
     modulus: int
 
 
+class Pattern(StrEnum):
+    """How a global access's address moves from one request to the next."""
+
+    UNIFORM = auto()  # not at all, throughout a launch
+    STREAMING = auto()  # on to the neighbouring element, or not at all for a while
+    STRIDED = auto()
+    REPEATED = auto()  # each work-item, or each run of a loop, goes over the same addresses
+    INTERLEAVED = auto()  # several streams take turns
+    IRREGULAR = auto()
+
+
 @dataclass(frozen=True)
 class Access:
     """`lanes` neighbouring elements of `size` bytes, each with its own enable."""
@@ -201,6 +212,11 @@ class Access:
     """Of a volatile STORE that reads, changes and writes in one step, and gives the old value."""
     opening: int | None = None
     """A loop in which this load is enabled only until the loop's own stores could reach it."""
+    pattern: Pattern = Pattern.STREAMING
+    reach: int = 0
+    """About how many bytes lie between its lowest and highest address, at most."""
+    spilled: Memory | None = None
+    """The private array that a global access to the scratch area stands for."""
 
     @property
     def bytes(self) -> int:
@@ -237,6 +253,10 @@ class Hints:
     """Each array that it names, or "" for all, with the least distance of a dependence, if any."""
     outliving: frozenset[int] = frozenset()
     """The private memories that are declared outside the loop. `ivdep` speaks of no others."""
+    restarts: bool = False
+    """A pass has put this loop around one that may end early, to take it up again."""
+    restarted: bool = False
+    """It is the loop inside such a one."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,7 @@ class Rewriter:
     def loop(self, op: Op) -> Op:
         loop: Loop = op.detail
         self.b.open_region()
+        self.enter(loop)
         self.region(loop.body)
         again, following = self.turn(loop)
         body = self.b.close_region()
@@ -47,6 +48,9 @@ class Rewriter:
         new = Loop(loop.number, body, again, following, loop.grouped, loop.hints)
         new.going = loop.going and self.new[loop.going]
         return self.b.make(Kind.LOOP, 0, (), new)
+
+    def enter(self, loop: Loop) -> None:
+        """The start of a new body."""
 
     def turn(self, loop: Loop) -> tuple[Op, dict[Op, Op]]:
         """The end of a new body: its `again` and its `next`."""

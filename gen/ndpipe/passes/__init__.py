@@ -17,7 +17,10 @@ from ndpipe.passes.dead import remove_dead
 from ndpipe.passes.hoist import hoist_loads
 from ndpipe.passes.masks import settle_masks
 from ndpipe.passes.narrow import narrow
+from ndpipe.passes.patterns import find_patterns
+from ndpipe.passes.promote import promote_updates
 from ndpipe.passes.relaxed import balance_chains, carry_elements, split_accumulators
+from ndpipe.passes.restart import restart_on_overlap
 from ndpipe.passes.reuse import reuse_stored
 from ndpipe.passes.shifts import make_delay_lines
 from ndpipe.passes.simd import make_lanes
@@ -28,12 +31,15 @@ from ndpipe.passes.thread import thread_through_nests
 
 _PASSES = (
     hoist_loads,
+    promote_updates,
     split_subtotals,
     ring_cycles,
     make_lanes,
     coalesce,
     find_strides,
+    find_patterns,
     reuse_stored,
+    restart_on_overlap,
     narrow,
     merge_barriers,
     recompute_ids,

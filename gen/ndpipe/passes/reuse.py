@@ -1,7 +1,7 @@
 """Keeps in registers what a loop stores to global memory and loads a few iterations later.
 
-In `a[i + 1] += a[i]` and `*total += a[i]`, only the first iteration then has to load the running
-sum, and no iteration waits for a store to reach memory.
+In `a[i + 1] += a[i]`, only the first iteration then has to load the running sum, and no iteration
+waits for a store to reach memory.
 """
 
 from __future__ import annotations
@@ -27,11 +27,9 @@ def _distance(store: Op, load: Op, loop: Loop) -> int | None:
     """The iterations after which the load reads exactly what the store wrote."""
     stored, loaded = store.detail.place, load.detail.place
     stride = dict(load.detail.strides).get(loop.number)
-    if stride is None or stored.base != loaded.base or store.detail.bytes != load.detail.bytes:
+    if not stride or stored.base != loaded.base or store.detail.bytes != load.detail.bytes:
         return None
     gap = signed((stored.offset - loaded.offset) % stored.modulus, load.args[0].width)
-    if stride == 0:
-        return 1 if gap == 0 and loop.body.index(load) < loop.body.index(store) else None
     distance, rest = divmod(gap, stride)
     whole = not rest and abs(stride) >= load.detail.bytes
     return distance if whole and 0 < distance <= _FARTHEST else None

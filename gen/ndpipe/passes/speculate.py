@@ -36,7 +36,8 @@ class _Speculate(Rewriter):
         super().__init__(kernel)
         self._speculative = sizes.speculative
         self._wanted = self.b.const(1, 1)
-        self._early: set[Op] = set()
+        self._early: dict[Op, Op] = {}
+        """The loads that run ahead, each with whether the loops further out want it."""
 
     def loop(self, op: Op) -> Op:
         b, outer = self.b, self._wanted
@@ -47,8 +48,8 @@ class _Speculate(Rewriter):
             going = b.make(Kind.CARRIED, 1, (b.const(1, 1),))
             going.name = "exit test"
             self._wanted = b.all(outer, going)
-            if self.kernel.single and op in self.kernel.body:
-                self._early |= _loads_for_the_exit(loop)
+            if self.kernel.single and (op in self.kernel.body or loop.hints.restarted):
+                self._early |= dict.fromkeys(_loads_for_the_exit(loop), outer)
         self.region(loop.body)
         again, following = self.turn(loop)
         b.location = op.location
@@ -62,6 +63,7 @@ class _Speculate(Rewriter):
         b = self.b
         args = [self.value(arg) for arg in op.args]
         if op in self._early:
+            args[1] = b.binary(Kind.AND, args[1], b.sext(self._early[op], args[1].width))
             flagged = b.make(op.kind, op.width + 1, args, replace(op.detail, speculative=True))
             failed = b.all(b.slice(flagged, op.width, 1), self._wanted)
             b.make(Kind.FAULT, 0, (failed,), flagged.detail)

@@ -70,7 +70,9 @@ def _kernel(schedule: Schedule) -> Entry:
         "issues_per_group": issues,
         "work_items_in_flight": items * signature.simd,
         "groups_in_flight": groups or math.ceil(items / (issues or 1)),
-        "loops": _by_line(loop_entry(schedule, op) for op in schedule.bodies),
+        "loops": _by_line(
+            loop_entry(schedule, op) for op in schedule.bodies if not op.detail.hints.restarts
+        ),
         "barriers": _by_line(barriers),
         "memories": _by_line(_memories(schedule)),
         "accesses": _by_line(_access(schedule, op) for op in schedule.ops if op.kind in ACCESSES),

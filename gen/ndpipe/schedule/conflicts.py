@@ -96,7 +96,7 @@ def promise(older: Op, newer: Op, loop: Loop) -> int | None:
     """The least distance that `#pragma ivdep` promises; None if it promises no dependence."""
     if not {older.kind, newer.kind} <= ACCESSES:
         return UNKNOWN
-    memory = older.detail.memory
+    memory = older.detail.memory or older.detail.spilled
     if memory and memory.space is Space.PRIVATE and memory.number not in loop.hints.outliving:
         return UNKNOWN
     distances = [
@@ -108,7 +108,8 @@ def promise(older: Op, newer: Op, loop: Loop) -> int | None:
 
 
 def _names(access: Access) -> frozenset[str] | None:
-    return frozenset({access.memory.name}) if access.memory else access.buffers
+    memory = access.memory or access.spilled
+    return frozenset({memory.name}) if memory else access.buffers
 
 
 def _affine_distance(older: Access, newer: Access, loop: Loop) -> int | None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from ndpipe.hw.guard import Span
 from ndpipe.ir.ops import Kind, Op
@@ -21,6 +22,7 @@ class Remedy(StrEnum):
     FORWARD = "forwarding"
     INTERLOCK = "interlock"
     SHARED_UNIT = "shared store unit"
+    CACHE = "update cache"
     INNER_ORDER = "inner loop in order"
 
 
@@ -68,6 +70,14 @@ class Watch:
     """None until the latency is known, unless there is a reason for less."""
 
 
+class Update(NamedTuple):
+    """A load and a store of one word, which a cache of `words` keeps in order."""
+
+    load: Op
+    store: Op
+    words: int
+
+
 @dataclass(eq=False)
 class Constraints:
     after: dict[Op, list[Op]] = field(default_factory=lambda: defaultdict(list))
@@ -78,6 +88,8 @@ class Constraints:
     """The global stores whose write response something waits for."""
     gangs: dict[Op, list[Op]] = field(default_factory=dict[Op, list[Op]])
     """For an operation that takes turns with others at one unit: all of them, in program order."""
+    updates: dict[Op, Update] = field(default_factory=dict[Op, Update])
+    """By load, and by store."""
     recurrences: dict[int, list[Recurrence]] = field(default_factory=lambda: defaultdict(list))
     dependences: dict[int, list[Dependence]] = field(default_factory=lambda: defaultdict(list))
     in_order: set[int] = field(default_factory=set[int])

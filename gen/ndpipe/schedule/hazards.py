@@ -107,12 +107,29 @@ class Hazards:
             self._insert(Op(Kind.GUARD, 0, (), watch), found, Remedy.WINDOW)
 
     def _guard(self, found: Sequence[Dependence]) -> bool:
-        """False if an older access's address is not known until a newer one is complete."""
+        """False if an older access's address is not known until a newer one is complete.
+
+        Newer accesses whose addresses come from other newer ones get a later guard of their own.
+        """
+        rounds: list[list[Dependence]] = []
+        while found:
+            late = self._following(found)
+            rounds.append([d for d in found if d.newer.args[0] not in late])
+            found = [d for d in found if d.newer.args[0] in late]
+            late = self._following(rounds[-1])
+            if any(d.older.args[0] in late for d in rounds[-1]):
+                return False
+        for dependences in rounds:
+            self._check_addresses(dependences)
+        return True
+
+    def _following(self, found: Sequence[Dependence]) -> set[Op]:
+        return descendants(self.loop.body, self.c.before, [d.newer for d in found])
+
+    def _check_addresses(self, found: Sequence[Dependence]) -> None:
         held = list(dict.fromkeys(d.older for d in found))
         probes = list(dict.fromkeys(d.newer for d in found))
-        late = descendants(self.loop.body, self.c.before, probes)
-        if any(op.args[0] in late for op in held + probes):
-            return False
+        late = self._following(found)
         always = Op(Kind.CONST, 1, (), 1, ones=1)
         args: list[Op] = []
         for op in held + probes:
@@ -121,7 +138,6 @@ class Hazards:
         pairs = tuple((held.index(d.older), probes.index(d.newer)) for d in found)
         watch = Watch(tuple(map(_span, held)), tuple(map(_span, probes)), pairs)
         self._insert(Op(Kind.GUARD, 0, tuple(args), watch), found, Remedy.GUARD)
-        return True
 
     def _insert(self, guard: Op, found: Sequence[Dependence], remedy: Remedy) -> None:
         guard.location = found[0].newer.location

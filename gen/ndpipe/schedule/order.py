@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterator
 from itertools import combinations, pairwise, product
 
 from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kernel, Kind, Loop, Op, gathers_group, walk
+from ndpipe.ir.scratch import pool_of
+from ndpipe.schedule.caches import Caches
 from ndpipe.schedule.conflicts import (
     UNKNOWN,
     Conflicts,
@@ -19,17 +21,17 @@ from ndpipe.schedule.conflicts import (
     promise,
     same_end,
 )
-from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Watch
+from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Update, Watch
 from ndpipe.schedule.hazards import Hazards, insert_guard
 
 Pair = tuple[Op, Op]
 _ORDERED = {*ACCESSES, *TRANSFERS, Kind.FENCE}
 
 
-def find_order(kernel: Kernel, stall_free: Collection[Op]) -> Constraints:
+def find_order(kernel: Kernel, stall_free: Collection[Op], caches: Caches) -> Constraints:
     """Adds to the kernel the operations that order accesses at run time."""
     constraints = Constraints()
-    _Region(kernel, constraints, stall_free, kernel.body, None).run({}, set())
+    _Region(kernel, constraints, stall_free, caches, kernel.body, None).run({}, set())
     return constraints
 
 
@@ -41,11 +43,12 @@ class _Region:
         kernel: Kernel,
         c: Constraints,
         stall_free: Collection[Op],
+        caches: Caches,
         ops: list[Op],
         loop: Loop | None,
     ) -> None:
         self.kernel, self.c, self.stall_free = kernel, c, stall_free
-        self.ops, self.loop = ops, loop
+        self.caches, self.ops, self.loop = caches, ops, loop
         self.conflicts = Conflicts(kernel)
         self.streams = loop is not None and kernel.streams(loop)
         self.inside: dict[Op, list[Op]] = {}
@@ -66,9 +69,11 @@ class _Region:
         """
         self._channel_gangs()
         carried = list(self._carried(inherited, rotated))
-        waits = not self.streams or any(map(self._must_wait, carried))
+        restarts = self.loop is not None and self.loop.hints.restarts
+        waits = not self.streams or restarts or any(map(self._must_wait, carried))
         if not waits:
             self._store_gangs(carried)
+            self._updates(carried, inherited)
         self._one_iteration()
         self._storage()
         if self.loop:
@@ -86,12 +91,14 @@ class _Region:
             }
             if passed_on or (not self.kernel.single and self.kernel.streams(op.detail)):
                 self.c.in_order.add(op.detail.number)
-            inner = _Region(self.kernel, self.c, self.stall_free, op.detail.body, op.detail)
+            body = op.detail.body
+            inner = _Region(self.kernel, self.c, self.stall_free, self.caches, body, op.detail)
             inner.run(passed_on, places)
 
     def _together(self, a: Op, b: Op) -> bool:
         """Whether one unit serves both, and so keeps their order."""
-        return self.step[a] is a and self.step[b] is b and (a is b or b in self.c.gangs.get(a, ()))
+        sharing = [a, *self.c.gangs.get(a, ()), *self.c.updates.get(a, ())]
+        return self.step[a] is a and self.step[b] is b and b in sharing
 
     def _channel_gangs(self) -> None:
         gangs: dict[object, list[Op]] = {}
@@ -116,6 +123,21 @@ class _Region:
                 self.c.gangs |= dict.fromkeys(gang, gang)
                 for earlier, later in pairwise(gang):
                     self.c.behind[later].append(earlier)
+
+    def _updates(self, carried: list[Dependence], inherited: dict[Pair, int]) -> None:
+        """A word that is changed in place goes through a cache, if a later change may be near."""
+        c = self.c
+        for d in carried if self.loop and self.kernel.single else ():
+            store, load = pair = d.older, d.newer
+            if (store.kind, load.kind) != (Kind.STORE, Kind.LOAD) or not is_global(load):
+                continue
+            free = all(op in self.inside and op not in c.updates for op in pair)
+            returns = load.detail.direction == 0 or pair in inherited
+            wanted = free and returns and d.distance == UNKNOWN
+            if words := wanted and self.caches.update_words(load, store):
+                c.updates |= dict.fromkeys(pair, Update(load, store, words))
+                c.after[store].append(load)
+                c.acknowledge(store)
 
     def _one_iteration(self) -> None:
         c = self.c
@@ -177,7 +199,7 @@ class _Region:
         for d in carried:
             older, newer = self.step[d.older], self.step[d.newer]
             if self._together(d.older, d.newer):
-                d.remedy = Remedy.SHARED_UNIT
+                d.remedy = Remedy.CACHE if d.older in c.updates else Remedy.SHARED_UNIT
             elif older is newer:
                 d.remedy = Remedy.WAIT if waits else Remedy.INNER_ORDER
             elif self.rank[d.older] < self.rank[d.newer]:
@@ -209,8 +231,10 @@ class _Region:
                 elif not self.loop.grouped:
                     c.after[self._resume].append(op)
             elif op.kind is Kind.GIVE_BACK:
-                users = (user for user in self.step if user.kind in ACCESSES and user.detail.memory)
-                c.after[op] += [self.step[u] for u in users if u.detail.memory.number == op.detail]
+                for user in self.step:
+                    if user.kind in ACCESSES and pool_of(user.detail) == op.detail:
+                        c.after[op].append(self.step[user])
+                        c.acknowledge(user)
 
     def _one_item_at_a_channel(self) -> None:
         """A work-item that uses a channel from several regions keeps the next one out meanwhile."""

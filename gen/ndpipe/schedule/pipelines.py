@@ -13,6 +13,7 @@ from ndpipe.ir.sizes import Sizes
 from ndpipe.ir.variance import varying_in_group
 from ndpipe.options import BuildOptions
 from ndpipe.schedule import blocks, links
+from ndpipe.schedule.caches import Caches
 from ndpipe.schedule.constraints import Watch
 from ndpipe.schedule.memories import plan_memories
 from ndpipe.schedule.model import Pipeline, Timing
@@ -37,9 +38,10 @@ class _Scheduler:
         self.sizes = sizes
         self.memories = plan_memories(kernel)
         self.stall_free = {op for memory in self.memories.values() for op in memory.stall_free()}
-        self.constraints = find_order(kernel, self.stall_free)
-        self.units = plan_units(kernel, options, self.constraints)
-        self.unit_of = {op: unit.block for unit in self.units for op in unit.sites}
+        caches = Caches(kernel, options, sizes)
+        self.constraints = find_order(kernel, self.stall_free, caches)
+        self.units = plan_units(kernel, options, self.constraints, caches)
+        self.unit_of = {op: unit for unit in self.units for op in unit.sites}
         self.varying = varying_in_group(kernel)
         self.paces: dict[Op, Pace] = {}
 
@@ -95,8 +97,10 @@ class _Scheduler:
             return replace(blocks.RAM_INPUT, latency=READ_LATENCY * (op.kind is Kind.LOAD))
         if op.kind in ACCESSES and op.detail.memory:
             return replace(blocks.RAM_INPUT, latency=SHARED_LATENCY, capacity=SHARED_CAPACITY)
-        made = self.unit_of.get(op) or blocks.operator_for(op, self.options)
-        timing = blocks.block_timing(made) if made else blocks.logic_timing(op)
+        if op not in self.unit_of:
+            made = blocks.operator_for(op, self.options)
+            return blocks.block_timing(made) if made else blocks.logic_timing(op)
+        timing = self.unit_of[op].timing(op)
         if len(self.constraints.gangs.get(op, ())) > 1:
             # Each of a gang has a FIFO for its answers.
             return replace(timing, latency=timing.latency + Fifo.LATENCY)

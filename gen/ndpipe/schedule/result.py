@@ -48,4 +48,4 @@ class Schedule:
         return self.sizes.copies.get(memory.number, 1)
 
     def units_for(self, kind: Kind) -> list[Unit]:
-        return [unit for unit in self.units if unit.kind is kind]
+        return [unit for unit in self.units if any(op.kind is kind for op in unit.sites)]

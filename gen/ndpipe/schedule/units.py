@@ -2,33 +2,81 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ndpipe.hw.channel import ChannelReader, ChannelWriter
 from ndpipe.hw.memory import Load, SharedStore, Store
+from ndpipe.hw.memory.cached import CachedLoad
+from ndpipe.hw.memory.uniform import UniformLoad
+from ndpipe.hw.memory.update import UpdateCache
 from ndpipe.ir.ops import Kernel, Kind, Op, walk
 from ndpipe.options import BuildOptions
 from ndpipe.passes.channels import ends
-from ndpipe.schedule.blocks import Block, block, bus_for
+from ndpipe.schedule.blocks import Block, block, block_timing, bus_for
+from ndpipe.schedule.caches import Cache, Caches, Refusal
 from ndpipe.schedule.conflicts import is_global
-from ndpipe.schedule.constraints import Constraints
+from ndpipe.schedule.constraints import Constraints, Update
+from ndpipe.schedule.model import Timing
 
 
 @dataclass(frozen=True, eq=False)
 class Unit:
     block: Block
     sites: list[Op]
+    cache_bytes: int = 0
+    watched: tuple[Op, ...] = ()
+    """Other units' stores, which may change what its cache holds."""
+    uncached: str = ""
+    """Why it has no cache, if its pattern or the user asks for one."""
 
     @property
     def kind(self) -> Kind:
         return self.sites[0].kind
 
+    @property
+    def reads(self) -> bool:
+        return self.kind is Kind.LOAD
 
-def plan_units(kernel: Kernel, options: BuildOptions, c: Constraints) -> list[Unit]:
-    gangs = (c.gangs.get(op, [op]) for op in walk(kernel.body) if is_global(op))
-    units = [_memory_unit(gang, options, c) for gang in {g[0]: g for g in gangs}.values()]
+    @property
+    def writes(self) -> bool:
+        return self.sites[-1].kind is Kind.STORE
+
+    def timing(self, op: Op) -> Timing:
+        if self.block.kind is UpdateCache and op.kind is Kind.STORE:
+            shape = dict.fromkeys(("size", "alignment"), op.detail.bytes)
+            return block_timing(block(Store, *self.block.args, **shape, acknowledged=True))
+        return block_timing(self.block)
+
+
+def plan_units(kernel: Kernel, options: BuildOptions, c: Constraints, caches: Caches) -> list[Unit]:
+    accesses = [op for op in walk(kernel.body) if is_global(op)]
+    kept = caches.for_loads([op for op in accesses if op.kind is Kind.LOAD and op not in c.updates])
+    units: list[Unit] = []
+    for op in accesses:
+        choice = kept.get(op, Refusal(""))
+        if op in c.updates:
+            units += [_update_unit(c.updates[op], options, caches)] * (op.kind is Kind.LOAD)
+        elif isinstance(choice, Cache):
+            units.append(_keeping_unit(op, choice, options))
+        elif op is (gang := c.gangs.get(op, [op]))[0]:
+            units.append(replace(_memory_unit(gang, options, c), uncached=choice.reason))
     return units + [_channel_end(sites, c) for sites in ends(kernel.body).values()]
+
+
+def _update_unit(update: Update, options: BuildOptions, caches: Caches) -> Unit:
+    load, store, words = update
+    made = block(UpdateCache, bus_for(options), size=load.detail.bytes, words=words)
+    return Unit(made, [load, store], words * load.detail.bytes, caches.spoilers(store))
+
+
+def _keeping_unit(op: Op, cache: Cache, options: BuildOptions) -> Unit:
+    access, bus = op.detail, bus_for(options)
+    shape: dict[str, Any] = {name: getattr(access, name) for name in ("size", "alignment", "lanes")}
+    if not cache.lines:
+        return Unit(block(UniformLoad, bus, **shape), [op])
+    made = block(CachedLoad, bus, **shape, lines=cache.lines, watches=len(cache.watched))
+    return Unit(made, [op], cache.lines * bus.beat_bytes, cache.watched)
 
 
 def _memory_unit(sites: list[Op], options: BuildOptions, c: Constraints) -> Unit:

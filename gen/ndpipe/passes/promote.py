@@ -1,0 +1,141 @@
+"""Keeps in a register a global word that a loop updates in place, as in `sum[id] += x`.
+
+The store moves to after the loop. Any other access in the loop that might be to the same bytes
+compares addresses, and takes them from the register or puts them there. So no `restrict` is needed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ndpipe.ir.alias import Aliases
+from ndpipe.ir.build import Builder
+from ndpipe.ir.ops import ACCESSES, Access, Kernel, Kind, Loop, Op, walk
+from ndpipe.ir.rewrite import give_name
+from ndpipe.passes.hoist import Lifter, changing_values, may_see_others, with_inputs
+
+_MOST_COMPARED = 128
+"""Pairs of pieces, over all the other accesses. Each pair costs a multiplexer."""
+
+
+def promote_updates(kernel: Kernel) -> Kernel:
+    """Each round moves the stores to one word out of one loop, inner loops first."""
+    while found := next(_candidates(kernel), None):
+        kernel = _Promote(kernel, found).run()
+    return kernel
+
+
+@dataclass(frozen=True)
+class _Word:
+    loop: Op
+    store: Op
+    others: frozenset[Op]
+    """The loop's accesses that may touch it, its own among them."""
+
+    def is_at(self, op: Op) -> bool:
+        return op.args[0] is self.store.args[0] and op.detail.bytes == self.store.detail.bytes
+
+
+def _grain(a: Access, b: Access) -> int:
+    """Two accesses overlap only in whole pieces of this many bytes."""
+    return math.gcd(a.bytes, a.alignment, b.bytes, b.alignment)
+
+
+def _candidates(kernel: Kernel) -> Iterator[_Word]:
+    aliases = Aliases(kernel.signature)
+    for op in (op for op in walk(kernel.body) if op.kind is Kind.LOOP):
+        loop: Loop = op.detail
+        changing = changing_values(loop)
+        # The stores of a loop that never ends would never be seen.
+        if loop.again not in changing or may_see_others(loop):
+            continue
+        accesses = [a for a in walk(loop.body) if a.kind in ACCESSES and a.detail.memory is None]
+        for store in accesses:
+            if store.kind is Kind.STORE and store.args[0] not in changing:
+                others = frozenset(a for a in accesses if aliases.ever(a.detail, store.detail))
+                if _pays(word := _Word(op, store, others)):
+                    yield word
+
+
+def _pays(word: _Word) -> bool:
+    own, body = word.store.detail, word.loop.detail.body
+    pairs = sum(
+        own.bytes * op.detail.bytes // _grain(own, op.detail) ** 2
+        for op in word.others
+        if not word.is_at(op)
+    )
+    return (
+        pairs <= _MOST_COMPARED
+        and any(op.kind is Kind.LOAD and word.is_at(op) for op in word.others)
+        and all(op.kind is Kind.LOAD or op in body for op in word.others)
+    )
+
+
+def _overlay(b: Builder, under: Op, over: Op, offset: Op, enable: Op, grain: int) -> Op:
+    """`under`, but for the bytes of `over`, which starts `offset` bytes further on."""
+    pieces = b.split(under, under.width // 8 // grain)
+    for k, piece in enumerate(b.split(over, over.width // 8 // grain)):
+        for place, old in enumerate(pieces):
+            there = b.binary(Kind.EQ, offset, (place - k) * grain)
+            pieces[place] = b.select(b.all(enable, there), piece, old)
+    return b.concat(pieces)
+
+
+class _Promote(Lifter):
+    def __init__(self, kernel: Kernel, word: _Word) -> None:
+        super().__init__(kernel, {word.loop: with_inputs(word.loop.detail, word.store.args[:1])})
+        self._word = word
+        self._carried: list[Op] = []
+        self._value = self._stored = self.b.const(0, 1)
+        """The register, and whether it is newer than memory, at the place that is being built."""
+
+    def loop(self, op: Op) -> Op:
+        new = super().loop(op)
+        if op is self._word.loop:
+            b, store = self.b, self._word.store
+            b.location = store.location
+            stored, value = (
+                b.make(Kind.RESULT, last.width, (new, last)) for last in (self._stored, self._value)
+            )
+            b.make(Kind.STORE, 0, (self.value(store.args[0]), stored, value), store.detail)
+        return new
+
+    def enter(self, loop: Loop) -> None:
+        if loop is self._word.loop.detail:
+            b, store = self.b, self._word.store
+            b.location = store.location
+            self._carried = [
+                b.make(Kind.CARRIED, width, (b.const(0, width),))
+                for width in (1, store.args[2].width)
+            ]
+            self._stored, self._value = self._carried
+            give_name(self._value, ", ".join(sorted(store.detail.buffers or ())))
+
+    def turn(self, loop: Loop) -> tuple[Op, dict[Op, Op]]:
+        again, following = super().turn(loop)
+        if loop is self._word.loop.detail:
+            following.update(zip(self._carried, (self._stored, self._value), strict=True))
+        return again, following
+
+    def op(self, op: Op) -> Op:
+        b, word = self.b, self._word
+        if op not in word.others:
+            return super().op(op)
+        address, enable, *data = map(self.value, op.args)
+        if word.is_at(op) and data:
+            self._value = b.select(b.all(self._stored, b.invert(enable)), self._value, data[0])
+            self._stored = b.any(self._stored, enable)
+            return b.const(0, 0)
+        if word.is_at(op):
+            needed = b.all(enable, b.invert(self._stored))
+            loaded = b.make(Kind.LOAD, op.width, (address, needed), op.detail)
+            return b.select(self._stored, self._value, loaded)
+        new, own = super().op(op), self.value(word.store.args[0])
+        grain = _grain(op.detail, word.store.detail)
+        if data:
+            offset = b.binary(Kind.SUB, address, own)
+            self._value = _overlay(b, self._value, data[0], offset, enable, grain)
+            return new
+        return _overlay(b, new, self._value, b.binary(Kind.SUB, own, address), self._stored, grain)

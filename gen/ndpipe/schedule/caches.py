@@ -1,0 +1,169 @@
+"""Which global loads keep what they read, how much of it, and whose stores they must watch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ndpipe.frontend.program import Argument
+from ndpipe.hw.memory.cached import FEWEST_LINES
+from ndpipe.hw.memory.update import FEWEST_WORDS
+from ndpipe.ir.alias import Aliases
+from ndpipe.ir.ops import Fence, Kernel, Kind, Loop, Op, Pattern, conjuncts, walk
+from ndpipe.ir.sizes import Sizes
+from ndpipe.options import BuildOptions
+from ndpipe.schedule.conflicts import is_global
+
+USUAL_BYTES = 8 << 10
+_BLOCK_RAM_LINES = 512
+"""Fewer lines than this take as many block RAMs."""
+_BUDGET = 256 << 10
+"""Bytes of all a compute unit's caches, beyond which those of the usual size are halved."""
+_MOST_HELD = 2
+"""Beats that a load may keep in registers. It asks for them one after another."""
+_REUSING = (Pattern.UNIFORM, Pattern.REPEATED, Pattern.INTERLEAVED, Pattern.IRREGULAR)
+
+
+class Cache(NamedTuple):
+    lines: int
+    """0 for a load that reads once, into registers."""
+    watched: tuple[Op, ...] = ()
+    """The stores that may change what it has read before it reads that again."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a load has no cache, though its pattern or the user asks for one."""
+
+    reason: str
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def _fitting(size: int, unit: int, fewest: int) -> int:
+    """The most units, a power of two, that fit in `size` bytes."""
+    return max(_power_of_two(size // unit + 1) // 2, fewest)
+
+
+class Caches:
+    def __init__(self, kernel: Kernel, options: BuildOptions, sizes: Sizes) -> None:
+        self._kernel, self._options, self._sizes = kernel, options, sizes
+        self._aliases = Aliases(kernel.signature)
+        self._beat = options.bus_bits // 8
+        ops = list(walk(kernel.body))
+        self._rank = {op: k for k, op in enumerate(ops)}
+        self._stores = [op for op in ops if is_global(op) and op.kind is Kind.STORE]
+        self._loops: dict[Op, list[Loop]] = {op: [] for op in ops}
+        """Those around each operation, innermost first."""
+        for loop in (op.detail for op in ops if op.kind is Kind.LOOP):
+            for op in walk(loop.body):
+                self._loops[op].append(loop)
+        self._receives = any(op.kind is Kind.RECEIVE for op in ops)
+        self._synchronises = any(
+            (op.kind is Kind.FENCE and op.detail & Fence.GLOBAL)
+            or (op.kind is Kind.SEND and op.detail.channel in kernel.signalling)
+            or (is_global(op) and op.detail.volatile)
+            for op in ops
+        )
+
+    def _arguments(self, op: Op) -> list[Argument]:
+        names = op.detail.buffers
+        pointers = (a for a in self._kernel.signature.args if a.kind in ("global", "constant"))
+        return [arg for arg in pointers if names is None or arg.name in names]
+
+    def asked(self, op: Op) -> int | None:
+        """The bytes that the user has asked for, for this load's own arguments."""
+        by_option, kernel = self._options.caches, self._kernel.signature.name
+        sizes = (by_option.get(f"{kernel}.{a.name}", a.cache_bytes) for a in self._arguments(op))
+        return max((size for size in sizes if size is not None), default=None)
+
+    def _bytes(self, op: Op) -> int | None:
+        asked = self.asked(op)
+        return self._options.caches.get("") if asked is None else asked
+
+    def _rivals(self, op: Op) -> list[Op]:
+        return [s for s in self._stores if s is not op and self._aliases.ever(s.detail, op.detail)]
+
+    def update_words(self, load: Op, store: Op) -> int:
+        """The size of a cache that can serve both, which are in one loop's own body; or else 0."""
+        access, size = load.detail, self._bytes(load)
+        # An aligned word is another word or the same, and never part of it.
+        aligned = min(access.alignment, store.detail.alignment) >= access.bytes
+        in_place = (
+            load.args[0] is store.args[0]
+            and access.bytes == store.detail.bytes == _power_of_two(access.bytes)
+            and load.args[1].width == store.args[1].width == 1
+            and self._rank[load] < self._rank[store]
+            and set(conjuncts(load.args[1])) <= set(conjuncts(store.args[1]))
+        )
+        private = all(arg.restrict for arg in self._arguments(load)) or not self._receives
+        alone = not any(
+            self._loops[store][0] in self._loops[rival] for rival in self._rivals(store)
+        )
+        if not (aligned and in_place and private and alone) or self._synchronises:
+            return 0
+        if size == 0 or access.speculative:
+            return 0
+        usual = min(USUAL_BYTES, _power_of_two(access.reach))
+        return _fitting(size or usual, access.bytes, FEWEST_WORDS)
+
+    def spoilers(self, store: Op) -> tuple[Op, ...]:
+        """The other stores that may change what an update cache holds."""
+        return tuple(self._rivals(store))
+
+    def for_loads(self, loads: list[Op]) -> dict[Op, Cache | Refusal]:
+        found = dict(self._wanted(loads))
+        free = {op: c for op, c in found.items() if isinstance(c, Cache) and not self._bytes(op)}
+        most = _fitting(_BUDGET // max(len(free), 1), self._beat, FEWEST_LINES)
+        return found | {op: c._replace(lines=min(c.lines, most)) for op, c in free.items()}
+
+    def _wanted(self, loads: list[Op]) -> Iterator[tuple[Op, Cache | Refusal]]:
+        for op in loads:
+            pattern = op.detail.pattern
+            often = self._loops[op] or not self._kernel.single
+            small = op.detail.bytes <= _MOST_HELD * self._beat
+            if not often and small and not op.detail.volatile:
+                yield op, Cache(0)
+            elif often and self._bytes(op) != 0 and (pattern in _REUSING or self.asked(op)):
+                yield op, self._cache(op, uniform=small and pattern is Pattern.UNIFORM)
+
+    def _cache(self, op: Op, *, uniform: bool) -> Cache | Refusal:
+        access, arguments, asked = op.detail, self._arguments(op), self.asked(op)
+        if access.volatile or access.speculative:
+            why = "is volatile" if access.volatile else "runs ahead of its loop's exit test"
+            return Refusal(f"the load {why}")
+        if not arguments:
+            return Refusal("work-items reuse the scratch area")
+        constant = all(arg.kind == "constant" for arg in arguments)
+        promised = asked and all(arg.restrict for arg in arguments)
+        if (self._receives or self._synchronises) and not (constant or promised):
+            return Refusal(
+                "a channel, fence, atomic or volatile access may announce others' stores; "
+                "declare the argument `__constant`, or `restrict` with `ndpipe_cache`"
+            )
+        rivals = [] if constant else self._rivals(op)
+        earlier = tuple(store for store in rivals if self._may_precede(store, op))
+        if uniform and not earlier:
+            return Cache(0)
+        names = access.buffers or frozenset[str]()
+        in_place = any(names & (store.detail.buffers or names) for store in rivals)
+        if (in_place and not asked) or any(store.detail.atomic for store in earlier):
+            return Refusal("the kernel also writes this buffer")
+        return Cache(self._lines(op), earlier)
+
+    def _may_precede(self, store: Op, load: Op) -> bool:
+        """For one work-item, or for two with a barrier between."""
+        shared = set(self._loops[store]) & set(self._loops[load])
+        return self._rank[store] < self._rank[load] or bool(shared)
+
+    def _lines(self, op: Op) -> int:
+        if size := self._bytes(op):
+            return _fitting(size, self._beat, FEWEST_LINES)
+        lines = max(USUAL_BYTES // self._beat, _BLOCK_RAM_LINES)
+        if op.detail.pattern is Pattern.INTERLEAVED and self._loops[op]:
+            # Each context is in the middle of a line of its own, and they fall at random.
+            lines = max(lines, 2 * _power_of_two(self._sizes.slots[self._loops[op][0].number]))
+        return max(min(lines, _power_of_two(op.detail.reach // self._beat + 1)), FEWEST_LINES)
