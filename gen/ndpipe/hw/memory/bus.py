@@ -8,15 +8,21 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-BLOCK_BITS = 4
-BURST_BEATS = 1 << BLOCK_BITS
+BLOCK_BITS = 6
+LONG_BURST_BEATS = 1 << BLOCK_BITS
 """A burst stays inside one aligned block of this many beats, so it never crosses a 4 KiB edge."""
+
+BURST_BEATS = 16
+"""On a bus with time to spare, a burst ends at a multiple of this and so starts sooner."""
 
 MEMORY_LATENCY = 32
 """The cycles to first read data, or to a write response, that a unit's `latency` assumes."""
 
 IN_FLIGHT = 128
 """The depth of a unit's long queues: enough for full rate at twice `MEMORY_LATENCY`."""
+
+STREAM_BEATS = 256
+"""What a unit that can fill the bus holds: a DRAM row gathers while as much is under way."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Bus:
     @property
     def burst(self) -> data.StructLayout:
         """A burst: the number of its first beat, and how many more follow."""
-        return data.StructLayout({"beat": self.beat_bits, "more": range(BURST_BEATS)})
+        return data.StructLayout({"beat": self.beat_bits, "more": range(LONG_BURST_BEATS)})
 
     @property
     def write_beat(self) -> data.StructLayout:
@@ -78,7 +84,8 @@ class ReadPort(wiring.Signature):
 class WritePort(wiring.Signature):
     """A writer's link. It offers a burst only when it can give all the beats without a pause.
 
-    `written` pulses once for each burst, in order, with `error` too if the write failed.
+    `written` pulses once for each burst, in order, with `error` too if the write failed. While the
+    bus is `crowded`, reads are waiting for it, and long bursts disturb them least.
     """
 
     def __init__(self, bus: Bus) -> None:
@@ -88,5 +95,6 @@ class WritePort(wiring.Signature):
                 "beats": Out(stream.Signature(bus.write_beat)),
                 "written": In(1),
                 "error": In(1),
+                "crowded": In(1),
             }
         )

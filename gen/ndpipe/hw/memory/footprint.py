@@ -9,23 +9,31 @@ from amaranth import Cat, Const, Value
 from amaranth.lib import data
 from amaranth.utils import exact_log2
 
-from ndpipe.hw.memory.bus import Bus
+from ndpipe.hw.memory.bus import IN_FLIGHT, STREAM_BEATS, Bus
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """Requests of `lanes` neighbouring elements of `size` bytes, at multiples of `alignment`."""
+    """Requests of `lanes` neighbouring elements of `size` bytes, at multiples of `alignment`.
+
+    They are `streaming` if each may follow on from the last, and they `slide` if it then overlaps
+    the last and is only that many lanes further on. Both are guesses, which size the unit.
+    """
 
     bus: Bus
     size: int
     alignment: int
     lanes: int
+    streaming: bool = True
+    slide: int = 0
 
     def __post_init__(self) -> None:
         if self.size < 1 or self.lanes < 1:
             raise ValueError(f"a request cannot have {self.lanes} lanes of {self.size} bytes")
         if self.alignment < 1 or self.alignment & (self.alignment - 1):
             raise ValueError(f"an alignment is a power of two, not {self.alignment}")
+        if not 0 <= self.slide < self.lanes or (self.slide and self.size % self.alignment):
+            raise ValueError(f"requests of {self.lanes} lanes cannot slide by {self.slide}")
 
     @property
     def bytes(self) -> int:
@@ -48,7 +56,18 @@ class Footprint:
     @property
     def per_beat(self) -> int:
         """The most consecutive requests that can start in one beat."""
-        return math.ceil(self.bus.beat_bytes / max(self.bytes, self.pitch))
+        stride = self.size * (self.slide or self.lanes)
+        return math.ceil(self.bus.beat_bytes / max(stride, self.pitch))
+
+    @property
+    def fills_bus(self) -> bool:
+        """Whether two such units would keep the bus busy, and so need long bursts to share it."""
+        return self.streaming and self.per_beat <= 2
+
+    @property
+    def in_flight(self) -> int:
+        """The steps that a unit must hold to run at full rate."""
+        return STREAM_BEATS * self.per_beat if self.fills_bus else IN_FLIGHT
 
     @property
     def grain(self) -> int:

@@ -11,13 +11,16 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ndpipe.hw.fifo import Fifo
-from ndpipe.hw.memory.bus import BURST_BEATS, Bus, ReadPort, WritePort
-from ndpipe.hw.memory.logic import choose, lowest, register
+from ndpipe.hw.memory.arbiter import BATCH_BURSTS, Arbiter
+from ndpipe.hw.memory.bus import LONG_BURST_BEATS, Bus, ReadPort, WritePort
+from ndpipe.hw.memory.logic import choose, register
 
 _INCR = 0b01
 _NORMAL_BUFFERABLE = 0b0011
-_ADDRESSES_AHEAD = 8
-"""Write bursts whose address may be out before their data. It covers the way through the queue."""
+READ_BEATS_AHEAD = 96
+"""No batch of reads starts while memory owes this many beats. That much latency is hidden."""
+_WRITE_BEATS_AHEAD = 8
+"""Beats whose address may be out before them. It covers the way through the arbiter and queue."""
 
 
 def axi_signature(bus: Bus, id_bits: int) -> wiring.Signature:
@@ -39,7 +42,11 @@ def axi_signature(bus: Bus, id_bits: int) -> wiring.Signature:
 
 
 class Interconnect(wiring.Component):
-    """Gives readers turns at the AR channel and writers at AW, one burst each, round-robin.
+    """Gives readers turns at the AR channel and writers at AW, round-robin, a batch each.
+
+    A DRAM loses time at each change of row or direction. So while memory has enough reads to do,
+    further ones gather in their units, and each unit's then go out together. Writes never wait for
+    reads, as both may move at once, but can fall only between those batches.
 
     Moves one address and one beat a cycle in each direction. Reader k and writer k use ID k, so the
     bus keeps each one's bursts in order. R and B are always ready, and every other AXI output comes
@@ -68,77 +75,68 @@ class Interconnect(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        axi = self.axi
-        m.d.comb += [axi.rready.eq(1), axi.bready.eq(1)]
+        m.d.comb += [self.axi.rready.eq(1), self.axi.bready.eq(1)]
+        crowded = self._read(m) if self.reads else Const(0)
+        m.d.comb += [port.crowded.eq(crowded) for port in self.writes]
+        if self.writes:
+            self._write(m)
         for channel in ("ar", "aw"):
             m.d.comb += [
-                getattr(axi, channel + "size").eq(self._bus.offset_bits),
-                getattr(axi, channel + "burst").eq(_INCR),
-                getattr(axi, channel + "cache").eq(_NORMAL_BUFFERABLE),
+                getattr(self.axi, channel + "size").eq(self._bus.offset_bits),
+                getattr(self.axi, channel + "burst").eq(_INCR),
+                getattr(self.axi, channel + "cache").eq(_NORMAL_BUFFERABLE),
             ]
-        if self.reads:
-            self._addresses(m, "ar", [port.bursts for port in self.reads], Const(1))
-            beat = register(self._bus.data_bits, "read_beat")
-            m.d.sync += beat.eq(axi.rdata)
-            for number, port in enumerate(self.reads):
-                own = axi.rvalid & (axi.rid == number)
-                m.d.sync += [port.arrived.eq(own), port.error.eq(own & axi.rresp[1])]
-                m.d.comb += port.data.eq(beat)
-        if self.writes:
-            entry = {"owner": range(len(self.writes)), "more": range(BURST_BEATS)}
-            m.submodules.order = order = Fifo(data.StructLayout(entry), _ADDRESSES_AHEAD)
-            bursts = [port.bursts for port in self.writes]
-            turn, taken = self._addresses(m, "aw", bursts, order.i.ready)
-            m.d.comb += [
-                order.i.valid.eq(taken),
-                order.i.payload.owner.eq(turn),
-                order.i.payload.more.eq(choose(turn, [burst.payload.more for burst in bursts])),
-            ]
-            self._write_data(m, order.o)
-            for number, port in enumerate(self.writes):
-                own = axi.bvalid & (axi.bid == number)
-                m.d.sync += [port.written.eq(own), port.error.eq(own & axi.bresp[1])]
         return m
 
-    def _addresses(
-        self, m: Module, channel: str, sources: Sequence[Any], room: Value
-    ) -> tuple[Value, Value]:
-        """Drives an address channel. Returns whose turn it is, and whether a burst is taken."""
-        out = {name: getattr(self.axi, channel + name) for name in ("id", "addr", "len", "valid")}
-        turn = Signal(range(len(sources)), name=f"{channel}_turn")
-        free, taken = Signal(name=f"{channel}_free"), Signal(name=f"{channel}_taken")
-        asking = Signal(len(sources), name=f"{channel}_asking")
-        burst = register(self._bus.burst, f"{channel}_burst")
-        owner = register(len(turn), f"{channel}_owner")
-        m.d.comb += [
-            asking.eq(Cat(source.valid for source in sources)),
-            free.eq(getattr(self.axi, channel + "ready") | ~out["valid"]),
-            taken.eq(free & room & choose(turn, [source.valid for source in sources])),
-            out["id"].eq(owner),
-            out["addr"].eq(Cat(Const(0, self._bus.offset_bits), burst.beat)),
-            out["len"].eq(burst.more),
-        ]
-        for number, source in enumerate(sources):
-            m.d.comb += source.ready.eq(free & room & (turn == number))
-        with m.If(free):
-            chosen = choose(turn, [source.payload for source in sources])
-            m.d.sync += [out["valid"].eq(taken), burst.eq(chosen), owner.eq(turn)]
-        if len(sources) > 1:
-            # The turn is settled a cycle ahead. An offer stands until it is taken, so a turn is
-            # wasted only on the last winner, and only when nobody else was asking.
-            later = Signal.like(asking, name=f"{channel}_later")
-            m.d.comb += later.eq(asking & Cat(turn < number for number in range(len(sources))))
-            with m.If(free & room & later.any()):
-                m.d.sync += turn.eq(lowest(later))
-            with m.Elif(free & room & asking.any()):
-                m.d.sync += turn.eq(lowest(asking))
-        return turn, taken
+    def _read(self, m: Module) -> Value:
+        """Returns whether readers are being held back."""
+        axi = self.axi
+        arbiter = self._addresses(m, "ar", self.reads)
+        beat = register(self._bus.data_bits, "read_beat")
+        m.d.sync += beat.eq(axi.rdata)
+        crowded = _owes(m, arbiter, axi.rvalid, READ_BEATS_AHEAD)
+        m.d.comb += arbiter.room.eq(~crowded | arbiter.in_batch)
+        for number, port in enumerate(self.reads):
+            own = axi.rvalid & (axi.rid == number)
+            m.d.sync += [port.arrived.eq(own), port.error.eq(own & axi.rresp[1])]
+            m.d.comb += port.data.eq(beat)
+        return crowded
 
-    def _write_data(self, m: Module, order: Any) -> None:
-        """Sends beats in the order of their addresses, without waiting for AWREADY."""
+    def _write(self, m: Module) -> None:
+        axi = self.axi
+        arbiter = self._addresses(m, "aw", self.writes)
+        entry = {"owner": range(len(self.writes)), "more": range(LONG_BURST_BEATS)}
+        m.submodules.order = order = Fifo(data.StructLayout(entry), _WRITE_BEATS_AHEAD)
+        sending = self._write_data(m, order.o)
+        # Choosing late lets a writer's next burst close in time to join its batch.
+        early = _owes(m, arbiter, sending, _WRITE_BEATS_AHEAD) if self.writes[1:] else Const(0)
+        m.d.comb += [
+            arbiter.room.eq(order.i.ready & ~early),
+            order.i.valid.eq(arbiter.taken),
+            order.i.payload.owner.eq(arbiter.turn),
+            order.i.payload.more.eq(arbiter.more),
+        ]
+        for number, port in enumerate(self.writes):
+            own = axi.bvalid & (axi.bid == number)
+            m.d.sync += [port.written.eq(own), port.error.eq(own & axi.bresp[1])]
+
+    def _addresses(self, m: Module, channel: str, ports: Sequence[Any]) -> Arbiter:
+        """Drives an address channel."""
+        m.submodules[channel] = arbiter = Arbiter(self._bus, len(ports))
+        for port, source in zip(ports, arbiter.sources, strict=True):
+            wiring.connect(m, wiring.flipped(port.bursts), source)
+        burst = arbiter.o.payload
+        address = Cat(Const(0, self._bus.offset_bits), burst.beat)
+        fields = {"valid": arbiter.o.valid, "id": arbiter.owner, "addr": address, "len": burst.more}
+        m.d.comb += [getattr(self.axi, channel + name).eq(value) for name, value in fields.items()]
+        m.d.comb += arbiter.o.ready.eq(getattr(self.axi, channel + "ready"))
+        return arbiter
+
+    def _write_data(self, m: Module, order: Any) -> Value:
+        """Sends beats in their addresses' order, without awaiting AWREADY. Returns if one goes."""
         axi, owner = self.axi, order.payload.owner
         free, offered, last = Signal(), Signal(), Signal()
-        sent, beat = Signal(range(BURST_BEATS)), register(self._bus.write_beat, "write_beat")
+        sent, beat = Signal(range(LONG_BURST_BEATS)), register(self._bus.write_beat, "write_beat")
         sources = [port.beats for port in self.writes]
         m.d.comb += [
             free.eq(axi.wready | ~axi.wvalid),
@@ -156,3 +154,21 @@ class Interconnect(wiring.Component):
             m.d.sync += [axi.wvalid.eq(offered), axi.wlast.eq(last), beat.eq(offer)]
             with m.If(offered):
                 m.d.sync += sent.eq(Mux(last, 0, sent + 1))
+        return free & offered
+
+
+def _owes(m: Module, arbiter: Arbiter, moved: Value, limit: int) -> Value:
+    """Whether `limit` beats or more have been granted and have not moved, two cycles late."""
+    owed = Signal(range(limit + (BATCH_BURSTS + 2) * LONG_BURST_BEATS))
+    following, reached = Signal.like(owed), Signal()
+    # A burst's beats less one, or -1 for none, so that a carry can stand for a beat not moving.
+    more, stood = Signal(range(-1, LONG_BURST_BEATS), init=-1), Signal(init=1)
+    m.d.comb += following.eq(owed + more + stood)
+    round_bits = (limit & -limit).bit_length() - 1
+    m.d.sync += [
+        more.eq(Mux(arbiter.taken, arbiter.more, -1)),
+        stood.eq(~moved),
+        owed.eq(following),
+        reached.eq(following[round_bits:] >= limit >> round_bits),
+    ]
+    return reached

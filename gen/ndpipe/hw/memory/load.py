@@ -10,11 +10,12 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.memory.bursts import BurstBuilder, Patience
-from ndpipe.hw.memory.bus import BURST_BEATS, IN_FLIGHT, MEMORY_LATENCY, Bus, ReadPort
+from ndpipe.hw.memory.bus import BURST_BEATS, MEMORY_LATENCY, Bus, ReadPort
 from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.interconnect import Interconnect
 from ndpipe.hw.memory.logic import choose, register, words
 from ndpipe.hw.memory.splitter import Splitter
+from ndpipe.hw.memory.window import Window
 
 
 class Load(wiring.Component):
@@ -28,6 +29,9 @@ class Load(wiring.Component):
 
     A `speculative` load may be asked for what the program would never read. Its answer has `error`
     if one of its beats failed, and only the input `fault` reports a failure to the kernel's status.
+
+    `streaming` and `slide` are as in `Footprint`. A load that slides has a `Window`, whose rule on
+    the age of data then holds.
     """
 
     i: stream.Interface
@@ -44,13 +48,19 @@ class Load(wiring.Component):
         lanes: int = 1,
         volatile: bool = False,
         speculative: bool = False,
+        streaming: bool = True,
+        slide: int = 0,
     ) -> None:
-        self._footprint = footprint = Footprint(bus, size, alignment, lanes)
+        if volatile and slide:
+            raise ValueError("a volatile load cannot reuse what it has read")
+        streaming = streaming and not volatile
+        self._footprint = footprint = Footprint(bus, size, alignment, lanes, streaming, slide)
         self._patience = Patience.of(footprint, awaited=True, volatile=volatile)
         self._volatile, self._speculative = volatile, speculative
         stages = Splitter.stages(footprint) + (2 if footprint.span == 1 else 3)
+        stages += Window.STAGES if slide else 0
         queues = 2 * Fifo.LATENCY + Interconnect.READ_LATENCY
-        self.capacity = IN_FLIGHT + 1 + stages
+        self.capacity = footprint.in_flight + 1 + stages
         waiting = 1 if volatile else self._patience.hold + BURST_BEATS
         self.latency = stages + waiting + queues + MEMORY_LATENCY + footprint.span
         answer = {"data": 8 * footprint.bytes} | ({"error": 1} if speculative else {})
@@ -74,10 +84,11 @@ class Load(wiring.Component):
         m.submodules.splitter = splitter
         m.submodules.builder = builder = BurstBuilder(footprint.bus, self._patience)
         # A step asks for at most one beat, so its place in `tags` reserves that beat's in `beats`.
-        m.submodules.tags = tags = Fifo(data.StructLayout(fields), IN_FLIGHT)
-        m.submodules.beats = beats = Fifo(len(arriving), IN_FLIGHT)
+        m.submodules.tags = tags = Fifo(data.StructLayout(fields), footprint.in_flight)
+        m.submodules.beats = beats = Fifo(len(arriving), footprint.in_flight)
 
-        wiring.connect(m, wiring.flipped(self.i), splitter.i)
+        requests, answers = self._ends(m)
+        wiring.connect(m, requests, splitter.i)
         builder.follow(m, splitter)
         wiring.connect(m, builder.o, wiring.flipped(self.port.bursts))
         m.d.comb += [
@@ -90,10 +101,22 @@ class Load(wiring.Component):
         ]
         copied = (name for name in fields if name != "fresh")
         m.d.comb += [tags.i.payload[name].eq(splitter.o.payload[name]) for name in copied]
-        self._answer(m, tags.o, beats.o)
+        self._answer(m, tags.o, beats.o, answers)
         return m
 
-    def _answer(self, m: Module, tags: Any, beats: Any) -> None:
+    def _ends(self, m: Module) -> tuple[Any, Any]:
+        """Where the requests that go to memory come from, and where their answers go."""
+        requests, answers = wiring.flipped(self.i), wiring.flipped(self.o)
+        if not self._footprint.slide:
+            return requests, answers
+        m.submodules.window = window = Window(
+            self._footprint, self.o.payload.shape(), self.capacity
+        )
+        wiring.connect(m, requests, window.i)
+        wiring.connect(m, window.o, answers)
+        return window.fetch, window.fetched
+
+    def _answer(self, m: Module, tags: Any, beats: Any, o: Any) -> None:
         footprint = self._footprint
         moving, matched = Signal(), Signal()
         tag = register(tags.payload.shape(), "tag")
@@ -101,10 +124,10 @@ class Load(wiring.Component):
         failed = register(int(self._speculative), "failed")
         answer, error = register(8 * footprint.bytes, "answer"), register(len(failed), "error")
         m.d.comb += [
-            moving.eq(self.o.ready | ~self.o.valid),
+            moving.eq(o.ready | ~o.valid),
             tags.ready.eq(moving & (beats.valid | ~tags.payload.fresh)),
             beats.ready.eq(moving & tags.valid & tags.payload.fresh),
-            self.o.payload.eq(Cat(answer, error)),
+            o.payload.eq(Cat(answer, error)),
         ]
         with m.If(beats.valid & beats.ready):
             m.d.sync += Cat(beat, failed).eq(beats.payload)
@@ -112,10 +135,10 @@ class Load(wiring.Component):
             m.d.sync += [matched.eq(tags.valid & tags.ready), tag.eq(tags.payload)]
             if footprint.span == 1:
                 element = choose(tag.place, words(beat, 8 * footprint.pitch))
-                m.d.sync += [self.o.valid.eq(matched), answer.eq(element)]
+                m.d.sync += [o.valid.eq(matched), answer.eq(element)]
             else:
                 whole, elements = self._gather(m, matched, tag, beat)
-                m.d.sync += [self.o.valid.eq(whole), answer.eq(elements)]
+                m.d.sync += [o.valid.eq(whole), answer.eq(elements)]
             if self._speculative:
                 m.d.sync += error.eq(self._failure(m, matched, tag, failed))
 

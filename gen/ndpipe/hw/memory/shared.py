@@ -40,6 +40,7 @@ class SharedStore(wiring.Component):
         lanes: int = 1,
         acknowledged: bool = False,
         volatile: bool = False,
+        streaming: bool = True,
     ) -> None:
         if count < 1:
             raise ValueError(f"a shared store has at least one site, not {count}")
@@ -51,6 +52,7 @@ class SharedStore(wiring.Component):
             lanes=lanes,
             acknowledged=acknowledged,
             volatile=volatile,
+            streaming=streaming,
         )
         # It is elaborated only if this is, which gives its own warning.
         vars(store)["_MustUse__used"] = True

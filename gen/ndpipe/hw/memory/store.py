@@ -10,7 +10,14 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.fifo import Fifo, count
 from ndpipe.hw.memory.bursts import BurstBuilder, Patience
-from ndpipe.hw.memory.bus import BURST_BEATS, IN_FLIGHT, MEMORY_LATENCY, Bus, WritePort
+from ndpipe.hw.memory.bus import (
+    BURST_BEATS,
+    IN_FLIGHT,
+    MEMORY_LATENCY,
+    STREAM_BEATS,
+    Bus,
+    WritePort,
+)
 from ndpipe.hw.memory.footprint import Footprint, stretch
 from ndpipe.hw.memory.interconnect import Interconnect
 from ndpipe.hw.memory.logic import register, words
@@ -46,8 +53,11 @@ class Store(wiring.Component):
         lanes: int = 1,
         acknowledged: bool = False,
         volatile: bool = False,
+        streaming: bool = True,
     ) -> None:
-        self._footprint = footprint = Footprint(bus, size, alignment, lanes)
+        # Long bursts would delay the answers that a kernel waits for.
+        streaming = streaming and not (acknowledged or volatile)
+        self._footprint = footprint = Footprint(bus, size, alignment, lanes, streaming)
         self._patience = Patience.of(footprint, awaited=acknowledged, volatile=volatile)
         self._acknowledged, self._volatile = acknowledged, volatile
         self.capacity, self.latency = _UNTAKEN_TOKENS, 1
@@ -98,6 +108,7 @@ class Store(wiring.Component):
             accepted.eq(self.i.valid & self.i.ready),
             answered.eq(self.o.valid & self.o.ready),
             builder.room.eq(room & ~unanswered[-1]),
+            builder.crowded.eq(self.port.crowded),
         ]
         if self._acknowledged:
             self._acknowledge(m, splitter.o.payload, builder)
@@ -111,7 +122,8 @@ class Store(wiring.Component):
         footprint = self._footprint
         bits = 8 * footprint.grain
         layout = {"data": footprint.bus.data_bits, "mask": footprint.grains}
-        m.submodules.beats = beats = Fifo(data.StructLayout(layout), IN_FLIGHT)
+        depth = STREAM_BEATS if footprint.fills_bus else IN_FLIGHT
+        m.submodules.beats = beats = Fifo(data.StructLayout(layout), depth)
         grains = [register(bits, f"grain_{index}") for index in range(footprint.grains)]
         mask = register(footprint.grains, "mask")
         with m.If(builder.valid & builder.enabled & builder.ready):
