@@ -1,4 +1,4 @@
-"""Lowers the instructions and built-ins that only compute."""
+"""Lowers the instructions that only compute."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ndpipe.frontend.builtins import Builtin, as_cast
+from ndpipe.frontend.builtins import Builtin, Conversion, from_intrinsic
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import (
     ArrayType,
@@ -25,7 +25,7 @@ from ndpipe_model.integers import COMPARISONS, EXPRESSIONS, SIGN_EXTENSION, Inte
 from ndpipe_model.shapes import UnsupportedError, element, members, part_count
 from ndpipe_model.words import Word, mask, where, whole
 
-_FLOAT_STEPS = 3 * CALL_STEPS
+FLOAT_STEPS = 3 * CALL_STEPS
 
 _DIVISIONS = {
     "udiv": (Integer.divide, False),
@@ -40,6 +40,13 @@ _FLOAT_OPERATIONS: dict[str, Callable[..., Word]] = {
     "fmul": Float.multiply,
     "fdiv": Float.divide,
 }
+
+
+def each(operation: Callable[..., Operand], values: Sequence[Parts]) -> Parts:
+    """Element by element. A scalar goes to every element."""
+    count = max(map(len, values))
+    columns = (value * count if len(value) == 1 else value for value in values)
+    return tuple(operation(*operands) for operands in zip(*columns, strict=True))
 
 
 class Arithmetic:
@@ -61,7 +68,7 @@ class Arithmetic:
             case "bitcast":
                 return self._bitcast(values[0], instruction.operands[0].type, instruction.type)
             case "select":
-                return self._each(self._select, values)
+                return each(self._select, values)
             case "extractelement" | "insertelement" | "shufflevector":
                 return self._rearrange(instruction, values)
             case "extractvalue" | "insertvalue":
@@ -69,22 +76,21 @@ class Arithmetic:
             case _:
                 if isinstance(instruction.operands[0].type, PointerType):
                     values = [value[:1] for value in values]
-                return self._each(partial(self._scalar, instruction), values)
+                return each(partial(self._scalar, instruction), values)
 
     def builtin(self, builtin: Builtin, call: Instruction, values: Sequence[Parts]) -> Parts:
-        if cast := as_cast(builtin):
-            return self.lower(replace(call, opcode=cast), values)
+        builtin = from_intrinsic(call.callee) or builtin
+        if (conversion := Conversion.of(builtin)) and conversion.cast:
+            return self.lower(replace(call, opcode=conversion.cast), values)
         type = element(call.operands[0].type) if call.operands else None
         if isinstance(type, IntType) and builtin.name in builtins.INTEGER and builtin.args:
             integer = Integer(type.bits, signed=builtin.args[0].startswith("int"))
             function = partial(builtins.INTEGER[builtin.name], integer)
         elif isinstance(type, FloatType) and builtin.name in builtins.FLOAT:
-            function = partial(builtins.FLOAT[builtin.name], self._float(type))
-        elif builtin.name in builtins.INTEGER | builtins.FLOAT and builtin.args:
-            raise UnsupportedError(f"the function '{builtin.name}' on {builtin.args[0]}")
+            function = partial(builtins.FLOAT[builtin.name], self.float_type(type))
         else:
             raise UnsupportedError(f"the function '{builtin.name}'")
-        return self._each(partial(self._builder.apply, function, steps=_FLOAT_STEPS), values)
+        return each(partial(self._builder.apply, function, steps=FLOAT_STEPS), values)
 
     def offset(self, address: Operand, distance: Operand) -> Operand:
         if distance == 0:
@@ -95,11 +101,6 @@ class Arithmetic:
             if isinstance(address, int):
                 return (address + distance) & mask(bits)
         return self._integer(EXPRESSIONS["add"], bits, address, distance)
-
-    def _each(self, operation: Callable[..., Operand], values: Sequence[Parts]) -> Parts:
-        count = max(map(len, values))
-        columns = (value * count if len(value) == 1 else value for value in values)
-        return tuple(operation(*operands) for operands in zip(*columns, strict=True))
 
     def _scalar(self, instruction: Instruction, *operands: Operand) -> Operand:
         opcode, type = instruction.opcode, instruction.operands[0].type
@@ -117,24 +118,24 @@ class Arithmetic:
             result = self._builder.apply(partial(divide, Integer(bits, signed)), *operands)
         else:
             function = self._float_function(instruction)
-            result = self._builder.apply(function, *operands, steps=_FLOAT_STEPS)
+            result = self._builder.apply(function, *operands, steps=FLOAT_STEPS)
         return self._builder.compute("{0} != 0", result) if result_bits == 1 else result
 
     def _float_function(self, instruction: Instruction) -> Callable[..., Word]:
         opcode, source, target = instruction.opcode, instruction.operands[0].type, instruction.type
         match opcode:
             case "fcmp":
-                return partial(self._float(source).compare, instruction.predicate)
+                return partial(self.float_type(source).compare, instruction.predicate)
             case "fpext" | "fptrunc":
-                return partial(self._float(target).from_float, self._float(source))
+                return partial(self.float_type(target).from_float, self.float_type(source))
             case "sitofp" | "uitofp":
                 integer = Integer(self._bits(source), signed=opcode == "sitofp")
-                return partial(self._float(target).from_integer, integer)
+                return partial(self.float_type(target).from_integer, integer)
             case "fptosi" | "fptoui":
                 integer = Integer(self._bits(target), signed=opcode == "fptosi")
-                return partial(self._float(source).to_integer, integer)
+                return partial(self.float_type(source).to_integer, integer)
             case _ if opcode in _FLOAT_OPERATIONS:
-                return partial(_FLOAT_OPERATIONS[opcode], self._float(source))
+                return partial(_FLOAT_OPERATIONS[opcode], self.float_type(source))
             case _:
                 raise UnsupportedError(f"the operation '{opcode}'")
 
@@ -226,7 +227,7 @@ class Arithmetic:
     def _bits(self, type: Type) -> int:
         return self._layout.bits(element(type))
 
-    def _float(self, type: Type) -> Float:
+    def float_type(self, type: Type) -> Float:
         if self._bits(type) not in self._floats:
             raise UnsupportedError(f"arithmetic on {self._bits(type)}-bit floating point")
         return self._floats[self._bits(type)]

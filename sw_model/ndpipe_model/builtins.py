@@ -1,13 +1,14 @@
 """The built-in functions that work on each element of a vector separately.
 
-To add one, write it as a method of `Integer` or `Float` and list it here. It is given the type of
-the call's first argument, then a word for each argument; scalars are repeated to match vectors.
+Each is given the type of the call's first argument, then a word for each argument; scalars are
+repeated to match vectors. An LLVM intrinsic goes by the name that `from_intrinsic` gives it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
+from ndpipe_model.common import COMMON
 from ndpipe_model.floats import Float
 from ndpipe_model.integers import Integer
 from ndpipe_model.words import Word
@@ -16,24 +17,43 @@ INTEGER: dict[str, Callable[..., Word]] = {
     "abs": Integer.abs,
     "abs_diff": Integer.abs_diff,
     "add_sat": Integer.add_sat,
+    "bitreverse": Integer.bitreverse,
+    "bswap": Integer.bswap,
     "clamp": Integer.clamp,
+    "clz": Integer.clz,
+    "ctz": Integer.ctz,
+    "fshl": Integer.fshl,
+    "fshr": Integer.fshr,
+    "hadd": Integer.hadd,
     "mad24": Integer.mad24,
+    "mad_hi": Integer.mad_hi,
+    "mad_sat": Integer.mad_sat,
     "max": Integer.max,
     "min": Integer.min,
     "mul24": Integer.mul24,
     "mul_hi": Integer.mul_hi,
+    "popcount": Integer.popcount,
+    "rhadd": Integer.rhadd,
     "rotate": Integer.rotate,
     "sub_sat": Integer.sub_sat,
+    "upsample": Integer.upsample,
 }
+
+WITH_OVERFLOW: dict[str, tuple[str, Callable[..., Word]]] = {
+    "add_overflow": ("add", Integer.add_overflows),
+    "sub_overflow": ("sub", Integer.sub_overflows),
+    "mul_overflow": ("mul", Integer.mul_overflows),
+}
+"""The instruction that gives the first result, and the test that gives the second."""
 
 FLOAT: dict[str, Callable[..., Word]] = {
     "fabs": Float.abs,
     "mad": Float.mad,
     "sqrt": Float.sqrt,
-    "llvm.fabs": Float.abs,
-    "llvm.fmuladd": Float.mad,
-    "llvm.sqrt": Float.sqrt,
+    **COMMON,
 }
+
+WITH_POINTER: dict[str, Callable[..., tuple[Word, Word]]] = {}
 
 NO_EFFECT = frozenset(
     {

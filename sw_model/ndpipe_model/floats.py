@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ndpipe_model.integers import Integer
-from ndpipe_model.words import Real, Word, mask, where, whole
+from ndpipe_model.words import Real, Word, mask, plain, where, whole
 
 _ORDERED: dict[str, Callable[[Real, Real], Word]] = {
     "false": lambda a, b: False,
@@ -35,15 +35,17 @@ _OPPOSITES = {
     "ueq": "one",
     "uno": "ord",
 }
+_FORMATS = {16: (10, "<e", "<H"), 32: (23, "<f", "<I"), 64: (52, "<d", "<Q")}
 
 
 class Float:
-    """`float` or `double`. Only `float` ever flushes its subnormals."""
+    """`float`, `double` or, for conversions, `half`. Only `float` ever flushes its subnormals."""
 
     def __init__(self, bits: int, *, subnormals: bool) -> None:
-        fraction, real, word = {32: (23, "<f", "<I"), 64: (52, "<d", "<Q")}[bits]
+        fraction, real, word = _FORMATS[bits]
         self.bits = bits
-        self._flush = bits == 32 and not subnormals
+        self.smallest_normal = float(np.finfo(np.dtype(real)).smallest_normal)
+        self.flushes = bits == 32 and not subnormals
         self._sign = 1 << (bits - 1)
         self._exponent = mask(bits - 1) ^ mask(fraction)
         self._nan = self._exponent | 1 << (fraction - 1)
@@ -68,7 +70,7 @@ class Float:
         return where(real != real, self._nan, self._flushed(word))
 
     def _flushed(self, word: Word) -> Word:
-        if not self._flush:
+        if not self.flushes:
             return word
         return where((word & self._exponent) == 0, word & self._sign, word)
 
@@ -88,10 +90,10 @@ class Float:
         return self.encode(self.decode(a) * self.decode(b))
 
     def divide(self, a: Word, b: Word) -> Word:
-        return self.encode(_plain(np.divide(self.decode(a), self.decode(b))))
+        return self.encode(plain(np.divide(self.decode(a), self.decode(b))))
 
     def sqrt(self, a: Word) -> Word:
-        return self.encode(_plain(np.sqrt(self.decode(a))))
+        return self.encode(plain(np.sqrt(self.decode(a))))
 
     def mad(self, a: Word, b: Word, c: Word) -> Word:
         return self.add(self.multiply(a, b), c)
@@ -119,8 +121,3 @@ class Float:
         size = whole(where(abs(real) < math.ldexp(1, target.bits), abs(real), 0.0))
         inside = target.negate_if(real < 0, size)
         return where(above, target.highest, where(below, target.lowest, inside))
-
-
-def _plain(real: Real) -> Real:
-    """NumPy gives infinity or NaN where Python raises, but wraps a lone result in its own type."""
-    return float(real) if isinstance(real, float) else real

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ndpipe_model.words import Word, mask, where
+import numpy as np
+
+from ndpipe_model.words import Word, mask, where, whole
 
 # The commonest operations are expressions, to be pasted into generated code. `mask` is all ones and
 # `sign` the top bit. A shift's count is in range, because clang reduces it as OpenCL requires.
@@ -86,14 +88,12 @@ class Integer:
         return self.negate_if(self.less(a, b), (a - b) & self.mask)
 
     def add_sat(self, a: Word, b: Word) -> Word:
-        total, down = (a + b) & self.mask, self.is_negative(b)
-        wrapped = self.less(total, a) ^ down
-        return where(wrapped, where(down, self.lowest, self.highest), total)
+        limit = where(self.is_negative(b), self.lowest, self.highest)
+        return where(self.add_overflows(a, b), limit, (a + b) & self.mask)
 
     def sub_sat(self, a: Word, b: Word) -> Word:
-        difference, up = (a - b) & self.mask, self.is_negative(b)
-        wrapped = self.less(a, difference) ^ up
-        return where(wrapped, where(up, self.highest, self.lowest), difference)
+        limit = where(self.is_negative(b), self.highest, self.lowest)
+        return where(self.sub_overflows(a, b), limit, (a - b) & self.mask)
 
     def mul24(self, a: Word, b: Word) -> Word:
         """OpenCL leaves wider operands to the implementation: all of their bits count."""
@@ -111,7 +111,70 @@ class Integer:
         high = (high - where(self.is_negative(a), b, 0)) & self.mask
         return (high - where(self.is_negative(b), a, 0)) & self.mask
 
+    def mad_hi(self, a: Word, b: Word, c: Word) -> Word:
+        return (self.mul_hi(a, b) + c) & self.mask
+
+    def mad_sat(self, a: Word, b: Word, c: Word) -> Word:
+        low = self.mad24(a, b, c)
+        high = (self.mul_hi(a, b) + whole(low < c)) & self.mask
+        high = (high + self._extension(c)) & self.mask
+        limit = where(self.is_negative(high), self.lowest, self.highest)
+        return where(high == self._extension(low), low, limit)
+
+    def _extension(self, a: Word) -> Word:
+        """The upper half of `a` at twice the width."""
+        return where(self.is_negative(a), self.mask, 0)
+
+    def hadd(self, a: Word, b: Word) -> Word:
+        return self._mean(a, b, a & b & 1)
+
+    def rhadd(self, a: Word, b: Word) -> Word:
+        return self._mean(a, b, (a | b) & 1)
+
+    def _mean(self, a: Word, b: Word, carry: Word) -> Word:
+        return (((a ^ self.lowest) >> 1) + ((b ^ self.lowest) >> 1) + carry) ^ self.lowest
+
+    def upsample(self, high: Word, low: Word) -> Word:
+        return ((high << self.bits) | low) & mask(64)
+
+    def popcount(self, a: Word) -> Word:
+        return a.bit_count() if isinstance(a, int) else whole(np.bitwise_count(a))
+
+    def clz(self, a: Word) -> Word:
+        for distance in (1, 2, 4, 8, 16, 32):
+            a = a | (a >> distance)
+        return self.popcount(a ^ self.mask)
+
+    def ctz(self, a: Word) -> Word:
+        return self.popcount((a - 1) & (a ^ self.mask))
+
     def rotate(self, a: Word, count: Word) -> Word:
-        left = count & (self.bits - 1)
-        right = (self.bits - left) & (self.bits - 1)
-        return ((a << left) & self.mask) | (a >> right)
+        return self.fshl(a, a, count)
+
+    def fshl(self, high: Word, low: Word, count: Word) -> Word:
+        left = count % self.bits
+        return ((high << left) & self.mask) | (low >> 1 >> (self.bits - 1 - left))
+
+    def fshr(self, high: Word, low: Word, count: Word) -> Word:
+        right = count % self.bits
+        return ((high << 1 << (self.bits - 1 - right)) & self.mask) | (low >> right)
+
+    def bitreverse(self, a: Word) -> Word:
+        return self._reverse(a, 1)
+
+    def bswap(self, a: Word) -> Word:
+        return self._reverse(a, 8)
+
+    def _reverse(self, a: Word, step: int) -> Word:
+        """Turns round the order of its pieces of `step` bits."""
+        starts = range(0, self.bits, step)
+        return sum(((a >> at) & mask(step)) << (self.bits - step - at) for at in starts)
+
+    def add_overflows(self, a: Word, b: Word) -> Word:
+        return self.less((a + b) & self.mask, a) ^ self.is_negative(b)
+
+    def sub_overflows(self, a: Word, b: Word) -> Word:
+        return self.less(a, (a - b) & self.mask) ^ self.is_negative(b)
+
+    def mul_overflows(self, a: Word, b: Word) -> Word:
+        return self.mul_hi(a, b) != self._extension((a * b) & self.mask)

@@ -34,6 +34,11 @@ def whole(value: Word | Real) -> Word:
     return int(value) if isinstance(value, int | float) else value.astype(np.uint64)
 
 
+def plain(real: Real) -> Real:
+    """NumPy gives infinity or NaN where Python raises, but wraps a lone result in its own type."""
+    return float(real) if isinstance(real, float) else real
+
+
 def any_of(condition: Word) -> bool:
     return condition if type(condition) is bool else bool(condition.any())
 

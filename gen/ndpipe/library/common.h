@@ -5,8 +5,8 @@ BUILTIN T max(T x, T y) { return x < y ? y : x; }
 
 // As fmin(fmax(x, least), most): a NaN gives way to the other operand.
 BUILTIN T clamp(T x, T least, T most) {
-    T raised = x < least | x != x ? least : x;
-    return most < raised | raised != raised ? most : raised;
+    T raised = (x < least) | isnan(x) ? least : x;
+    return (most < raised) | isnan(raised) ? most : raised;
 }
 
 BUILTIN T degrees(T x) { return x * (T)(180 / M_PI); }

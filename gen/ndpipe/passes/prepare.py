@@ -105,7 +105,8 @@ def rewrite(text: str) -> str:
 def _free_pure_calls(text: str) -> str:
     """clang marks every call convergent, which stops partial unrolling. Only a barrier is."""
     text = re.sub(r"^(attributes #\d+ = \{.*?) convergent\b", r"\1", text, flags=re.MULTILINE)
-    return re.sub(r"^(declare .*barrier\w*\(.*\).*) #", r"\1 convergent #", text, flags=re.M)
+    gathering = r"^(declare .*(?:barrier|wait_group_events)\w*\(.*\).*) #"
+    return re.sub(gathering, r"\1 convergent #", text, flags=re.MULTILINE)
 
 
 def _hide_float_arithmetic(text: str) -> str:

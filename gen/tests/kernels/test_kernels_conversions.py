@@ -31,10 +31,3 @@ def test_a_plain_conversion_is_a_cast(tmp_path, engine):
     ndpipe.build(tmp_path / "casts.cl").run(launch, engine=engine)
     for output, array in zip(outputs, expected, strict=True):
         np.testing.assert_array_equal(output, array)
-
-
-def test_a_rounding_mode_is_refused(tmp_path):
-    source = "__kernel void k(__global int *p) {\n    *p = convert_int_rtp(*p * 0.5f);\n}\n"
-    (tmp_path / "k.cl").write_text(source)
-    with pytest.raises(ndpipe.Error, match=r"k\.cl:2:\d+: error: .*'convert_int_rtp'"):
-        ndpipe.build(tmp_path / "k.cl")

@@ -5,23 +5,29 @@ from __future__ import annotations
 import re
 
 from ndpipe import library
-from ndpipe.frontend.builtins import demangle
+from ndpipe.frontend.builtins import VectorAccess, demangle, from_intrinsic
 from ndpipe.library import Target
 from ndpipe.passes.link.units import statements
-from ndpipe.passes.link.wrappers import Header, each_element, shape
-from ndpipe.passes.lower.arithmetic import is_primitive
+from ndpipe.passes.link.wrappers import Header, each_element, shape, vector_access
+from ndpipe.passes.lower.builtins import is_primitive
 
 _FUNCTION = re.compile(r"^(declare|define) [^@\n]*(@[^\s(]+)\(.*", re.MULTILINE)
+_INTRINSIC = re.compile(r"^declare [^@\n]*@(llvm\.[^\s(]+)\(", re.MULTILINE)
+_STAND_IN = "@library-"
+"""An intrinsic can have no body, so one that the library serves gets this before its name."""
 _NAME = re.compile(r"@[\w.-]+|%library-[\w.-]+")
 
 
 def link(text: str, target: Target) -> str:
     """`text` has been through `rewrite`, as the library has."""
+    for name in _INTRINSIC.findall(text):
+        if (builtin := from_intrinsic(name)) and not is_primitive(builtin):
+            text = text.replace(f"@{name}(", f"{_STAND_IN}{name}(")
     functions = list(_FUNCTION.finditer(text))
     declared = {found[2]: found[0] for found in functions if found[1] == "declare"}
     linker = _Linker(target)
     for name, declaration in declared.items():
-        if name.startswith("@_Z"):
+        if name.startswith(("@_Z", _STAND_IN)):
             linker.resolve(name, declaration)
     if not linker.added:
         return text
@@ -44,8 +50,11 @@ class _Linker:
 
     def resolve(self, name: str, declaration: str) -> None:
         """Adds a definition of the function if there is one, with all that it needs."""
-        builtin = demangle(name[1:])
+        builtin = from_intrinsic(name.removeprefix(_STAND_IN)) or demangle(name[1:])
         if name in self.added or is_primitive(builtin):
+            return
+        if access := VectorAccess.of(builtin):
+            self.added |= vector_access(Header.of(declaration), access)
             return
         for source in library.mentioning(builtin.name):
             unit = statements(source, self._target)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ndpipe.frontend.builtins import demangle
+from ndpipe.frontend.builtins import VectorAccess, demangle, scalar_bits
+from ndpipe.passes.division import PURE
+from ndpipe.passes.lower.builtins import FROM_HALF, TO_HALF
 
 _TYPE = r"(?:<\d+ x \w+>|ptr(?: addrspace\(\d\))?|void|half|float|double|i\d+)"
 _HEADER = re.compile(rf"\w+ .*?(?P<result>{_TYPE}) (?P<name>@[^\s(]+)\((?P<parameters>.*)")
@@ -17,6 +19,7 @@ class Header(NamedTuple):
     """A function's name and types, as LLVM spells them."""
 
     name: str
+    convention: str
     result: str
     parameters: tuple[str, ...]
 
@@ -25,7 +28,8 @@ class Header(NamedTuple):
         found = _HEADER.match(statement)
         assert found, statement
         parameters = tuple(_PARAMETER.findall(found["parameters"]))
-        return Header(found["name"], found["result"], parameters)
+        convention = "spir_func" if " spir_func " in found[0] else "ccc"
+        return Header(found["name"], convention, found["result"], parameters)
 
     def pointee(self, index: int) -> str:
         """The scalar that a pointer parameter points at, or at a vector of."""
@@ -36,7 +40,7 @@ class Header(NamedTuple):
     def define(self, body: list[str]) -> str:
         """The parameters are %p0, %p1..."""
         parameters = ", ".join(f"{type} %p{k}" for k, type in enumerate(self.parameters))
-        head = f"define internal spir_func {self.result} {self.name}({parameters}) {{"
+        head = f"define internal {self.convention} {self.result} {self.name}({parameters}) {{"
         return "\n  ".join([head, *body]) + "\n}"
 
 
@@ -68,6 +72,29 @@ def each_element(wanted: Header, scalar: Header) -> str:
         body.append(f"store {whole}, {wanted.parameters[k]} %p{k}")
     whole = _gather(body, scalar.result, results)
     return wanted.define([*body, f"ret {whole}"])
+
+
+def vector_access(wanted: Header, access: VectorAccess) -> dict[str, str]:
+    """A `vload` or `vstore` as one plain access, with the declaration of any conversion."""
+    *_, offset, pointer = (f"{type} %p{k}" for k, type in enumerate(wanted.parameters))
+    value = wanted.parameters[0] if access.stores else wanted.result
+    element = "i16" if access.halves else shape(value)[1]
+    kept = f"<{access.count} x {element}>" if access.count > 1 else element
+    alignment = access.alignment * scalar_bits(demangle(wanted.name[1:]).args[-1]) // 8
+    place = f"{wanted.parameters[-1]} %at, align {alignment}"
+    source, target = (value, kept) if access.stores else (kept, value)
+    stem = f"{TO_HALF}{access.rounding}" if access.stores else FROM_HALF
+    converter = f"@{stem}.{re.sub('[< >]', '', value)}"
+    convert = f"call {target} {converter}({source} {{}})" if access.halves else ""
+    convert = convert or f"bitcast {source} {{}} to {target}"
+    body = [f"%at = getelementptr inbounds [{access.stride} x {element}], {pointer}, {offset}"]
+    if access.stores:
+        body += [f"%data = {convert.format('%p0')}", f"store {kept} %data, {place}", "ret void"]
+    else:
+        body += [f"%data = load {kept}, {place}", f"%value = {convert.format('%data')}"]
+        body.append(f"ret {value} %value")
+    declared = {converter: f"declare {target} {converter}({source}) {PURE}"}
+    return {wanted.name: wanted.define(body)} | (declared if access.halves else {})
 
 
 def _gather(body: list[str], element: str, values: list[str]) -> str:
