@@ -55,7 +55,8 @@ class Compilation(NamedTuple):
 
 
 def compile_file(source: Path, options: BuildOptions) -> Compilation:
-    _check_readable(source)
+    for file in (source, *options.libraries):
+        _check_readable(Path(file))
     try:
         with tempfile.TemporaryDirectory(prefix="ndpipe-") as folder:
             compilation = _compile(source, options, Path(folder))
@@ -79,9 +80,8 @@ def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
         # After the user's flags, since -cl-fast-relaxed-math would turn it back on.
         "-ffp-contract=off",
     ]
-    # A leading dash would make it an option, and a leading @ a file of options.
-    name = f"./{source}" if str(source).startswith(("-", "@")) else str(source)
-    original = [*common, *_MACROS, *macros, "-include", str(prelude), name]
+    headers = [word for file in (prelude, *options.libraries) for word in ("-include", _name(file))]
+    original = [*common, *_MACROS, *macros, *headers, _name(source)]
     channels, pragmas = ChannelSyntax(), LoopPragmas()
     plain = _run(source, ["-E", *original])
     compiled = None
@@ -103,6 +103,11 @@ def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
     text, warnings = tidy(compiled.output)
     warnings += compiled.warnings
     return Compilation(text, warnings, compiled.markers, channels.declared, pragmas)
+
+
+def _name(file: str | Path) -> str:
+    """A leading dash would make it an option, and a leading @ a file of options."""
+    return f"./{file}" if str(file).startswith(("-", "@")) else str(file)
 
 
 class _Result(NamedTuple):
