@@ -56,7 +56,8 @@ class Window:
         for name in _SIZES:
             if name in registers:
                 yield from zip(registers[name], getattr(job.ndrange, name), strict=True)
-        for argument, packed in zip(self._kernel["args"], job.args, strict=True):
+        areas = [({"name": name, **self._kernel[name]}, at) for name, at in job.areas.items()]
+        for argument, packed in [*zip(self._kernel["args"], job.args, strict=True), *areas]:
             size = argument["size"]
             if any(packed[size:]):
                 raise LaunchError(
