@@ -22,6 +22,7 @@ from ndpipe.frontend.llvm import Function, Instruction, PointerType, Space, Valu
 from ndpipe.frontend.program import Program, Signature
 from ndpipe_model import atomics
 from ndpipe_model.arithmetic import Arithmetic
+from ndpipe_model.builtin_calls import BuiltinCalls
 from ndpipe_model.builtins import NO_EFFECT
 from ndpipe_model.cooperation import GROUP_COPIES, Cooperation
 from ndpipe_model.flat import (
@@ -111,6 +112,7 @@ class _Lowering:
         self._builder = Builder(Kernel())
         self._arithmetic = Arithmetic(self._builder, self._layout, subnormals=subnormals)
         self._storage = Storage(self._builder, self._layout, self._arithmetic)
+        self._builtin_calls = BuiltinCalls(self._builder, self._arithmetic, self._storage)
         self._cooperation = Cooperation(self._builder, self._layout, self._storage)
         self._globals: dict[str, Parts] = {}
         self._calls: list[_Call] = []
@@ -298,7 +300,7 @@ class _Lowering:
             case name if name in QUERIES:
                 return (self._cooperation.query(name, *self._value(call.operands[0])),)
             case _:
-                return self._arithmetic.builtin(builtin, call, self._operands(call))
+                return self._builtin_calls.lower(builtin, call, self.location, self._operands(call))
         return ()
 
     def _transfer(self, call: Instruction, *, writes: bool) -> str:

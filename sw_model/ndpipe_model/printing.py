@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from ndpipe.errors import Location
+from ndpipe.frontend.formats import conversions
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Instruction, PointerType, Space
 from ndpipe.job import Printf
@@ -19,7 +19,6 @@ from ndpipe_model.storage import Cell, cells
 from ndpipe_model.words import Word, mask
 
 PRINT_STEPS = 500
-_CONVERSION = re.compile(rb"%[^%diouxXfFeEgGaAcsp]*(.)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -52,10 +51,10 @@ class Printer:
         rest = iter(operands)
         values = [list(islice(rest, len(argument))) for argument in call.arguments]
         format = self._text(call.location, Space.CONSTANT, *values[0])
-        conversions = [each for each in _CONVERSION.findall(format) if each != b"%"]
+        letters = [each.letter for each in conversions(format)]
         given: list[bytes] = []
         for at, words in enumerate(values[1:], 1):
-            if conversions[at - 1 : at] == [b"s"] and (space := call.spaces[at]) is not None:
+            if letters[at - 1 : at] == ["s"] and (space := call.spaces[at]) is not None:
                 given.append(self._text(call.location, space, *words))
             else:
                 parts = zip(call.arguments[at], words, strict=True)
