@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from os import PathLike
@@ -13,16 +13,20 @@ from typing import Any
 from ndpipe import cache, frontend, progress, tools
 from ndpipe.assemble.core import to_verilog
 from ndpipe.assemble.probes import probes
-from ndpipe.errors import OptionError, SourceError
+from ndpipe.errors import OptionError
 from ndpipe.frontend.buffers import assign_masters
+from ndpipe.frontend.llvm import Module
 from ndpipe.frontend.program import Program, Signature
+from ndpipe.ir.ops import Kernel
 from ndpipe.job import Probe, Triple
 from ndpipe.options import BuildOptions
 from ndpipe.passes import improve
 from ndpipe.passes.channels import Route, join_kernels
 from ndpipe.passes.lower import lower
 from ndpipe.passes.shifts import prepare_program
+from ndpipe.passes.spill import check_on_chip, plan_scratch
 from ndpipe.report.data import report
+from ndpipe.report.doubles import double_literals
 from ndpipe.report.manifest import manifest
 from ndpipe.report.warnings import ignored_attributes, spinning_lanes
 from ndpipe.schedule import schedule_kernel
@@ -48,6 +52,11 @@ class Compiled:
     manifest: dict[str, Any]
     report: dict[str, Any]
     warnings: tuple[str, ...]
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that the user named, which no output may replace."""
+        return [self.program.source, *map(Path, self.options.libraries)]
 
     def hardware(self) -> Hardware:
         def generate(folder: Path) -> None:
@@ -77,29 +86,45 @@ def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compil
     """Everything that can be wrong with the source is found here; only `hardware` is slow."""
     program = assign_masters(frontend.load(source, options), options)
     top = _top_name(program, options)
-    if options.private_memory == "global":
-        raise SourceError(f"{source}: error: --private-memory=global is not supported yet")
     warnings = list(program.warnings)
     with progress.task(f"Compiling {program.source.name}"):
         module = prepare_program(program, warnings.append, subnormals=options.subnormals)
         kernels = [
-            improve(lower(program, module, signature, warnings.append, compute_id), options)
+            _kernel(program, module, signature, compute_id, options, warnings.append)
             for signature, compute_id in _instances(program)
         ]
         kernels, routes = join_kernels(program, kernels)
         schedules = tuple(schedule_kernel(kernel, options) for kernel in kernels)
     warnings += ignored_attributes(program, schedules)
     warnings += spinning_lanes(schedules)
+    warnings += double_literals(program, schedules)
     return Compiled(
         program,
         options,
         top,
         schedules,
         tuple(routes),
-        manifest(top, list(program.kernels.values()), routes, options),
+        manifest(top, schedules, routes, options),
         report(program, schedules, routes),
-        tuple(dict.fromkeys(warnings)),
+        () if "-w" in options.clang else tuple(dict.fromkeys(warnings)),
     )
+
+
+def _kernel(
+    program: Program,
+    module: Module,
+    signature: Signature,
+    compute_id: Triple,
+    options: BuildOptions,
+    warn: Callable[[str], None],
+) -> Kernel:
+    lowered = lower(program, module, signature, warn, compute_id)
+    kernel = improve(lowered, options)
+    if scratch := plan_scratch(lowered, kernel, options):
+        spilling = replace(signature, scratch=scratch)
+        kernel = improve(lower(program, module, spilling, warn, compute_id), options)
+    check_on_chip(kernel)
+    return kernel
 
 
 def _instances(program: Program) -> Iterator[tuple[Signature, Triple]]:

@@ -55,7 +55,7 @@ def synth(args: Namespace) -> None:
     compiled = compile_file(args)
     used = Design(compiled).synthesize(args.target)
     files = {**outputs.design_files(compiled), "synth.json": outputs.as_json(used)}
-    paths = outputs.write(args.output, files, inputs=[args.source])
+    paths = outputs.write(args.output, files, inputs=compiled.inputs)
     print(
         f"{compiled.top} on {used['target']}: {count(used['luts'], 'LUT')}, "
         f"{count(used['flip_flops'], 'flip-flop')}, {count(used['block_rams'], 'block RAM')}, "

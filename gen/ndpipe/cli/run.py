@@ -7,7 +7,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Container, Iterable
 from itertools import islice
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -50,7 +49,7 @@ def run(args: Namespace) -> None:
         feeds = [(id, _read_feed(streams.to_feed(id), text, reader)) for id, text in args.feed]
         written = _written_buffers(calls)
         drained = _stream_files(streams, written)
-        inputs: list[Path] = [args.source, *reader.files]
+        inputs = [*compiled.inputs, *reader.files]
         targets = [args.output / name for name in (*written, *drained)]
         outputs.protect(targets + ([args.waves] if args.waves else []), inputs=inputs)
 

@@ -77,7 +77,7 @@ class Design:
     def write(self, directory: str | os.PathLike[str]) -> list[Path]:
         """Writes the Verilog, manifest.json and report.json, and returns their paths."""
         files = outputs.design_files(self._compiled)
-        return outputs.write(Path(directory), files, inputs=[self._compiled.program.source])
+        return outputs.write(Path(directory), files, inputs=self._compiled.inputs)
 
     def synthesize(self, target: str = "ecp5") -> dict[str, Any]:
         """Maps the Verilog to an FPGA family with Yosys, and returns the content of synth.json."""
@@ -131,7 +131,7 @@ class Design:
             buffer_offset=buffer_offset,
         )
         if waves is not None:
-            outputs.protect([Path(waves)], inputs=[self._compiled.program.source])
+            outputs.protect([Path(waves)], inputs=self._compiled.inputs)
         return Device(self._compiled, settings, Streams(self._compiled.manifest, connect))
 
     def run(self, *launches: Launch, **options: Any) -> Result:

@@ -6,7 +6,7 @@ import inspect
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ndpipe.errors import CheckError, LaunchError, RunError
+from ndpipe.host.areas import Additions, Areas
 from ndpipe.host.call import Call, check_launch
 from ndpipe.host.compare import StreamCheck, difference
 from ndpipe.host.launch import Launch, LaunchResult, NdpipeWarning, Result
@@ -49,6 +50,8 @@ class _Batch:
     regions: dict[View, Region]
     """Of the calls that are waited for."""
     jobs: list[list[Job]]
+    """For each call."""
+    additions: list[Additions]
     """For each call."""
     shadow_jobs: list[Job]
     """What the model runs in a checked run."""
@@ -87,6 +90,8 @@ class Device:
             buffer_offset=int(settings.buffer_offset),
             shadowed=settings.compared,
         )
+        self._areas = Areas(compiled, self._space, hardware=settings.engine != MODEL)
+        self._unprinted: list[Additions] = []
         self._background: dict[View, Region] = {}
         """What background launches may write."""
         self._settled = True
@@ -117,13 +122,30 @@ class Device:
             for message in call.warnings:
                 warnings.warn(message, NdpipeWarning, stacklevel=_callers_level())
         regions = self._space.hold([view for call in calls for view in call.views])
+        with ExitStack() as undo:
+            undo.callback(self._space.release, regions)
+            additions: list[Additions] = []
+            for call in calls:
+                additions.append(self._areas.allot(call))
+                undo.callback(self._areas.release, additions[-1])
+            undo.pop_all()
         with self._closing_on_failure():
-            checked = calls if self._settings.compared else []
-            shadow_jobs = [job for call in checked for job in call.jobs(regions, shadow=True)]
+            self._unprinted += [added for added in additions if added.printout]
+            pairs = list(zip(calls, additions, strict=True))
+            shadow_jobs = [
+                added.attach(job, modelled=True)
+                for call, added in (pairs if self._settings.compared else [])
+                for job in call.jobs(regions, shadow=True)
+            ]
+            modelled = self._settings.engine == MODEL
+            own_jobs = [
+                [added.attach(job, modelled=modelled) for job in call.jobs(regions)]
+                for call, added in pairs
+            ]
             awaited = {v: regions[v] for call in calls if not call.background for v in call.views}
             self._background |= {v: r for v, r in regions.items() if v.written and v not in awaited}
             self._settled = False
-            batch = _Batch(calls, awaited, [call.jobs(regions) for call in calls], shadow_jobs)
+            batch = _Batch(calls, awaited, own_jobs, additions, shadow_jobs)
             if shadow_jobs:
                 self._model.start(shadow_jobs)
             if jobs := [job for jobs in batch.jobs for job in jobs]:
@@ -163,9 +185,10 @@ class Device:
     def close(self) -> None:
         """Copies back what background launches have stored, and stops the simulation.
 
-        Other launches that were not waited for change no array.
+        Other launches that were not waited for change no array. All print what they have so far.
         """
-        if not self._closed and self._background and not self._settled:
+        printing = any(added.background for added in self._unprinted)
+        if not self._closed and (self._background or printing) and not self._settled:
             with self._closing_on_failure():
                 self._settle()
                 self._deliver({})
@@ -241,17 +264,38 @@ class Device:
                 self._settled = False
             if self._background and not self._settled:
                 findings |= dict.fromkeys(self._settle())
+            awaited = [added for added in batch.additions if not added.background]
+            printed = {added: self._print(added) for added in awaited if added.printout}
+            self._check_printed(awaited)
             self._deliver(batch.regions)
+        for _, loss in printed.values():
+            if loss:
+                warnings.warn(loss, NdpipeWarning, stacklevel=_callers_level())
+        outputs = [printed.get(added, ("", None)) for added in batch.additions]
         return Result(
             cycles=self._cycles(every),
             launches=tuple(
                 LaunchResult(
-                    kernel=call.kernel.name, cycles=None if call.background else self._cycles(some)
+                    kernel=call.kernel.name,
+                    cycles=None if call.background else self._cycles(some),
+                    output=text,
+                    output_lost=bool(loss),
                 )
-                for call, some in zip(batch.calls, outcomes, strict=True)
+                for call, some, (text, loss) in zip(batch.calls, outcomes, outputs, strict=True)
             ),
             findings=tuple(findings),
         )
+
+    def _print(self, added: Additions) -> tuple[str, str | None]:
+        assert added.printout is not None
+        self._unprinted.remove(added)
+        self._areas.release(added)
+        return added.printout.show()
+
+    def _check_printed(self, additions: list[Additions]) -> None:
+        """Text cannot be compared within a tolerance."""
+        if self._settings.compared and not (self._settings.rtol or self._settings.atol):
+            self._fail_check(added.printout.difference() for added in additions if added.printout)
 
     def _settle(self) -> list[Finding]:
         for engine in self._running:
@@ -307,6 +351,11 @@ class Device:
     def _shut(self, reason: str) -> None:
         self._closed = self._closed or reason
         self._engines.close()
+        # After a failure, what was printed on the way is the best clue to it.
+        for added in list(self._unprinted):
+            with suppress(OSError):
+                if loss := self._print(added)[1]:
+                    warnings.warn(loss, NdpipeWarning, stacklevel=_callers_level())
 
     def _require_open(self) -> None:
         if self._closed:

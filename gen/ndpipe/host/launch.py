@@ -45,6 +45,10 @@ class LaunchResult:
     kernel: str
     cycles: int | None
     """Clock cycles from its start to its done; None from the model, or in the background."""
+    output: str = ""
+    """What it printed. A background launch prints only when the device closes."""
+    output_lost: bool = False
+    """Its printf buffer was full, so that later calls printed nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,3 +60,8 @@ class Result:
     launches: tuple[LaunchResult, ...]
     findings: tuple[Finding, ...]
     """What the model found wrong without stopping. Empty if the model did not run."""
+
+    @property
+    def output(self) -> str:
+        """What the launches printed, one after another."""
+        return "".join(launch.output for launch in self.launches)

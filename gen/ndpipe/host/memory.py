@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 BOUNDARY = 64 * 1024
 """Buffers start on multiples of this, with at least this much unmapped before each."""
+_ROM_ADDRESSES = 8 << 20
+"""The top of the address space, where a `__constant` pointer means a variable on the chip."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,7 @@ class AddressSpace:
         self._buffer_offset = buffer_offset
         self._shadowed = shadowed
         self._regions: list[Region] = []
+        self._reserved: list[Buffer] = []
 
     def hold(self, views: Sequence[View]) -> dict[View, Region]:
         """Copies the views in, except those already held. If it fails, nothing is held."""
@@ -103,6 +106,26 @@ class AddressSpace:
             region.holders.remove(view)
         self._regions = [region for region in self._regions if region.holders]
 
+    def reserve(self, name: str, size: int) -> Buffer:
+        """Zeroed memory that stands for no array of the caller's."""
+        address = self._place(f"the {name}", size, self._regions)
+        self._reserved.append(Buffer(name, address, np.zeros(size, np.uint8)))
+        return self._reserved[-1]
+
+    def free(self, reserved: Buffer) -> None:
+        self._reserved.remove(reserved)
+
+    def _place(self, what: str, size: int, regions: list[Region], lead: int = 0) -> int:
+        taken = [*self._reserved, *(region.buffer for region in regions)]
+        address = _first_gap(taken, lead + size) + lead
+        if address + size > (1 << self._address_bits) - _ROM_ADDRESSES:
+            raise LaunchError(
+                f"{what} ({size} bytes) does not fit in the "
+                f"{self._address_bits}-bit address space\n"
+                "Use smaller buffers, or build with --address-bits=64."
+            )
+        return address
+
     def _holding(self, group: list[View]) -> Region | None:
         start, end = _extent(group)
         for region in self._regions:
@@ -124,13 +147,7 @@ class AddressSpace:
         # A view of bytes may begin the group anywhere, so the strictest view decides the phase.
         strictest = max(group, key=lambda view: view.argument.alignment)
         lead = self._buffer_offset + (start - strictest.start) % strictest.argument.alignment
-        address = _first_gap(regions, lead + end - start) + lead
-        if address + end - start >= 1 << self._address_bits:
-            raise LaunchError(
-                f"{group[0]} ({end - start} bytes) does not fit in the "
-                f"{self._address_bits}-bit address space\n"
-                "Use smaller buffers, or build with --address-bits=64."
-            )
+        address = self._place(str(group[0]), end - start, regions, lead)
         data = np.empty(end - start, np.uint8)
         for view in group:
             data[view.start - start : view.end - start] = view.raw
@@ -160,9 +177,9 @@ def _extent(group: list[View]) -> tuple[int, int]:
     return min(view.start for view in group), max(view.end for view in group)
 
 
-def _first_gap(regions: list[Region], size: int) -> int:
+def _first_gap(taken: list[Buffer], size: int) -> int:
     boundary = BOUNDARY
-    for buffer in sorted((region.buffer for region in regions), key=lambda b: b.address):
+    for buffer in sorted(taken, key=lambda b: b.address):
         if boundary + size + BOUNDARY <= buffer.address:
             break
         end = buffer.address + buffer.data.size

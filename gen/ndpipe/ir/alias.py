@@ -5,6 +5,9 @@ from __future__ import annotations
 from ndpipe.frontend.program import Signature
 from ndpipe.ir.ops import Access
 
+PRINTF_BUFFER = frozenset({"printf buffer"})
+"""The `buffers` of an access that `printf` makes. No argument can have this name."""
+
 
 class Aliases:
     def __init__(self, signature: Signature) -> None:
@@ -17,6 +20,11 @@ class Aliases:
         """
         if a.memory or b.memory:
             return a.memory is b.memory
+        if a.spilled or b.spilled:
+            return a.spilled is b.spilled
+        if PRINTF_BUFFER in (a.buffers, b.buffers):
+            # Each record has bytes of its own, so only the counter is ever touched twice.
+            return a.buffers == b.buffers and a.volatile and b.volatile
         if a.buffers is None or b.buffers is None or a.buffers & b.buffers:
             return True
         return not (a.buffers <= self._restricted or b.buffers <= self._restricted)

@@ -11,6 +11,7 @@ from dataclasses import replace
 from ndpipe.frontend.program import Signature, SpilledArray
 from ndpipe.ir.build import Builder
 from ndpipe.ir.ops import Access, Kind, Memory, Op, Position
+from ndpipe.ir.sizes import Sizes
 
 SCRATCH_POOL = -1
 """In place of a memory's number, where copies of the scratch area are counted and borrowed."""
@@ -47,12 +48,16 @@ def copy_address(b: Builder, signature: Signature, copy: Op, copies: int) -> Op:
     scratch = signature.scratch
     assert scratch is not None
     width, pitch = scratch.address_bits, scratch.bytes_per_item * signature.simd
-    units = 1 if signature.kind != "ndrange" else signature.compute_units
-    unit = b.outermost(Kind.INPUT, (units - 1).bit_length(), "unit")
+    unit = b.outermost(Kind.INPUT, (_units(signature) - 1).bit_length(), "unit")
     address = b.outermost(Kind.INPUT, width, "scratch")
     for index, step in ((unit, copies * pitch), (copy, pitch)):
         address = b.binary(Kind.ADD, address, b.binary(Kind.MUL, b.zext(index, width), step))
     return address
+
+
+def scratch_slots(signature: Signature, sizes: Sizes) -> int:
+    """The work-items that a kernel's scratch area has room for."""
+    return sizes.copies.get(SCRATCH_POOL, 1) * signature.simd * _units(signature)
 
 
 def pool_of(access: Access) -> int | None:
@@ -60,3 +65,7 @@ def pool_of(access: Access) -> int | None:
     if access.spilled:
         return SCRATCH_POOL
     return access.memory.number if access.memory else None
+
+
+def _units(signature: Signature) -> int:
+    return signature.compute_units if signature.kind == "ndrange" else 1

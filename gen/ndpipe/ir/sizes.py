@@ -14,7 +14,7 @@ class Sizes:
     slots: dict[int, int]
     """Contexts in each loop, by the loop's number. In a loop with a barrier, each is a group."""
     copies: dict[int, int]
-    """Of each private array, by its memory's number."""
+    """Of each private array, by its memory's number, and of the spilled ones, by `SCRATCH_POOL`."""
     speculative: frozenset[int] = frozenset()
     """The loops that start an iteration before the exit test of the last one is known."""
 

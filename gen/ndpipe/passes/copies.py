@@ -1,16 +1,20 @@
 """Tells each on-chip access which copy of its memory to use.
 
 A group owns a copy of local memory for as long as it is in the compute unit. A work-item borrows a
-copy of a private array just before its first use, and gives it back after its last.
+copy of a private array just before its first use, and gives it back after its last. Its spilled
+arrays count as one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ndpipe.errors import Location
 from ndpipe.frontend.llvm import Space
+from ndpipe.frontend.program import SpilledArray
 from ndpipe.ir.ops import ACCESSES, Kernel, Kind, Memory, Op, walk
-from ndpipe.ir.rewrite import Rewriter
+from ndpipe.ir.rewrite import Rewriter, give_name
+from ndpipe.ir.scratch import SCRATCH_POOL, copy_address, pool_of
 from ndpipe.ir.sizes import Sizes
 
 
@@ -23,6 +27,16 @@ def memories_in(ops: Sequence[Op]) -> list[Memory]:
     return list(dict.fromkeys(filter(None, used)))
 
 
+def _private_arrays(op: Op) -> dict[int, Memory]:
+    """One of those that `op` uses from each pool."""
+    found: dict[int, Memory] = {}
+    for access in (inner.detail for inner in walk([op]) if inner.kind in ACCESSES):
+        memory, pool = access.memory or access.spilled, pool_of(access)
+        if pool is not None and memory.space is Space.PRIVATE:
+            found.setdefault(pool, memory)
+    return found
+
+
 class _Copies(Rewriter):
     def __init__(self, kernel: Kernel, sizes: Sizes) -> None:
         super().__init__(kernel)
@@ -32,22 +46,35 @@ class _Copies(Rewriter):
     def region(self, ops: Sequence[Op]) -> None:
         if ops is not self.kernel.body or self.kernel.single:
             return super().region(ops)
-        arrays = {
-            op: {m.number: m for m in memories_in([op]) if m.space is Space.PRIVATE} for op in ops
-        }
-        last_use = {number: op for op in ops for number in arrays[op]}
+        arrays = {op: _private_arrays(op) for op in ops}
+        last_use = {pool: op for op in ops for pool in arrays[op]}
         for op in ops:
-            for number, memory in arrays[op].items():
-                if number not in self._borrowed:
-                    self.b.location = memory.location
-                    width = max((self._sizes.copies[number] - 1).bit_length(), 1)
-                    self._borrowed[number] = self.b.make(Kind.BORROW, width, (), number)
-                    self._borrowed[number].name = f"copy of {memory.name}"
+            for pool, memory in arrays[op].items():
+                self._borrow(pool, memory.name, memory.location)
             self.visit(op)
-            for number in (number for number in arrays[op] if last_use[number] is op):
-                self.b.make(Kind.GIVE_BACK, 0, (self._borrowed[number],), number)
+            for pool in (pool for pool in arrays[op] if last_use[pool] is op):
+                self.b.make(Kind.GIVE_BACK, 0, (self._borrowed[pool],), pool)
+
+    def _borrow(self, pool: int, name: str, location: Location) -> Op:
+        if pool not in self._borrowed:
+            self.b.location = location
+            width = max((self._sizes.copies[pool] - 1).bit_length(), 1)
+            self._borrowed[pool] = self.b.make(Kind.BORROW, width, (), pool)
+            self._borrowed[pool].name = f"copy of {name}"
+        return self._borrowed[pool]
+
+    def _scratch_copy(self, array: SpilledArray) -> Op:
+        copy, copies = self.b.const(0, 0), 1
+        if not self.kernel.single:
+            copy = self._borrow(SCRATCH_POOL, array.name, array.location)
+            copies = self._sizes.copies[SCRATCH_POOL]
+        address = copy_address(self.b, self.kernel.signature, copy, copies)
+        give_name(address, "scratch address")
+        return address
 
     def op(self, op: Op) -> Op:
+        if op.kind is Kind.BORROW:
+            return self._scratch_copy(op.detail)
         memory: Memory | None = op.detail.memory if op.kind in ACCESSES else None
         if memory is None:
             return super().op(op)

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from ndpipe.frontend.llvm import Space
 from ndpipe.ir.ops import Kernel, Kind, Loop, Memory, Op, gathers_group, walk
+from ndpipe.ir.scratch import SCRATCH_POOL
 from ndpipe.ir.sizes import Sizes
 from ndpipe.passes.channels import takes_one_group
 from ndpipe.passes.copies import memories_in
@@ -17,6 +18,8 @@ USUAL_GROUP = 64
 """Where the host chooses the group size, smaller groups than this may leave gaps."""
 COPIES_BUDGET = 128 << 10
 """Bytes of RAM beyond which one memory gets no further copies for the sake of speed."""
+SCRATCH_BUDGET = 64 << 20
+"""The same for a kernel's scratch area."""
 
 
 def trial_sizes(kernel: Kernel) -> Sizes:
@@ -35,7 +38,12 @@ def derive_sizes(trial: Schedule) -> Sizes:
     slots = {op.detail.number: _slots(trial, op, groups, op in lone) for op in trial.paces}
     arrays = {m.number: m for m in trial.memories if m.space is Space.PRIVATE}
     given_back = (op for op in trial.kernel.body if op.kind is Kind.GIVE_BACK)
-    copies = {op.detail: _copies(trial, op, arrays[op.detail], groups) for op in given_back}
+    copies = {
+        op.detail: _scratch_copies(trial, op, groups)
+        if op.detail == SCRATCH_POOL
+        else _copies(trial, op, arrays[op.detail], groups)
+        for op in given_back
+    }
     speculative = frozenset(op.detail.number for op, pace in trial.paces.items() if pace.ahead > 1)
     return Sizes(groups, slots, copies, speculative)
 
@@ -87,12 +95,29 @@ def _slots(trial: Schedule, op: Op, groups: int | None, lone: bool) -> int:
     return min(filter(None, [pace.slots_wanted, limit, items_in_flight]))
 
 
+def _passed(trial: Schedule, give_back: Op) -> list[Op]:
+    """The stations that a work-item goes through while it holds a copy."""
+    top = trial.top
+    segments = top.segments[top.segment[give_back.args[0]] : top.segment[give_back]]
+    return [op for segment in segments for op in segment.station]
+
+
+def _scratch_copies(trial: Schedule, give_back: Op, groups: int | None) -> int:
+    """Global memory is slow and plentiful, so every item that may be on its way gets a copy."""
+    top, signature, items = trial.top, trial.kernel.signature, trial.kernel.group_items or 1
+    assert signature.scratch is not None
+    if any(map(gathers_group, _passed(trial, give_back))):
+        least, wanted = items, items * (groups or 1)
+    else:
+        least, wanted = 2, top.latency(top.segment[give_back.args[0]], give_back) + 2
+    each = signature.scratch.bytes_per_item * signature.simd * signature.compute_units
+    return max(least, min(wanted, SCRATCH_BUDGET // each))
+
+
 def _copies(trial: Schedule, give_back: Op, memory: Memory, groups: int | None) -> int:
     top, items = trial.top, trial.kernel.group_items or 1
     first = top.segment[give_back.args[0]]
-    passed = [
-        op for segment in top.segments[first : top.segment[give_back]] for op in segment.station
-    ]
+    passed = _passed(trial, give_back)
     loops = [op for op in passed if op.kind is Kind.LOOP]
     least = 1
     if gatherings := [op for op in passed if gathers_group(op)]:

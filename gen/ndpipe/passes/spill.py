@@ -1,0 +1,96 @@
+"""Chooses the private arrays that go to the scratch area, and lays them out there.
+
+The choice needs an improved kernel, in which the arrays that need no RAM have gone. The kernel is
+then lowered again, as an on-chip load has lost the condition that a global one must have.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ndpipe.errors import SourceError
+from ndpipe.frontend.llvm import Space
+from ndpipe.frontend.program import Scratch, SpilledArray
+from ndpipe.ir.ops import ACCESSES, Kernel, Memory, gathers_group, walk
+from ndpipe.options import BuildOptions
+from ndpipe.passes.copies import memories_in
+
+AUTO_LIMIT = 256 << 10
+"""Bytes of RAM for one array, beyond which `auto` spills it: over half of the largest ECP5's."""
+ON_CHIP_LIMIT = 4 << 20
+
+
+def plan_scratch(lowered: Kernel, improved: Kernel, options: BuildOptions) -> Scratch | None:
+    """None if every array stays on the chip."""
+    words: dict[int, set[int]] = defaultdict(set)
+    for op in walk(lowered.body):
+        if op.kind in ACCESSES and op.detail.memory:
+            words[op.detail.memory.number].add(op.detail.size)
+    # A memory that a pass has made, such as a delay line, is no array of the source.
+    chosen = [
+        (memory, reason)
+        for memory in _private(improved)
+        if memory.number in words and (reason := _reason(improved, memory, options))
+    ]
+    if not chosen:
+        return None
+    # With the widest words first, every array is aligned and nothing lies between them.
+    chosen.sort(key=lambda pair: -max(words[pair[0].number]))
+    arrays: list[SpilledArray] = []
+    end = 0
+    for memory, reason in chosen:
+        sizes = words[memory.number]
+        size = memory.size + -memory.size % max(sizes)
+        word = max(sizes) if len(sizes) == 1 else None
+        array = SpilledArray(memory.number, memory.name, memory.location, size, end, word, reason)
+        arrays.append(array)
+        end += size
+    alignment = max(words[arrays[0].number])
+    return Scratch(tuple(arrays), end + -end % alignment, alignment, options.address_bits)
+
+
+def check_on_chip(kernel: Kernel) -> None:
+    """Refuses a private array that has stayed on the chip and is too large for any."""
+    for memory in (memory for memory in _private(kernel) if memory.size > ON_CHIP_LIMIT):
+        hint = "Keep it in a __global buffer"
+        if kernel.signature.kind != "autorun":
+            hint += ", or let it spill with --private-memory=global"
+        raise SourceError.at(
+            memory.location,
+            f"'{memory.name}' needs {memory.size} bytes of on-chip memory, "
+            f"and the most is {ON_CHIP_LIMIT}",
+            f"{hint}.",
+        )
+
+
+def _private(kernel: Kernel) -> Iterator[Memory]:
+    """One for each array, however many SIMD lanes have their own."""
+    memories = {m.number: m for m in memories_in(kernel.body) if m.space is Space.PRIVATE}
+    return (memories[number] for number in sorted(memories))
+
+
+def _reason(kernel: Kernel, memory: Memory, options: BuildOptions) -> str | None:
+    # An autorun kernel has no register in which to be given a scratch area.
+    if options.private_memory == "on-chip" or kernel.signature.kind == "autorun":
+        return None
+    if options.private_memory == "global":
+        return "--private-memory=global asks for it"
+    needed = memory.size * _fewest_copies(kernel, memory)
+    if memory.attributes or needed <= AUTO_LIMIT:
+        return None
+    return f"it would take {needed} bytes of RAM or more, and the limit is {AUTO_LIMIT}"
+
+
+def _fewest_copies(kernel: Kernel, memory: Memory) -> int:
+    """In the whole kernel: two for each lane, or a group's if it is held across a barrier."""
+    if kernel.single:
+        return 1
+    uses = [
+        k
+        for k, op in enumerate(kernel.body)
+        if any(used.number == memory.number for used in memories_in([op]))
+    ]
+    held = any(map(gathers_group, kernel.body[uses[0] : uses[-1] + 1]))
+    copies = max((kernel.group_items or 1) if held else 1, 2)
+    return copies * kernel.signature.simd * kernel.signature.compute_units
