@@ -157,7 +157,8 @@ class Integer:
 
     def fshr(self, high: Word, low: Word, count: Word) -> Word:
         right = count % self.bits
-        return ((high << 1 << (self.bits - 1 - right)) & self.mask) | (low >> right)
+        above = ((high << 1) & self.mask) << (self.bits - 1 - right)
+        return (above & self.mask) | (low >> right)
 
     def bitreverse(self, a: Word) -> Word:
         return self._reverse(a, 1)
