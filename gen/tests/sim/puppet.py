@@ -21,7 +21,17 @@ QUIRKS = ("chatting", "dropping", "wobbling", "gushing")
 WIDTHS = {"a": 3, "b": 3, "c": 3, "d": 3, "e": 13, "f": 13}
 
 
-def opened(engine="verilator", *, bus=32, address=32, id_bits=3, valid_in_reset=0, **options):
+def opened(
+    engine="verilator",
+    *,
+    bus=32,
+    address=32,
+    id_bits=3,
+    valid_in_reset=0,
+    edit=str,
+    masters=("m_axi_gmem",),
+    **options,
+):
     macros = {"BUS": bus, "ADDRESS": address, "ID": id_bits, "VALID_IN_RESET": valid_in_reset}
     verilog = "".join(f"`define {name} {value}\n" for name, value in macros.items())
     verilog += Path(__file__).with_suffix(".v").read_text()
@@ -29,7 +39,7 @@ def opened(engine="verilator", *, bus=32, address=32, id_bits=3, valid_in_reset=
         "top": "puppet",
         "bus_bits": bus,
         "address_bits": address,
-        "masters": ["m_axi_gmem"],
+        "masters": masters,
         "streams": [_stream(id, "in" if id in "ace" else "out") for id in WIDTHS],
         "kernels": {
             "pipes": {"kind": "autorun", "args": [], "registers": {}},
@@ -37,11 +47,11 @@ def opened(engine="verilator", *, bus=32, address=32, id_bits=3, valid_in_reset=
             "timer": _kernel(4096, length=(80, 4), mood=(84, 4)),
         },
     }
-    if engine != "verilator":
+    if engine.startswith("cocotb"):
         # Registers take long to write there, so scripts are kept to eight items a channel.
         for argument in manifest["kernels"]["player"]["args"][1:]:
             argument["size"] = 160
-    return closing(open_engine(engine, verilog=verilog, manifest=manifest, **options))
+    return closing(open_engine(engine, verilog=edit(verilog), manifest=manifest, **options))
 
 
 def _kernel(base, **args):
