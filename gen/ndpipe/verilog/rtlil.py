@@ -1,6 +1,6 @@
 """From a component to RTLIL, Yosys's input, by way of Amaranth's own back end.
 
-This is the only file that reaches into Amaranth's internals, and the reason that its version is
+Only this file and netlist.py reach into Amaranth's internals, and they are why its version is
 pinned. It departs from `amaranth.back.rtlil.convert` in giving everything a plain name, and in
 leaving out what would only swell the Verilog: a wire for each field, and tables of zeros.
 """
@@ -19,6 +19,7 @@ from amaranth.lib import wiring
 
 from ndpipe.verilog.library import ports
 from ndpipe.verilog.names import claim, claim_submodule
+from ndpipe.verilog.netlist import build_netlist, prepare, quick_values
 
 _ir: Any = importlib.import_module("amaranth.hdl._ir")
 _nir: Any = importlib.import_module("amaranth.hdl._nir")
@@ -47,9 +48,10 @@ class Converter:
     def __str__(self) -> str:
         return str(self._design)
 
+    @quick_values()
     def add(self, component: wiring.Component, name: str) -> list[str]:
         """Adds the component and its submodules. Returns the modules that it instantiates."""
-        netlist = _ir.build_netlist(_prepare(component, name))
+        netlist = build_netlist(_prepare(component, name))
         empty = _backend.EmptyModuleChecker(netlist)
         names = {
             module.name: claim_submodule("_".join(module.name), self._taken)
@@ -76,7 +78,7 @@ def _prepare(component: wiring.Component, name: str) -> Any:
         sync = ClockDomain("sync")
         fragment.add_domains(sync)
         pins = {"clk": (sync.clk, inward), "rst": (sync.rst, inward), **pins}
-    design = fragment.prepare(ports=pins, hierarchy=(name,), missing_domain=lambda _: None)
+    design = prepare(fragment, pins, name)
     _rename(design, design.fragment, (name,), set(pins))
     return design
 
