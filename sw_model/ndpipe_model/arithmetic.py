@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
-from ndpipe.frontend.builtins import Builtin, Conversion, from_intrinsic
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import (
     ArrayType,
-    FloatType,
     Instruction,
     IntType,
     PointerType,
@@ -18,7 +15,6 @@ from ndpipe.frontend.llvm import (
     Type,
     VectorType,
 )
-from ndpipe_model import builtins
 from ndpipe_model.flat import CALL_STEPS, UNKNOWN, Builder, Operand, Parts
 from ndpipe_model.floats import Float
 from ndpipe_model.integers import COMPARISONS, EXPRESSIONS, SIGN_EXTENSION, Integer
@@ -77,20 +73,6 @@ class Arithmetic:
                 if isinstance(instruction.operands[0].type, PointerType):
                     values = [value[:1] for value in values]
                 return each(partial(self._scalar, instruction), values)
-
-    def builtin(self, builtin: Builtin, call: Instruction, values: Sequence[Parts]) -> Parts:
-        builtin = from_intrinsic(call.callee) or builtin
-        if (conversion := Conversion.of(builtin)) and conversion.cast:
-            return self.lower(replace(call, opcode=conversion.cast), values)
-        type = element(call.operands[0].type) if call.operands else None
-        if isinstance(type, IntType) and builtin.name in builtins.INTEGER and builtin.args:
-            integer = Integer(type.bits, signed=builtin.args[0].startswith("int"))
-            function = partial(builtins.INTEGER[builtin.name], integer)
-        elif isinstance(type, FloatType) and builtin.name in builtins.FLOAT:
-            function = partial(builtins.FLOAT[builtin.name], self.float_type(type))
-        else:
-            raise UnsupportedError(f"the function '{builtin.name}'")
-        return each(partial(self._builder.apply, function, steps=FLOAT_STEPS), values)
 
     def offset(self, address: Operand, distance: Operand) -> Operand:
         if distance == 0:

@@ -135,7 +135,7 @@ class Integer:
         return (((a ^ self.lowest) >> 1) + ((b ^ self.lowest) >> 1) + carry) ^ self.lowest
 
     def upsample(self, high: Word, low: Word) -> Word:
-        return ((high << self.bits) | low) & mask(64)
+        return ((high << self.bits) & mask(64)) | low
 
     def popcount(self, a: Word) -> Word:
         return a.bit_count() if isinstance(a, int) else whole(np.bitwise_count(a))
