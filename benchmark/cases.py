@@ -4,8 +4,9 @@ A case's `limit` is the larger of two counts: the executions of its busiest loop
 the lanes and compute units asked for, and the bus beats that its data needs. Pipeline fill is not
 in it. `target` is the most that cycles / limit may be, at the default size.
 
-`CASES[name](rng, size)` makes a smaller one. `size` counts work-groups; for decay, work-items; and
-in the `loops` cases, which have one work-item, blocks of 32 iterations of the outer loop.
+`CASES[name](rng, size)` makes a smaller one. `size` counts work-groups; for decay, matvec, gather
+and options, work-items; and in the `loops` cases, which have one work-item, blocks of 32 iterations
+of the outer loop.
 The matrices of transpose and matmul are square: a number of groups that is not a square covers
 only their first rows, and the rest of the output must stay zero.
 """
@@ -43,8 +44,6 @@ class Case:
     memory: str = "ideal"
     tolerance: float = 0.0
     """A share of the largest expected value; 0 demands equal values."""
-    enforced: bool = True
-    """False where the target needs a cache, which the hardware does not have."""
 
     @property
     def launch(self) -> Launch:
@@ -58,17 +57,21 @@ class Case:
         return bool(np.all(error <= self.tolerance * np.abs(self.expected).max()))
 
 
-def saxpy(rng: Rng, size: int | None = None, *, simd: int, bus: int, target: float) -> Case:
+def saxpy(
+    rng: Rng, size: int | None = None, *, simd: int, bus: int, target: float, memory: str = "ideal"
+) -> Case:
     n = 256 * (size or 128 * simd)
     x, y = rng.random(n, f32), rng.random(n, f32)
+    words = 3 * n if memory == "ddr" else 2 * n  # only there do reads and writes share one bus
     return Case(
         EXAMPLES / "saxpy.cl",
         [Launch("saxpy", [f32(2.5), x, y], (n,), (256,))],
         output=y,
         expected=f32(2.5) * x + y,
-        limit=max(n / simd, 2 * n * 32 / bus),
+        limit=max(n / simd, words * 32 / bus),
         target=target,
         options=[f"-DSIMD={simd}", f"--bus-bits={bus}"],
+        memory=memory,
         tolerance=1e-6,
     )
 
@@ -174,7 +177,7 @@ def brighten(rng: Rng, size: int | None = None) -> Case:
     )
 
 
-def scratch(rng: Rng, size: int | None = None) -> Case:
+def scratch(rng: Rng, size: int | None = None, *, options: list[str], target: float) -> Case:
     n, words = 64 * (size or 3), 1024
     seeds, digests = rng.integers(0, 1 << 31, n, u32), np.zeros(n, u32)
     table, state, expected = np.zeros((n, words), u32), seeds, np.zeros(n, u32)
@@ -189,7 +192,66 @@ def scratch(rng: Rng, size: int | None = None) -> Case:
         output=digests,
         expected=expected,
         limit=n * words,
+        target=target,
+        options=options,
+    )
+
+
+def matvec(rng: Rng, size: int | None = None) -> Case:
+    rows, columns = size or 1024, 128
+    a, x, y = rng.random((columns, rows), f32), rng.random(columns, f32), np.zeros(rows, f32)
+    return Case(
+        EXAMPLES / "matvec.cl",
+        [Launch("matvec", [a, x, y, i32(columns)], (rows,))],
+        output=y,
+        expected=x.astype(float) @ a,
+        limit=rows * columns,
         target=1.25,
+        memory="ddr",
+        tolerance=1e-5,
+    )
+
+
+def gather(rng: Rng, size: int | None = None, *, routes: int, memory: str, target: float) -> Case:
+    plans, per_plan = size or 2048, 32
+    parcels = np.zeros(per_plan, [("weight", f32), ("volume", f32), ("zone", i32), ("flags", i32)])
+    table = np.zeros(routes, [("kilo", f32), ("litre", f32), ("extra", f32), ("post", i32)])
+    for records, names in ((parcels, ("weight", "volume")), (table, ("kilo", "litre", "extra"))):
+        for name in names:
+            records[name] = rng.random(len(records), f32)
+    table["post"] = rng.random(routes) < 0.3
+    plan = rng.integers(0, routes, (plans, per_plan), i32)
+    plan[rng.random(plan.shape) < 0.25] = -1
+    chosen, cost = table[plan], np.zeros(plans, f32)
+    freight = np.where(chosen["post"], 0, parcels["weight"] * chosen["kilo"] + chosen["extra"])
+    return Case(
+        EXAMPLES / "gather.cl",
+        [Launch("gather", [plan, parcels, table, cost, i32(per_plan)], (plans,))],
+        output=cost,
+        expected=np.where(plan < 0, 0, freight + chosen["litre"] * parcels["volume"]).sum(axis=1),
+        limit=plans * per_plan,
+        target=target,
+        memory=memory,
+        tolerance=1e-5,
+    )
+
+
+def option_prices(rng: Rng, size: int | None = None) -> Case:
+    n, rate = size or 16384, 0.03
+    contracts = rng.uniform((50, 50, 0.25, 0.1), (150, 150, 3, 0.6), (n, 4)).astype(f32)
+    spot, strike, years, sigma = contracts.astype(float).T
+    cdf = np.vectorize(lambda x: 0.5 * math.erfc(-x / math.sqrt(2)))
+    spread, prices = sigma * np.sqrt(years), np.zeros(n, f32)
+    d1 = (np.log(spot / strike) + (rate + sigma**2 / 2) * years) / spread
+    return Case(
+        EXAMPLES / "options.cl",
+        [Launch("call_price", [contracts, prices, f32(rate)], (n,))],
+        output=prices,
+        expected=spot * cdf(d1) - strike * np.exp(-rate * years) * cdf(d1 - spread),
+        limit=n,
+        target=1.05,
+        options=["--bus-bits=256"],
+        tolerance=1e-5,
     )
 
 
@@ -238,7 +300,6 @@ def weighted_histogram(rng: Rng, size: int | None = None) -> Case:
         limit=n,
         target=1.50,
         tolerance=1e-5,
-        enforced=False,
     )
 
 
@@ -272,7 +333,6 @@ def spmv(rng: Rng, size: int | None = None) -> Case:
         limit=count,
         target=1.30,
         tolerance=1e-5,
-        enforced=False,
     )
 
 
@@ -326,7 +386,12 @@ CASES: dict[str, Callable[..., Case]] = {
     "groups/brighten-simd64": brighten,
     "groups/collatz-simd4": partial(collatz, units=1, simd=4, target=1.15),
     "groups/collatz-units4": partial(collatz, units=4, simd=1, target=1.20),
-    "groups/scratch": scratch,
+    "groups/scratch": partial(scratch, options=[], target=1.25),
+    "memory/saxpy-ddr": partial(saxpy, simd=16, bus=512, memory="ddr", target=1.18),
+    "memory/matvec-ddr": matvec,
+    "memory/gather-small-ddr": partial(gather, routes=128, memory="ddr", target=1.30),
+    "memory/gather-large": partial(gather, routes=1 << 18, memory="ideal", target=1.50),
+    "memory/scratch-spilled": partial(scratch, options=["--private-memory=global"], target=2.0),
     "loops/scatter": partial(scatter, overlap=False, options=[], target=1.10),
     "loops/scatter-ivdep": partial(scatter, overlap=False, options=["-DIVDEP"], target=1.05),
     "loops/scatter-overlapping": partial(scatter, overlap=True, options=[], target=1.50),
@@ -337,4 +402,5 @@ CASES: dict[str, Callable[..., Case]] = {
     "loops/spmv": spmv,
     "loops/edges": edges,
     "loops/systolic": systolic,
+    "language/options": option_prices,
 }

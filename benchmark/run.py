@@ -1,9 +1,8 @@
 """Prints each case's cycles beside its limit, with build times and simulation speed.
 
-    python benchmark/run.py [PREFIX...]
+    python benchmark/run.py [PREFIX...] [--stress | --streams | --scaling]
 
-Exits with 1 if a result is wrong or a target is missed. A target that needs a cache is reported,
-but not enforced.
+Each option prints another table instead. Exits with 1 if a result is wrong or a target is missed.
 """
 
 from __future__ import annotations
@@ -16,6 +15,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+import scaling
+import streams
+import stress
 from cases import CASES, Case
 
 import ndpipe
@@ -25,7 +27,6 @@ HEADINGS = (
     *("case", "cycles", "limit", "ratio", "target"),
     *("compile", "Verilog", "simulator", "cycles/s", "verdict"),
 )
-MET, EXCUSED = "ok", "missed, not enforced"
 
 
 class Stopwatch:
@@ -40,9 +41,7 @@ class Stopwatch:
 def verdict(case: Case, cycles: int) -> str:
     if not case.is_correct():
         return "WRONG RESULT"
-    if cycles / case.limit <= case.target:
-        return MET
-    return "MISSED TARGET" if case.enforced else EXCUSED
+    return "ok" if cycles / case.limit <= case.target else "MISSED TARGET"
 
 
 def measure(case: Case, folder: Path) -> list[str]:
@@ -97,23 +96,35 @@ def run_all(names: list[str], seed: int) -> list[str]:
         return [run(name, CASES[name](np.random.default_rng(seed)), folder) for name in names]
 
 
-def main() -> int:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Measure the example kernels.")
-    parser.add_argument("prefixes", nargs="*", default=[""], help="run only these cases")
+    parser.add_argument("prefixes", nargs="*", help="run only these cases")
     parser.add_argument("--seed", type=int, default=1, help="of the input data")
+    tables = parser.add_mutually_exclusive_group()
+    for module in (stress, streams, scaling):
+        tables.add_argument(f"--{module.__name__}", action="store_true", help=module.__doc__)
     args = parser.parse_args()
+    if args.prefixes and (args.streams or args.scaling):
+        parser.error("--streams and --scaling take no cases")
     for prefix in args.prefixes:
         if not any(name.startswith(prefix) for name in CASES):
             parser.error(f"no case begins with '{prefix}'; the cases are {', '.join(CASES)}")
-    names = [name for name in CASES if name.startswith(tuple(args.prefixes))]
+    return args
+
+
+def main() -> int:
+    args = parse()
+    names = [name for name in CASES if name.startswith(tuple(args.prefixes or [""]))]
     try:
-        verdicts = run_all(names, args.seed)
+        if args.streams or args.scaling:
+            verdicts = (streams if args.streams else scaling).table(args.seed)
+        else:
+            verdicts = (stress.table if args.stress else run_all)(names, args.seed)
     except ndpipe.Error as error:
         print(error, file=sys.stderr)
         return 1
-    met, excused = verdicts.count(MET), verdicts.count(EXCUSED)
-    print(f"{met} of {len(verdicts)} met" + (f", {excused} not enforced" if excused else ""))
-    return 0 if met + excused == len(verdicts) else 1
+    print(f"{verdicts.count('ok')} of {len(verdicts)} met")
+    return 0 if set(verdicts) == {"ok"} else 1
 
 
 if __name__ == "__main__":

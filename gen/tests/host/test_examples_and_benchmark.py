@@ -34,7 +34,8 @@ def test_breadth_first_search(engine, monkeypatch, capsys):
 def benchmark(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARK)
     yield runpy.run_path(BENCHMARK / "run.py")
-    del sys.modules["cases"]
+    for script in BENCHMARK.glob("*.py"):
+        sys.modules.pop(script.stem, None)
 
 
 def test_the_benchmark_judges_the_result_and_then_the_cycles(benchmark):
@@ -43,8 +44,35 @@ def test_the_benchmark_judges_the_result_and_then_the_cycles(benchmark):
     right = replace(case, output=case.expected)
     assert benchmark["verdict"](right, 1044) == "ok"
     assert benchmark["verdict"](right, 1045) == "MISSED TARGET"
-    assert benchmark["verdict"](replace(right, enforced=False), 1045) == "missed, not enforced"
-    assert benchmark["verdict"](replace(case, enforced=False), 1045) == "WRONG RESULT"
+
+
+def test_the_memory_tables_judge_every_cell(benchmark):
+    shares, costs = benchmark["streams"].verdict, benchmark["scaling"].verdict
+    assert shares([0.9, 0.8]) == costs([36.0, 34.0, 34.1]) == "ok"
+    assert shares([0.9, None]) == costs([36.0, None]) == "WRONG RESULT"
+    assert shares([0.9, 0.79]) == "MISSED TARGET"
+    assert costs([36.0, 34.0, 36.1]) == "RISES"
+
+
+def test_two_reads_and_two_writes_stream_near_the_peak_at_any_offset(benchmark):
+    streams, rng = benchmark["streams"], np.random.default_rng(1)
+    assert streams.verdict(streams.measure(rng, 2, 2, beats=2048)) == "ok"
+    with streams.build(2, 2).open(memory="ideal") as device:
+        counts = [streams.cycles(device, rng, 2, 2, offset=k, beats=512) for k in range(16)]
+    assert max(counts) <= 1.02 * counts[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["--streams", "--scaling"])
+def test_the_memory_tables_meet_their_targets(benchmark, monkeypatch, table):
+    monkeypatch.setattr(sys, "argv", ["run.py", table])
+    assert benchmark["main"]() == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_a_case_is_right_under_stress(benchmark, name):
+    assert set(benchmark["stress"].table([name], seed=1)) == {"ok"}
 
 
 @pytest.mark.slow
