@@ -48,7 +48,7 @@ class BuildOptions:
     """Stands for `ndpipe_cache` on every `__constant` argument that lacks the attribute."""
     libraries: list[str] = field(default_factory=list[str])
     """Files of OpenCL C that are read before the source."""
-    ignored: list[str] = field(default_factory=list[str], repr=False)
+    ignored: list[str] = field(default_factory=list[str])
     """A warning for each flag that has no effect."""
 
 
@@ -61,6 +61,7 @@ def parse_options(words: Iterable[str]) -> BuildOptions:
     for word in remaining:
         if not _take(options, word, remaining):
             raise OptionError(f"unknown build option '{word}'; `ndpipe build --help` lists them")
+    options.subnormals &= "-cl-denorms-are-zero" not in options.clang
     return options
 
 
@@ -107,7 +108,7 @@ def _take(options: BuildOptions, word: str, remaining: Iterator[str]) -> bool:
 def _take_from_aoc(
     options: BuildOptions, word: str, name: str, value: str | None, remaining: Iterator[str]
 ) -> None:
-    flag, word = aoc.FLAGS[name], word.partition("=")[0]
+    flag, word = aoc.FLAGS[name], word[: word.index(name) + len(name)]
     if flag.value == "needed":
         value = _value_after(word, remaining if value is None else iter([value]))
     match name:

@@ -93,7 +93,7 @@ def _check_builtin(callee: Function, location: Location) -> None:
     if callee.name.startswith("_Z") and callee.location is None:
         return
     what = f"'{_source_name(callee.name)}' is declared but never defined"
-    raise SourceError.at(location, what, "Give it a body in this file, or #include one.")
+    raise SourceError.at(location, what, "Give it a body here, or in a file named with --library.")
 
 
 def _check_variables(module: Module, instruction: Instruction, location: Location) -> None:

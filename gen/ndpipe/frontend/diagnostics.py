@@ -18,10 +18,21 @@ _MESSAGE = re.compile(
 _UNKNOWN_ATTRIBUTE = re.compile(r"unknown attribute '(.*?)' ignored")
 _MARKER = re.compile(rf"{dialect.MARKER}(\w+)_(\d+)")
 _PRAGMA_NAME = re.compile(r'(?:#\s*pragma\s+|_Pragma\s*\(\s*")(\w+)')
-_UNSUPPORTED = {
-    "pipes": re.compile(r"undeclared \w+ '(read|write)_pipe'"),
-    "arbitrary-precision integers": re.compile(r"'(ihc_apint\.h|ap_u?int(\.h)?)'"),
-}
+_USE_CHANNELS = "Join the kernels with a channel."
+# What it is, how clang's error about it reads, and what to do instead.
+_UNSUPPORTED = (
+    ("pipes are", r"undeclared \w+ '(read|write)_pipe(_block)?'", _USE_CHANNELS),
+    (
+        "arithmetic on half is",
+        r"requires cl_khr_fp16|type '[\w ]*half' is not allowed",
+        "Compute in float, between vload_half and vstore_half.",
+    ),
+    (
+        "arbitrary-precision integers are",
+        r"'(ihc_apint\.h|ap_u?int(\.h)?)'",
+        "Mask an ordinary integer: bits that are known to be zero cost no hardware.",
+    ),
+)
 _CHANNEL_AS_VALUE = re.compile(rf"'(.*)' is unavailable: {dialect.NOT_A_VALUE}")
 # What the rewriting of channels adds to clang's words, such as `'__ndpipe_element_1' (aka 'int')`.
 _GENERATED = re.compile(r"'[^']*__ndpipe_element_\d+\)?' \((?:aka ('[^']*')|(vector of [^)]*))\)")
@@ -100,10 +111,10 @@ def _warning(location: Location | None, what: str) -> Diagnostic:
 def _error(location: Location | None, what: str) -> Diagnostic:
     # OpenCL 1.2 has no keyword `pipe`, so after `read_only` clang takes it for a name.
     if location and re.match(r"pipe\s+\w", location.source_line()[location.column - 1 :]):
-        return Diagnostic("error", location, "pipes are not supported yet")
-    for feature, pattern in _UNSUPPORTED.items():
-        if pattern.search(what):
-            return Diagnostic("error", location, f"{feature} are not supported yet")
+        return Diagnostic("error", location, "pipes are not supported yet", _USE_CHANNELS)
+    for feature, pattern, instead in _UNSUPPORTED:
+        if re.search(pattern, what):
+            return Diagnostic("error", location, f"{feature} not supported yet", instead)
     pragma = _PRAGMA_NAME.match(location.source_line().lstrip()) if location else None
     if location and pragma and pragma[0][0] == "#" and pragma[1].lower() in dialect.LOOP_PRAGMAS:
         name = replace(

@@ -78,6 +78,16 @@ def test_memory_attributes_survive_opt_and_do_not_block_it(load_text):
     assert not program.warnings
 
 
+def test_attributes_of_ports_and_copies(load_text):
+    stated = {"numreadports": 2, "numwriteports": 1, "max_replicates": 3, "private_copies": 4}
+    attributes = ", ".join(f"{name}({number})" for name, number in stated.items())
+    program = load_text(
+        f"kernel void k() {{ int __attribute__((singlepump, {attributes})) a[8]; }}"
+    )
+    (found,) = program.memory_attributes.values()
+    assert found == {"singlepump": (), **{name: (number,) for name, number in stated.items()}}
+
+
 @pytest.mark.parametrize(
     ("attributes", "what", "hint"),
     [

@@ -57,6 +57,17 @@ ACCESSES = {
     "atomic_add(b, a == b);": ("none", "read_write"),
     "*(global Box *)b = *(global const Box *)a;": ("read", "write"),
     "local int t[4]; async_work_group_copy(t, a, 4, 0);": ("read", "none"),
+    "local int t[4]; async_work_group_strided_copy(b, t, 2, 2, 0);": ("none", "write"),
+    "vstore_half_rtz(vloada_half2(0, (global const half *)a).x, 0, (global half *)b);": (
+        "read",
+        "write",
+    ),
+    "atom_cmpxchg((global long *)a, 1, 2);": ("read_write", "none"),
+    "fract(1.0f, (global float *)a); remquo(1.0f, 2.0f, b);": ("write", "write"),
+    "sincos(1.0f, (global float *)a); lgamma_r(1.0f, b);": ("write", "write"),
+    "modf(1.0f, (global float *)b);": ("none", "write"),
+    "__builtin_memmove(b, a, n);": ("read", "write"),
+    "__builtin_memset(b, 0, n);": ("none", "write"),
     "frexp(1.0f, b); prefetch(a, 1);": ("none", "write"),
 }
 
@@ -84,6 +95,7 @@ def test_kinds_and_group_sizes(load_text):
         void meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
         kernel void plain() {}
         kernel void asks() { id(); }
+        kernel void copies(global int *p, local int *t) { async_work_group_copy(t, p, 1, 0); }
         kernel void meets() { meet(); }
         A(max_work_group_size(100)) kernel void bounded() { meet(); }
         A(max_workgroup_size(4, 3, 2)) kernel void boxed() { id(); }
@@ -99,6 +111,7 @@ def test_kinds_and_group_sizes(load_text):
     assert found == {
         "plain": ("task", None, False),
         "asks": ("ndrange", None, False),
+        "copies": ("ndrange", 256, False),
         "meets": ("ndrange", 256, False),
         "bounded": ("ndrange", 100, False),
         "boxed": ("ndrange", 24, False),

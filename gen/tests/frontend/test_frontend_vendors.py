@@ -1,0 +1,184 @@
+"""What code and command lines that were written for other compilers bring with them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ndpipe
+from ndpipe import aoc
+from ndpipe.cli.parser import parse
+from ndpipe.errors import OptionError, SourceError
+from ndpipe.options import BuildOptions, parse_options
+
+EMPTY = "kernel void k() {}"
+
+
+def spellings(name, value):
+    for dashes in ("-", "--"):
+        if aoc.FLAGS[name].value != "needed":
+            yield [dashes + name]
+        if aoc.FLAGS[name].value != "none" and len(name) > 1:
+            yield [f"{dashes}{name}={value}"]
+        if aoc.FLAGS[name].value == "needed":
+            yield [dashes + name, value]
+
+
+@pytest.mark.parametrize("name", [name for name, flag in aoc.FLAGS.items() if flag.advice])
+def test_an_ignored_flag_changes_nothing_and_says_so(name):
+    for words in spellings(name, "7"):
+        args = parse(["build", *words, "k.cl"])
+        (warning,) = args.options.ignored
+        assert warning.startswith(f"{words[0].partition('=')[0]} is ignored: ")
+        assert (args.options, args.source) == (BuildOptions(ignored=[warning]), Path("k.cl"))
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted"),
+    [
+        ("-fp-relaxed", {"fp_relaxed": True}),
+        ("--fp-relaxed", {"fp_relaxed": True}),
+        ("-ffp-reassociate", {"fp_relaxed": True}),
+        ("-ffp-reassoc", {"fp_relaxed": True}),
+        ("-cl-fast-relaxed-math", {"fp_relaxed": True, "clang": ["-cl-fast-relaxed-math"]}),
+        ("-g -rtl --rtl -ffp-contract=off -rounding=ieee", {}),
+        ("-cl-denorms-are-zero --subnormals", {"clang": ["-cl-denorms-are-zero"]}),
+        ("-W", {"clang": ["-w"]}),
+        ("--board de5-net", {"clang": ["-DAOCL_BOARD_de5_net"]}),
+        ("--const-cache-bytes 1024", {"constant_cache": 1024}),
+        ("--library a.cl --library=b.cl", {"libraries": ["a.cl", "b.cl"]}),
+    ],
+)
+def test_flags_that_are_honoured(line, wanted):
+    assert parse_options(line.split()) == BuildOptions(**wanted)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("-board", "-board needs a value"),
+        ("-board= -v", "-board needs a value"),
+        ("-const-cache-bytes=lots", "-const-cache-bytes must be a whole number"),
+        ("-report=3", "unknown build option"),
+        ("report", "unknown build option"),
+    ],
+)
+def test_flags_that_are_misused(line, message):
+    with pytest.raises(OptionError, match=message):
+        parse_options(line.split())
+
+
+def test_run_keeps_its_own_seed():
+    args = parse(["run", "k.cl", "--seed", "5", "-seed=9", "-Llibs", "-lmine.aoclib"])
+    assert args.seed == 5
+    assert [warning.split()[0] for warning in args.options.ignored] == ["-seed", "-L", "-l"]
+
+
+def test_an_ignored_flag_is_never_an_error(load_text):
+    (warning,) = load_text(EMPTY, "-march=emulator", "-Werror").warnings
+    assert re.fullmatch("warning: -march is ignored: .*--engine model.*", warning)
+    assert load_text(EMPTY, "-march=emulator", "-W").warnings == ()
+
+
+def test_macros_tell_what_the_device_has(load_text):
+    source = """
+        #if !defined(AOCL_BOARD_a10gx) || __OPENCL_VERSION__ != 120 || !defined(cl_khr_fp64)
+        #error missing
+        #elif defined(__IMAGE_SUPPORT__) || defined(cl_khr_fp16) || defined(cl_intel_subgroups)
+        #error claimed
+        #endif
+    """
+    assert load_text(source + EMPTY, "-board=a10gx").warnings == ()
+
+
+def test_cache_sizes(load_text, refusal):
+    program = load_text(
+        """
+        #define CACHE(bytes) __attribute__((ndpipe_cache(bytes)))
+        kernel void k(global CACHE(4 << 10) int *a, constant int *b CACHE(0), constant int *c,
+                      global int *d, local int *e CACHE(64)) {}
+        """,
+        "-const-cache-bytes=512",
+    )
+    assert [arg.cache_bytes for arg in program.kernels["k"].args] == [4096, 0, 512, None, None]
+    (warning,) = program.warnings
+    assert re.match(r"k.cl:3:.*'ndpipe_cache' is ignored: .* __constant pointer", warning)
+    too_large = "kernel void k(global int *p __attribute__((ndpipe_cache(1 << 30)))) {}"
+    assert "'ndpipe_cache' takes at most" in refusal(too_large)
+
+
+def test_xilinx_attributes_are_answered(load_text):
+    program = load_text("""
+        __attribute__((xcl_dataflow))
+        kernel void k(global int *p) {
+            local int tile[8] __attribute__((xcl_array_partition(cyclic, 4, 1)));
+            __attribute__((xcl_pipeline_loop(1)))
+            rows: for (int i = 0; i < 8; i++) tile[i] = p[i];
+            columns: __attribute__((xcl_loop_tripcount(8, 8)))
+            for (int i = 0; i < 8; i++) p[i] = tile[7 - i];
+            __attribute__((xcl_pipeline_workitems)) { p[8] = 1; }
+        }
+    """)
+    advice = {1: "channels", 3: "numbanks", 4: "#pragma ii", 6: "Xilinx", 8: "always pipelined"}
+    for warning, (line, words) in zip(program.warnings, advice.items(), strict=True):
+        assert re.match(rf"k.cl:{line}:.* is ignored: .*{words}", warning)
+
+
+@pytest.mark.parametrize(
+    ("line", "what"),
+    [
+        ('#include "ihc_apint.h"', "arbitrary-precision integers are not"),
+        ("#include <ap_int.h>", "arbitrary-precision integers are not"),
+        ("void f() { ap_int<5> x; }", "arbitrary-precision integers are not"),
+        ("typedef ap_uint<12> word;", "arbitrary-precision integers are not"),
+        ("void f(ap_uint<3> x) {}", "arbitrary-precision integers are not"),
+        ("pipe int p0 __attribute__((xcl_reqd_pipe_depth(32)));", "pipes are not"),
+        ("kernel void f(write_only pipe int __attribute__((blocking)) p) {}", "pipes are not"),
+        ("kernel void f(__read_only pipe float4 p) {}", "pipes are not"),
+        ("void f(int x) { write_pipe_block(p0, &x); }", "pipes are not"),
+        ("kernel void f(write_only image3d_t m) {}", "images and samplers are not"),
+        ("kernel void f(sampler_t s) {}", "images and samplers are not"),
+        ("kernel void f(global half *h) { h[0] += h[1]; }", "arithmetic on half is not"),
+        ("kernel void f(global float *p) { half h = *p; }", "arithmetic on half is not"),
+        ("kernel void f(int n) { if (n) f(n - 1); }", "recursion is not allowed"),
+    ],
+)
+def test_refused_by_name(refusal, line, what):
+    assert re.match(rf"k.cl:2:\d+: error: {what}", refusal(f"//\n{line}\n{EMPTY}"))
+
+
+def test_a_library_supplies_bodies(tmp_path):
+    (tmp_path / "model.cl").write_text("""
+        int count_ones(uint x) {
+            int ones = 0;
+            #pragma ivdep
+            for (; x; x >>= 1) ones += x & 1;
+            return ones;
+        }""")
+    source = tmp_path / "k.cl"
+    source.write_text("""int count_ones(uint x);
+        kernel void k(global int *p) { *p = __fpga_reg(count_ones((uint2)(*p, 0).x)); }""")
+    with pytest.raises(SourceError, match=r"(?s)'count_ones' is declared but never.*--library"):
+        ndpipe.build(source)
+    with pytest.raises(SourceError, match=r"none\.cl: error: no such file"):
+        ndpipe.build(source, ["--library", tmp_path / "none.cl"])
+    data = np.array([0xF3], np.int32)
+    design = ndpipe.build(source, ["--library", tmp_path / "model.cl"])
+    design.run(ndpipe.Launch("k", [data]), engine="model")
+    assert data[0] == 6
+
+
+@pytest.mark.filterwarnings("ignore::ndpipe.NdpipeWarning")
+def test_a_double_literal_is_warned_of_where_it_costs(tmp_path):
+    source = tmp_path / "k.cl"
+    source.write_text("""kernel void by_accident(global float *p) {
+        p[0] = p[1] * 0.1 + 0.3;
+        p[2] = 0.1;
+        p[3] *= 0.5;
+        p[4] = (double)p[5] * 0.1;
+    }
+    kernel void meant(global double *p) { *p *= 0.1; }""")
+    (warning,) = ndpipe.build(source).warnings
+    assert re.match(r".*k.cl:2:\d+: warning: a double literal", warning)
+    assert ndpipe.build(source, ["-cl-single-precision-constant"]).warnings == ()
