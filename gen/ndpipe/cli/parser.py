@@ -198,7 +198,9 @@ def _add_streams(run: _Parser) -> None:
 
 def _add_simulation(run: _Parser) -> None:
     add = run.add_argument_group("simulation").add_argument
-    engines = "verilator (default), cocotb-icarus, cocotb-verilator, or model for no hardware"
+    engines = (
+        "verilator (default), icarus, cocotb-icarus, cocotb-verilator, or model for no hardware"
+    )
     add("--engine", metavar="E", default="verilator", help=engines)
     add("--memory", metavar="M", default="ideal", help="ideal (default), ddr or hostile")
     add("--check", action="store_true", help="also run the model, and compare the results")
