@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -11,9 +11,13 @@ from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
+from ndpipe.hw.atomics import Atomic
 from ndpipe.hw.fifo import ram_style, storage_for
+from ndpipe.hw.memory.logic import choose
 from ndpipe.hw.onchip.plan import Plan, Replica, Site, is_power_of_two, mask_of
-from ndpipe.hw.onchip.sharing import Contender, granted, take_turns
+from ndpipe.hw.onchip.sharing import Contender
+from ndpipe.hw.onchip.updates import Updater, WritePort, delayed
+from ndpipe.hw.round_robin import granted, take_turns
 
 READ_LATENCY = 2
 """Cycles from the address of a stall-free load to its data."""
@@ -31,6 +35,9 @@ class BankedMemory(wiring.Component):
     An arbitrated site has streams `i` and `o`. It answers in order, one request a cycle unless
     another site wants the same port, after `SHARED_LATENCY` cycles or more. A store's answer means
     that any later load will see it. `i.ready` and `o.valid` depend only on registers.
+
+    An atomic is an arbitrated store whose `data` is its operand. It answers with the old value,
+    after `ATOMIC_LATENCY` cycles or more, and keeps its rate whatever the addresses are.
 
     An address out of range harms no other copy. With `contents`, it is a ROM.
     """
@@ -60,6 +67,8 @@ def _signature(plan: Plan, number: int, copies: int) -> wiring.Signature:
         request["enable"] = site.lanes
     answer: dict[str, Any] = {}
     (request if site.store else answer)["data"] = 8 * site.width
+    if site.atomic:
+        request["data"], answer["data"] = site.atomic.operand_bits, site.atomic.bits
     if plan.shared[number]:
         i, o = (stream.Signature(data.StructLayout(fields)) for fields in (request, answer))
         return wiring.Signature({"i": In(i), "o": Out(o)})
@@ -79,15 +88,6 @@ class _Access:
     data: Value | None = None
 
 
-@dataclass
-class _WritePort:
-    """`data` and `enable` span a whole word, with an enable for each grain."""
-
-    index: Value
-    enable: Value
-    data: Value
-
-
 class _Builder:
     def __init__(self, plan: Plan, copies: int, contents: bytes | None) -> None:
         self.m = Module()
@@ -97,12 +97,13 @@ class _Builder:
         stores = [site for site in plan.sites if site.store]
         self.grain = min((site.size for site in stores), default=plan.word)
         self.widest_store = max((site.width for site in stores), default=plan.word)
+        self.updaters: dict[int, Updater] = {}
 
     def build(self, members: Sequence[Any]) -> Module:
         plan = self.plan
         accesses = [self._access(number, member) for number, member in enumerate(members)]
         writes = {
-            column: self._write_port(column, [accesses[number] for number in stores])
+            column: self._write_port(column, {number: accesses[number] for number in stores})
             for column, stores in plan.write_ports.items()
         }
         words: list[dict[int, Value]] = [{} for _ in members]
@@ -113,7 +114,9 @@ class _Builder:
                 words[number][replica.bank] = word
         for number, (site, access) in enumerate(zip(plan.sites, accesses, strict=True)):
             result = Cat() if site.store else self._pick(number, access.address, words[number])
-            if access.contender:
+            if access.contender and site.atomic:
+                access.contender.answer(self._old(number, site.atomic, access), Updater.DELAY)
+            elif access.contender:
                 access.contender.answer(result)
             elif not site.store:
                 self.m.d.comb += members[number].data.eq(self._delay(f"site{number}_read", result))
@@ -152,7 +155,8 @@ class _Builder:
         if site.store:
             grains = self._grains(site, access.address, keep("lanes", request.enable))
             access.enable = self._wire(f"{name}_grains", grains)
-            access.data = keep("value", request.data).replicate(self.widest_store // site.width)
+            repeats = 1 if site.atomic else self.widest_store // site.width
+            access.data = keep("value", request.data).replicate(repeats)
         return access
 
     def _index(self, row: Value, copy: Value) -> tuple[Value, Value]:
@@ -184,32 +188,55 @@ class _Builder:
                 access.contender.hear(request, grant)
         return grants
 
-    def _write_port(self, column: int, stores: Sequence[_Access]) -> _WritePort:
-        name = f"write_{column:x}"
+    def _write_port(self, column: int, sites: dict[int, _Access]) -> WritePort:
+        name, stores = f"write_{column:x}", list(sites.values())
         grants = self._arbitrate(name, column, stores)
 
         def winner(role: str, values: Sequence[Any]) -> Value:
             if len(values) == 1 and role != "enable":
                 return values[0]
-            return self._wire(f"{name}_{role}", granted(grants, values), len(values[0]))
+            return self._wire(f"{name}_{role}", granted(grants, values), max(map(len, values)))
 
-        return _WritePort(
+        asked = WritePort(
             winner("index", [store.index for store in stores]),
             winner("enable", [store.enable for store in stores]),
-            winner("data", [store.data for store in stores]).replicate(
-                self.plan.word // self.widest_store
-            ),
+            winner("data", [store.data for store in stores]),
         )
+        if column not in self.plan.atomic_ports:
+            return replace(asked, data=asked.data.replicate(self.plan.word // self.widest_store))
+        atomics = [self.plan.sites[number].atomic for number in sites]
+        kinds = list(dict.fromkeys(atomics))
+        updater = self.updaters[column] = Updater(self.m, name, kinds, asked, self.plan.word)
+        replica = self.plan.atomic_ports[column]
+        updater.finish(
+            self._rams(f"{name}_replica", replica, asked.index, {column: updater.write}),
+            winner("byte", [store.address for store in stores]),
+            winner("kind", [Const(kinds.index(atomic), range(len(kinds))) for atomic in atomics]),
+            8 * self.widest_store,
+        )
+        return updater.write
+
+    def _old(self, number: int, atomic: Atomic, access: _Access) -> Value:
+        """What an atomic found, `Updater.DELAY` cycles after it won its port."""
+        site, bits = self.plan.sites[number], self.plan.write_bits
+        address = delayed(self.m, f"site{number}_byte", access.address, Updater.DELAY)[-1]
+        found = [atomic.old(self.updaters[column].old, address) for column in site.reach(bits)]
+        return choose(Cat(address[bit] for bit in bits if site.known(bit) is None), found)
 
     def _replica(
-        self, name: str, replica: Replica, loads: Sequence[_Access], writes: dict[int, _WritePort]
+        self, name: str, replica: Replica, loads: Sequence[_Access], writes: dict[int, WritePort]
     ) -> Value:
-        """The word that was read in the last cycle, with zeros where the replica holds nothing."""
         index = loads[0].index
         if len(loads) > 1:
             grants = self._arbitrate(name, replica.bank, loads)
             chosen = granted(grants, [load.index for load in loads])
             index = self._wire(f"{name}_index", chosen, len(index))
+        return self._rams(name, replica, index, writes)
+
+    def _rams(
+        self, name: str, replica: Replica, index: Value, writes: dict[int, WritePort]
+    ) -> Value:
+        """The word that was read in the last cycle, with zeros where the replica holds nothing."""
         width = replica.width
         if self.contents is None and storage_for(8 * width, self.depth) == "block_ram":
             # A block that is read while partly written needs a bypass; one per grain does not.
@@ -225,7 +252,7 @@ class _Builder:
         return Cat(*parts)
 
     def _ram(
-        self, name: str, address: int, width: int, index: Value, write: _WritePort | None
+        self, name: str, address: int, width: int, index: Value, write: WritePort | None
     ) -> Value:
         """One RAM, whose first entry is the `width` bytes at `address`."""
         grain = min(self.grain, width)

@@ -1,18 +1,22 @@
 """An on-chip memory as plain data: who uses it, and how it is cut into RAMs.
 
 A memory is cut into banks, and a bank has a replica for each read port. Stores narrower than a
-word may cut it further, into columns that are written apart and read together.
+word may cut it further, into columns that are written apart and read together. A column that
+atomics reach has one more replica, from which they read.
 
 A bank or a column is named by its lowest byte address.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from amaranth.utils import ceil_log2
+
+from ndpipe.hw.atomics import Atomic
 
 
 def is_power_of_two(number: int) -> bool:
@@ -29,6 +33,7 @@ class Site:
 
     Its address bits under `known_mask` always equal `known_bits`. Sites of one `bundle` are the
     SIMD lanes of one access in the source: they come together, often at neighbouring addresses.
+    An `atomic` is a store that also gives the old value.
     """
 
     store: bool
@@ -37,10 +42,13 @@ class Site:
     known_mask: int
     known_bits: int
     bundle: int
+    atomic: Atomic | None = None
 
     def __post_init__(self) -> None:
         if self.size < 1 or not is_power_of_two(self.width):
             raise ValueError(f"{self.lanes} lanes of {self.size} bytes are not a power of two")
+        if self.atomic and (self.store, self.size, self.lanes) != (True, self.atomic.size, 1):
+            raise ValueError(f"an atomic's site is a store of one lane of {self.atomic.size} bytes")
 
     @property
     def width(self) -> int:
@@ -159,6 +167,18 @@ class Plan:
                 ports.append(self._replica(bank, tuple(share)))
         return tuple(ports)
 
+    @cached_property
+    def atomic_ports(self) -> dict[int, Replica]:
+        """For each column that atomics reach, the replica that they read."""
+        ports: dict[int, Replica] = {}
+        columns = mask_of(self.column_bits)
+        for column, stores in self.write_ports.items():
+            if atomics := tuple(number for number in stores if self.sites[number].atomic):
+                whole = self._replica(column & ~columns, atomics)
+                own = tuple(offset for offset in whole.offsets if not (offset ^ column) & columns)
+                ports[column] = replace(whole, offsets=own)
+        return ports
+
     def _replica(self, bank: int, loads: tuple[int, ...]) -> Replica:
         sites = [self.sites[number] for number in loads]
         top = ceil_log2(self.word)
@@ -180,24 +200,29 @@ class Plan:
     @property
     def replicas(self) -> int:
         """The most in any bank."""
-        loads = sites_by_place(self.sites, self.bank_bits, store=False).values()
-        return min(self.replica_limit, max(map(len, loads), default=0))
+        counts = Counter(port.bank for port in self.read_ports)
+        counts.update({port.bank for port in self.atomic_ports.values()})
+        return max(counts.values(), default=0)
+
+    @cached_property
+    def _crowded(self) -> set[int]:
+        ports = [*self.write_ports.values(), *(port.loads for port in self.read_ports)]
+        return {number for port in ports if len(port) > 1 for number in port}
 
     @cached_property
     def shared(self) -> tuple[bool, ...]:
-        """For each site, whether it has to take turns at some port."""
-        ports = [*self.write_ports.values(), *(port.loads for port in self.read_ports)]
-        crowded = {number for port in ports if len(port) > 1 for number in port}
-        return tuple(number in crowded for number in range(len(self.sites)))
+        """For each site, whether it is arbitrated: it shares some port, or is an atomic."""
+        return tuple(k in self._crowded or bool(site.atomic) for k, site in enumerate(self.sites))
 
     def ram_bits(self, copies: int) -> int:
-        row = sum(len(port.offsets) * port.width for port in self.read_ports)
+        ports = (*self.read_ports, *self.atomic_ports.values())
+        row = sum(len(port.offsets) * port.width for port in ports)
         return 8 * row * self.rows * copies
 
     @property
     def reason(self) -> str:
         """One sentence for the report."""
-        if not self.read_ports:
+        if not self.replicas:
             return "Nothing loads from it, so it needs no RAM."
         shape = f"{_count(self.banks, 'bank')} of {self.word}-byte words"
         if self.bank_bits:
@@ -205,11 +230,12 @@ class Plan:
             shape += f" (by byte-address {which} {', '.join(map(str, self.bank_bits))})"
         if self.replicas > 1:
             shape += f" in {self.replicas} replicas"
-        waiting = [site for site, shared in zip(self.sites, self.shared, strict=True) if shared]
+        waiting = [self.sites[number] for number in self._crowded]
         stores = sum(site.store for site in waiting)
         stalls: list[str] = []
         if stores:
-            stalls.append(f"{stores} stores take turns because they can reach the same bank")
+            what = "stores and atomics" if any(site.atomic for site in waiting) else "stores"
+            stalls.append(f"{stores} {what} take turns because they can reach the same bank")
         if loads := len(waiting) - stores:
             limit = _count(self.replica_limit, "replica")
             stalls.append(f"{loads} loads take turns because a bank may have only {limit}")

@@ -101,6 +101,11 @@ def _unmet(plan: Plan, wishes: Wishes) -> tuple[str, ...]:
             f"numbanks({wishes.banks}) is lowered to {plan.banks}, because accesses of "
             f"{plan.word} bytes leave no more words than that"
         )
+    if plan.atomic_ports and plan.replicas > (wishes.max_replicates or plan.replicas):
+        warnings.append(
+            f"max_replicates({wishes.max_replicates}) is raised to {plan.replicas}, because "
+            "atomics read a replica of their own"
+        )
     if (wishes.write_ports or 0) > 1:
         warnings.append(
             f"numwriteports({wishes.write_ports}) is ignored, because a bank has one write port"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 
 from ndpipe.hw.fifo import Fifo, ReservedFifo
+from ndpipe.hw.onchip.updates import Updater
 
 _STAGES = 2  # a request is held until it wins its port, then spends a cycle in the RAM
 
@@ -17,27 +17,8 @@ SHARED_LATENCY = _STAGES + Fifo.LATENCY
 SHARED_CAPACITY = _STAGES + ReservedFifo.SLACK
 """The most requests that an arbitrated site holds between `i` and `o`."""
 
-
-def take_turns(m: Module, name: str, requests: Sequence[Value]) -> list[Value]:
-    """Grants one request a cycle, round robin: none waits for the same rival twice."""
-    count = len(requests)
-    if count == 1:
-        return list(requests)
-    after_winner = Signal(count, name=f"{name}_after_winner")
-    grants = Signal(count, name=f"{name}_grants")
-    queue = Cat(Cat(*requests) & after_winner, *requests)
-    first = queue & -queue
-    m.d.comb += grants.eq(first[:count] | first[count : 2 * count])
-    m.d.sync += after_winner.eq(Mux(Cat(*requests).any(), -grants << 1, after_winner))
-    return [grants[place] for place in range(count)]
-
-
-def granted(grants: Sequence[Value], values: Sequence[Value]) -> Value:
-    """The value whose grant is set, or 0."""
-    if len(values) == 1:
-        return Mux(grants[0], values[0], 0)
-    half = len(values) // 2
-    return granted(grants[:half], values[:half]) | granted(grants[half:], values[half:])
+ATOMIC_LATENCY = SHARED_LATENCY + Updater.DELAY - 1
+ATOMIC_CAPACITY = SHARED_CAPACITY + Updater.DELAY - 1
 
 
 class Contender:
@@ -67,10 +48,11 @@ class Contender:
     def hear(self, request: Value, grant: Value) -> None:
         self._refusals.append(request & ~grant)
 
-    def answer(self, data: Value) -> None:
-        """Completes the site, once every port has been heard. `data` follows a grant by a cycle."""
+    def answer(self, data: Value, delay: int = 1) -> None:
+        """Completes the site, once every port has been heard. `data` follows a grant by `delay`."""
         m = self._m
-        m.submodules[f"{self._name}_answers"] = answers = ReservedFifo(len(data), SHARED_CAPACITY)
+        answers = ReservedFifo(len(data), SHARED_CAPACITY + delay - 1)
+        m.submodules[f"{self._name}_answers"] = answers
         m.d.comb += [
             self._advance.eq(~Cat(*self._refusals).any()),
             self._site.i.ready.eq(self._advance & answers.room),
@@ -80,4 +62,6 @@ class Contender:
             self._site.o.payload.eq(answers.o.payload),
             answers.o.ready.eq(self._site.o.ready),
         ]
-        m.d.sync += answers.write.eq(self._held & self._advance)
+        served = Signal(delay, name=f"{self._name}_served")
+        m.d.sync += served.eq(Cat(self._held & self._advance, served))
+        m.d.comb += answers.write.eq(served[-1])
