@@ -8,8 +8,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.control import CYCLES, STATUS, WINDOW_BYTES, Control, Field
-from ndpipe.hw.memory import Bus, Load, ReadPort, Store, WritePort
-from ndpipe.hw.shell import Shell
+from ndpipe.hw.memory import Bus, Load, Store
+from ndpipe.hw.shell import Seating, Shell
 
 SOURCE, TARGET, COUNT = 80, 88, 96
 """The offsets of the arguments' registers."""
@@ -17,6 +17,8 @@ SOURCE, TARGET, COUNT = 80, 88, 96
 
 class CopyCore(wiring.Component):
     """Copies a word a cycle. `waiting` has bit 0 for the load and bit 1 for the store."""
+
+    seating = Seating(reads=(0,), writes=(0,))
 
     def __init__(self, bus, name="copy"):
         self.bus, self.name = bus, name
@@ -28,8 +30,7 @@ class CopyCore(wiring.Component):
         super().__init__(
             {
                 "control": In(Control(self.fields)),
-                "reads": Out(ReadPort(bus)).array(1),
-                "writes": Out(WritePort(bus)).array(1),
+                **self.seating.members(bus),
                 "moving": Out(1),
                 "retiring": Out(1),
                 "waiting": Out(2),

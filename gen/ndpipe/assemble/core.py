@@ -14,7 +14,6 @@ from ndpipe.assemble.probes import probes
 from ndpipe.assemble.unit import ComputeUnit, channel_ports, local_size
 from ndpipe.hw.control import Control
 from ndpipe.hw.dispatch import Dispatcher
-from ndpipe.hw.memory import ReadPort, WritePort
 from ndpipe.hw.shell import Conduit, Shell
 from ndpipe.ir.ops import Kind
 from ndpipe.passes.channels import Route
@@ -28,7 +27,10 @@ def to_verilog(top: str, schedules: Sequence[Schedule], routes: Sequence[Route])
     library, taken = Library(top), set[str]()
     cores = [KernelCore(claim(s.kernel.signature.name, taken), s, library) for s in schedules]
     conduits = [Conduit(r.name, 8 * r.channel.size, r.channel.depth, r.port) for r in routes]
-    return emit(Shell(bus_for(schedules[0].options), cores, conduits), top, library)
+    options = schedules[0].options
+    masters = 1 + max(options.banks.values(), default=0)
+    shell = Shell(bus_for(options), cores, conduits, masters=masters, make=library.make)
+    return emit(shell, top, library)
 
 
 class KernelCore(wiring.Component):
@@ -40,6 +42,7 @@ class KernelCore(wiring.Component):
     control: Any
     reads: list[Any]
     writes: list[Any]
+    atomics: list[Any]
     moving: Signal
     retiring: Signal
     waiting: Signal
@@ -53,16 +56,12 @@ class KernelCore(wiring.Component):
             tuple(unit.sites[0].detail.channel for unit in schedule.units_for(kind))
             for kind in (Kind.RECEIVE, Kind.SEND)
         )
-        reads, writes = (
-            signature.compute_units * len(schedule.units_for(kind))
-            for kind in (Kind.LOAD, Kind.STORE)
-        )
+        self.seating = schedule.seating.times(signature.compute_units)
         super().__init__(
             {
                 **({} if self.fields is None else {"control": In(Control(self.fields))}),
                 **channel_ports(schedule),
-                "reads": Out(ReadPort(bus)).array(reads),
-                "writes": Out(WritePort(bus)).array(writes),
+                **self.seating.members(bus),
                 "moving": Out(1),
                 "retiring": Out(1),
                 "waiting": Out(len(probes(schedule))),
@@ -121,7 +120,8 @@ class KernelCore(wiring.Component):
             wiring.connect(m, getattr(units[0], name), wiring.flipped(getattr(self, name)))
         inner = [port for unit in units for port in unit.reads]
         inner += [port for unit in units for port in unit.writes]
-        for port, outer in zip(inner, [*self.reads, *self.writes], strict=True):
+        inner += [port for unit in units for port in unit.atomics]
+        for port, outer in zip(inner, [*self.reads, *self.writes, *self.atomics], strict=True):
             wiring.connect(m, port, wiring.flipped(outer))
         return units
 
@@ -132,7 +132,7 @@ class KernelCore(wiring.Component):
             m.d.sync += only.valid.eq(start | (only.valid & ~only.ready))
             return only.valid
         signature, values = self._schedule.kernel.signature, self.control.values
-        m.submodules.dispatcher = dispatcher = Dispatcher(len(units))
+        m.submodules.dispatcher = dispatcher = self._library.make(Dispatcher, len(units))
         m.d.comb += dispatcher.start.eq(start)
         for axis, size in enumerate(local_size(signature, values)):
             m.d.comb += dispatcher.local_size[axis].eq(size)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ndpipe.ir.ops import Kind, Op
+from ndpipe.ir.ops import Kind, Op, is_atomic
 from ndpipe.job import Probe
 from ndpipe.schedule.result import Schedule
 
@@ -23,12 +23,13 @@ def watched(schedule: Schedule) -> list[Op]:
     return [op for op in schedule.ops if op in stations]
 
 
+def _describe(op: Op) -> str:
+    return "the atomic is waiting for memory" if is_atomic(op) else _WHAT[op.kind].format(op.detail)
+
+
 def probes(schedule: Schedule) -> list[Probe]:
     """The last is for the stores that are still under way when every work-item is through."""
     signature = schedule.kernel.signature
-    found = [
-        (op.location or signature.location, _WHAT[op.kind].format(op.detail))
-        for op in watched(schedule)
-    ]
+    found = [(op.location or signature.location, _describe(op)) for op in watched(schedule)]
     found.append((signature.location, "the kernel's last stores are waiting for memory"))
     return [Probe(signature.name, location, what) for location, what in found]

@@ -21,7 +21,6 @@ from ndpipe.frontend.program import Signature
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import GROUP
 from ndpipe.hw.fifo import count
-from ndpipe.hw.memory import ReadPort, WritePort
 from ndpipe.ir.ops import TRANSFERS, Kind, Op
 from ndpipe.schedule.blocks import bus_for
 from ndpipe.schedule.result import Schedule
@@ -47,7 +46,7 @@ class ComputeUnit(wiring.Component):
     """Takes work-groups, and starts one item of them a cycle: a work-item for each SIMD lane.
 
     `values` must have been steady for `settling` cycles before the first group. `empty` is set
-    when no item is inside, and `stored` when every store has had its response.
+    when no item is inside, and `stored` when every store and atomic has had its response.
     """
 
     values: data.View
@@ -55,6 +54,7 @@ class ComputeUnit(wiring.Component):
     groups: stream.Interface
     reads: list[Any]
     writes: list[Any]
+    atomics: list[Any]
     flush: Signal
     empty: Signal
     stored: Signal
@@ -71,8 +71,7 @@ class ComputeUnit(wiring.Component):
                 "values": In(data.StructLayout({field.name: field.bits for field in fields})),
                 "number": In(range(schedule.kernel.signature.compute_units)),
                 "groups": In(stream.Signature(GROUP)),
-                "reads": Out(ReadPort(bus)).array(len(schedule.units_for(Kind.LOAD))),
-                "writes": Out(WritePort(bus)).array(len(schedule.units_for(Kind.STORE))),
+                **schedule.seating.members(bus),
                 **channel_ports(schedule),
                 "flush": In(1),
                 "empty": Out(1),
@@ -111,7 +110,7 @@ class ComputeUnit(wiring.Component):
         context.steady = {op: datapath.at(op, self.settling) for op in setup.timing}
 
     def _units(self, context: Context, m: Module) -> None:
-        reads, writes = iter(self.reads), iter(self.writes)
+        reads, writes, atomics = iter(self.reads), iter(self.writes), iter(self.atomics)
         streams = iter(channel_ports(self._schedule))
         stores: list[Any] = []
         for planned in self._schedule.units:
@@ -124,8 +123,10 @@ class ComputeUnit(wiring.Component):
             if planned.reads:
                 port = unit.read_port if planned.writes else unit.port
                 wiring.connect(m, port, wiring.flipped(next(reads)))
-            if planned.writes:
-                wiring.connect(m, unit.port, wiring.flipped(next(writes)))
+            if planned.writes or planned.atomic:
+                wiring.connect(
+                    m, unit.port, wiring.flipped(next(writes if planned.writes else atomics))
+                )
                 stores.append(unit)
             if planned.kind in TRANSFERS:
                 wiring.connect(m, unit.channel, wiring.flipped(getattr(self, next(streams))))

@@ -1,8 +1,9 @@
-"""The top module: kernel cores behind one AXI4-Lite slave and one AXI4 master."""
+"""The top module: kernel cores behind one AXI4-Lite slave and any number of AXI4 masters."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,78 @@ from amaranth import Cat, ClockDomain, ClockSignal, Module, ResetSignal, Signal,
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ndpipe.hw.atomics import Atomic, AtomicEngine, AtomicPort
 from ndpipe.hw.control import LiteSlave, Window
 from ndpipe.hw.fifo import Fifo
-from ndpipe.hw.memory import Bus, Interconnect
+from ndpipe.hw.memory import Bus, Interconnect, ReadPort, WritePort
 from ndpipe.hw.skid import SkidBuffer
 
 _INCOMING, _OUTGOING = "s_axis_", "m_axis_"
+
+
+def master_name(number: int) -> str:
+    return f"m_axi_gmem{number or ''}"
+
+
+@dataclass(frozen=True)
+class Seating:
+    """The master of each of a core's `reads`, `writes` and `atomics`, and what each atomic does."""
+
+    reads: tuple[int, ...] = ()
+    writes: tuple[int, ...] = ()
+    atomics: tuple[tuple[int, Atomic], ...] = ()
+
+    @property
+    def masters(self) -> int:
+        return 1 + max([0, *self.reads, *self.writes, *(at for at, _ in self.atomics)])
+
+    def times(self, copies: int) -> Seating:
+        return Seating(self.reads * copies, self.writes * copies, self.atomics * copies)
+
+    def members(self, bus: Bus) -> dict[str, Any]:
+        """The ports of a component that is seated so."""
+        return {
+            "reads": Out(ReadPort(bus)).array(len(self.reads)),
+            "writes": Out(WritePort(bus)).array(len(self.writes)),
+            "atomics": Out(AtomicPort(bus)).array(len(self.atomics)),
+        }
+
+
+class _Master:
+    """One AXI4 master's interconnect, with an atomic engine if any core needs one there."""
+
+    def __init__(
+        self, bus: Bus, number: int, cores: Sequence[Any], make: Callable[..., Any]
+    ) -> None:
+        self.name = master_name(number)
+        self._reads: list[Any] = []
+        self._writes: list[Any] = []
+        self._sites: list[Any] = []
+        atomics: list[Atomic] = []
+        for core in cores:
+            seating: Seating = core.seating
+            self._reads += (core.reads[k] for k, at in enumerate(seating.reads) if at == number)
+            self._writes += (core.writes[k] for k, at in enumerate(seating.writes) if at == number)
+            for port, (at, atomic) in zip(core.atomics, seating.atomics, strict=True):
+                if at == number:
+                    self._sites.append(port)
+                    atomics.append(atomic)
+        self._engine = make(AtomicEngine, bus, tuple(atomics)) if atomics else None
+        if self._engine:
+            self._reads.append(self._engine.read)
+            self._writes.append(self._engine.write)
+        self.interconnect = make(
+            Interconnect, bus, readers=len(self._reads), writers=len(self._writes)
+        )
+
+    def attach(self, m: Module) -> None:
+        m.submodules[f"memory_{self.name}"] = links = self.interconnect
+        ports, seats = [*self._reads, *self._writes], [*links.reads, *links.writes]
+        if self._engine:
+            m.submodules[f"atomics_{self.name}"] = self._engine
+            ports, seats = ports + self._sites, seats + self._engine.sites
+        for port, seat in zip(ports, seats, strict=True):
+            wiring.connect(m, port, seat)
 
 
 @dataclass(frozen=True)
@@ -44,18 +111,18 @@ class Conduit:
     def outgoing(self) -> bool:
         return self.port is not None and self.port.startswith(_OUTGOING)
 
-    def queue(self) -> SkidBuffer | Fifo:
+    def queue(self, make: Callable[..., Any]) -> SkidBuffer | Fifo:
         shallow = self.depth <= SkidBuffer.CAPACITY
-        return SkidBuffer(self.width) if shallow else Fifo(self.width, self.depth)
+        return make(SkidBuffer, self.width) if shallow else make(Fifo, self.width, self.depth)
 
 
 class Shell(wiring.Component):
-    """Gives cores their register windows, their units a share of the bus, and their channels.
+    """Gives cores their register windows, their units a share of a master, and their channels.
 
-    A core is a component with attributes `name` and `fields`, and these members:
+    A core is a component with attributes `name`, `fields` and `seating`, and these members:
 
     - `control`: `In(Control(fields))`
-    - `reads`, `writes`: arrays, perhaps empty, of `Out(ReadPort(bus))` and `Out(WritePort(bus))`
+    - `reads`, `writes`, `atomics`: as `seating.members` gives them
     - `moving`: something advanced in this cycle
     - `retiring`: a work-item or the kernel finished in this cycle
     - `waiting`: a bit for each place at which it can be blocked
@@ -65,15 +132,28 @@ class Shell(wiring.Component):
     Windows lie 4096 apart, in the cores' order. An autorun core has None for `fields`, and neither
     `control` nor a window. A core may name conduits in attributes `receives_from` and `sends_to`;
     it then has a stream for each, `receive0`, `receive1`, ... and `send0`, `send1`, ...
+
+    `make(block, *args)` builds each of the shell's own blocks.
     """
 
     ap_clk: Signal
     ap_rst_n: Signal
     interrupt: Signal
 
-    def __init__(self, bus: Bus, cores: Sequence[Any], channels: Sequence[Conduit] = ()) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        cores: Sequence[Any],
+        channels: Sequence[Conduit] = (),
+        *,
+        masters: int = 1,
+        make: Callable[..., Any] = operator.call,
+    ) -> None:
         if not cores:
             raise ValueError("a shell holds at least one core")
+        if (needed := max(core.seating.masters for core in cores)) > masters:
+            raise ValueError(f"the cores need {needed} masters, not {masters}")
+        self._make = make
         self.cores = tuple(cores)
         self.channels = tuple(channels)
         self._launched = [core for core in cores if core.fields is not None]
@@ -81,13 +161,10 @@ class Shell(wiring.Component):
         received = [channel.name for channel in channels if not channel.outgoing]
         self._senders = _ends(cores, "sends_to", "send", sent)
         self._receivers = _ends(cores, "receives_from", "receive", received)
-        self._lite = LiteSlave(len(self._launched))
-        self._interconnect = Interconnect(
-            bus,
-            readers=sum(len(core.reads) for core in cores),
-            writers=sum(len(core.writes) for core in cores),
-        )
-        self._buses = {"s_axi_control": self._lite.axi, "m_axi_gmem": self._interconnect.axi}
+        self._lite = make(LiteSlave, len(self._launched))
+        self._masters = [_Master(bus, number, cores, make) for number in range(masters)]
+        self._buses = {"s_axi_control": self._lite.axi}
+        self._buses |= {master.name: master.interconnect.axi for master in self._masters}
         members = {"ap_clk": In(1), "ap_rst_n": In(1), "interrupt": Out(1)}
         for prefix, axi in self._buses.items():
             members |= {f"{prefix}_{name}": port for name, port in axi.signature.members.items()}
@@ -105,7 +182,6 @@ class Shell(wiring.Component):
         m.domains.sync = ClockDomain()
         m.d.comb += [ClockSignal().eq(self.ap_clk), ResetSignal().eq(~self.ap_rst_n)]
         m.submodules.lite = self._lite
-        m.submodules.memory = self._interconnect
         self._expose_buses(m)
         self._attach_cores(m)
         self._attach_windows(m)
@@ -125,31 +201,28 @@ class Shell(wiring.Component):
                     m.d.comb += outer.eq(inner)
 
     def _attach_cores(self, m: Module) -> None:
-        reads, writes = iter(self._interconnect.reads), iter(self._interconnect.writes)
         for core in self.cores:
             m.submodules[f"kernel_{core.name}"] = core
-            for port in core.reads:
-                wiring.connect(m, port, next(reads))
-            for port in core.writes:
-                wiring.connect(m, port, next(writes))
+        for master in self._masters:
+            master.attach(m)
 
     def _attach_windows(self, m: Module) -> None:
         interrupts = []
         for core, access in zip(self._launched, self._lite.windows, strict=True):
-            m.submodules[f"registers_{core.name}"] = window = Window(core.fields)
+            m.submodules[f"registers_{core.name}"] = window = self._make(Window, tuple(core.fields))
             wiring.connect(m, access, window.access)
             wiring.connect(m, window.control, core.control)
-            m.d.comb += [
-                window.read_error.eq(Cat(port.fault for port in core.reads).any()),
-                window.write_error.eq(Cat(port.error for port in core.writes).any()),
-            ]
+            reads = [port.fault for port in core.reads] + [a.read_error for a in core.atomics]
+            writes = [port.error for port in core.writes] + [a.write_error for a in core.atomics]
+            m.d.comb += window.read_error.eq(Cat(reads).any())
+            m.d.comb += window.write_error.eq(Cat(writes).any())
             interrupts.append(window.interrupt)
         m.d.sync += self.interrupt.eq(Cat(interrupts).any())
 
     def _attach_channel(self, m: Module, channel: Conduit) -> Value:
         """Returns whether a value enters or leaves it."""
         # Numbered, because the name of an array's element is no identifier.
-        m.submodules[f"channel_{self.channels.index(channel)}"] = queue = channel.queue()
+        m.submodules[f"channel_{self.channels.index(channel)}"] = queue = channel.queue(self._make)
         if channel.incoming:
             tdata, tvalid, tready = self._stream_port(channel)
             m.d.comb += [queue.i.payload.eq(tdata), queue.i.valid.eq(tvalid)]

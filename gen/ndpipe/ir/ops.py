@@ -56,7 +56,7 @@ class Kind(StrEnum):
     OPERATOR = auto()  # the name of a function that has a hardware block of its own
 
     LOAD = auto()  # (address, enables), an `Access`
-    STORE = auto()  # (address, enables, data), an `Access`
+    STORE = auto()  # (address, enables, data), an `Access`: for an atomic, the old value
     RECEIVE = auto()  # (enable), a `Transfer`: the data, then whether there was any
     SEND = auto()  # (enable, data), a `Transfer`: whether there was room
     FENCE = auto()  # a `Fence`
@@ -212,6 +212,8 @@ class Access:
     """Of a volatile STORE that reads, changes and writes in one step, and gives the old value."""
     opening: int | None = None
     """A loop in which this load is enabled only until the loop's own stores could reach it."""
+    slide: int = 0
+    """Of a load whose next request is likely to overlap it: the lanes by which that moves on."""
     pattern: Pattern = Pattern.STREAMING
     reach: int = 0
     """About how many bytes lie between its lowest and highest address, at most."""
@@ -290,7 +292,7 @@ class Loop:
     uneven: bool = False
     """Once closed: neighbouring contexts may differ in their trip counts."""
     spins: bool = False
-    """Once closed: its exit depends on a volatile load, so it may wait for another work-item."""
+    """Once closed: its exit depends on what it polls, so it may wait for another work-item."""
     entry: tuple[Cell, ...] = ()
     """Once closed: where the LOOP operation's arguments are kept."""
     results: tuple[Cell, ...] = ()
@@ -306,7 +308,7 @@ class Kernel:
     merged_barriers: tuple[Location, ...] = ()
     """Barriers whose work is done by the entry, turn or exit of a loop."""
     signalling: frozenset[str] = frozenset()
-    """The channels whose reader loads volatile data, and so may look at this kernel's stores."""
+    """The channels whose reader polls memory, and so may look at this kernel's stores."""
 
     @property
     def single(self) -> bool:
@@ -360,6 +362,19 @@ def results_of_loops(kernel: Kernel) -> dict[Loop, list[Op]]:
         if op.kind is Kind.RESULT:
             results[op.args[0].detail].append(op)
     return results
+
+
+def is_atomic(op: Op) -> bool:
+    return op.kind is Kind.STORE and op.detail.atomic is not None
+
+
+def reads_memory(op: Op) -> bool:
+    return op.kind is Kind.LOAD or is_atomic(op)
+
+
+def polls(op: Op) -> bool:
+    """Whether its value may show what another work-item or kernel is doing meanwhile."""
+    return reads_memory(op) and op.detail.volatile
 
 
 def gathers_group(op: Op) -> bool:

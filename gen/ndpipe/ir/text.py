@@ -41,7 +41,8 @@ def _detail(op: Op) -> str:
             target = (
                 detail.memory.name if detail.memory else "|".join(sorted(detail.buffers or "?"))
             )
-            return f"[{target} {detail.lanes}x{detail.size}{' volatile' * detail.volatile}]"
+            manner = f" atomic {detail.atomic}" if detail.atomic else " volatile" * detail.volatile
+            return f"[{target} {detail.lanes}x{detail.size}{manner}]"
         case Loop():
             return "[grouped]" if detail.grouped else ""
         case Cell():

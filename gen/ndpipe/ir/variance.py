@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.ir.ops import EFFECTS, TRANSFERS, Kernel, Kind, Op, walk
+from ndpipe.ir.ops import EFFECTS, TRANSFERS, Kernel, Kind, Op, polls, reads_memory, walk
 
 
 def varying_in_launch(kernel: Kernel) -> set[Op]:
@@ -22,7 +22,7 @@ def varying_in_group(kernel: Kernel) -> set[Op]:
             return not op.detail.per_group
         if op.kind is Kind.LOOP:
             return op.width > 0
-        return op.kind in (Kind.POSITION, Kind.LOAD, Kind.BORROW, *TRANSFERS)
+        return reads_memory(op) or op.kind in (Kind.POSITION, Kind.BORROW, *TRANSFERS)
 
     return _spread(kernel, is_source)
 
@@ -40,7 +40,7 @@ def varying_in_lanes(kernel: Kernel) -> set[Op]:
 
 
 def from_volatile(kernel: Kernel) -> set[Op]:
-    return _spread(kernel, lambda op: op.kind is Kind.LOAD and op.detail.volatile)
+    return _spread(kernel, polls)
 
 
 def _spread(

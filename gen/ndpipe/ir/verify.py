@@ -56,6 +56,9 @@ def _widths_agree(op: Op) -> bool:
             return widths == [1, op.width, op.width]
         case Kind.LOAD:
             return widths[1] == op.detail.lanes and op.width // 8 == op.detail.bytes
+        case Kind.STORE if op.detail.atomic:
+            operands = 2 if op.detail.atomic == "cmpxchg" else 1
+            return widths[1:3] == [1, operands * op.width] and op.width == 8 * op.detail.bytes
         case Kind.STORE:
             return widths[1] == op.detail.lanes and widths[2] == 8 * op.detail.bytes
         case Kind.RESULT:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.program import Channel, Program
-from ndpipe.ir.ops import TRANSFERS, Kernel, Kind, Op, gathers_group, walk
+from ndpipe.ir.ops import TRANSFERS, Kernel, Kind, Op, gathers_group, polls, walk
 
 OUTSIDE = "[]"
 """The channel of a call whose index is out of range. It is an error unless the call is dead."""
@@ -73,8 +73,7 @@ def join_kernels(program: Program, kernels: Sequence[Kernel]) -> tuple[list[Kern
     signalling = frozenset(
         name
         for (kind, name), (kernel, _) in users.items()
-        if kind is Kind.RECEIVE
-        and any(op.kind is Kind.LOAD and op.detail.volatile for op in walk(kernel.body))
+        if kind is Kind.RECEIVE and any(map(polls, walk(kernel.body)))
     )
     return [replace(kernel, signalling=signalling) for kernel in kernels], list(routes.values())
 

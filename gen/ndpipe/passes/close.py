@@ -20,6 +20,7 @@ from ndpipe.ir.ops import (
     Position,
     conjuncts,
     gathers_group,
+    polls,
     results_of_loops,
     uses,
     walk,
@@ -215,8 +216,7 @@ class _Closer:
             grouped=loop.grouped,
             hints=loop.hints,
             uneven=any(test in inside and test in self.in_group for test in conjuncts(loop.again)),
-            spins=loop.again in self.volatile
-            and any(o.kind is Kind.LOAD and o.detail.volatile for o in walk(loop.body)),
+            spins=loop.again in self.volatile and any(map(polls, walk(loop.body))),
             entry=tuple(cell for cell, _ in frame.invariants.values()),
             results=tuple(results.values()),
         )

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ndpipe.ir.ops import ACCESSES, EFFECTS, TRANSFERS, Kernel, Kind, Memory, Op, walk
+from ndpipe.ir.ops import (
+    ACCESSES,
+    EFFECTS,
+    TRANSFERS,
+    Kernel,
+    Kind,
+    Memory,
+    Op,
+    is_atomic,
+    reads_memory,
+    walk,
+)
 from ndpipe.ir.rewrite import Rewriter
 
 
@@ -53,14 +64,14 @@ class _Sweep(Rewriter):
                 pending.append(self._next[op])
             elif op.kind is Kind.LOOP:
                 pending.append(op.detail.again)
-            elif op.kind is Kind.LOAD:
+            elif reads_memory(op) and not _is_off(op):
                 pending += unread.pop(op.detail.memory, [])
         return live
 
     def _is_blank(self, op: Op) -> bool:
-        """A load that never happens, or that reads a RAM which nothing writes."""
+        """An operation that never happens, or a load that reads a RAM which nothing writes."""
         if op.kind is not Kind.LOAD:
-            return op.kind in TRANSFERS and _is_off(op)
+            return (op.kind in TRANSFERS or is_atomic(op)) and _is_off(op)
         memory: Memory | None = op.detail.memory
         unwritten = memory is not None and memory.contents is None and not self._stores.get(memory)
         return unwritten or _is_off(op)

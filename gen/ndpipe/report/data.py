@@ -159,10 +159,14 @@ def _access(schedule: Schedule, op: Op) -> Entry:
     stalls = any(op in p.timing and p.timing[op].varies for p in schedule.pipelines())
     return {
         "line": line_of(op.location),
-        "kind": str(op.kind),
+        "kind": "atomic" if access.atomic else str(op.kind),
         "space": memory.space.name.lower() if memory else "global",
         "targets": [memory.name] if memory else sorted(access.buffers or ()),
         "bytes": access.bytes,
         "elements": access.lanes,
-        "unit": ("arbitrated" if stalls else "stall_free") if memory else "burst",
+        "unit": ("arbitrated" if stalls else "stall_free")
+        if memory
+        else "atomic"
+        if access.atomic
+        else "burst",
     }

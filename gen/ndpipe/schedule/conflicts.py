@@ -7,10 +7,27 @@ from collections.abc import Callable
 
 from ndpipe.frontend.llvm import Space
 from ndpipe.ir.alias import Aliases
-from ndpipe.ir.ops import ACCESSES, TRANSFERS, Access, Fence, Kernel, Kind, Loop, Op, walk
+from ndpipe.ir.ops import (
+    ACCESSES,
+    TRANSFERS,
+    Access,
+    Fence,
+    Kernel,
+    Kind,
+    Loop,
+    Op,
+    is_atomic,
+    walk,
+)
 
 UNKNOWN = 0
 """In place of a dependence's distance: it may join any two iterations."""
+
+
+_COMMUTING = {"add": "add", "sub": "add"} | {
+    name: name for name in ("min", "max", "umin", "umax", "and", "or", "xor")
+}
+"""Atomics of one family leave the same value in any order."""
 
 
 def same_end(a: Op, b: Op) -> bool:
@@ -43,6 +60,8 @@ class Conflicts:
         self._signalling = kernel.signalling
         sends = (op for op in walk(kernel.body) if op.kind is Kind.SEND)
         self._announces = any(op.detail.channel in kernel.signalling for op in sends)
+        self._read = {arg for op in walk(kernel.body) for arg in op.args if is_atomic(arg)}
+        self._single = kernel.single
 
     def in_one_iteration(self, first: Op, second: Op) -> bool:
         """Whether `second` must wait until `first` is complete."""
@@ -50,6 +69,8 @@ class Conflicts:
             return fenced(first, second) if first.kind is Kind.FENCE else fenced(second, first)
         if first.kind is Kind.RECEIVE and second.kind is not Kind.RECEIVE and is_visible(second):
             return True  # What it receives may be a signal to go on.
+        if self._independent(first, second) and first.location == second.location:
+            return False  # They are lanes or unrolled copies of one call.
         return self._meet(first, second, self._aliases.in_one_iteration)
 
     def across_a_barrier(self, first: Op, second: Op) -> bool:
@@ -61,7 +82,9 @@ class Conflicts:
         """The fewest iterations by which `newer` can follow `older` and meet it; None for never."""
         if Kind.FENCE in (older.kind, newer.kind):
             return None
-        if not self._meet(older, newer, self._aliases.in_one_item):
+        if self._independent(older, newer) or not self._meet(
+            older, newer, self._aliases.in_one_item
+        ):
             return None
         if not {older.kind, newer.kind} <= ACCESSES or older.detail.volatile:
             return UNKNOWN
@@ -73,10 +96,23 @@ class Conflicts:
         promised = promise(older, newer, loop) if trusting else UNKNOWN
         return None if distance is None or promised is None else max(distance, promised)
 
+    def _independent(self, a: Op, b: Op) -> bool:
+        """Whether two atomics are different work-items', or only tally what nothing here reads."""
+        if not (is_atomic(a) and is_atomic(b)):
+            return False
+        first, second = a.detail, b.detail
+        if None not in (first.owner, second.owner) and first.owner != second.owner:
+            return True
+        if not {first.atomic, second.atomic} <= _COMMUTING.keys() or self._read & {a, b}:
+            return False
+        alike = (_COMMUTING[first.atomic], first.size) == (_COMMUTING[second.atomic], second.size)
+        return alike or not self._aliases.ever(first, second)
+
     def _meet(self, first: Op, second: Op, overlap: Callable[[Access, Access], bool]) -> bool:
         kinds = {first.kind, second.kind}
         if kinds <= ACCESSES:
-            if first.detail.volatile and second.detail.volatile:
+            unseen = self._single and (first.detail.memory or second.detail.memory)
+            if first.detail.volatile and second.detail.volatile and not unseen:
                 return True
             return Kind.STORE in kinds and overlap(first.detail, second.detail)
         if kinds <= TRANSFERS:

@@ -9,6 +9,7 @@ from functools import reduce
 from itertools import zip_longest
 
 from ndpipe.errors import SourceError
+from ndpipe.hw.atomics import Atomic
 from ndpipe.hw.onchip import Plan, Site, Wishes, plan_memory
 from ndpipe.ir.ops import ACCESSES, Kernel, Kind, Memory, Op, walk
 
@@ -24,6 +25,11 @@ class OnChip:
             yield from () if shared else ops
 
 
+def atomic_of(op: Op) -> Atomic | None:
+    operation = op.detail.atomic if op.kind is Kind.STORE else None
+    return Atomic(operation, op.detail.size) if operation else None
+
+
 def plan_memories(kernel: Kernel) -> dict[Memory, OnChip]:
     """A single work-item's top-level steps follow one another, so their stores can share ports."""
     steps: dict[Memory, dict[Op, list[Op]]] = defaultdict(lambda: defaultdict(list))
@@ -36,9 +42,10 @@ def plan_memories(kernel: Kernel) -> dict[Memory, OnChip]:
         ops = [op for found in by_step.values() for op in found]
         plans[memory] = _plan(memory, [[op] for op in ops])
         if kernel.single and any(plans[memory].plan.shared):
-            stores = ([op for op in found if op.kind is Kind.STORE] for found in by_step.values())
+            # An atomic is a store with a value, and like a load it keeps a site to itself.
+            stores = ([op for op in found if not op.width] for found in by_step.values())
             sites = [list(filter(None, sharing)) for sharing in zip_longest(*stores)]
-            merged = _plan(memory, sites + [[op] for op in ops if op.kind is Kind.LOAD])
+            merged = _plan(memory, sites + [[op] for op in ops if op.width])
             if {op for site in sites if site[1:] for op in site} <= set(merged.stall_free()):
                 plans[memory] = merged
     return plans
@@ -66,8 +73,8 @@ def _site(op: Op) -> Site:
     address, access = op.args[0], op.detail
     aligned = access.bytes - 1
     known = address.zeros | address.ones | aligned
-    store = op.kind is Kind.STORE
-    return Site(store, access.size, access.lanes, known, address.ones & ~aligned, access.site)
+    store, ones = op.kind is Kind.STORE, address.ones & ~aligned
+    return Site(store, access.size, access.lanes, known, ones, access.site, atomic_of(op))
 
 
 def _wishes(memory: Memory) -> Wishes:

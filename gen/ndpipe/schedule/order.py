@@ -9,7 +9,17 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from itertools import combinations, pairwise, product
 
-from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kernel, Kind, Loop, Op, gathers_group, walk
+from ndpipe.ir.ops import (
+    ACCESSES,
+    TRANSFERS,
+    Kernel,
+    Kind,
+    Loop,
+    Op,
+    gathers_group,
+    is_atomic,
+    walk,
+)
 from ndpipe.ir.scratch import pool_of
 from ndpipe.schedule.caches import Caches
 from ndpipe.schedule.conflicts import (
@@ -23,6 +33,7 @@ from ndpipe.schedule.conflicts import (
 )
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Update, Watch
 from ndpipe.schedule.hazards import Hazards, insert_guard
+from ndpipe.schedule.masters import master_of
 
 Pair = tuple[Op, Op]
 _ORDERED = {*ACCESSES, *TRANSFERS, Kind.FENCE}
@@ -112,7 +123,8 @@ class _Region:
         for d in carried:
             a, b = d.older, d.newer
             own_stores = all(op.kind is Kind.STORE and op in self.inside for op in (a, b))
-            if own_stores and is_global(a) and _shape(a) == _shape(b):
+            plain = own_stores and is_global(a) and not (is_atomic(a) or is_atomic(b))
+            if plain and self._shape(a) == self._shape(b):
                 joined = groups.get(a, frozenset({a})) | groups.get(b, frozenset({b}))
                 groups |= dict.fromkeys(joined, joined)
         for group in dict.fromkeys(groups.values()):
@@ -138,6 +150,9 @@ class _Region:
                 c.updates |= dict.fromkeys(pair, Update(load, store, words))
                 c.after[store].append(load)
                 c.acknowledge(store)
+
+    def _shape(self, op: Op) -> tuple[int, int, int]:
+        return op.detail.size, op.detail.lanes, master_of(self.kernel.signature, [op])
 
     def _one_iteration(self) -> None:
         c = self.c
@@ -259,7 +274,3 @@ def _one_port(pair: Pair) -> bool:
     a, b = pair
     both_store = a.kind is b.kind is Kind.STORE
     return both_store and a.detail.memory is not None and a.detail.memory is b.detail.memory
-
-
-def _shape(op: Op) -> tuple[int, int]:
-    return op.detail.size, op.detail.lanes

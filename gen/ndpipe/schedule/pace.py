@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ndpipe.hw.loop import TURNAROUND, GroupLoopControl, LoopControl
 from ndpipe.hw.streaming import InterleavingLoopControl, SerialLoopControl
-from ndpipe.ir.ops import ACCESSES, Kind, Loop, Op
+from ndpipe.ir.ops import ACCESSES, Kind, Loop, Op, is_atomic
 from ndpipe.schedule.blocks import Block, block
 from ndpipe.schedule.conflicts import same_end
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
@@ -40,7 +40,12 @@ def lines(*ops: Op) -> str:
 def _cure(d: Dependence) -> str:
     """Advice for a dependence that exists only because two arguments may be one buffer."""
     older, newer = (op.detail.buffers if op.kind in ACCESSES else None for op in (d.older, d.newer))
-    if not older or not newer or older & newer or d.older.detail.volatile:
+    if (
+        not older
+        or not newer
+        or older & newer
+        or (d.older.detail.volatile and d.newer.detail.volatile)
+    ):
         return ""
     names = " and ".join(map(repr, sorted(older | newer)))
     return f"; declare {names} `restrict` if they never overlap"
@@ -210,9 +215,18 @@ class Pace:
             if op.kind in ACCESSES and op.detail.memory is None:
                 beats = math.ceil(op.detail.bytes / self.bus_bytes)
                 yield Limit(beats, f"the {op.kind} at {lines(op)} takes {beats} beats of the bus")
+        yield from self._atomic_limits()
         if hints.max_concurrency:
             cycles = math.ceil((body.latency(loops=self.inner_depth) + 1) / hints.max_concurrency)
             yield Limit(cycles, f"`#pragma max_concurrency` allows {hints.max_concurrency} at once")
+
+    def _atomic_limits(self) -> Iterator[Limit]:
+        """Global atomics that always happen together, on one argument and so at one engine."""
+        together: dict[object, list[Op]] = {}
+        for op in (op for op in self.body.timing if is_atomic(op) and op.detail.memory is None):
+            together.setdefault((op.args[1], op.detail.buffers), []).append(op)
+        for ops in together.values():
+            yield Limit(len(ops), f"{len(ops)} atomics take turns at one engine ({lines(*ops)})")
 
     def _gang_limits(self, gang: list[Op]) -> Iterator[Limit]:
         first = gang[0]

@@ -7,14 +7,21 @@ from dataclasses import replace
 
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.loop import TURNAROUND
-from ndpipe.hw.onchip import READ_LATENCY, SHARED_CAPACITY, SHARED_LATENCY
-from ndpipe.ir.ops import ACCESSES, WIRING, Kernel, Kind, Loop, Op
+from ndpipe.hw.onchip import (
+    ATOMIC_CAPACITY,
+    ATOMIC_LATENCY,
+    READ_LATENCY,
+    SHARED_CAPACITY,
+    SHARED_LATENCY,
+)
+from ndpipe.ir.ops import ACCESSES, WIRING, Kernel, Kind, Loop, Op, is_atomic
 from ndpipe.ir.sizes import Sizes
 from ndpipe.ir.variance import varying_in_group
 from ndpipe.options import BuildOptions
 from ndpipe.schedule import blocks, links
 from ndpipe.schedule.caches import Caches
 from ndpipe.schedule.constraints import Watch
+from ndpipe.schedule.masters import seat
 from ndpipe.schedule.memories import plan_memories
 from ndpipe.schedule.model import Pipeline, Timing
 from ndpipe.schedule.order import find_order
@@ -55,6 +62,7 @@ class _Scheduler:
             self.sizes,
             self.memories,
             self.units,
+            seat(self.kernel.signature, self.units),
             self.constraints,
             setup,
             top,
@@ -95,6 +103,8 @@ class _Scheduler:
             return Timing(delay=1, latency=1)
         if op in self.stall_free:
             return replace(blocks.RAM_INPUT, latency=READ_LATENCY * (op.kind is Kind.LOAD))
+        if is_atomic(op) and op.detail.memory:
+            return replace(blocks.RAM_INPUT, latency=ATOMIC_LATENCY, capacity=ATOMIC_CAPACITY)
         if op.kind in ACCESSES and op.detail.memory:
             return replace(blocks.RAM_INPUT, latency=SHARED_LATENCY, capacity=SHARED_CAPACITY)
         if op not in self.unit_of:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ndpipe.frontend.llvm import Space
+from ndpipe.hw.shell import Seating
 from ndpipe.ir.ops import Kernel, Kind, Memory, Op, walk
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
@@ -24,6 +25,7 @@ class Schedule:
     sizes: Sizes
     memories: dict[Memory, OnChip]
     units: list[Unit]
+    seating: Seating
     constraints: Constraints
     setup: Pipeline
     top: Pipeline

@@ -5,19 +5,24 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ndpipe.hw.atomics import Atomic, AtomicSite
 from ndpipe.hw.channel import ChannelReader, ChannelWriter
 from ndpipe.hw.memory import Load, SharedStore, Store
 from ndpipe.hw.memory.cached import CachedLoad
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
-from ndpipe.ir.ops import Kernel, Kind, Op, walk
+from ndpipe.ir.ops import Kernel, Kind, Op, Pattern, walk
 from ndpipe.options import BuildOptions
 from ndpipe.passes.channels import ends
 from ndpipe.schedule.blocks import Block, block, block_timing, bus_for
 from ndpipe.schedule.caches import Cache, Caches, Refusal
 from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.constraints import Constraints, Update
+from ndpipe.schedule.memories import atomic_of
 from ndpipe.schedule.model import Timing
+
+_SCATTERED = (Pattern.UNIFORM, Pattern.STRIDED, Pattern.IRREGULAR)
+"""These make no long bursts, so longer queues would gain them nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +45,12 @@ class Unit:
 
     @property
     def writes(self) -> bool:
-        return self.sites[-1].kind is Kind.STORE
+        return self.sites[-1].kind is Kind.STORE and not self.atomic
+
+    @property
+    def atomic(self) -> Atomic | None:
+        """An atomic's unit reaches memory through its master's engine, and has no bus port."""
+        return atomic_of(self.sites[0])
 
     def timing(self, op: Op) -> Timing:
         if self.block.kind is UpdateCache and op.kind is Kind.STORE:
@@ -84,7 +94,11 @@ def _memory_unit(sites: list[Op], options: BuildOptions, c: Constraints) -> Unit
     access = op.detail
     alignment = min(site.detail.alignment for site in sites)
     shape: dict[str, Any] = {"size": access.size, "alignment": alignment, "lanes": access.lanes}
-    if op.kind is Kind.LOAD:
+    shape["streaming"] = any(site.detail.pattern not in _SCATTERED for site in sites)
+    if atomic := atomic_of(op):
+        made = block(AtomicSite, bus, atomic, acknowledged=op in c.acknowledged)
+    elif op.kind is Kind.LOAD:
+        shape["slide"] = access.slide
         made = block(Load, bus, **shape, volatile=access.volatile, speculative=access.speculative)
     elif len(sites) > 1:
         made = block(SharedStore, bus, len(sites), **shape, acknowledged=op in c.acknowledged)
