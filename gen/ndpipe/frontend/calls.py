@@ -52,6 +52,10 @@ def reachable(module: Module, kernel: Function, start: Location) -> list[Functio
             continue
         location = instruction.location or start
         _check_variables(module, instruction, location)
+        sized = instruction.opcode == "alloca" and instruction.operands
+        if sized or instruction.callee.startswith("llvm.stacksave"):
+            what = "memory that is allocated at run time cannot be built as hardware"
+            raise SourceError.at(location, what, "Declare an array of a constant size.")
         if instruction.opcode != "call":
             continue
         callee = module.functions.get(instruction.callee)

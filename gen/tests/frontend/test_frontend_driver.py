@@ -112,6 +112,7 @@ def test_kernels_come_in_source_order_without_twins(load_text):
             "f(1)",
             "f -> g -> f",
         ),
+        ("", "*(int *)__builtin_alloca(16) = 1", "allocated at run time"),
         ("", '__asm__("nop")', "inline assembly"),
         ("kernel void i(read_only image2d_t m) {}", "", "images and samplers are not supported"),
         ("kernel void i(read_only pipe int m) {}", "", "pipes are not supported yet"),

@@ -43,7 +43,7 @@ class Accesses:
         self._signature = signature
         self._pointers = pointers
         self._structs = structs
-        self._sites = count()
+        self.sites = count()
 
     def load(self, place: Target, size: int, enable: Op, offset: Op | int = 0) -> Op:
         b = self.b
@@ -105,7 +105,7 @@ class Accesses:
         word = min(_alignment(place, size, offset), size & -size, widest_word(memory))
         volatile = place.volatile and memory.space is Space.LOCAL  # nobody else sees the others
         for start in range(0, size, word):
-            access = Access(next(self._sites), word, word, memory, volatile=volatile)
+            access = Access(next(self.sites), word, word, memory, volatile=volatile)
             if spilled_array(self._signature, memory):
                 within = b.binary(Kind.ADD, address, start - self._pointers.start(memory))
                 yield to_scratch(b, self._signature, access, within)
@@ -114,7 +114,7 @@ class Accesses:
 
     def _external(self, place: Target, size: int, offset: Op | int) -> tuple[Access, Op]:
         buffers, alignment = self._pointers.buffers(place.pointer), _alignment(place, size, offset)
-        access = Access(next(self._sites), size, alignment, None, buffers, volatile=place.volatile)
+        access = Access(next(self.sites), size, alignment, None, buffers, volatile=place.volatile)
         return access, self.b.binary(Kind.ADD, place.address, offset)
 
 

@@ -15,7 +15,7 @@ from ndpipe.ir.ops import Fence, Kernel, Kind, Op
 from ndpipe.job import Triple
 from ndpipe.passes.channel_calls import RECEIVE, SEND
 from ndpipe.passes.division import BY_ZERO_PREFIX
-from ndpipe.passes.lower import arithmetic, builtins, copies, printing, work_items
+from ndpipe.passes.lower import arithmetic, atomics, builtins, copies, printing, work_items
 from ndpipe.passes.lower.accesses import Accesses, Target
 from ndpipe.passes.lower.channels import element_addresses, transfer
 from ndpipe.passes.lower.constants import member
@@ -37,7 +37,7 @@ class _Family(Protocol):
     ) -> Op | None: ...
 
 
-_FAMILIES: tuple[_Family, ...] = (copies, printing)
+_FAMILIES: tuple[_Family, ...] = (atomics, copies, printing)
 
 
 class Instructions:
