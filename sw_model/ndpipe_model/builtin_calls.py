@@ -24,6 +24,7 @@ from ndpipe_model.common import GEOMETRIC
 from ndpipe_model.flat import Builder, Operand, Parts
 from ndpipe_model.floats import Float
 from ndpipe_model.integers import Integer
+from ndpipe_model.mathematics import WITH_POINTER
 from ndpipe_model.shapes import UnsupportedError, element
 from ndpipe_model.storage import Storage
 from ndpipe_model.words import Word, mask, where
@@ -50,7 +51,7 @@ class BuiltinCalls:
             if conversion.cast:
                 return self._arithmetic.lower(replace(call, opcode=conversion.cast), values)
             return self._each(self._converter(conversion), values)
-        if name in builtins.WITH_POINTER:
+        if name in WITH_POINTER:
             return self._two_results(builtin, call, location, values)
         if name in builtins.WITH_OVERFLOW:
             opcode, overflows = builtins.WITH_OVERFLOW[name]
@@ -118,7 +119,7 @@ class BuiltinCalls:
     def _two_results(
         self, builtin: Builtin, call: Instruction, location: Location, values: Sequence[Parts]
     ) -> Parts:
-        function = partial(builtins.WITH_POINTER[builtin.name], self._float(builtin.args[0]))
+        function = partial(WITH_POINTER[builtin.name], self._float(builtin.args[0]))
         first = self._each(lambda *words: function(*words)[0], values[:-1])
         second = self._each(lambda *words: function(*words)[1], values[:-1])
         bits = scalar_bits(builtin.args[-1])

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ndpipe_model import mathematics
 from ndpipe_model.common import COMMON
 from ndpipe_model.floats import Float
 from ndpipe_model.integers import Integer
@@ -51,9 +52,8 @@ FLOAT: dict[str, Callable[..., Word]] = {
     "mad": Float.mad,
     "sqrt": Float.sqrt,
     **COMMON,
+    **mathematics.FUNCTIONS,
 }
-
-WITH_POINTER: dict[str, Callable[..., tuple[Word, Word]]] = {}
 
 NO_EFFECT = frozenset(
     {
