@@ -20,23 +20,32 @@ from ndpipe.hw.memory.logic import choose, register, words
 
 
 class _Mover(wiring.Component):
+    """Its `bursts` go to its `port` once they come back through `released`."""
+
+    bursts: Any
+    released: Any
+    port: Any
+
     def __init__(self, bus: Bus, count: int, depth: int, members: dict[str, Any]) -> None:
         self._bus, self._depth = bus, depth
         self._bits = WORD_BITS * count
         self._split = self._bits > bus.data_bits
         self._place_bits = exact_log2(max(bus.data_bits // self._bits, 1))
         self._cell_bits = bus.address_bits - exact_log2(WORD_BYTES * count)
+        bursts = stream.Signature(bus.burst)
+        members = members | {"bursts": Out(bursts), "released": In(bursts)}
         super().__init__({"valid": In(1), "cell": In(self._cell_bits), "mask": In(count)} | members)
 
-    def _queue_burst(self, m: Module, bursts: Any, valid: Value, cell: Value, mask: Value) -> None:
-        m.submodules.bursts = queue = Fifo(self._bus.burst, self._depth)
+    def _queue_burst(self, m: Module, valid: Value, cell: Value, mask: Value) -> None:
+        m.submodules.queue = queue = Fifo(self._bus.burst, self._depth)
         beat = Cat(~mask[0], cell) if self._split else cell[self._place_bits :]
         m.d.comb += [
             queue.i.valid.eq(valid),
             queue.i.payload.beat.eq(beat),
             queue.i.payload.more.eq(mask.all() if self._split else 0),
         ]
-        wiring.connect(m, queue.o, wiring.flipped(bursts))
+        wiring.connect(m, queue.o, wiring.flipped(self.bursts))
+        wiring.connect(m, wiring.flipped(self.released), wiring.flipped(self.port.bursts))
 
 
 class CellReader(_Mover):
@@ -46,7 +55,6 @@ class CellReader(_Mover):
     cell: Signal
     mask: Signal
     o: stream.Interface
-    port: Any
 
     def __init__(self, bus: Bus, count: int, depth: int) -> None:
         answer = data.StructLayout({"data": WORD_BITS * count, "error": 1})
@@ -56,7 +64,7 @@ class CellReader(_Mover):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         port = self.port
-        self._queue_burst(m, port.bursts, self.valid, self.cell, self.mask)
+        self._queue_burst(m, self.valid, self.cell, self.mask)
         note = self.mask.all() if self._split else self.cell[: self._place_bits]
         m.submodules.notes = notes = Fifo(len(note), self._depth)
         m.submodules.answers = answers = Fifo(self.o.payload.shape(), self._depth)
@@ -97,7 +105,6 @@ class CellWriter(_Mover):
     data: Signal
     opens: Signal
     o: stream.Interface
-    port: Any
 
     def __init__(self, bus: Bus, count: int, depth: int) -> None:
         members = {"data": In(WORD_BITS * count), "opens": Out(1)}
@@ -119,7 +126,7 @@ class CellWriter(_Mover):
             for k, word in enumerate(words(value, WORD_BITS)):
                 with m.If(self.mask[k]):
                     m.d.sync += word.eq(self.data.word_select(k, WORD_BITS))
-        self._queue_burst(m, self.port.bursts, leaving, cell, mask)
+        self._queue_burst(m, leaving, cell, mask)
 
         layout = {"data": self._bits, "mask": len(mask), "place": self._place_bits}
         m.submodules.cells = cells = Fifo(data.StructLayout(layout), self._depth)

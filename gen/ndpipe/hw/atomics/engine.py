@@ -10,6 +10,7 @@ from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from ndpipe.hw.atomics.batching import Batching
 from ndpipe.hw.atomics.cells import CellReader, CellWriter
 from ndpipe.hw.atomics.operation import WORD_BITS, WORD_BYTES, Atomic
 from ndpipe.hw.atomics.port import AtomicPort
@@ -80,12 +81,11 @@ class AtomicEngine(wiring.Component):
         m = Module()
         m.submodules.reader = reader = CellReader(self._bus, self._words, self.CAPACITY)
         m.submodules.writer = writer = CellWriter(self._bus, self._words, self.CAPACITY)
-        wiring.connect(m, reader.port, wiring.flipped(self.read))
-        wiring.connect(m, writer.port, wiring.flipped(self.write))
         retiring, polled = Signal(), Signal()
         valid, request = self._admit(m, retiring, polled)
         work = self._look_up(m, valid, request, retiring, reader)
         valid, result = self._perform(m, work, reader.o)
+        self._reach_memory(m, reader, writer, valid)
         changed = (result.old != result.new) & ~result.failed
         m.d.sync += polled.eq(valid & result.forwarded & ~changed)
         for number, site in enumerate(self.sites):
@@ -99,6 +99,20 @@ class AtomicEngine(wiring.Component):
         ]
         m.d.comb += retiring.eq(self._retire(m, valid, result, writer))
         return m
+
+    def _reach_memory(
+        self, m: Module, reader: CellReader, writer: CellWriter, performed: Value
+    ) -> None:
+        m.submodules.batching = batching = Batching(self._bus, self.CAPACITY)
+        for mover, port, name in ((reader, self.read, "reads"), (writer, self.write, "writes")):
+            wiring.connect(m, mover.port, wiring.flipped(port))
+            wiring.connect(m, mover.bursts, getattr(batching, f"{name}_in"))
+            wiring.connect(m, getattr(batching, f"{name}_out"), mover.released)
+        m.d.comb += [
+            batching.asked.eq(reader.valid),
+            batching.fetched.eq(reader.o.valid & reader.o.ready),
+            batching.performed.eq(performed),
+        ]
 
     def _admit(self, m: Module, retiring: Value, polled: Value) -> tuple[Value, Any]:
         """Gives the sites turns while a slot is free. Returns the request of the last cycle."""
