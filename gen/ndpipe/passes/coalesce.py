@@ -5,41 +5,23 @@ Merged loads happen at the place of the first, and merged stores at the place of
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ndpipe.ir.alias import Aliases, apart
-from ndpipe.ir.bits import signed
-from ndpipe.ir.linear import Linear, Linearizer
+from ndpipe.ir.linear import Linearizer
 from ndpipe.ir.ops import ACCESSES, EFFECTS, Access, Kernel, Kind, Op, Place
 from ndpipe.ir.rewrite import Rewriter
-from ndpipe.passes.lower.accesses import widest_word
-
-_ALWAYS_WORTH_MERGING = 4
-"""Fewer elements than this, as in a stencil, stream better through a unit each."""
+from ndpipe.passes.bundles import Bundle, GlobalBundles, Member, on_chip_bundles
+from ndpipe.passes.strides import find_strides
 
 
 def coalesce(kernel: Kernel) -> Kernel:
     """First the SIMD lanes of each source access, then what is left. Fills in `Access.place`."""
     if kernel.signature.simd > 1:
         kernel = _Coalesce(kernel, by_site=True).run()
-    return _Coalesce(kernel, by_site=False).run()
-
-
-@dataclass(frozen=True, eq=False)
-class _Member:
-    op: Op
-    access: Access
-    address: Linear
-
-
-@dataclass(frozen=True, eq=False)
-class _Bundle:
-    members: list[_Member]
-    """In program order."""
-    lanes: list[int]
-    """Each member's element in the wide access."""
-    count: int
+    return _Coalesce(find_strides(kernel) if kernel.single else kernel, by_site=False).run()
 
 
 class _Coalesce(Rewriter):
@@ -48,28 +30,29 @@ class _Coalesce(Rewriter):
         self._by_site = by_site
         self._aliases = Aliases(kernel.signature)
         self._linear = Linearizer()
-        self._members: dict[Op, _Member] = {}
-        self._bundles: dict[Op, _Bundle] = {}
+        self._global = GlobalBundles(kernel)
+        self._members: dict[Op, Member] = {}
+        self._bundles: dict[Op, Bundle] = {}
         self._loaded: dict[Op, Op] = {}
 
     def region(self, ops: Sequence[Op]) -> None:
+        in_global = self._global.of_lanes if self._by_site else self._global.of_neighbours
         for group in self._groups(ops):
-            split = _words if group[0].access.memory else self._runs
-            for bundle in split(group):
+            for bundle in on_chip_bundles(group) if group[0].access.memory else in_global(group):
                 if len(bundle.members) > 1:
                     self._bundles |= {member.op: bundle for member in bundle.members}
         super().region(ops)
 
-    def _groups(self, ops: Sequence[Op]) -> Iterator[list[_Member]]:
+    def _groups(self, ops: Sequence[Op]) -> Iterator[list[Member]]:
         """Sets of accesses at constant distances, that may all move to one place."""
-        order = {op: k for k, op in enumerate(ops)}
-        groups: dict[Hashable, list[_Member]] = {}
+        earliest = _earliest_places(ops)
+        groups: dict[Hashable, list[Member]] = {}
         for op in ops:
             if op.kind in ACCESSES:
                 member = self._members[op] = self._locate(op)
                 key = self._key(member)
                 ended = [k for k, group in groups.items() if self._blocks(member, group)]
-                late = key in groups and order.get(op.args[1], -1) > order[groups[key][0].op]
+                late = key in groups and earliest.get(op.args[1], -1) >= earliest[groups[key][0].op]
                 if op.kind is Kind.LOAD and late:
                     ended.append(key)
                 yield from (groups.pop(k) for k in dict.fromkeys(ended))
@@ -80,50 +63,31 @@ class _Coalesce(Rewriter):
                 groups = {}
         yield from groups.values()
 
-    def _locate(self, op: Op) -> _Member:
+    def _locate(self, op: Op) -> Member:
         address = self._linear.of(op.args[0])
         place = Place((address.terms, op.args[0].width), address.offset, 1 << op.args[0].width)
-        return _Member(op, replace(op.detail, place=place), address)
+        return Member(op, replace(op.detail, place=place), address)
 
-    def _key(self, member: _Member) -> Hashable:
+    def _key(self, member: Member) -> Hashable:
         access = member.access
-        if access.volatile or access.lanes > 1 or (access.memory and self._by_site):
+        if access.volatile or (access.memory and self._by_site):
             return None
-        site = access.site if self._by_site else None
         return (
             member.op.kind,
             access.memory,
             access.buffers,
-            access.size,
+            access.size if access.memory else None,
             member.address.terms,
-            site,
+            access.site if self._by_site else None,
         )
 
-    def _blocks(self, new: _Member, group: list[_Member]) -> bool:
+    def _blocks(self, new: Member, group: list[Member]) -> bool:
         """Whether the group's members may not move across a new access."""
         first = group[0]
         both_load = new.op.kind is first.op.kind is Kind.LOAD
         if both_load or not self._aliases.ever(new.access, first.access):
             return False
         return first.op.kind is Kind.LOAD or not all(apart(new.access, m.access) for m in group)
-
-    def _runs(self, group: list[_Member]) -> Iterator[_Bundle]:
-        """Global memory takes any unbroken run of elements, at any alignment."""
-        size, width = group[0].access.size, group[0].op.args[0].width
-        origin = group[0].address.offset
-        offsets = {m: signed((m.address.offset - origin) % (1 << width), width) for m in group}
-        distinct = set(offsets.values())
-        for start in sorted(offset for offset in distinct if offset - size not in distinct):
-            count = 1
-            while start + count * size in distinct:
-                count += 1
-            strides = (abs(signed(factor, width)) for _, factor in group[0].address.terms)
-            dense = all(stride == 1 or stride >= count * size for stride in strides)  # 1: a pointer
-            if self._by_site or dense or count == 1 or count >= _ALWAYS_WORTH_MERGING:
-                members = [
-                    m for m in group if offsets[m] in range(start, start + count * size, size)
-                ]
-                yield _Bundle(members, [(offsets[m] - start) // size for m in members], count)
 
     def op(self, op: Op) -> Op:
         if op.kind not in ACCESSES:
@@ -136,54 +100,67 @@ class _Coalesce(Rewriter):
             self._merge(bundle)
         return self._loaded.get(op) or self.b.const(0, 0)
 
-    def _merge(self, bundle: _Bundle) -> None:
-        b, first = self.b, bundle.members[0]
-        access = _widened(bundle)
-        address = b.binary(Kind.ADD, self.value(first.op.args[0]), -bundle.lanes[0] * access.size)
-        pairs = list(zip(bundle.members, bundle.lanes, strict=True))
+    def _early(self, op: Op) -> Op:
+        """A value that may come later in the region, computed from what is there already."""
+        pending, needed = [op], set[Op]()
+        while pending:
+            if (last := pending[-1]) in self.new:
+                pending.pop()
+            elif last in needed:
+                self.visit(pending.pop())
+            else:
+                needed.add(last)
+                pending += last.args
+        return self.new[op]
+
+    def _merge(self, bundle: Bundle) -> None:
+        b, first, access = self.b, bundle.members[0], _widened(bundle)
         enables = [b.const(0, 1)] * bundle.count
-        for member, lane in pairs:
-            enables[lane] = b.any(enables[lane], self.value(member.op.args[1]))
+        for member, lanes in bundle.placed:
+            flags = b.split(self._early(member.op.args[1]), member.access.lanes)
+            for k, lane in enumerate(lanes):
+                enables[lane] = b.any(enables[lane], flags[k * len(flags) // len(lanes)])
+        b.location = (first if first.op.kind is Kind.LOAD else bundle.members[-1]).op.location
+        address = b.binary(Kind.ADD, self.value(first.op.args[0]), -bundle.offsets[0])
         if first.op.kind is Kind.LOAD:
             wide = b.make(Kind.LOAD, 8 * access.bytes, (address, b.concat(enables)), access)
-            elements = b.split(wide, bundle.count)
-            self._loaded |= {member.op: elements[lane] for member, lane in pairs}
+            for member, offset in zip(bundle.members, bundle.offsets, strict=True):
+                self._loaded[member.op] = b.slice(wide, 8 * offset, member.op.width)
         else:
             data = [b.const(0, 8 * access.size)] * bundle.count
-            for member, lane in pairs:
-                data[lane] = self.value(member.op.args[2])
+            for member, lanes in bundle.placed:
+                data[lanes.start : lanes.stop] = b.split(self.value(member.op.args[2]), len(lanes))
             b.make(Kind.STORE, 0, (address, b.concat(enables), b.concat(data)), access)
 
 
-def _widened(bundle: _Bundle) -> Access:
+def _earliest_places(ops: Sequence[Op]) -> dict[Op, int]:
+    """For each operation, the place of the last one that it needs and that cannot move."""
+    places: dict[Op, int] = {}
+    for k, op in enumerate(ops):
+        fixed = op.kind in EFFECTS or op.kind in (Kind.CARRIED, Kind.RESULT)
+        places[op] = k if fixed else max((places.get(arg, -1) for arg in op.args), default=-1)
+    return places
+
+
+def _widened(bundle: Bundle) -> Access:
     first = bundle.members[0].access
     assert first.place is not None
-    offset = (first.place.offset - bundle.lanes[0] * first.size) % first.place.modulus
-    stated = min(first.size & -first.size, *(m.access.alignment for m in bundle.members))
+    offset = (first.place.offset - bundle.offsets[0]) % first.place.modulus
     return replace(
         first,
+        size=bundle.size,
         lanes=bundle.count,
-        alignment=first.size * bundle.count if first.memory else stated,
+        alignment=bundle.size * bundle.count if first.memory else _alignment(bundle),
         owner=first.owner if all(m.access.owner == first.owner for m in bundle.members) else None,
         place=first.place._replace(offset=offset),
+        slide=bundle.slide,
     )
 
 
-def _words(group: list[_Member]) -> Iterator[_Bundle]:
-    """On-chip memory takes aligned words. One is worth having if at least half of it is used."""
-    memory, size = group[0].access.memory, group[0].access.size
-    assert memory is not None
-    pending = [(group, group[0].address.alignment(widest_word(memory)))]
-    while pending:
-        members, word = pending.pop()
-        words: dict[int, list[_Member]] = {}
-        for member in members if word >= size else ():
-            words.setdefault(member.address.offset // word, []).append(member)
-        for sharing in words.values():
-            lanes = [member.address.offset % word // size for member in sharing]
-            count = word // size
-            both_halves = min(lanes) < count // 2 <= max(lanes)
-            if count == 1 or (both_halves and 2 * len(set(lanes)) >= count):
-                yield _Bundle(sharing, lanes, count)
-            else:
-                pending.append((sharing, word // 2))
+def _alignment(bundle: Bundle) -> int:
+    """A member's own alignment is a promise only while that member is enabled."""
+    stated = [member.access.alignment for member in bundle.members]
+    implied = [math.gcd(*pair) for pair in zip(stated, bundle.offsets, strict=True)]
+    if len({member.op.args[1] for member in bundle.members}) == 1 and not bundle.slide:
+        return max(implied)
+    return math.gcd(bundle.size, *stated)
