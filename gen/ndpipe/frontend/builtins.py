@@ -80,7 +80,6 @@ _FLOAT_INTRINSICS = {
     **{"minnum": ("fmin", 2), "maxnum": ("fmax", 2), "fma": ("fma", 3), "fmuladd": ("mad", 3)},
 }
 
-_MOVES = ("vload", "vstore", "shuffle", "async_work_group_", "prefetch")
 _FLOAT_ONLY: frozenset[str] = frozenset()
 
 
@@ -180,14 +179,9 @@ def from_intrinsic(callee: str) -> Builtin | None:
 
 def refusal(builtin: Builtin) -> tuple[str, str] | None:
     """Why a built-in function is not supported for its types, and what to use."""
-    name, conversion = builtin.name, Conversion.of(builtin)
-    types = (conversion.source, conversion.target) if conversion else builtin.args
-    if "float16" in types and not name.startswith(_MOVES):
-        hint = "Read half values with vload_half, compute in float, and write with vstore_half."
-        return f"'{name}' on half is not supported", hint
-    if "float64" in types and name in _FLOAT_ONLY:
-        hint = f"Convert the arguments to float, and call '{name}' on those."
-        return f"'{name}' on double is not supported", hint
+    if builtin.name in _FLOAT_ONLY and "float64" in builtin.args:
+        hint = f"Cast the arguments to float, for which '{builtin.name}' is supported."
+        return f"'{builtin.name}' on double is not supported", hint
     return None
 
 
