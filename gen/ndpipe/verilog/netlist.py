@@ -38,7 +38,8 @@ def prepare(fragment: Any, ports: dict[str, Any], name: str) -> Any:
 
 def build_netlist(design: Any) -> Any:
     netlist = _Netlist()
-    _Emitter(netlist, design).emit_fragment(design.fragment, None)
+    with dismantled(_Emitter(netlist, design)) as emitter:
+        emitter.emit_fragment(design.fragment, None)
     netlist.check_comb_cycles()
     netlist.resolve_all_nets()
     _ir._compute_net_flows(netlist)
@@ -46,6 +47,13 @@ def build_netlist(design: Any) -> Any:
     _ir._compute_ionet_dirs(netlist)
     _ir._compute_io_ports(netlist, design.ports)
     return netlist
+
+
+@contextmanager
+def dismantled(part: Any) -> Generator[Any]:
+    """Empties `part` afterwards. Closures tie it in cycles, which are slow to collect."""
+    yield part
+    vars(part).clear()
 
 
 @contextmanager
@@ -159,7 +167,8 @@ class _Netlist(_nir.Netlist):
             order.done(*cleared)
             for index in cleared:
                 view.cells[index] = _Cleared
-        _nir.Netlist.check_comb_cycles(view)
+        with dismantled(view):
+            _nir.Netlist.check_comb_cycles(view)
 
     def _find_drivers(self) -> None:
         connections = self.connections

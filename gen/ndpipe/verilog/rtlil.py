@@ -19,7 +19,7 @@ from amaranth.lib import wiring
 
 from ndpipe.verilog.library import ports
 from ndpipe.verilog.names import claim, claim_submodule
-from ndpipe.verilog.netlist import build_netlist, prepare, quick_values
+from ndpipe.verilog.netlist import build_netlist, dismantled, prepare, quick_values
 
 _ir: Any = importlib.import_module("amaranth.hdl._ir")
 _nir: Any = importlib.import_module("amaranth.hdl._nir")
@@ -62,8 +62,8 @@ class Converter:
             if not empty.is_empty(index):
                 builder = self._design.module(names[module.name])
                 builder.attributes.clear()
-                emitter = _Emitter(builder, netlist, module, _Forgetful(), empty)
-                self.extras[builder.name] = emitter.emit_with(names)
+                with dismantled(_Emitter(builder, netlist, module, _Forgetful(), empty)) as emitter:
+                    self.extras[builder.name] = emitter.emit_with(names)
         return [cell.type for cell in netlist.cells if isinstance(cell, _nir.Instance)]
 
 
