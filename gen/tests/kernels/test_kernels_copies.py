@@ -15,11 +15,14 @@ DATA = np.random.default_rng(5).integers(0, 1 << 32, 1024, np.uint32)
 ON_HARDWARE = [pytest.param(f"--address-bits={bits}", marks=pytest.mark.slow) for bits in (32, 64)]
 
 
-@pytest.fixture(scope="module", params=["ir", *ON_HARDWARE])
+@pytest.fixture(scope="module", params=["ir", "model", *ON_HARDWARE])
 def engine(request):
     if request.param == "ir":
         kernels = lowered(SOURCE)
         yield lambda launch: interpret(improve(kernels[launch.kernel]), launch)
+        return
+    if request.param == "model":
+        yield lambda launch: build(SOURCE).run(launch, engine="model")
         return
     design = build(SOURCE, "--bus-bits=32", request.param)
     with design.open(memory="hostile", check=True, max_cycles=200_000) as device:
