@@ -51,7 +51,7 @@ class SpilledArray:
     start: int
     """Its place among the bytes of one work-item."""
     word: int | None
-    """The size of all its accesses, if they have but one. SIMD lanes then interleave by it."""
+    """The size of all its accesses, if they have but one. Work-items then interleave by it."""
     reason: str
     """Completes "it is spilled because"."""
 
@@ -64,6 +64,8 @@ class Scratch:
     bytes_per_item: int
     alignment: int
     address_bits: int
+    tile: int
+    """The copies, each for all SIMD lanes, that lie interleaved. A power of two."""
 
 
 @dataclass(frozen=True)

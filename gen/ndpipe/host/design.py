@@ -105,7 +105,7 @@ class Design:
     ) -> Device:
         """A device for many launches. Close it, or use it in a `with` statement.
 
-        engine: `verilator`, `cocotb-icarus`, `cocotb-verilator` or `model`.
+        engine: `verilator`, `icarus`, `cocotb-icarus`, `cocotb-verilator` or `model`.
         memory: the simulated global memory, `ideal`, `ddr` or `hostile`. The model has none.
         check: also run the model, and raise `CheckError` if any buffer or stream differs.
         rtol, atol: how far floats may differ in that check. With neither, every bit counts.

@@ -1,7 +1,9 @@
 """Addresses in the scratch area, where spilled private arrays are kept.
 
-A work-item borrows one copy of all its spilled arrays together. A compute unit's copies lie side by
-side, and a copy holds every SIMD lane's part of the first array, then of the second, and so on.
+A work-item borrows one copy of all its spilled arrays together. A compute unit's copies come in
+tiles. A tile holds its work-items' first array, then their second, and so on. Where it can, it
+holds an array word by word: word 0 of every item, then word 1. Items take turns in a loop, so those
+that use the same index then make one burst.
 """
 
 from __future__ import annotations
@@ -15,6 +17,8 @@ from ndpipe.ir.sizes import Sizes
 
 SCRATCH_POOL = -1
 """In place of a memory's number, where copies of the scratch area are counted and borrowed."""
+_BUDGET = 64 << 20
+"""Bytes beyond which a scratch area gets no further slots for the sake of speed."""
 _SCRATCH_AREA = frozenset({"scratch area"})
 
 
@@ -31,28 +35,39 @@ def to_scratch(b: Builder, signature: Signature, access: Access, offset: Op) -> 
     """
     assert access.memory is not None
     array = spilled_array(signature, access.memory)
-    assert array is not None
-    lanes, width = signature.simd, offset.width
-    lane = b.outermost(Kind.POSITION, (lanes - 1).bit_length(), Position("lane"))
-    if array.word:
-        offset = b.binary(Kind.MUL, offset, lanes)
-    pitch = array.word or array.size
+    assert array is not None and signature.scratch is not None
+    width, items = offset.width, signature.scratch.tile * signature.simd
+    lane = b.outermost(Kind.POSITION, (signature.simd - 1).bit_length(), Position("lane"))
     address = b.outermost(Kind.BORROW, width, array)
-    for part in (b.binary(Kind.MUL, b.zext(lane, width), pitch), offset, array.start * lanes):
-        address = b.binary(Kind.ADD, address, part)
+    for index, step in ((lane, _pitch(array)), (offset, items if array.word else 1)):
+        address = _stepped(b, address, index, step)
     return replace(access, memory=None, buffers=_SCRATCH_AREA, spilled=access.memory), address
 
 
-def copy_address(b: Builder, signature: Signature, copy: Op, copies: int) -> Op:
-    """Where one of this compute unit's `copies` begins."""
-    scratch = signature.scratch
+def copy_address(
+    b: Builder, signature: Signature, array: SpilledArray, copy: Op, copies: int
+) -> Op:
+    """Where an array begins in one of this compute unit's `copies`."""
+    scratch, lanes = signature.scratch, signature.simd
     assert scratch is not None
-    width, pitch = scratch.address_bits, scratch.bytes_per_item * signature.simd
-    unit = b.outermost(Kind.INPUT, (_units(signature) - 1).bit_length(), "unit")
-    address = b.outermost(Kind.INPUT, width, "scratch")
-    for index, step in ((unit, copies * pitch), (copy, pitch)):
-        address = b.binary(Kind.ADD, address, b.binary(Kind.MUL, b.zext(index, width), step))
+    copy_bytes = scratch.bytes_per_item * lanes
+    tile_bits = min(scratch.tile.bit_length() - 1, copy.width)
+    address = b.outermost(Kind.INPUT, scratch.address_bits, "scratch")
+    address = b.binary(Kind.ADD, address, array.start * lanes * scratch.tile)
+    for index, step in (
+        (
+            b.outermost(Kind.INPUT, (_units(signature) - 1).bit_length(), "unit"),
+            copies * copy_bytes,
+        ),
+        (b.slice(copy, tile_bits, copy.width - tile_bits), scratch.tile * copy_bytes),
+        (b.slice(copy, 0, tile_bits), _pitch(array) * lanes),
+    ):
+        address = _stepped(b, address, index, step)
     return address
+
+
+def affordable_copies(signature: Signature, bytes_per_item: int) -> int:
+    return max(_BUDGET // (bytes_per_item * signature.simd * _units(signature)), 2)
 
 
 def scratch_slots(signature: Signature, sizes: Sizes) -> int:
@@ -65,6 +80,15 @@ def pool_of(access: Access) -> int | None:
     if access.spilled:
         return SCRATCH_POOL
     return access.memory.number if access.memory else None
+
+
+def _pitch(array: SpilledArray) -> int:
+    """From one work-item's first byte to the next one's, within a tile."""
+    return array.word or array.size
+
+
+def _stepped(b: Builder, address: Op, index: Op, step: int) -> Op:
+    return b.binary(Kind.ADD, address, b.binary(Kind.MUL, b.zext(index, address.width), step))
 
 
 def _units(signature: Signature) -> int:

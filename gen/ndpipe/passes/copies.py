@@ -68,7 +68,7 @@ class _Copies(Rewriter):
         if not self.kernel.single:
             copy = self._borrow(SCRATCH_POOL, array.name, array.location)
             copies = self._sizes.copies[SCRATCH_POOL]
-        address = copy_address(self.b, self.kernel.signature, copy, copies)
+        address = copy_address(self.b, self.kernel.signature, array, copy, copies)
         give_name(address, "scratch address")
         return address
 

@@ -13,20 +13,20 @@ from ndpipe.errors import SourceError
 from ndpipe.frontend.llvm import Space
 from ndpipe.frontend.program import Scratch, SpilledArray
 from ndpipe.ir.ops import ACCESSES, Kernel, Memory, gathers_group, walk
+from ndpipe.ir.scratch import affordable_copies
 from ndpipe.options import BuildOptions
 from ndpipe.passes.copies import memories_in
 
 AUTO_LIMIT = 256 << 10
 """Bytes of RAM for one array, beyond which `auto` spills it: over half of the largest ECP5's."""
 ON_CHIP_LIMIT = 4 << 20
+_TILE_ITEMS = 64
+"""A word of 32 bits from each makes a burst of 16 beats on the default bus."""
 
 
 def plan_scratch(lowered: Kernel, improved: Kernel, options: BuildOptions) -> Scratch | None:
     """None if every array stays on the chip."""
-    words: dict[int, set[int]] = defaultdict(set)
-    for op in walk(lowered.body):
-        if op.kind in ACCESSES and op.detail.memory:
-            words[op.detail.memory.number].add(op.detail.size)
+    words, merged = _words(lowered), _words(improved)
     # A memory that a pass has made, such as a delay line, is no array of the source.
     chosen = [
         (memory, reason)
@@ -42,12 +42,14 @@ def plan_scratch(lowered: Kernel, improved: Kernel, options: BuildOptions) -> Sc
     for memory, reason in chosen:
         sizes = words[memory.number]
         size = memory.size + -memory.size % max(sizes)
-        word = max(sizes) if len(sizes) == 1 else None
+        # Neighbouring words that one access can move must stay together.
+        word = max(sizes) if len(sizes | merged[memory.number]) == 1 else None
         array = SpilledArray(memory.number, memory.name, memory.location, size, end, word, reason)
         arrays.append(array)
         end += size
     alignment = max(words[arrays[0].number])
-    return Scratch(tuple(arrays), end + -end % alignment, alignment, options.address_bits)
+    end += -end % alignment
+    return Scratch(tuple(arrays), end, alignment, options.address_bits, _tile(improved, end))
 
 
 def check_on_chip(kernel: Kernel) -> None:
@@ -62,6 +64,23 @@ def check_on_chip(kernel: Kernel) -> None:
             f"and the most is {ON_CHIP_LIMIT}",
             f"{hint}.",
         )
+
+
+def _words(kernel: Kernel) -> dict[int, set[int]]:
+    """The sizes of the accesses to each on-chip memory, by its number."""
+    words: dict[int, set[int]] = defaultdict(set)
+    for op in walk(kernel.body):
+        if op.kind in ACCESSES and op.detail.memory:
+            words[op.detail.memory.number].add(op.detail.bytes)
+    return words
+
+
+def _tile(kernel: Kernel, bytes_per_item: int) -> int:
+    if kernel.single:
+        return 1
+    signature = kernel.signature
+    most = min(max(_TILE_ITEMS // signature.simd, 1), affordable_copies(signature, bytes_per_item))
+    return 1 << most.bit_length() - 1
 
 
 def _private(kernel: Kernel) -> Iterator[Memory]:

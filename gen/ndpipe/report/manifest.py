@@ -11,6 +11,7 @@ from ndpipe.errors import SourceError
 from ndpipe.frontend.formats import BUFFER_BYTES, HEADER_BYTES
 from ndpipe.frontend.program import Argument, Record, Scratch
 from ndpipe.hw.control.layout import CYCLES, STATUS, WINDOW_BYTES
+from ndpipe.hw.shell import master_name
 from ndpipe.ir.scratch import scratch_slots
 from ndpipe.options import BuildOptions
 from ndpipe.passes.channels import Route
@@ -28,7 +29,7 @@ def manifest(
         "top": top,
         "bus_bits": options.bus_bits,
         "address_bits": options.address_bits,
-        "masters": [_master(n) for n in range(max(options.banks.values(), default=0) + 1)],
+        "masters": [master_name(n) for n in range(max(options.banks.values(), default=0) + 1)],
         "streams": [_stream(route) for route in routes if route.port],
         "kernels": {
             schedule.kernel.signature.name: {"kind": "autorun", "args": [], "registers": {}}
@@ -37,10 +38,6 @@ def manifest(
             for schedule in schedules
         },
     }
-
-
-def _master(number: int) -> str:
-    return f"m_axi_gmem{number or ''}"
 
 
 def _stream(route: Route) -> dict[str, Any]:
@@ -67,7 +64,7 @@ def _kernel(schedule: Schedule, base: int) -> dict[str, Any]:
     offsets = {field.name: field.offset for field in registers.argument_fields(signature)}
     kernel["args"] = [_argument(arg, offsets[f"arg_{arg.name}"]) for arg in signature.args]
     for name, bits in signature.areas.items():
-        kernel[name] = {"offset": offsets[name], "size": bits // 8, "master": _master(0)}
+        kernel[name] = {"offset": offsets[name], "size": bits // 8, "master": master_name(0)}
     if signature.scratch:
         kernel["scratch"] |= _scratch(signature.scratch, scratch_slots(signature, schedule.sizes))
     if signature.printing:
@@ -115,5 +112,5 @@ def _argument(arg: Argument, offset: int) -> dict[str, Any]:
         return {**entry, "max_bytes": arg.local_bytes}
     if arg.kind == "value":
         return entry
-    master = _master(arg.master)
+    master = master_name(arg.master)
     return {**entry, "master": master, "access": arg.access, "alignment": arg.alignment}

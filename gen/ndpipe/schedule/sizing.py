@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from ndpipe.frontend.llvm import Space
 from ndpipe.ir.ops import Kernel, Kind, Loop, Memory, Op, gathers_group, walk
-from ndpipe.ir.scratch import SCRATCH_POOL
+from ndpipe.ir.scratch import SCRATCH_POOL, affordable_copies
 from ndpipe.ir.sizes import Sizes
 from ndpipe.passes.channels import takes_one_group
 from ndpipe.passes.copies import memories_in
@@ -18,8 +18,6 @@ USUAL_GROUP = 64
 """Where the host chooses the group size, smaller groups than this may leave gaps."""
 COPIES_BUDGET = 128 << 10
 """Bytes of RAM beyond which one memory gets no further copies for the sake of speed."""
-SCRATCH_BUDGET = 64 << 20
-"""The same for a kernel's scratch area."""
 
 
 def trial_sizes(kernel: Kernel) -> Sizes:
@@ -109,9 +107,12 @@ def _scratch_copies(trial: Schedule, give_back: Op, groups: int | None) -> int:
     if any(map(gathers_group, _passed(trial, give_back))):
         least, wanted = items, items * (groups or 1)
     else:
-        least, wanted = 2, top.latency(top.segment[give_back.args[0]], give_back) + 2
-    each = signature.scratch.bytes_per_item * signature.simd * signature.compute_units
-    return max(least, min(wanted, SCRATCH_BUDGET // each))
+        least, wanted = 1, top.latency(top.segment[give_back.args[0]], give_back) + 2
+    tile, most = (
+        signature.scratch.tile,
+        affordable_copies(signature, signature.scratch.bytes_per_item),
+    )
+    return tile * max(math.ceil(least / tile), min(math.ceil(wanted / tile), most // tile))
 
 
 def _copies(trial: Schedule, give_back: Op, memory: Memory, groups: int | None) -> int:

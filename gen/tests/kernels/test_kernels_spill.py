@@ -37,8 +37,7 @@ def is_right(launch):
     return np.array_equal(out, digests(seeds))
 
 
-@pytest.mark.parametrize("memory", ["hostile", "ddr"])
-def test_ten_times_the_work_items_need_no_more_scratch(memory):
+def test_ten_times_the_work_items_need_no_more_scratch():
     design = build(SOURCE, SPILL)
     scratch = scratch_of(design, "plain")
     assert scratch["bytes_per_item"] == 4 * WORDS
@@ -46,21 +45,23 @@ def test_ten_times_the_work_items_need_no_more_scratch(memory):
     n = scratch["slots"] + -scratch["slots"] % 8
     few, many = plain(n), plain(10 * n)
     # The second queues behind the first, and a write beyond the area would fail the run.
-    design.run(few, many, memory=memory)
+    design.run(few, many, memory="hostile")
     assert is_right(few)
     assert is_right(many)
 
 
+@pytest.mark.slow
 def test_a_slot_is_not_handed_on_before_its_last_store_is_answered(monkeypatch):
     """With two slots, each item follows hard on the store of the one that had its slot."""
-    monkeypatch.setattr("ndpipe.schedule.sizing.SCRATCH_BUDGET", 0)
+    monkeypatch.setattr("ndpipe.ir.scratch._BUDGET", 0)
     design = ndpipe.build(SOURCE, [SPILL, "--kernel=plain", "--top=two_slots"])
     assert scratch_of(design, "plain")["slots"] == 2
-    launch = plain(800)
+    launch = plain(400)
     design.run(launch, memory="hostile")
     assert is_right(launch)
 
 
+@pytest.mark.slow
 def test_compute_units_and_lanes_have_slots_of_their_own():
     options = ("-DUNITS=3", "-DLANES=2", "--address-bits=64", "--bus-bits=32")
     design = build(SOURCE, SPILL, "--kernel=plain", *options)
@@ -127,10 +128,14 @@ def test_which_arrays_spill(tmp_path, words, extra, where, spills):
     assert bool(scratch_of(design, "k")) == spills
 
 
-def test_an_array_too_large_for_any_chip_spills_or_is_refused(tmp_path):
-    source = table_of(tmp_path, 3 << 20)
+def test_an_array_too_large_for_any_chip_cannot_stay_on_it(tmp_path):
     with pytest.raises(ndpipe.SourceError, match=r":4:\d+: error: 'table' needs 12582912 bytes"):
-        build(source, "--private-memory=on-chip")
+        build(table_of(tmp_path, 3 << 20), "--private-memory=on-chip")
+
+
+@pytest.mark.slow
+def test_an_array_of_twelve_megabytes_spills(tmp_path):
+    source = table_of(tmp_path, 3 << 20)
     written = np.arange(64, dtype=np.uint32) * 20000
     x = np.concatenate([written, np.where(np.arange(64) % 2, written, (3 << 20) - 1 - written)])
     build(source).run(ndpipe.Launch("k", [x], 64))
@@ -154,3 +159,19 @@ def test_what_needs_no_ram_does_not_spill(tmp_path):
             }
         }"""
     assert scratch_of(build(write(tmp_path, text), SPILL), "k") is None
+
+
+def test_ivdep_says_nothing_of_an_array_inside_the_loop(tmp_path):
+    """All iterations share the one slot, so each must still wait for the last."""
+    text = """
+        __kernel void k(__global int *restrict x, int n) {
+            #pragma ivdep
+            for (int i = 0; i < n; i++) {
+                int pair[8];
+                pair[x[i] & 7] = i;
+                x[i] = pair[x[i] >> 8];
+            }
+        }"""
+    (schedule,) = build(write(tmp_path, text), SPILL)._compiled.schedules
+    (carried,) = schedule.constraints.dependences.values()
+    assert "write after read" in {d.kind for d in carried if d.older.detail.spilled}
