@@ -1,0 +1,175 @@
+"""The units that keep what they read: right under any timing, and sparing of the bus."""
+
+import bench
+import pytest
+from amaranth import Module
+from amaranth.lib import wiring
+from amaranth.lib.wiring import Out
+from memory_rig import MEMORY_BYTES, Monitor, Shape, TimedMemory, for_load
+
+from ndpipe.hw.memory import Bus, Interconnect
+from ndpipe.hw.memory.cached import CachedLoad
+from ndpipe.hw.memory.uniform import UniformLoad
+from ndpipe.hw.memory.update import UpdateCache
+
+TIMINGS = [(0, 0), (0.2, 0.6), (0.8, 0.1)]
+
+
+class Alone(wiring.Component):
+    """One unit with the bus to itself. Its other ports are under `unit`."""
+
+    def __init__(self, bus, unit):
+        self._unit, writes = unit, isinstance(unit, UpdateCache)
+        self._links = Interconnect(bus, readers=1, writers=int(writes))
+        self._ports = ["read_port", "port"] if writes else ["port"]
+        others = {k: port for k, port in unit.signature.members.items() if k not in self._ports}
+        axi = self._links.signature.members["axi"]
+        super().__init__({"axi": axi, "unit": Out(wiring.Signature(others))})
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.links, m.submodules.unit = links, unit = self._links, self._unit
+        wiring.connect(m, links.axi, wiring.flipped(self.axi))
+        for name, link in zip(self._ports, [*links.reads, *links.writes], strict=True):
+            wiring.connect(m, getattr(unit, name), link)
+        inner = {path: value for path, _, value in unit.signature.flatten(unit)}
+        for path, member, outer in self.unit.signature.flatten(self.unit):
+            m.d.comb += outer.eq(inner[path]) if member.flow == Out else inner[path].eq(outer)
+        return m
+
+
+async def pulse(tb, name):
+    tb[name] = 1
+    await tb.tick()
+    tb[name] = 0
+
+
+async def read(tb, memory, source, sink, requests):
+    source.send(for_load(requests))
+    tb.parameters.shape.check_answers(memory.contents, requests, await sink.take(len(requests)))
+
+
+def trust_everything(tb):
+    tb["unit__written__0"] = {"lowest": 1, "highest": 0}
+
+
+@bench.test(timing=TIMINGS)
+async def cached_mixture(tb, timing):
+    trust_everything(tb)
+    memory, shape = TimedMemory(tb), tb.parameters.shape
+    source, sink = tb.source("unit__i", idle=timing[0]), tb.sink("unit__o", stall=timing[1])
+    for _ in range(2):
+        await read(tb, memory, source, sink, shape.mixture(tb.random, 150))
+        memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
+        await pulse(tb, "unit__flush")
+
+
+@bench.test()
+async def cached_misses_overlap_and_merge(tb):
+    trust_everything(tb)
+    memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
+    source, sink = tb.source("unit__i"), tb.sink("unit__o")
+    places = range(0, tb.parameters.lines * shape.bus.beat_bytes - shape.bytes + 1, shape.alignment)
+    requests = shape.requests(tb.random, tb.random.choices(places, k=200))
+    await read(tb, memory, source, sink, requests)
+    assert sorted(monitor.beats(monitor.reads)) == sorted(shape.beats(requests))
+    steps = sum(len(shape.beats([request])) for request in requests)
+    assert sink.cycles[-1] - source.cycles[0] <= steps + tb.parameters.latency
+
+
+@bench.test()
+async def cached_lines_in_written_pages_are_read_again(tb):
+    trust_everything(tb)
+    memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
+    source, sink = tb.source("unit__i"), tb.sink("unit__o")
+    requests = shape.requests(tb.random, [8192] * 3)
+    await read(tb, memory, source, sink, requests)
+    tb["unit__written__0"] = {"lowest": 3, "highest": 9}
+    await read(tb, memory, source, sink, requests)
+    assert len(monitor.beats(monitor.reads)) == len(shape.beats(requests))
+    memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
+    tb["unit__written__0"] = {"lowest": 2, "highest": 2}
+    await read(tb, memory, source, sink, requests)
+
+
+@bench.test(timing=TIMINGS)
+async def uniform_reads_once_a_launch(tb, timing):
+    memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
+    source, sink = tb.source("unit__i", idle=timing[0]), tb.sink("unit__o", stall=timing[1])
+    for _ in range(4):
+        requests = shape.requests(tb.random, [shape.alignment * tb.random.randrange(999)] * 40)
+        for request in requests:
+            request["enable"] &= tb.random.getrandbits(shape.lanes)
+            request["address"] += 0 if request["enable"] else tb.random.randrange(999)
+        await read(tb, memory, source, sink, requests)
+        assert sorted(monitor.beats(monitor.reads)) == sorted(shape.beats(requests))
+        assert timing != (0, 0) or sink.cycles[-1] - sink.cycles[-10] == 9
+        monitor.reads.clear()
+        await pulse(tb, "unit__flush")
+
+
+async def add_in_place(tb, memory, ends, words, count):
+    """Adds to random words, skipping some stores and some whole updates."""
+    loads, answers, stores, tokens = ends
+    wanted = bytearray(memory.contents)
+    updates = [(4 * tb.random.choice(words), tb.random.random()) for _ in range(count)]
+    loads.send({"address": address, "enable": luck > 0.1} for address, luck in updates)
+    for address, luck in updates:
+        (old,) = await answers.take(1)
+        new = (old["data"] * 3 + 1) & 0xFFFFFFFF
+        stores.send([{"address": address, "enable": luck > 0.3, "data": new}])
+        assert luck <= 0.1 or old["data"].to_bytes(4, "little") == wanted[address : address + 4]
+        if luck > 0.3:
+            wanted[address : address + 4] = new.to_bytes(4, "little")
+    await tokens.take(count)
+    assert memory.contents == wanted
+
+
+@bench.test(cycles=40_000, timing=TIMINGS)
+async def updates_see_every_earlier_store(tb, timing):
+    memory, monitor, (idle, stall) = TimedMemory(tb, 8), Monitor(tb), timing
+    ends = (
+        tb.source("unit__load__i", idle=idle),
+        tb.sink("unit__load__o", stall=stall),
+        tb.source("unit__store__i", idle=idle),
+        tb.sink("unit__store__o", stall=stall),
+    )
+    await add_in_place(tb, memory, ends, range(3), 60)
+    assert len(monitor.beats(monitor.reads)) <= 3
+    for signal, words in (("stale", range(40)), ("flush", range(0, 4000, 97))):
+        memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
+        await pulse(tb, f"unit__{signal}")
+        await add_in_place(tb, memory, ends, words, 120)
+
+
+SHAPES = [
+    Shape(Bus(128, 32), 4, 4, 1),
+    Shape(Bus(64, 64), 4, 4, 3),
+    pytest.param(Shape(Bus(32, 32), 1, 1, 5), marks=pytest.mark.slow),
+    pytest.param(Shape(Bus(512, 32), 12, 4, 1), marks=pytest.mark.slow),
+]
+CACHED = [
+    "cached_mixture",
+    "cached_misses_overlap_and_merge",
+    "cached_lines_in_written_pages_are_read_again",
+]
+
+
+@pytest.mark.parametrize("lines", [4, pytest.param(128, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_cached_load(simulate, shape, lines):
+    unit = shape.build(CachedLoad, lines=lines, watches=1)
+    simulate(Alone(shape.bus, unit), tests=CACHED, shape=shape, lines=lines, latency=unit.latency)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_uniform_load(simulate, shape):
+    unit = shape.build(UniformLoad)
+    simulate(Alone(shape.bus, unit), tests="uniform_reads_once_a_launch", shape=shape)
+
+
+@pytest.mark.parametrize("words", [16, pytest.param(2048, marks=pytest.mark.slow)])
+def test_update_cache(simulate, words):
+    bus = Bus(128, 32)
+    unit = UpdateCache(bus, size=4, words=words)
+    simulate(Alone(bus, unit), tests="updates_see_every_earlier_store")
