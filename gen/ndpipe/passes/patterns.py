@@ -20,6 +20,7 @@ _FAR = math.inf
 _WILD = math.nan
 _NARROWEST_COUNTER = 8
 """Fewer low bits of a value go round and round."""
+_WIDEST_NUMBER = 64
 
 Slopes = dict[Op, float]
 """By how much each value moves when one thing advances. Those that stay are left out."""
@@ -40,6 +41,14 @@ def _slopes(ops: list[Op], seed: Callable[[Op, Slopes], float | None]) -> Slopes
     return slopes
 
 
+def _shifted(slope: float, bits: int) -> float:
+    return slope * 2.0**bits if abs(bits) < _WIDEST_NUMBER else _WILD
+
+
+def _number(constant: Op) -> float:
+    return signed(constant.detail, constant.width) if constant.width <= _WIDEST_NUMBER else _WILD
+
+
 def _slope(op: Op, of: list[float]) -> float:
     if not any(of) or (op.kind is Kind.LOAD and not of[0]):
         return 0
@@ -49,12 +58,12 @@ def _slope(op: Op, of: list[float]) -> float:
             return _FAR if far else of[0] + (of[1] if op.kind is Kind.ADD else -of[1])
         case Kind.MUL if not all(of):
             slope, factor = (of[0], op.args[1]) if of[0] else (of[1], op.args[0])
-            return slope * (signed(factor.detail, factor.width) if factor.constant else _FAR)
+            return slope * (_number(factor) if factor.constant else _FAR)
         case Kind.CONCAT:
             starts = (sum(part.width for part in op.args[:k]) for k in range(len(of)))
-            return sum(slope * 2.0**start for slope, start in zip(of, starts, strict=True) if slope)
+            return sum(_shifted(slope, by) for slope, by in zip(of, starts, strict=True) if slope)
         case Kind.SLICE if op.detail + op.width >= min(op.args[0].width, _NARROWEST_COUNTER):
-            return of[0] / 2.0**op.detail
+            return _shifted(of[0], -op.detail)
         case Kind.SEXT | Kind.CARRIED:
             return of[0]
         case Kind.SELECT if not all(of[1:]) or of[1] == of[2]:  # a clamp, or an edge case
@@ -82,7 +91,7 @@ def _along_loop(loop: Loop) -> Slopes:
         by = following.args[following.args[0] is carried]
         if by.constant is None:
             return _WILD if by in inside else _FAR
-        return signed(by.detail, by.width)
+        return _number(by)
 
     def seed(op: Op, slopes: Slopes) -> float | None:
         if op in loop.next:

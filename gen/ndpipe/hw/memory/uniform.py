@@ -73,9 +73,9 @@ class UniformLoad(wiring.Component):
         m.d.sync += [
             asked.eq((asked | self.miss) & ~port.arrived),
             fetched.eq((fetched | self.miss) & ~self.i.ready),
-            # It settles while the first token that needs it is on its way out.
-            answer.eq(Cat(window) >> footprint.bit_of(footprint.place_of(address))),
         ]
+        with m.If(self.o.ready | ~self.o.valid):
+            m.d.sync += answer.eq(Cat(window) >> footprint.bit_of(footprint.place_of(address)))
         with m.If(self.i.ready):
             beats = Cat(beat.any() for beat in words(mask, footprint.grains))
             m.d.sync += [held.eq(self.i.valid), touched.eq(Mux(self.i.valid, beats, 0))]
