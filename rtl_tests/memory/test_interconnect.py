@@ -1,6 +1,7 @@
 """Many units share the bus fairly, at full rate, and each gets its own answers."""
 
 from collections import Counter
+from itertools import groupby, pairwise
 
 import bench
 import cocotb
@@ -9,6 +10,8 @@ from cocotb.triggers import Timer
 from memory_rig import Monitor, Rig, Shape, TimedMemory, flush, for_load, library_memory
 
 from ndpipe.hw.memory import BURST_BEATS, Bus, Interconnect, Load, Store
+from ndpipe.hw.memory.arbiter import BATCH_BURSTS
+from ndpipe.hw.memory.interconnect import READ_BEATS_AHEAD
 from ndpipe.verilog import Library
 
 SHAPE = Shape(Bus(64, 32), size=4, alignment=4, lanes=1)
@@ -89,6 +92,53 @@ async def turns_are_fair_and_none_is_wasted(tb, share):
         if numbers:
             assert max(turns.values()) - min(turns.values()) <= 1
             assert len(bursts) >= 197
+
+
+def ask_for_ever(tb, side, lengths):
+    for number, beats in enumerate(lengths):
+        tb[f"{side}__{number}__bursts__valid"] = 1
+        tb[f"{side}__{number}__bursts__payload"] = {"beat": 64 * number, "more": beats - 1}
+        if side == "writes":
+            tb[f"writes__{number}__beats__valid"] = 1
+            tb[f"writes__{number}__beats__payload"] = {"strobe": 1}
+
+
+@bench.test()
+async def streams_go_in_batches_and_starve_nobody(tb):
+    """Two streams and a unit of single beats in each direction. Neither direction ever idles."""
+    TimedMemory(tb)
+    monitor = Monitor(tb)
+    for side in ("reads", "writes"):
+        ask_for_ever(tb, side, [16, 1, 8])
+    await tb.tick(50)
+    for _ in range(700):
+        await tb.tick()
+        assert tb["axi__rvalid"] and tb["axi__wvalid"]
+    for bursts in (monitor.reads, monitor.writes):
+        turns = [(owner, len(list(run))) for owner, run in groupby(b[0] for b in bursts)]
+        assert turns[:9] == [(0, BATCH_BURSTS), (1, 1), (2, BATCH_BURSTS)] * 3
+
+
+@bench.test(latency=[32, READ_BEATS_AHEAD - 4])
+async def a_batch_of_reads_is_late_and_leaves_no_room_for_a_write(tb, latency):
+    TimedMemory(tb, latency)
+    ask_for_ever(tb, "reads", [16, 16])
+    ask_for_ever(tb, "writes", [16])
+    owed, addresses = 0, []
+    for _ in range(600):
+        await tb.tick()
+        owed += 16 * tb["axi__arvalid"] - tb["axi__rvalid"]
+        addresses += [(tb.cycle, tb["axi__arid"])] * tb["axi__arvalid"]
+        assert owed <= READ_BEATS_AHEAD + 16 * BATCH_BURSTS
+        assert tb["axi__rvalid"] or tb.cycle <= latency + 3
+        assert tb["writes__0__crowded"] or owed < READ_BEATS_AHEAD + 16
+    for (earlier, first), (later, second) in pairwise(addresses):
+        assert (later == earlier + 1) == (first == second)
+
+
+def test_batches(simulate):
+    tests = ["streams_go_in_batches_and_starve_nobody", "a_batch_of_reads_is_late_[a-z_]+"]
+    simulate(Interconnect(SHAPE.bus, readers=3, writers=3), tests=tests)
 
 
 @bench.test()

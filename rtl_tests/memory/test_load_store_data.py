@@ -117,6 +117,7 @@ def test_load_and_store(simulate, shape, acknowledged, volatile):
         (lambda: Bus(32, 40), "address bits, not 40"),
         (lambda: Footprint(Bus(32, 32), size=4, alignment=3, lanes=1), "power of two, not 3"),
         (lambda: Footprint(Bus(32, 32), size=0, alignment=4, lanes=1), "1 lanes of 0 bytes"),
+        (lambda: Footprint(Bus(32, 32), size=4, alignment=4, lanes=3, slide=3), "slide by 3"),
     ],
 )
 def test_impossible_shapes_are_refused(build, message):

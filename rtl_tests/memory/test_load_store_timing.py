@@ -4,7 +4,7 @@ import bench
 import pytest
 from memory_rig import MEMORY_BYTES, Monitor, Rig, Shape, TimedMemory, flush, for_load
 
-from ndpipe.hw.memory import BURST_BEATS, Bus, Load, Store
+from ndpipe.hw.memory import BURST_BEATS, LONG_BURST_BEATS, Bus, Load, Store
 
 COUNT = 256
 UNITS = ("load0", "store0", "store1")
@@ -153,6 +153,27 @@ async def backlog_loses_nothing(tb, blocked):
     assert memory.contents == expected
 
 
+@bench.test(start=[0x0F00, 0xFFFF_F104, 0xFFFF_FFFF_FFFF_0F04])
+async def a_backlog_makes_long_bursts(tb, start):
+    """Across 4 KiB edges, the 4 GiB edge and near the top, to a memory that is shut at first."""
+    shape = tb.parameters.shape
+    monitor = Monitor(tb)
+    loads = shape.requests(tb.random, shape.stream(start, 200))
+    stores = [request | {"address": request["address"] + 0x8000} for request in loads]
+    tb.source("load0__i").send(for_load(loads))
+    given, answers = tb.source("store0__i").send(stores), tb.sink("load0__o")
+    tb.sink("store0__o")
+    await tb.tick(250)
+    memory = TimedMemory(tb)
+    expected = shape.written(memory.contents, stores)
+    shape.check_answers(memory.contents, loads, await answers.take(len(loads)))
+    await flush(tb, given)
+    assert memory.contents == expected
+    for bursts, requests in ((monitor.reads, loads), (monitor.writes, stores)):
+        assert monitor.beats(bursts) == sorted(shape.beats(requests))
+        assert [beats for _, _, beats in bursts].count(LONG_BURST_BEATS) >= 2
+
+
 def simulate_units(simulate, shape, tests, volatile=False):
     load = shape.build(Load, volatile=volatile)
     stores = [shape.build(Store, acknowledged=ack, volatile=volatile) for ack in (False, True)]
@@ -171,12 +192,17 @@ def simulate_units(simulate, shape, tests, volatile=False):
     ids=str,
 )
 def test_one_request_a_cycle(simulate, shape):
-    simulate_units(simulate, shape, ["(?!volatile|backlog)[a-z_]+"])
+    simulate_units(simulate, shape, ["(?!volatile|backlog|a_backlog)[a-z_]+"])
 
 
 def test_volatile(simulate):
     shape = Shape(Bus(128, 32), size=4, alignment=4, lanes=1)
     simulate_units(simulate, shape, ["volatile_never_merges"], volatile=True)
+
+
+def test_long_bursts(simulate):
+    shape = Shape(Bus(512, 64), size=4, alignment=4, lanes=16)
+    simulate_units(simulate, shape, ["a_backlog_makes_long_bursts"])
 
 
 def test_backlog(simulate):
