@@ -16,6 +16,9 @@ from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.fifo import Fifo, count
 from ndpipe.hw.loop import leave_in_order, loop_ports
 
+_LONG_RUN = 64
+"""Iterations beside which the few idle cycles between two contexts hardly count."""
+
 
 class _StreamingControl(wiring.Component):
     enter: stream.Interface
@@ -83,13 +86,29 @@ class InterleavingLoopControl(_StreamingControl):
     An iteration that asks for another passes its turn on. A spare turn goes to a new context or, if
     none can enter, to one that is running, up to `depth` turns for each. A turn that outlives its
     context is harmless: it finds the slot's exit test passed, or serves the slot's next context.
+
+    With `bursts`, contexts that have lately been long run one at a time, so that each one's
+    accesses follow one another on the bus. One context must then be able to fill the loop.
     """
 
-    def __init__(self, slots: int, *, contexts: int, turns: int, depth: int) -> None:
+    def __init__(
+        self, slots: int, *, contexts: int, turns: int, depth: int, bursts: bool = False
+    ) -> None:
         if min(contexts, turns, depth) < 1:
             raise ValueError("a loop needs at least one context, and one turn for it")
         self.contexts, self.turns, self.depth = min(contexts, slots), turns, depth
+        self._bursts = bursts
         super().__init__(slots)
+
+    def _runs_are_long(self, m: Module) -> Value:
+        """Each issue earns a point and each new context costs `_LONG_RUN`, within bounds."""
+        points = Signal(range(16 * _LONG_RUN))
+        with m.If(self.issue.valid & self.issue.ready):
+            with m.If(self.issue.payload.first):
+                m.d.sync += points.eq(Mux(points < _LONG_RUN, 0, points - _LONG_RUN))
+            with m.Elif(~points.all()):
+                m.d.sync += points.eq(points + 1)
+        return points[-1]
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -101,6 +120,8 @@ class InterleavingLoopControl(_StreamingControl):
         free = self.issue.ready | ~self.issue.valid
         spare = turns < self.turns
         room = (allowed != self.contexts * self.depth) & (turns != most)
+        if self._bursts:
+            room &= ~(self._runs_are_long(m) & allowed.any())
         entering = self._slots(m, free & room & (spare | ~waiting.o.valid), turns)
 
         latest, running = Signal(range(self.slots)), Signal()

@@ -127,6 +127,8 @@ class Caches:
             small = op.detail.bytes <= _MOST_HELD * self._beat
             if not often and small and not op.detail.volatile:
                 yield op, Cache(0)
+            elif op.detail.slide:
+                continue  # Its window does better.
             elif often and self._bytes(op) != 0 and (pattern in _REUSING or self.asked(op)):
                 yield op, self._cache(op, uniform=small and pattern is Pattern.UNIFORM)
 

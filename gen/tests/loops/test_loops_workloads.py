@@ -23,7 +23,7 @@ def run(name, size, **options):
 def test_a_workload_is_right_at_full_size_and_meets_its_target(name):
     case, cycles = run(name, None)
     print(f"{name}: {cycles / case.limit:.3f} times the limit")
-    assert cycles <= case.target * case.limit or not case.enforced
+    assert cycles <= case.target * case.limit
 
 
 @pytest.mark.parametrize("seed", [1, 2])

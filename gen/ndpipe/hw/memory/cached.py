@@ -54,7 +54,9 @@ class CachedLoad(wiring.Component):
             )
         self._footprint = footprint = Footprint(bus, size, alignment, lanes)
         self._lines = lines
-        self._fetch = fetch = Load(bus, size=bus.beat_bytes, alignment=bus.beat_bytes)
+        self._fetch = fetch = Load(
+            bus, size=bus.beat_bytes, alignment=bus.beat_bytes, streaming=False
+        )
         # It is elaborated only if this is, which gives its own warning.
         vars(fetch)["_MustUse__used"] = True
         stages = Splitter.stages(footprint) + _LOOKUP_STAGES + _ANSWER_STAGES

@@ -50,7 +50,7 @@ class UpdateCache(wiring.Component):
                 f"a cache has a power of two of words from {FEWEST_WORDS}: not {words}"
             )
         self._bus, self._size, self._words = bus, size, words
-        self._load = load = Load(bus, size=size, alignment=size)
+        self._load = load = Load(bus, size=size, alignment=size, streaming=False)
         self._store = store = Store(bus, size=size, alignment=size, acknowledged=True)
         # They are elaborated only if this is, which gives its own warning.
         vars(load)["_MustUse__used"] = vars(store)["_MustUse__used"] = True
