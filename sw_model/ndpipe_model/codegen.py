@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from types import CodeType
 
@@ -12,6 +13,8 @@ from ndpipe_model.flat import Block, Kernel, Operation, Transfer
 from ndpipe_model.flow import Flow, Loop
 from ndpipe_model.polling import Poll, mark_polls
 from ndpipe_model.promises import count_iterations, log_accesses
+from ndpipe_model.shadows import follow_unset
+from ndpipe_model.sharing import Shared, show_sharing
 from ndpipe_model.slices import is_copy_loop
 
 _DEEPEST_LOOP = 16
@@ -21,8 +24,11 @@ _SHOW_STEPS = "watchdog.steps = steps"
 
 
 class Code:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, *, several: bool) -> None:
+        """Only code for `several` work-items looks for races."""
         self.kernel = kernel
+        self._several = several
+        self.shared: list[Shared] = []
         self.flow = Flow(kernel.entry, self._instrument)
         self.reads = [self._reads(block) for block in self.flow.blocks]
         """For each block, the variables that it takes from earlier blocks."""
@@ -37,6 +43,9 @@ class Code:
         log_accesses(self.kernel, flow)
         if self.kernel.channels:
             _identify_barriers(self.kernel, flow)
+        if self._several:
+            self.shared = show_sharing(self.kernel, flow)
+        follow_unset(self.kernel, flow)
 
     @cached_property
     def channel_ends(self) -> frozenset[tuple[Channel, bool]]:
@@ -55,6 +64,10 @@ class Code:
         """Whether a loop may wait for a word in memory to change."""
         subjects = (each.subject for block in self.flow.blocks for each in block.operations)
         return any(isinstance(each, Poll) and each.spin and not each.scans for each in subjects)
+
+    @cached_property
+    def has_atomics(self) -> bool:
+        return any(each.effect == "atomic" for block in self.flow.blocks for each in block.own)
 
     @property
     def most_words(self) -> int:
@@ -143,7 +156,7 @@ class Code:
         leaves = int(head.targets[0] is body)
         exit = self.flow.numbers[head.targets[leaves]]
         test = f"if {'not ' * leaves}{head.condition}: return {exit}, {results}"
-        iteration = [*map(statement, head.operations), test, *map(statement, body.operations)]
+        iteration = [*map(statement, head.own), test, *map(statement, body.own)]
         yield f"def trace{loop.head}(load, store, {inputs}):"
         yield from indent(["while True:", *indent(iteration)])
 
@@ -188,7 +201,7 @@ def _alone(operation: Operation) -> list[str]:
         case "barrier":
             return [_SHOW_STEPS, f"yield {call}", "steps = watchdog.steps"]
         case _:
-            return [statement(operation)]
+            return [statement(replace(operation, code=operation.lone or operation.code))]
 
 
 def statement(operation: Operation) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ndpipe.job import Finding
+from ndpipe_model.findings import Findings
 from ndpipe_model.flat import UNKNOWN, Site
 from ndpipe_model.items import Items
 from ndpipe_model.memory import Memory
@@ -53,7 +53,12 @@ class Dependences:
     """Checks the promises of one launch. `written` has the buffers that it may write."""
 
     def __init__(
-        self, memory: Memory, items: Items, watchdog: Watchdog, written: Collection[int]
+        self,
+        memory: Memory,
+        items: Items,
+        watchdog: Watchdog,
+        written: Collection[int],
+        findings: Findings,
     ) -> None:
         self._watchdog = watchdog
         self._memory = memory
@@ -62,8 +67,7 @@ class Dependences:
         self._logs: dict[Watched, _Log] = {}
         self._work_items = items.ndrange.work_items
         self._entries = 0
-        self._reported: set[frozenset[tuple[str, int]]] = set()
-        self._findings: list[Finding] = []
+        self._findings = findings
 
     def enter(self, watched: Watched) -> Word:
         """Numbers each work-item's new run of a loop. The work-item is that modulo their count."""
@@ -111,13 +115,11 @@ class Dependences:
         if log.added > log.room:
             self._search(watched, log)
 
-    def take_findings(self) -> list[Finding]:
-        """Those that have not been given before."""
+    def report(self) -> None:
+        """Searches what has been logged so far."""
         for watched, log in self._logs.items():
             if log.added:
                 self._search(watched, log)
-        findings, self._findings = self._findings, []
-        return findings
 
     def _search(self, watched: Watched, log: _Log) -> None:
         log.gather()
@@ -138,10 +140,6 @@ class Dependences:
 
     def _report(self, watched: Watched, first: list[int], second: list[int]) -> None:
         earlier, later = (watched.sites[row[_SITE]] for row in (first, second))
-        lines = frozenset((site.location.file, site.location.line) for site in (earlier, later))
-        if lines in self._reported:
-            return
-        self._reported.add(lines)
         promise, region = watched.promise, self._memory.regions[second[_REGION]]
         pragma = "#pragma ivdep" + (f" safelen({promise.safelen})" if promise.safelen else "")
         pragma += f" array({promise.array})" if promise.array else ""
@@ -154,8 +152,7 @@ class Dependences:
         )
         if self._work_items > 1:
             message += f", in {self._items.describe(second[_RUN] % self._work_items)}"
-        numbers = earlier.location.line, later.location.line
-        self._findings.append(Finding("ivdep", "error", numbers, message))
+        self._findings.add("ivdep", "error", earlier.location, later.location, message)
 
 
 def _verb(site: Site) -> str:

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, cast, get_args
 
 from ndpipe.errors import Location
+from ndpipe.frontend.builtins import Builtin
 from ndpipe.frontend.llvm import Space
 from ndpipe.frontend.program import Channel
+from ndpipe_model.elements import Elements
+from ndpipe_model.padding import Padding
 from ndpipe_model.words import Word
 
 Operand = str | int
@@ -46,6 +49,16 @@ class Operation:
     """If None, the result depends only on the operands and the work-item."""
     subject: object = None
     """What `code` passes before the operands, such as a `Site`."""
+    source: str | Builtin = ""
+    """The opcode or the built-in function that it is a part of."""
+    checks: bool = False
+    """It serves the search for races and uninitialised values, and counts as no step."""
+    lone: str = ""
+    """A quicker `code` for when every word is a number, if there is one."""
+
+    @property
+    def opcode(self) -> str:
+        return self.source if isinstance(self.source, str) else self.source.name
 
     @property
     def accesses(self) -> list[Access]:
@@ -74,6 +87,16 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Declaration:
+    """The subject of the operation that gives a variable outside memory its first value."""
+
+    name: str
+    """As a message shows it."""
+    location: Location
+    bits: int
+
+
+@dataclass(frozen=True)
 class Promise:
     """One `#pragma ivdep`."""
 
@@ -92,10 +115,17 @@ class Block:
     condition: Operand | None = None
     location: Location | None = None
     """Of the jump or, if that closes a loop, of the loop."""
+    decided: Location | None = None
+    """Of the condition."""
     promises: list[Promise] = field(default_factory=list[Promise])
     """Those of the source loop that begins here."""
     declares: set[int] = field(default_factory=set[int])
     """The regions of the variables whose lives begin here."""
+
+    @property
+    def own(self) -> list[Operation]:
+        """The operations, without the checks."""
+        return [operation for operation in self.operations if not operation.checks]
 
     @property
     def is_barrier(self) -> bool:
@@ -104,7 +134,7 @@ class Block:
 
     @property
     def steps(self) -> int:
-        accesses = (access for operation in self.operations for access in operation.accesses)
+        accesses = (access for operation in self.own for access in operation.accesses)
         searches = sum(access.region == UNKNOWN for access in accesses)
         return 1 + sum(operation.steps for operation in self.operations) + searches * _SEARCH_STEPS
 
@@ -122,6 +152,8 @@ class Site:
     volatile: bool = False
     atomic: str = ""
     """The operation, if the access is atomic."""
+    declares: bool = False
+    """It is the fill that starts a variable's life."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,10 +179,12 @@ class Region:
     contents: bytes | memoryview = b""
     variable: str | None = None
     """Its name in the source, if it is an array or other memory that a loop can depend on."""
+    elements: Elements = field(default_factory=Elements)
 
 
 @dataclass
 class Kernel:
+    padding: Padding
     entry: Block = field(default_factory=Block)
     inputs: list[str] = field(default_factory=list[str])
     """The variables that hold the arguments' parts at the start."""
@@ -159,6 +193,8 @@ class Kernel:
     """The objects that operations refer to by name."""
     channels: dict[int, Channel] = field(default_factory=dict[int, Channel])
     """By the region that handles point into."""
+    origins: list[Site | Declaration] = field(default_factory=list[Site | Declaration])
+    """Where an uninitialised value may come from."""
 
     def name(self, thing: object) -> str:
         """Makes an object known to the generated code."""
@@ -171,7 +207,7 @@ class Kernel:
     ) -> Operation:
         """A call of one of the services that a launch gives to the code."""
         effect = cast(Effect, name) if name in get_args(Effect) else "other"
-        code = _call(name, len(operands), self.name(subject))
+        code = call_code(name, len(operands), self.name(subject))
         return Operation(result, code, operands, steps, effect, subject)
 
 
@@ -181,6 +217,7 @@ class Builder:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.block = kernel.entry
+        self.source: str | Builtin = ""
         self._variables = 0
 
     def variable(self) -> str:
@@ -190,14 +227,18 @@ class Builder:
     def assign(self, variable: str, value: Operand) -> None:
         self.block.operations.append(Operation(variable, COPY, (value,)))
 
+    def declare(self, variable: str, declaration: Declaration | None) -> None:
+        """Sets a variable to 0, which is no constant that its readers could take instead."""
+        self.block.operations.append(Operation(variable, "0", (), subject=declaration))
+
     def compute(self, code: str, *operands: Operand, steps: int = 1, **constants: int) -> str:
         code = code.format(*_slots(len(operands)), **constants)
         result = self.variable()
-        self.block.operations.append(Operation(result, code, operands, steps))
+        self.block.operations.append(Operation(result, code, operands, steps, source=self.source))
         return result
 
     def apply(self, function: Callable[..., Word], *operands: Operand, steps: int = 0) -> str:
-        code = _call(self.kernel.name(function), len(operands))
+        code = call_code(self.kernel.name(function), len(operands))
         return self.compute(code, *operands, steps=steps or CALL_STEPS)
 
     def ask(self, service: str, subject: object, *operands: Operand, steps: int = 0) -> str:
@@ -214,12 +255,12 @@ class Builder:
     def jump(self, location: Location, *targets: Block, condition: Operand | None = None) -> None:
         self.block.targets = list(targets)
         self.block.condition = condition
-        self.block.location = location
+        self.block.location = self.block.decided = location
 
 
 def _slots(count: int) -> list[str]:
     return [f"{{{index}}}" for index in range(count)]
 
 
-def _call(function: str, operands: int, *leading: str) -> str:
+def call_code(function: str, operands: int, *leading: str) -> str:
     return f"{function}({', '.join([*leading, *_slots(operands)])})"

@@ -140,7 +140,7 @@ def _join_chains(entry: Block) -> None:
                 break
             block.operations += tail.operations
             block.targets, block.condition = tail.targets, tail.condition
-            block.location = tail.location
+            block.location, block.decided = tail.location, tail.decided
             block.declares |= tail.declares
             tail.targets = []
 

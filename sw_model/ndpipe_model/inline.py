@@ -6,6 +6,7 @@ An access that is not plainly aligned and in bounds goes to `Memory`, which judg
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import Literal, cast
 
 from ndpipe.frontend.llvm import Space
@@ -23,11 +24,12 @@ Windows = list[list[Window]]
 _SHUT: Window = (0, 0, memoryview(b""))
 
 
-def _table(writes: bool, size: int) -> str:
-    return f"{'writable' if writes else 'readable'}{size}"
+def _table(masks: bool, writes: bool, size: int) -> str:
+    return f"{'mask_' * masks}{'writable' if writes else 'readable'}{size}"
 
 
-WINDOWS = [_table(*kind) for kind in _KINDS]
+WINDOWS = [_table(masks, *kind) for masks in (False, True) for kind in _KINDS]
+"""Those on the memory, then those on its masks."""
 
 
 def windows(memory: Memory) -> Windows:
@@ -50,42 +52,46 @@ def shortcut(operation: Operation, slow: str) -> list[str] | None:
     """Statements to stand for `slow`, the operation's own, if it has any."""
     if sys.byteorder != "little":
         return None
+    open_ = partial(_open, operation.checks)
     match operation.effect, operation.accesses:
         case "load" | "store", [access]:
             size = access.site.size
-            lines, test = _open(access, "a", size)
+            lines, test = open_(access, "a", size)
             word = f"a_view[a >> {size.bit_length() - 1}]" if size > 1 else "a_view[a]"
             stored = operation.operands[-1]
             fast = f"{word} = {stored}" if access.site.writes else f"{operation.result} = {word}"
         case "check", _:
             site, (address, region) = cast(Site, operation.subject), operation.operands
-            lines, test = _open(Access(site, address, region, site.size), "a")
+            lines, test = open_(Access(site, address, region, site.size), "a")
             fast = "pass"
-        case "fill", [access] if operation.operands[2] == 0:
-            lines, test = _open(access, "a")
-            fast = f"a_view[a : a + {access.size}] = bytes({access.size})"
+        case "fill", [access] if isinstance(byte := operation.operands[2], int):
+            lines, test = open_(access, "a")
+            fast = f"a_view[a : a + {access.size}] = {bytes([byte])!r} * {access.size}"
         case "copy", [source, target]:
-            (lines, test), (more, also) = _open(source, "a"), _open(target, "b")
+            (lines, test), (more, also) = open_(source, "a"), open_(target, "b")
             lines, test = lines + more, f"{test} and {also}"
             fast = f"b_view[b : b + {target.size}] = a_view[a : a + {source.size}]"
         case _:
             return None
-    return [*lines, f"if {test}: {fast}", f"else: {slow}; steps += {_SLOW_STEPS}"]
+    cost = 0 if operation.checks else _SLOW_STEPS
+    return [*lines, f"if {test}: {fast}", f"else: {slow}; steps += {cost}"]
 
 
 def steps(operation: Operation) -> int:
     """What an operation costs by its shortcut."""
+    if operation.checks:
+        return 0
     if operation.effect in ("copy", "fill"):
         size = operation.operands[-1]
         return 12 + size // 256 if isinstance(size, int) else _SLOW_STEPS
     return 4
 
 
-def _open(access: Access, name: str, unit: int = 1) -> tuple[list[str], str]:
+def _open(masks: bool, access: Access, name: str, unit: int = 1) -> tuple[list[str], str]:
     """Statements that set `name` to the offset in a window, and the test that the access fits."""
     site = access.site
     lines = [
-        f"{name}, {name}_end, {name}_view = {_table(site.writes, unit)}[{access.region}]",
+        f"{name}, {name}_end, {name}_view = {_table(masks, site.writes, unit)}[{access.region}]",
         f"{name} = {access.address} - {name}",
     ]
     test = f"0 <= {name} < {name}_end"

@@ -60,7 +60,11 @@ class Items:
     @property
     def position(self) -> Word:
         """Counted from the start of the launch, by group and then by local ID."""
-        return self.lane + self._first_group * self.group_size
+        return self.lane + self.first_position
+
+    @property
+    def first_position(self) -> int:
+        return self._first_group * self.group_size
 
     def local_id(self, dimension: int) -> Word:
         return _digit(self.lane, self.ndrange.local_size, dimension)

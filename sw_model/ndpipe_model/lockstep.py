@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ndpipe.errors import Location
 from ndpipe_model.codegen import Code
 from ndpipe_model.items import Items, Lanes
 from ndpipe_model.polling import Poll
@@ -28,7 +29,8 @@ class Lockstep:
         self._items = items
         self._watchdog = watchdog
         self._turn: Turn | None = None
-        names.update(barrier=items.barrier, poll=self._poll)
+        self._pass_barrier = names["pass_barrier"]
+        names.update(barrier=self._barrier, poll=self._poll)
         exec(code.for_many, names)
         flow = code.flow
         self._functions: list[Callable[..., Sequence[Word]]] = [
@@ -106,6 +108,10 @@ class Lockstep:
             return lanes
         self._held[barrier] = [lanes[~whole]]
         return lanes[whole]
+
+    def _barrier(self, location: Location) -> None:
+        self._items.barrier(location)
+        self._pass_barrier(self._items.lanes)
 
     def _poll(self, poll: Poll, *state: Word) -> None:
         self._polled = poll

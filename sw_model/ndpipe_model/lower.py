@@ -16,6 +16,7 @@ from ndpipe.frontend.builtins import (
     COMPUTE_ID,
     Builtin,
     demangle,
+    from_intrinsic,
 )
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Function, Instruction, PointerType, Space, Value
@@ -29,6 +30,7 @@ from ndpipe_model.flat import (
     CALL_STEPS,
     Block,
     Builder,
+    Declaration,
     Kernel,
     Parts,
     Promise,
@@ -38,9 +40,10 @@ from ndpipe_model.flat import (
 from ndpipe_model.flow import reverse_postorder
 from ndpipe_model.integers import COMPARISONS
 from ndpipe_model.items import QUERIES
+from ndpipe_model.padding import Padding
 from ndpipe_model.printing import PRINT_STEPS, Print
 from ndpipe_model.shapes import UnsupportedError, part_count, zero_parts
-from ndpipe_model.storage import Storage, plain_variables
+from ndpipe_model.storage import Cell, Storage, plain_variables
 
 _TYPE_SUFFIXES = re.compile(r"(\.(v\d+)?[ifp]\d+)+$")
 _IVDEP = re.compile(r"ndpipe\.ivdep(?:\.(?P<array>.+))?")
@@ -68,6 +71,8 @@ class _Call:
     values: dict[str, Parts] = field(default_factory=dict[str, Parts])
     plain: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
     """The variables that stand for each alloca that needs no memory."""
+    cells: dict[str, list[Cell]] = field(default_factory=dict[str, list[Cell]])
+    """Their shapes."""
     allocas: set[str] = field(default_factory=set[str])
     """The others."""
     ends: dict[str, Block] = field(default_factory=dict[str, Block])
@@ -86,6 +91,19 @@ class _Call:
     def source_name(self, name: str) -> str | None:
         variable = self.function.variables.get(name)
         return variable.name if variable else None
+
+    def declarations(self, name: str) -> list[Declaration | None]:
+        """For each word of a plain variable. clang's own temporaries are always set."""
+        if variable := self.function.variables.get(name):
+            shown, location = f"'{variable.name}'", variable.location
+        elif name == "retval":
+            shown, location = f"the result of '{self.function.name}'", self.function.location
+        else:
+            shown, location = "", None
+        return [
+            Declaration(shown, location, 8 * size) if location and not is_region else None
+            for _, size, is_region in self.cells[name]
+        ]
 
     def promises(self, loop: llvm.LoopHints, location: Location) -> list[Promise]:
         # clang marks no start of life for a variable that follows a label, so positions count too.
@@ -109,7 +127,7 @@ class _Lowering:
         self._module = program.module
         self._channels = program.channels
         self._layout = Layout(program.module.pointer_bits)
-        self._builder = Builder(Kernel())
+        self._builder = Builder(Kernel(Padding(program.module)))
         self._arithmetic = Arithmetic(self._builder, self._layout, subnormals=subnormals)
         self._storage = Storage(self._builder, self._layout, self._arithmetic)
         self._builtin_calls = BuiltinCalls(self._builder, self._arithmetic, self._storage)
@@ -158,7 +176,8 @@ class _Lowering:
         return tuple(result)
 
     def _enter(self, call: _Call, arguments: Sequence[Parts]) -> None:
-        for name, cells in plain_variables(self._layout, call.function).items():
+        call.cells = plain_variables(self._layout, call.function)
+        for name, cells in call.cells.items():
             call.plain[name] = [self._builder.variable() for _ in cells]
         for parameter, argument in zip(call.function.parameters, arguments, strict=True):
             if parameter.byval is not None:
@@ -171,6 +190,7 @@ class _Lowering:
             call.values[parameter.name] = argument
 
     def _instruction(self, call: _Call, instruction: Instruction) -> None:
+        self._builder.source = instruction.opcode
         match instruction.opcode:
             case "br" | "switch" | "ret" | "unreachable":
                 self._terminator(call, instruction)
@@ -222,6 +242,7 @@ class _Lowering:
         match instruction.opcode:
             case "br":
                 builder.jump(location, *targets, condition=values[0][0] if values else None)
+                builder.block.decided = self.location
             case "switch":
                 for (value,), target in zip(values[1:], targets[1:], strict=True):
                     equal, rest = builder.compute(COMPARISONS["eq"], values[0][0], value), Block()
@@ -246,7 +267,9 @@ class _Lowering:
 
     def _clear(self, alloca: Value) -> None:
         if (plain := self._plain(alloca)) is not None:
-            self._assign(plain, (0,) * len(plain))
+            assert isinstance(alloca, llvm.Local)
+            for each in zip(plain, self._calls[-1].declarations(alloca.name), strict=True):
+                self._builder.declare(*each)
         else:
             self._storage.clear(self.location, self._value(alloca))
 
@@ -264,6 +287,7 @@ class _Lowering:
         builtin = demangle(call.callee)
         if builtin.name.startswith("llvm."):
             builtin = Builtin(_TYPE_SUFFIXES.sub("", builtin.name), ())
+        self._builder.source = from_intrinsic(call.callee) or builtin
         match builtin.name:
             case name if name in NO_EFFECT or name == "prefetch":
                 pass

@@ -74,16 +74,19 @@ class Memory:
         """How many work-items take part in an access."""
         return len(self._items.lanes)
 
+    def bytes_of(self, owner: int) -> NDArray[np.uint8]:
+        return self._stores[owner].bytes
+
     def own_copy(self, region: int) -> memoryview:
         """A region as the one running work-item sees it."""
         _, size, _, owner, item_stride, group_stride = self._rows[region]
         start = self._items.lane * item_stride + self._items.group * group_stride
         return self._stores[owner].view[start : start + size]
 
-    def clear_local(self) -> None:
+    def fill_local(self, byte: int) -> None:
         for region, store in zip(self.regions, self._stores.values(), strict=True):
             if region.copies == "group":
-                store.bytes[:] = 0
+                store.bytes[:] = byte
 
     def check(self, site: Site, address: Word, region: Word) -> None:
         self.locate(site, site.size, address, region)
@@ -120,19 +123,23 @@ class Memory:
 
     def copy(self, sites: tuple[Site, Site], *operands: Word) -> None:
         """Takes a target pointer, a source pointer and a size."""
-        for size, (target, target_region, source, source_region) in self._by_size(*operands):
-            owner, index = self.locate(sites[1], size, source, source_region)
-            if type(index) is int:
-                data = self._stores[owner].bytes[index : index + size]
-            else:
-                data = np.empty((len(index), size), np.uint8)
-                for store, some in self.split(owner):
-                    data[some] = store.rows(size)[index[some]]
-            self._put(sites[0], size, target, target_region, data.copy())
+        for size, (target, target_region, source, source_region) in self.by_size(*operands):
+            data = self.gather(sites[1], size, source, source_region)
+            self._put(sites[0], size, target, target_region, data)
+
+    def gather(self, site: Site, size: int, address: Word, region: Word) -> Any:
+        """A copy of some bytes: one row for all work-items, or a row for each."""
+        owner, index = self.locate(site, size, address, region)
+        if type(index) is int:
+            return self._stores[owner].bytes[index : index + size].copy()
+        data = np.empty((len(index), size), np.uint8)
+        for store, some in self.split(owner):
+            data[some] = store.rows(size)[index[some]]
+        return data
 
     def fill(self, site: Site, *operands: Word) -> None:
         """Takes a pointer, a byte and a size."""
-        for size, (target, region, byte) in self._by_size(*operands):
+        for size, (target, region, byte) in self.by_size(*operands):
             self._put(site, size, target, region, np.asarray(byte, np.uint8)[..., np.newaxis])
 
     def resolve(self, site: Site, address: Word, region: Word) -> Word:
@@ -157,7 +164,7 @@ class Memory:
         used = np.flatnonzero(np.bincount(owner.view(np.int64))).tolist()
         return [(self._stores[each], owner == each) for each in used]
 
-    def _by_size(self, *operands: Word) -> Iterator[tuple[int, Sequence[Word]]]:
+    def by_size(self, *operands: Word) -> Iterator[tuple[int, Sequence[Word]]]:
         """Runs the work-items one by one if their sizes, the last operand, may differ."""
         *others, sizes = operands
         if type(sizes) is int:

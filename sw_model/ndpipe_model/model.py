@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
 from ndpipe import progress
 from ndpipe.errors import LaunchError, RunError
+from ndpipe.frontend.builtins import Builtin
 from ndpipe.frontend.program import Program
 from ndpipe.job import Finding, Job, NDRange, Outcome, Triple
 from ndpipe_model.channels import Channels
 from ndpipe_model.codegen import Code
 from ndpipe_model.deadlock import advice, depended_on, stalled
+from ndpipe_model.influence import Influence, Node, Printed, Trace
 from ndpipe_model.launch import Launch
 from ndpipe_model.lower import lower
 from ndpipe_model.scheduler import Scheduler, Task
 from ndpipe_model.watchdog import DEFAULT_MAX_STEPS, RAISE_THE_LIMIT
+
+Place = int | str | Job
+"""A buffer's address, an output stream's ID, or a job, for what it has printed."""
 
 _ONE_WORK_ITEM = NDRange(1, (1, 1, 1), (1, 1, 1), (0, 0, 0))
 _START_STEPS = 10_000
@@ -44,7 +49,7 @@ class Model:
         self._program = program
         self._subnormals = subnormals
         self._max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
-        self._code: dict[str, Code] = {}
+        self._code: dict[tuple[str, bool], Code] = {}
         self._channels = Channels(program.channels, connect or {})
         for output, input_ in self._channels.connect.items():
             if self._element_size(output) != self._element_size(input_):
@@ -56,6 +61,8 @@ class Model:
         self._finished: dict[Job, list[Finding]] = {}
         self._findings: list[Finding] = []
         """Those of background jobs that have ended."""
+        self._traces: set[Trace] = set()
+        """Of the launches that have ended, while their results may still be asked about."""
         for name, signature in program.kernels.items():
             if signature.kind == "autorun":
                 for z, y, x in itertools.product(*map(range, signature.compute_shape[::-1])):
@@ -65,7 +72,10 @@ class Model:
     def start(self, jobs: Sequence[Job]) -> None:
         """Queues the jobs, or raises SourceError if a kernel holds what the model cannot run."""
         for job in jobs:
-            self._code_of(job.kernel)
+            self._code_of(job)
+        if all(job.background for job in self._started):
+            # The host has copied its arrays in again, but channels keep their contents.
+            self._traces = {trace for trace in self._traces if trace.code.kernel.channels}
         for job in jobs:
             self._started.add(job)
             self._queues[job.kernel].append(job)
@@ -81,10 +91,7 @@ class Model:
                 earliest = self._queues[job.kernel][0]
                 self._complete(next(t for t in self._scheduler.tasks if t.launch.job is earliest))
             self._started.remove(job)
-            findings, self._findings = self._finished.pop(job) + self._findings, []
-            for task in self._scheduler.tasks:
-                if task.launch.job.background:
-                    findings += task.launch.dependences.take_findings()
+            findings = self._finished.pop(job) + self.take_findings()
         return Outcome(findings=tuple(dict.fromkeys(findings)))
 
     def feed(self, id: str, data: bytes) -> None:
@@ -120,8 +127,22 @@ class Model:
         findings, self._findings = self._findings, []
         for task in self._scheduler.tasks:
             if task.launch.job.background:
-                findings += task.launch.dependences.take_findings()
+                findings += task.launch.take_findings()
         return findings
+
+    def order_dependence(self, place: Place) -> str | None:
+        """Names an access at which it matters to `place` which work-item comes first.
+
+        Like `calls_reaching`, it is to be asked before the next `start`.
+        """
+        if site := self._influence().competition(_node(place)):
+            return f"the {'atomic' if site.atomic else 'access'} at {site.location.brief}"
+        return None
+
+    def calls_reaching(self, place: Place, chosen: Callable[[Builtin], bool]) -> frozenset[Builtin]:
+        """Those of the `chosen` built-in functions on whose results `place` may depend."""
+        sources = (operation.source for operation in self._influence().operations(_node(place)))
+        return frozenset(each for each in sources if isinstance(each, Builtin) and chosen(each))
 
     def close(self) -> None:
         self._scheduler = Scheduler(self._finish)
@@ -187,24 +208,34 @@ class Model:
         return stalled(f"{what} after {self._max_steps:,} steps", culprit, tasks, hint)
 
     def _finish(self, task: Task) -> None:
-        job, findings = task.launch.job, task.launch.dependences.take_findings()
+        job, findings = task.launch.job, task.launch.take_findings()
         if job.background:
             self._findings += findings
         self._finished[job] = findings
+        self._traces.add(task.launch.trace)
         queue = self._queues[job.kernel]
         queue.popleft()
         if queue:
             self._scheduler.add(self._launch(queue[0]))
 
     def _launch(self, job: Job, compute_id: Triple | None = None) -> Launch:
-        code = self._code_of(job.kernel)
+        code = self._code_of(job)
         with self._running():
-            return Launch(self._program, code, job, self._channels, self._max_steps, compute_id)
+            launch = Launch(self._program, code, job, self._channels, self._max_steps, compute_id)
+        for task in self._scheduler.tasks:
+            launch.overlap(task.launch)
+        return launch
 
-    def _code_of(self, kernel: str) -> Code:
-        if kernel not in self._code:
-            self._code[kernel] = Code(lower(self._program, kernel, subnormals=self._subnormals))
-        return self._code[kernel]
+    def _code_of(self, job: Job) -> Code:
+        key = _, several = job.kernel, job.ndrange.work_items > 1
+        if key not in self._code:
+            kernel = lower(self._program, job.kernel, subnormals=self._subnormals)
+            self._code[key] = Code(kernel, several=several)
+        return self._code[key]
+
+    def _influence(self) -> Influence:
+        running = (task.launch.trace for task in self._scheduler.tasks)
+        return Influence(self._traces.union(running), self._channels.connect)
 
     def _element_size(self, id: str) -> int:
         if id not in self._channels.streams:
@@ -220,3 +251,7 @@ class Model:
             raise RunError(
                 "the model ran out of memory; try smaller buffers or work-groups"
             ) from None
+
+
+def _node(place: Place) -> Node:
+    return Printed(place.kernel) if isinstance(place, Job) else place

@@ -7,7 +7,7 @@ nothing, such as a timer, does not hide the repetition.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ndpipe.frontend.llvm import Space
@@ -53,8 +53,8 @@ def _classify(flow: Flow, loop: Loop) -> Poll | None:
     # Only a variable that is also set before the loop can carry a value round it.
     earlier = {each.result for block in flow.blocks[: loop.head] for each in block.operations}
     for load in loads:
-        causes = _causes(operations, [load.address])
-        if not any(each.result in earlier for each in causes if each.result):
+        makers = causes(operations, [load.address])
+        if not any(each.result in earlier for each in makers if each.result):
             return Poll(load.site, scans=False)
     return Poll(loads[0].site, scans=True)
 
@@ -69,11 +69,15 @@ def _volatile_loads(operations: Iterable[Operation]) -> list[Access]:
 
 
 def _steering(flow: Flow, loop: Loop) -> list[Operation]:
-    return _causes(flow.operations(loop), [block.condition for block in flow.body(loop)])
+    return causes(flow.operations(loop), [block.condition for block in flow.body(loop)])
 
 
-def _causes(operations: Sequence[Operation], values: Iterable[Operand | None]) -> list[Operation]:
-    """The operations that `values` may depend on, through variables and through memory."""
+def causes(
+    operations: Sequence[Operation],
+    values: Iterable[Operand | None],
+    through: Collection[Space] = Space,
+) -> list[Operation]:
+    """The operations that `values` may depend on, through variables and those address spaces."""
     needed = {value for value in values if isinstance(value, str)}
     read: set[_Place] = set()
     found: set[Operation] = set()
@@ -85,7 +89,11 @@ def _causes(operations: Sequence[Operation], values: Iterable[Operand | None]) -
             if operation.result in needed or any(_overlap(a, b) for a in written for b in read):
                 found.add(operation)
                 needed.update(each for each in operation.operands if isinstance(each, str))
-                read.update(_place(each) for each in operation.accesses if not each.site.writes)
+                read.update(
+                    _place(each)
+                    for each in operation.accesses
+                    if not each.site.writes and each.site.space in through
+                )
     return [operation for operation in operations if operation in found]
 
 

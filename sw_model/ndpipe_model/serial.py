@@ -21,7 +21,13 @@ _RESUME_STEPS = 50
 
 class Serial:
     def __init__(
-        self, code: Code, names: dict[str, Any], items: Items, watchdog: Watchdog, memory: Memory
+        self,
+        code: Code,
+        names: dict[str, Any],
+        items: Items,
+        watchdog: Watchdog,
+        memory: Memory,
+        masks: Memory,
     ) -> None:
         self._items = items
         self._watchdog = watchdog
@@ -30,13 +36,13 @@ class Serial:
         names.update(barrier=self._barrier, poll=watchdog.poll)
         exec(code.for_one, names)
         for loop in code.copy_loops:
-            names[f"slice{loop.head}"] = CopyLoop(names[f"trace{loop.head}"], memory)
-        self._run = names["run"]
+            names[f"slice{loop.head}"] = CopyLoop(names[f"trace{loop.head}"], memory, masks, items)
+        self._run, self._pass_barrier = names["run"], names["pass_barrier"]
         self._lanes = [items.everyone[lane : lane + 1] for lane in range(items.group_size)]
         self._windows: list[inline.Windows] = []
         for lanes in self._lanes:
             items.select(lanes)
-            self._windows.append(inline.windows(memory))
+            self._windows.append(inline.windows(memory) + inline.windows(masks))
 
     def run(self, inputs: Sequence[int]) -> Iterator[Turn]:
         running: list[Iterator[Turn]] = [self._run(*each, *inputs) for each in self._windows]
@@ -57,6 +63,7 @@ class Serial:
                 return
             if not all(arrived := [each == stop for each in stops]):
                 self._items.diverge(stop[0], arrived)
+            self._pass_barrier(self._items.everyone)
 
     def _barrier(self, location: Location, *place: int) -> Turn:
         self._stop = location, place

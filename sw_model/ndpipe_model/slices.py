@@ -11,9 +11,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ndpipe.errors import RunError
-from ndpipe_model.flat import QUERY, Site
+from ndpipe_model.flat import QUERY, Operation, Site
 from ndpipe_model.flow import Flow, Loop
+from ndpipe_model.items import Items
 from ndpipe_model.memory import Memory
+from ndpipe_model.shadows import TRACKED, is_shadow
+from ndpipe_model.sharing import Shared
 
 _LONGEST_TRACE = 1 << 20
 
@@ -26,23 +29,31 @@ def is_copy_loop(flow: Flow, loop: Loop) -> bool:
     if loop.latch != loop.head + 2:
         return False
     head, body, latch = flow.blocks[loop.head : loop.latch + 1]
-    effects = [operation for operation in body.operations if operation.effect]
+    effects = [operation for operation in body.own if operation.effect]
     if (
         body.targets != [latch]
         or len(set(head.targets) - {body, latch}) != 1
         or latch.operations
-        or any(operation.effect for operation in head.operations)
+        or any(operation.effect for operation in head.own)
+        or not all(_is_covered(operation, flow.live[head]) for operation in flow.operations(loop))
         # A plan serves every work-item, so it must not depend on which one is running.
         or any(operation.code.startswith(QUERY) for operation in flow.operations(loop))
         or [operation.effect for operation in effects] != ["load", "store"]
     ):
         return False
     word = effects[0].result
-    uses = sum(operation.operands.count(word) for operation in body.operations)
+    uses = sum(operation.operands.count(word) for operation in body.own)
     return effects[1].operands[-1] == word and uses == 1 and word not in flow.live[latch]
 
 
-@dataclass(frozen=True)
+def _is_covered(operation: Operation, live: frozenset[str]) -> bool:
+    """A move carries the masks of its bytes along, and does no other check."""
+    names = (operation.result, *operation.operands)
+    crosses = any(is_shadow(name) and name in live for name in names)
+    return not crosses and not isinstance(operation.subject, Shared)
+
+
+@dataclass(frozen=True, eq=False)
 class _Move:
     target: Access
     source: Access
@@ -57,21 +68,41 @@ class _TooLongError(Exception):
 class CopyLoop:
     """`trace` is the loop: it takes `load`, `store` and its inputs, and returns its results."""
 
-    def __init__(self, trace: Callable[..., tuple[int, ...]], memory: Memory) -> None:
+    def __init__(
+        self, trace: Callable[..., tuple[int, ...]], memory: Memory, masks: Memory, items: Items
+    ) -> None:
         self._trace = trace
         self._memory = memory
+        self._masks = masks
+        self._items = items
+        self._spans = lru_cache(maxsize=256)(self._find_spans)
         self._move = lru_cache(maxsize=256)(self._plan)
 
     def __call__(self, *inputs: int) -> tuple[int, ...] | None:
         """Runs the loop and returns its results, or does nothing and returns None."""
         if (move := self._move(*inputs)) is None:
             return None
-        (write, *target), (read, *source), span = move.target, move.source, self._memory.span
-        try:
-            span(write, move.size, *target)[:] = span(read, move.size, *source)
-        except RunError:
-            return None  # Nothing was written. Step by step, the loop finds the access at fault.
+        # Where nothing is moved here, the loop goes step by step and finds the access at fault.
+        if (spans := self._spans(move, self._items.lane)) is None:
+            return None
+        target, source, target_mask, source_mask = spans
+        if move.target[0].space in TRACKED:
+            target_mask[:] = source_mask
+        elif bytes(source_mask).count(0) != move.size:
+            return None
+        target[:] = source
         return move.results
+
+    def _find_spans(self, move: _Move, lane: int) -> list[memoryview] | None:
+        """`lane` is the running work-item, whose copies these are."""
+        try:
+            return [
+                memory.span(site, move.size, *place)
+                for memory in (self._memory, self._masks)
+                for site, *place in (move.target, move.source)
+            ]
+        except RunError:
+            return None
 
     def _plan(self, *inputs: int) -> _Move | None:
         reads: list[Access] = []

@@ -18,6 +18,7 @@ from ndpipe.frontend.llvm import (
     Type,
 )
 from ndpipe_model.arithmetic import Arithmetic
+from ndpipe_model.elements import Elements
 from ndpipe_model.flat import UNKNOWN, Builder, Operand, Parts, Region, Site
 from ndpipe_model.shapes import UnsupportedError, leaves
 
@@ -101,7 +102,15 @@ class Storage:
         number = UNKNOWN + 1 + len(self._regions)
         shown = f"'{name}'" if name else "a temporary"
         variable = name if space != Space.PRIVATE or holds_array(type) else None
-        self._regions[number] = Region(shown, space, address, size, copies, variable=variable)
+        self._regions[number] = Region(
+            shown,
+            space,
+            address,
+            size,
+            copies,
+            variable=variable,
+            elements=Elements.of(self._layout, name, type),
+        )
         if space == Space.PRIVATE:
             self._builder.block.declares.add(number)
         return address, number
@@ -137,7 +146,7 @@ class Storage:
         """Gives a private variable the value that it has before any store."""
         size = self._regions[int(pointer[1])].size
         self._builder.block.declares.add(int(pointer[1]))
-        self.fill(Site(location, Space.PRIVATE, 0, 1, writes=True), pointer, 0, size)
+        self.fill(Site(location, Space.PRIVATE, 0, 1, writes=True, declares=True), pointer, 0, size)
 
     def _site(self, access: Instruction, location: Location, type: Type, *, writes: bool) -> Site:
         pointer = access.operands[-1].type

@@ -108,8 +108,7 @@ def test_reaching_unreachable_code():
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("*p = tgamma(*p);", "the function 'tgamma' is not supported"),
-        ("*p = max(*p, 1.0f);", "the function 'max' on float32 is not supported"),
+        ("__sync_fetch_and_add((global int *)p, 1);", "'atomicrmw' is not supported"),
         ("*p = (half)*p * (half)*p;", "16-bit floating point is not supported"),
     ],
 )
