@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ndpipe.errors import Location, describe
 from ndpipe.frontend import calls
 from ndpipe.frontend.program import Program
+from ndpipe.schedule.caches import asked_for, reads_from
 from ndpipe.schedule.result import Schedule
 
 _IGNORED_ON_RAM = {
@@ -16,6 +17,8 @@ _IGNORED_ON_RAM = {
 
 
 def ignored_attributes(program: Program, schedules: Sequence[Schedule]) -> Iterator[str]:
+    for schedule in schedules:
+        yield from _ignored_caches(schedule)
     in_ram = {m.location: (s, m) for s in schedules for m in s.memories}
     built = _variables_of_chosen_kernels(program)
     for location, attributes in program.memory_attributes.items():
@@ -34,6 +37,19 @@ def ignored_attributes(program: Program, schedules: Sequence[Schedule]) -> Itera
                 yield describe(location, "warning", problem)
         for name, why in reasons.items():
             yield describe(location, "warning", f"the attribute '{name}' is ignored: {why}")
+
+
+def _ignored_caches(schedule: Schedule) -> Iterator[str]:
+    signature = schedule.kernel.signature
+    for arg in signature.args:
+        if not asked_for(arg, signature, schedule.options):
+            continue
+        units = [u for u in schedule.units if u.reads and reads_from(u.sites[0], arg)]
+        if not units:
+            yield describe(arg.location, "warning", f"'{arg.name}' has no cache: nothing reads it")
+        for unit in (unit for unit in units if unit.uncached):
+            where = unit.sites[0].location or arg.location
+            yield describe(where, "warning", f"this load has no cache: {unit.uncached}")
 
 
 def _variables_of_chosen_kernels(program: Program) -> set[Location]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ndpipe.frontend.program import Argument
+from ndpipe.frontend.program import Argument, Signature
 from ndpipe.hw.memory.cached import FEWEST_LINES
 from ndpipe.hw.memory.update import FEWEST_WORDS
 from ndpipe.ir.alias import Aliases
@@ -48,6 +48,16 @@ def _fitting(size: int, unit: int, fewest: int) -> int:
     return max(_power_of_two(size // unit + 1) // 2, fewest)
 
 
+def asked_for(arg: Argument, signature: Signature, options: BuildOptions) -> int | None:
+    """The bytes that the user has given this argument by name."""
+    return options.caches.get(f"{signature.name}.{arg.name}", arg.cache_bytes)
+
+
+def reads_from(op: Op, arg: Argument) -> bool:
+    names = op.detail.buffers
+    return arg.kind in ("global", "constant") and (names is None or arg.name in names)
+
+
 class Caches:
     def __init__(self, kernel: Kernel, options: BuildOptions, sizes: Sizes) -> None:
         self._kernel, self._options, self._sizes = kernel, options, sizes
@@ -70,18 +80,14 @@ class Caches:
         )
 
     def _arguments(self, op: Op) -> list[Argument]:
-        names = op.detail.buffers
-        pointers = (a for a in self._kernel.signature.args if a.kind in ("global", "constant"))
-        return [arg for arg in pointers if names is None or arg.name in names]
+        return [arg for arg in self._kernel.signature.args if reads_from(op, arg)]
 
-    def asked(self, op: Op) -> int | None:
-        """The bytes that the user has asked for, for this load's own arguments."""
-        by_option, kernel = self._options.caches, self._kernel.signature.name
-        sizes = (by_option.get(f"{kernel}.{a.name}", a.cache_bytes) for a in self._arguments(op))
+    def _asked(self, op: Op) -> int | None:
+        sizes = (asked_for(a, self._kernel.signature, self._options) for a in self._arguments(op))
         return max((size for size in sizes if size is not None), default=None)
 
     def _bytes(self, op: Op) -> int | None:
-        asked = self.asked(op)
+        asked = self._asked(op)
         return self._options.caches.get("") if asked is None else asked
 
     def _rivals(self, op: Op) -> list[Op]:
@@ -128,12 +134,12 @@ class Caches:
             if not often and small and not op.detail.volatile:
                 yield op, Cache(0)
             elif op.detail.slide:
-                continue  # Its window does better.
-            elif often and self._bytes(op) != 0 and (pattern in _REUSING or self.asked(op)):
+                yield op, Refusal("it shares what it fetches with its neighbours instead")
+            elif often and self._bytes(op) != 0 and (pattern in _REUSING or self._asked(op)):
                 yield op, self._cache(op, uniform=small and pattern is Pattern.UNIFORM)
 
     def _cache(self, op: Op, *, uniform: bool) -> Cache | Refusal:
-        access, arguments, asked = op.detail, self._arguments(op), self.asked(op)
+        access, arguments, asked = op.detail, self._arguments(op), self._asked(op)
         if access.volatile or access.speculative:
             why = "is volatile" if access.volatile else "runs ahead of its loop's exit test"
             return Refusal(f"the load {why}")

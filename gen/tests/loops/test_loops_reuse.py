@@ -17,8 +17,6 @@ REUSED = {
     "strided": "EACH(i, n) a[3 * i + 6] = a[3 * i] + 1;",
     "stored_first": "EACH(i, n) { a[i + 2] = s; s += a[i]; }",
     "bytes": "EACH(i, n) ((global uchar *)a)[i + 3] = ((global uchar *)a)[i] + 1;",
-    "one_word": "EACH(i, n) a[7] += b[i];",
-    "one_word_a_row": "EACH(i, n) EACH(j, b[i] & 3) a[b[i] & 1] += j + 1;",
     "early_exit": "EACH(i, n) { s = a[i + 1] += a[i]; if (s % 8 == 0) break; }",
 }
 LOADED = {
@@ -31,6 +29,12 @@ LOADED = {
     "still_ahead": "EACH(i, n) a[i] = a[i + 1] + 1;",
     "fenced": "EACH(i, n) { a[i + 1] += a[i]; mem_fence(CLK_GLOBAL_MEM_FENCE); }",
 }
+PROMOTED = {
+    "one_word": "EACH(i, n) a[7] += b[i];",
+    "one_word_a_row": "EACH(i, n) EACH(j, b[i] & 3) a[b[i] & 1] += j + 1;",
+    "one_word_sometimes": "EACH(i, n) if (b[i] & 1) a[7] += a[i];",
+    "one_word_overwritten": "EACH(i, n) { a[7] += i; a[b[i] & 7] = i; }",
+}
 ARGUMENTS = "global uint *restrict a, global const uint *restrict b, int n"
 
 
@@ -38,7 +42,7 @@ ARGUMENTS = "global uint *restrict a, global const uint *restrict b, int n"
 def source(tmp_path_factory):
     kernels = (
         f"kernel void {name}({ARGUMENTS}) {{ uint s = n; {body} a[99] = s; }}\n"
-        for name, body in (REUSED | LOADED).items()
+        for name, body in (REUSED | LOADED | PROMOTED).items()
     )
     each = "#define EACH(i, count) for (int i = 0, end = count; i < end; i++)\n"
     return write(tmp_path_factory.mktemp("reuse"), each + "".join(kernels))
@@ -55,6 +59,19 @@ def test_a_load_is_replaced_only_where_one_store_always_feeds_it(source, name):
     assert any(op.detail.opening is not None for op in of_kind(kernel, Kind.LOAD)) == (
         name in REUSED
     )
+    check_values(source, kernel, name)
+
+
+@pytest.mark.parametrize("name", PROMOTED)
+def test_a_word_that_a_loop_updates_is_stored_after_it(source, name):
+    kernel = improved(source).kernels[name]
+    innermost = of_kind(kernel, Kind.LOOP)[0].detail
+    stores = [op for op in innermost.body if op.kind is Kind.STORE]
+    assert len(stores) == (name == "one_word_overwritten")
+    check_values(source, kernel, name)
+
+
+def check_values(source, kernel, name):
     for n in (0, 1, 2, 5, 30):
         got, wanted = launch_of(name, n), launch_of(name, n)
         interpret(kernel, got)
