@@ -34,7 +34,17 @@ _SEARCH_STEPS = 4 * CALL_STEPS
 
 
 Effect = Literal[
-    "load", "store", "atomic", "check", "copy", "fill", "barrier", "transfer", "poll", "other"
+    "load",
+    "store",
+    "atomic",
+    "check",
+    "copy",
+    "fill",
+    "barrier",
+    "transfer",
+    "poll",
+    "leave",
+    "other",
 ]
 
 

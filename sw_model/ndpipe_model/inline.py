@@ -64,6 +64,11 @@ def shortcut(operation: Operation, slow: str) -> list[str] | None:
             site, (address, region) = cast(Site, operation.subject), operation.operands
             lines, test = open_(Access(site, address, region, site.size), "a")
             fast = "pass"
+        case "leave", _:
+            site, _ = cast(tuple[Site, object], operation.subject)
+            lines, test = open_(Access(site, *operation.operands), "a")
+            size = operation.operands[-1]
+            test, fast = f"{test} and a_view[a : a + {size}].tobytes() == bytes({size})", "pass"
         case "fill", [access] if isinstance(byte := operation.operands[2], int):
             lines, test = open_(access, "a")
             fast = f"a_view[a : a + {access.size}] = {bytes([byte])!r} * {access.size}"

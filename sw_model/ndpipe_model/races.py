@@ -130,7 +130,7 @@ class Races:
             elif len(lanes) == len(self._items.everyone):
                 lanes = _ALL
         visit.cells, visit.lanes = cells, lanes
-        for kind, inverted in history.slots:
+        for kind, inverted in list(history.slots):
             if kind == "write" or kind != visit.shared.kind:
                 stamps, racing = self._concurrent(visit, history.slot(kind, inverted), inverted)
                 if any_of(racing):

@@ -40,7 +40,7 @@ CASES = {
     "unchosen": ("int x; int2 v; p[id] = select(1, x, n) + ((int2)(n) ? v : (int2)(2)).y;", None),
     "unused": ("int x, a[2]; a[0] = x * 2; a[1] = 3; p[id] = n ? a[0] : a[1];", None),
     "set_later": ("int x; for (int i = 0; i < 3; i++) { if (i) p[id] = x; x = i; }", None),
-    "bytes_shifted_in": ("uint w, u; for (int i = 0; i < 4; i++) w = w << 8 | i, u = u * 256 + i; p[id] = w + u;", None),
+    "bytes_shifted_in": ("uint w, v; for (int i = 0; i < 4; i++) w = w << 8 | i, v = v * 256 + i; p[id] = w + v;", None),
     "masked": ("uint w; w = w & ~15 | 3; p[id] = w & 7;", None),
     "some_lanes": ("float4 v; v.xy = 2; v = v * v + 1; p[id] = v.y;", None),
     "indexed_lane": ("int4 v; v[n] = 2; p[id] = v[n];", None),
