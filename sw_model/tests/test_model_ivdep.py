@@ -113,8 +113,10 @@ def line(marker):
 
 
 def findings(kernel, *args, **sizes):
+    """Those about promises. Some of the kernels also race, or read what they have not set."""
     args = [np.int32(arg) if isinstance(arg, int) else arg for arg in args]
-    return run(load(SOURCE), kernel, *args, **sizes).findings
+    found = run(load(SOURCE), kernel, *args, **sizes).findings
+    return tuple(finding for finding in found if finding.kind == "ivdep")
 
 
 def ints(count):

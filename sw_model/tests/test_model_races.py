@@ -13,7 +13,10 @@ typedef struct { int x, y; } Pair;
 """
 # Each is the body of a kernel of 4 groups of 8, with the severities of its findings.
 CASES = {
-    "strided_stores": ("for (int a = 0; a < 4; a++) for (int i = 0; i < 5; i++) p[i * id + a] = id;", "error"),
+    "strided_stores": (
+        "for (int a = 0; a < 4; a++) for (int i = 0; i < 5; i++) p[i * id + a] = id;",
+        "error",
+    ),
     "one_store": ("p[id / 2] = id;", "error"),
     "one_value": ("p[0] = 7;", "warning"),
     "one_value_then_read": ("t[0] = 7;\n p[id] = t[0];", "warning"),
@@ -29,28 +32,44 @@ CASES = {
     "struct_copy": ("Pair s = {1, id}; ((global Pair *)p)[id / 2] = s;", "error"),
     "chosen_buffer": ("(id & 1 ? p : q)[id / 4] = id;", "error"),
     "volatile_counter": ("volatile global int *v = p;\n *v += id;", "error"),
-    "warp_sum": ("volatile local int *v = t; v[l] = id; BARRIER;\n if (l < 4) v[l] += v[l + 1];", "error"),
+    "warp_sum": (
+        "volatile local int *v = t; v[l] = id; BARRIER;\n if (l < 4) v[l] += v[l + 1];",
+        "error",
+    ),
     "counter_reset_late": ("if (id == 9) *p = 0;\n atomic_inc(p);", "error"),
     "counter_read_early": ("atomic_inc(p);\n q[id] = *p;", "error"),
     "test_before_atomic": ("if (*p < id)\n atomic_max(p, id);", "warning"),
     "after_the_lock": ("while (atomic_xchg(p, 1)); atomic_xchg(p, 0);\n *q = id;", "error"),
-    "group_copy_too_soon": ("t[7 - l] = id;\n event_t e = async_work_group_copy(p + 8 * group, t, 8, 0); wait_group_events(1, &e);", "error"),
+    "group_copy_too_soon": (
+        "t[7 - l] = id;\n event_t e = async_work_group_copy(p + 8 * group, t, 8, 0);"
+        " wait_group_events(1, &e);",
+        "error",
+    ),
     "barriers": ("t[l] = id; BARRIER; int x = t[7 - l]; BARRIER; t[l] = x; p[id] = t[l];", ""),
     "global_barrier": ("p[id] = id; BARRIER; q[id] = p[id ^ 1];", ""),
     "own_bytes": ("((global char *)p)[id] = id; ((global char *)p)[id]++;", ""),
-    "own_fields": ("global Pair *s = (global Pair *)p + id / 2; *(id & 1 ? &s->x : &s->y) = id;", ""),
+    "own_fields": (
+        "global Pair *s = (global Pair *)p + id / 2; *(id & 1 ? &s->x : &s->y) = id;",
+        "",
+    ),
     "atomics": ("atomic_add(p, id); atomic_max(p + 1, id); q[atomic_inc(p + 2)] = id;", ""),
-    "volatile_unlock": ("volatile global int *v = p; while (atomic_cmpxchg(v, 0, 1)); *q += id; FENCE; *v = 0;", ""),
+    "volatile_unlock": (
+        "volatile global int *v = p; while (atomic_cmpxchg(v, 0, 1)); *q += id; FENCE; *v = 0;",
+        "",
+    ),
     "last_group_sums": (
         "q[id] = id; FENCE; BARRIER; if (l == 0) t[0] = atomic_inc(p) == 3; BARRIER;"
         "if (t[0]) p[1 + l] = q[l] + q[8 + l] + q[16 + l];",
         "",
     ),
-}  # fmt: skip
+}
 ORDERS = {
     "counted": ("atomic_add(p + l, id); q[id] = id;", ""),
     "own_counter": ("q[id] = atomic_add(p + id, 3);", ""),
-    "by_barriers": ("for (int k = 0; k < 8; k++) { if (k == l) q[id] = atomic_inc(p + group); BARRIER; }", ""),
+    "by_barriers": (
+        "for (int k = 0; k < 8; k++) { if (k == l) q[id] = atomic_inc(p + group); BARRIER; }",
+        "",
+    ),
     "ticket_as_value": ("q[id] = atomic_inc(p);", "q"),
     "ticket_as_address": ("q[atomic_inc(p)] = id;", "q"),
     "ticket_in_a_branch": ("if (atomic_inc(p) == 0) q[id] = 1; r[id] = 2;", "q"),
@@ -58,7 +77,7 @@ ORDERS = {
     "exchanged": ("atomic_xchg(p, id);", "p"),
     "mixed": ("atomic_add(p, 3); atomic_xor(p, id);", "p"),
     "list_under_a_lock": ("while (atomic_xchg(p, 1)); r[(*q)++] = id; atomic_xchg(p, 0);", "pqr"),
-}  # fmt: skip
+}
 SOURCE = PRELUDE + "".join(
     f"""kernel void {name}(global int *p, global int *q, global int *r, local int *t) {{
     int id = get_global_id(0), l = get_local_id(0), group = get_group_id(0); {body}

@@ -26,7 +26,10 @@ CASES = {
     "array": ("int a[4]; a[n] = 1; p[id] = a[n + 1];", STORE),
     "accumulator": ("int a[4]; a[n] += 1; p[id] = a[n];", STORE),
     "copy_loop": ("int a[4]; a[0] = 1; for (int i = 0; i < 4; i++) p[4 * id + i] = a[i];", STORE),
-    "shifted": ("int a[4]; a[0] = 1; for (int i = 3; i > 0; i--) a[i] = a[i - 1]; p[id] = a[2];", STORE),
+    "shifted": (
+        "int a[4]; a[0] = 1; for (int i = 3; i > 0; i--) a[i] = a[i - 1]; p[id] = a[2];",
+        STORE,
+    ),
     "local_memory": ("p[id] = t[id];", STORE),
     "local_counter": ("atomic_inc(t); barrier(CLK_LOCAL_MEM_FENCE); p[id] = *t;", STORE),
     "added_to_local": ("int x; t[id] = 0; atomic_add(t + id, x); p[id] = t[id];", STORE),
@@ -40,20 +43,39 @@ CASES = {
     "unchosen": ("int x; int2 v; p[id] = select(1, x, n) + ((int2)(n) ? v : (int2)(2)).y;", None),
     "unused": ("int x, a[2]; a[0] = x * 2; a[1] = 3; p[id] = n ? a[0] : a[1];", None),
     "set_later": ("int x; for (int i = 0; i < 3; i++) { if (i) p[id] = x; x = i; }", None),
-    "bytes_shifted_in": ("uint w, v; for (int i = 0; i < 4; i++) w = w << 8 | i, v = v * 256 + i; p[id] = w + v;", None),
+    "bytes_shifted_in": (
+        "uint w, v; for (int i = 0; i < 4; i++) w = w << 8 | i, v = v * 256 + i; p[id] = w + v;",
+        None,
+    ),
     "masked": ("uint w; w = w & ~15 | 3; p[id] = w & 7;", None),
     "some_lanes": ("float4 v; v.xy = 2; v = v * v + 1; p[id] = v.y;", None),
     "indexed_lane": ("int4 v; v[n] = 2; p[id] = v[n];", None),
     "some_bytes": ("uchar4 v; v.x = 1; p[id] = (uchar)as_uint(v);", None),
     "some_fields": ("Gapped s, c; s.value = 1; c = s; p[id] = c.value;", None),
-    "padding": ("Gapped s; s.tag = s.value = 1; ((global Gapped *)p)[id] = s; write_channel_intel(records, s);", None),
-    "local_padding": ("local Gapped *s = (local Gapped *)u + id; s->tag = s->value = 1; ((global Gapped *)p)[id] = *s;", None),
+    "padding": (
+        "Gapped s; s.tag = s.value = 1; ((global Gapped *)p)[id] = s;"
+        " write_channel_intel(records, s);",
+        None,
+    ),
+    "local_padding": (
+        "local Gapped *s = (local Gapped *)u + id; s->tag = s->value = 1;"
+        " ((global Gapped *)p)[id] = *s;",
+        None,
+    ),
     "alignment": ("Aligned s[2]; s[1].a = s[1].b = 1; ((global Aligned *)p)[id] = s[1];", None),
-    "union_and_three": ("Tagged s; s.kind = s.as.small = s.at.x = s.at.y = s.at.z = 1; ((global Tagged *)p)[id] = s;", None),
+    "union_and_three": (
+        "Tagged s; s.kind = s.as.small = s.at.x = s.at.y = s.at.z = 1;"
+        " ((global Tagged *)p)[id] = s;",
+        None,
+    ),
     "three": ("int3 v; v.x = v.y = v.z = 1; ((global int3 *)p)[id] = v;", None),
-    "delay_line": ("int a[3]; for (int k = 0; k < 5; k++) { for (int i = 2; i > 0; i--) a[i] = a[i - 1]; a[0] = k; p[id] = k < 2 ? 0 : a[2]; }", None),
+    "delay_line": (
+        "int a[3]; for (int k = 0; k < 5; k++) { for (int i = 2; i > 0;"
+        " i--) a[i] = a[i - 1]; a[0] = k; p[id] = k < 2 ? 0 : a[2]; }",
+        None,
+    ),
     "initialised": ("int a[9] = {1}; Gapped s = {2}; p[id] = a[n + 8] + s.value;", None),
-}  # fmt: skip
+}
 
 
 def kernel(name):
