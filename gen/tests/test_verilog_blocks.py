@@ -146,3 +146,12 @@ def test_a_word_may_depend_on_itself_if_no_bit_does():
 def test_an_expression_is_one_piece_of_logic_however_often_it_is_used():
     text = emit(Body(lambda m, a, y: m.d.comb.__iadd__(y.eq((a >> a[:3])[::-1]))), "top")
     assert text.count(">>") == 1
+
+
+def test_a_modules_registers_share_one_process():
+    def fill(m, a, y):
+        first, second = Signal(8), Signal(8)
+        m.d.sync += [first.eq(a), second.eq(first), y.eq(second)]
+
+    [body] = re.findall(r"always @\(posedge clk\)(.*?)\n  end\n", emit(Body(fill), "top"), re.S)
+    assert sorted(re.findall(r"(\w+) <= ", body)) == ["first", "second", "y"]

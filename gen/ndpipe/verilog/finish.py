@@ -17,6 +17,10 @@ _WAIVERS = {
 }
 
 _MODULE = re.compile(r"^module (\w+)\s*\(.*?^endmodule\n", re.MULTILINE | re.DOTALL)
+_REGISTERS = re.compile(
+    r"^(  always @\(posedge \w+\))\n    [^\n;]+ <= [^\n;]+;\n(?:\1\n    [^\n;]+ <= [^\n;]+;\n)+(?!    )",
+    re.MULTILINE,
+)
 _DECLARATION = re.compile(
     r"  (?P<kind>wire|reg) (?:signed )?(?P<range>\[\d+:0\] )?(?P<name>[\w$]+)"
     r"(?: \[(?P<last>\d+):0\])?(?P<value> = .*)?;"
@@ -38,7 +42,7 @@ def whole_file(modules: Iterable[str]) -> str:
 
 
 def _module(text: str, extras: Extras) -> Iterator[str]:
-    for line in text.splitlines():
+    for line in _REGISTERS.sub(_one_process, text).splitlines():
         declared = _DECLARATION.fullmatch(line)
         if not declared:
             yield line
@@ -53,6 +57,12 @@ def _module(text: str, extras: Extras) -> Iterator[str]:
             yield from (line, "`ifndef SYNTHESIS", f"  initial {name} = 0;", "`endif")
         else:
             yield line
+
+
+def _one_process(registers: re.Match[str]) -> str:
+    """Yosys gives each register a process, and Icarus takes longer to wake one than to run it."""
+    clocked = registers[1]
+    return f"{clocked} begin\n" + registers[0].replace(f"{clocked}\n", "") + "  end\n"
 
 
 def _memory(declared: re.Match[str], *, blank: bool) -> Iterator[str]:
