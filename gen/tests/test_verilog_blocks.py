@@ -150,7 +150,7 @@ def test_an_expression_is_one_piece_of_logic_however_often_it_is_used():
 
 def test_a_modules_registers_share_one_process():
     def fill(m, a, y):
-        first, second = Signal(8), Signal(8)
+        first, second = Signal(8, name="first"), Signal(8, name="second")
         m.d.sync += [first.eq(a), second.eq(first), y.eq(second)]
 
     [body] = re.findall(r"always @\(posedge clk\)(.*?)\n  end\n", emit(Body(fill), "top"), re.S)
