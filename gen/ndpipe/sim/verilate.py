@@ -203,7 +203,7 @@ def _fst_libraries() -> list[str]:
     if tools.run("c++", *arguments, input=test, check=False).returncode:
         raise OptionError(
             "Verilator cannot write FST here, because its C++ compiler lacks lz4 or zlib\n"
-            "Give the waves a name that ends in .vcd, or use the engine cocotb-icarus."
+            "Give the waves a name that ends in .vcd, or use the engine icarus."
         )
     return libraries
 

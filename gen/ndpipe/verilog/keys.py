@@ -30,14 +30,17 @@ def block_key(block: object, args: Iterable[object], kwargs: Mapping[str, object
     except _Unfaithful:
         return None
     # Amaranth names signals by reading bytecode, which differs between versions of Python.
-    return cache.digest([cache.code_digest(*_SOURCE), amaranth.__version__, sys.version, call])
+    versions = [vars(amaranth)["__version__"], sys.version]
+    return cache.digest([cache.code_digest(*_SOURCE), *versions, call])
 
 
 def _spell(value: Any) -> str:
     # Types are matched exactly, as a subclass may hold more or act otherwise.
     kind: Any = type(value)
-    if value is None or kind in (bool, int, str, bytes, range, Shape):
-        return hex(value) if kind is int else repr(value)  # `repr` refuses very long numbers
+    if kind is int:
+        return hex(value)  # `repr` refuses very long numbers
+    if kind in (type(None), bool, str, bytes, range, Shape):
+        return repr(value)
     if kind in (tuple, list):
         return _applied(kind.__name__, value)
     if kind is dict:

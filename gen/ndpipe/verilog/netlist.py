@@ -172,7 +172,8 @@ class _Netlist(_nir.Netlist):
 
     def _find_drivers(self) -> None:
         connections = self.connections
-        self._drivers = drivers = dict(connections)
+        drivers: Any = dict(connections)
+        self._drivers = drivers
         for net, source in connections.items():
             hops = 0
             while source < 0:

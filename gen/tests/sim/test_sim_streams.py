@@ -11,7 +11,7 @@ from ndpipe.job import Job, Probe
 from ndpipe.sim import ENGINES
 
 EVERY_ENGINE = pytest.mark.parametrize("engine", ENGINES)
-# The cocotb engines share their board, and rules of patience are the same for all three.
+# The cocotb engines share their board, and rules of patience are the same for all.
 BOTH_BOARDS = pytest.mark.parametrize("engine", ["verilator", "cocotb-verilator"])
 PATIENCE = 160_000
 
