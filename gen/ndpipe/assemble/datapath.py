@@ -12,6 +12,14 @@ from ndpipe.hw.delay import Delay, worth_ram
 from ndpipe.ir.ops import Kind, Op
 from ndpipe.schedule.blocks import operator_for
 
+
+def _shift_left(a: Value, distance: Value) -> Value:
+    """Amaranth's `<<` widens by the longest distance, so it gets only the bits that can matter."""
+    useful = (len(a) - 1).bit_length()
+    shifted = (a << distance[:useful])[: len(a)]
+    return Mux(distance[useful:].any(), 0, shifted) if len(distance) > useful else shifted
+
+
 _LOGIC: dict[Kind, Callable[..., Value]] = {
     Kind.ADD: operator.add,
     Kind.SUB: operator.sub,
@@ -24,8 +32,7 @@ _LOGIC: dict[Kind, Callable[..., Value]] = {
     Kind.SELECT: Mux,
     Kind.LSHR: operator.rshift,
     Kind.ASHR: lambda a, distance: a.as_signed() >> distance,
-    # Amaranth's `<<` widens by the longest distance, so this shifts the mirror image instead.
-    Kind.SHL: lambda a, distance: (a[::-1] >> distance)[::-1],
+    Kind.SHL: _shift_left,
 }
 
 
@@ -48,7 +55,7 @@ class Datapath:
             value, latency = _LOGIC[op.kind](*args)[: op.width], 0
         else:
             unit = attach(self.m, label(op), self.context.make(block))
-            for port, arg in zip("ab", args, strict=False):
+            for port, arg in zip("abc", args, strict=False):
                 self.m.d.comb += getattr(unit, port).eq(arg)
             value = Cat(unit.quotient, unit.remainder) if op.kind is Kind.DIVIDE else unit.y
             latency = unit.latency

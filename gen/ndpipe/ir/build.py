@@ -7,12 +7,15 @@ from functools import reduce
 from typing import Any
 
 from ndpipe.errors import Location
+from ndpipe.hw.operators import named_curve
 from ndpipe.ir.bits import known_bits, low_mask, runs
 from ndpipe.ir.evaluate import evaluate
 from ndpipe.ir.ops import EFFECTS, Kind, Op
 
 _COMMUTATIVE = frozenset({Kind.ADD, Kind.AND, Kind.OR, Kind.XOR, Kind.EQ})
 _AT_THE_TOP = frozenset({Kind.CONST, Kind.INPUT})
+_IS_CONSTANT = "is_constant"
+"""With this operator the library asks whether it may choose a cheaper way for a known operand."""
 
 
 class Builder:
@@ -55,6 +58,13 @@ class Builder:
                 return self.sext(args[0], width)
             case Kind.RESULT if self._depths[args[1]] < len(self._regions):
                 return args[1]
+            case Kind.OPERATOR if detail == _IS_CONSTANT:
+                return self.const(args[0].kind is Kind.CONST, width)
+            case Kind.OPERATOR if (curve := named_curve(detail)) and (
+                (args[0].width, width) != (curve.input_bits, curve.output_bits)
+            ):
+                x = self.zext(args[0], curve.input_bits)
+                return self.zext(self.make(kind, curve.output_bits, (x,), detail), width)
             case _:
                 pass
         if kind in _COMMUTATIVE and args[0].kind is Kind.CONST:

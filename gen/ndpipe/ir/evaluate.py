@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ndpipe.hw.operators import named_curve
 from ndpipe.ir.bits import low_mask, signed
 from ndpipe.ir.ops import Kind, Op
 
@@ -48,6 +49,8 @@ def evaluate(op: Op, values: Sequence[int]) -> int | None:
             return int(signed(values[0], widths[0]) < signed(values[1], widths[0]))
         case Kind.DIVIDE:
             return _divide(values[0], values[1], widths[0], op.detail)
+        case Kind.OPERATOR if curve := named_curve(op.detail):
+            return curve(values[0])
         case Kind.ITOF:
             whole = signed(values[0], widths[0]) if op.detail else values[0]
             exact: Any = np.int64(whole) if op.detail else np.uint64(whole)

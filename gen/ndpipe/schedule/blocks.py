@@ -43,7 +43,10 @@ def operator_for(op: Op, options: BuildOptions) -> Block | None:
         Kind.FDIV: operators.FloatDivide,
         Kind.FSQRT: operators.FloatSqrt,
         Kind.FCMP: operators.FloatCompare,
+        Kind.OPERATOR: operators.FloatFused,  # the only one that is not a curve
     }
+    if op.kind is Kind.OPERATOR and operators.named_curve(op.detail):
+        return block(operators.Polynomial, op.detail)
     if op.kind in on_floats:
         subnormals = options.subnormals or widths[0] == 64
         return block(on_floats[op.kind], _FORMATS[widths[0]], subnormals=subnormals)

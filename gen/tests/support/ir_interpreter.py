@@ -1,7 +1,8 @@
 """Runs the region IR as it stands between passes, one pipeline item at a time.
 
-It shares no arithmetic with the compiler. Where the hardware gives garbage, as a disabled load
-does, it gives a pattern, and it checks every bit that an operation claims to know.
+It shares no arithmetic with the compiler but the math library's curves. Where the hardware gives
+garbage, as a disabled load does, it gives a pattern, and it checks every bit that an operation
+claims to know.
 """
 
 import itertools
@@ -11,7 +12,10 @@ import operator
 import numpy as np
 
 from ndpipe.frontend.llvm import Space
+from ndpipe.hw.operators import named_curve
 from ndpipe.ir.ops import Kind
+from ndpipe_model.floats import Float
+from ndpipe_model.mathematics import FUNCTIONS
 
 GARBAGE = 0xA5
 BUFFER_SPACING = 1 << 24
@@ -98,6 +102,11 @@ def compute(op, values):
             value = operator.lt(*map(as_signed, values, widths))
         case Kind.DIVIDE:
             value = _divide(*(map(as_signed, values, widths) if op.detail else values), widths[0])
+        case Kind.OPERATOR if curve := named_curve(op.detail):
+            value = curve(*values)
+        case Kind.OPERATOR:
+            with np.errstate(all="ignore"):
+                value = FUNCTIONS["fma"](Float(op.width, subnormals=False), *values)
         case Kind.ITOF:
             whole = np.int64(as_signed(values[0], widths[0])) if op.detail else np.uint64(values[0])
             value = _float_bits(whole, op.width)

@@ -6,10 +6,12 @@ Ports are unsigned bit patterns. docs/arithmetic.md has the rules that results f
 """
 
 from .convert import FloatResize, FloatToInt, IntToFloat
+from .curve import Polynomial, named_curve
 from .divide import Divide
 from .float_add import FloatAdd
 from .float_compare import FloatCompare
 from .float_divide import FloatDivide, FloatSqrt
+from .float_fused import FloatFused
 from .float_multiply import FloatMultiply
 from .format import DOUBLE, SINGLE, FloatFormat
 from .multiply import Multiply
@@ -22,10 +24,13 @@ __all__ = [
     "FloatCompare",
     "FloatDivide",
     "FloatFormat",
+    "FloatFused",
     "FloatMultiply",
     "FloatResize",
     "FloatSqrt",
     "FloatToInt",
     "IntToFloat",
     "Multiply",
+    "Polynomial",
+    "named_curve",
 ]

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from .pipeline import Pipeline
 
-_DSP_BITS = 18
+DSP_BITS = 18
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class _Part:
 def _split(bits: int, signed: bool, other_signed: bool) -> list[_Part]:
     # Synthesis gives a block two signed or two unsigned factors, so an unsigned part that
     # meets a signed one must leave room for a sign bit.
-    size = _DSP_BITS - other_signed
+    size = DSP_BITS - other_signed
     parts: list[_Part] = []
     start = 0
-    while bits - start > (_DSP_BITS if signed else size):
+    while bits - start > (DSP_BITS if signed else size):
         parts.append(_Part(start, start + size, False))
         start += size
     return [*parts, _Part(start, bits, signed)]

@@ -1,6 +1,9 @@
 """Writing a fixed-latency pipeline as straight-line code."""
 
+from collections.abc import Sequence
+
 from amaranth import Module, Signal, Value
+from amaranth.lib.memory import Memory
 
 
 class Pipeline:
@@ -37,6 +40,14 @@ class Pipeline:
 
     def step(self) -> None:
         self._stage += 1
+
+    def look_up(self, words: Sequence[int], width: int, address: Value) -> Value:
+        """Ends the stage by reading a ROM, and returns the word."""
+        self._module.submodules.table = table = Memory(shape=width, depth=len(words), init=words)
+        port = table.read_port()
+        self._module.d.comb += port.addr.eq(address)
+        self.step()
+        return port.data
 
     def finish(self, latency: int, *outputs: tuple[Value, Value]) -> Module:
         """Ends the last stage by registering each (port, value), and returns the whole."""

@@ -1,0 +1,131 @@
+"""Smooth functions in fixed point, as tables of polynomials. gen/scripts/curves.py derives them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from .multiply import DSP_BITS, Product
+from .pipeline import Pipeline
+
+FOLDER = Path(__file__).with_name("curves")
+_MOST_CUT = 3
+"""A factor gives up as many as this of its low bits to save a row of DSP blocks."""
+_MOST_ROWS_IN_LUTS = 64
+
+
+class Step(NamedTuple):
+    """One multiplication of Horner's rule: the sum so far, by the offset."""
+
+    sum_bits: int
+    cut: int
+    """The low bits of the sum that take no part."""
+    offset_bits: int
+    """The high bits of the offset that do."""
+
+
+class Curve:
+    """A function from one unsigned number to another.
+
+    The top bits of the input choose a row, which holds a polynomial's coefficients from the
+    constant up. The other bits give its variable, the offset, from -1/2 up to 1/2.
+    """
+
+    def __init__(self, input_bits: int, rows: Sequence[Sequence[int]]) -> None:
+        self.input_bits = input_bits
+        self.rows = rows
+        self.offset_bits = input_bits - (len(rows) - 1).bit_length()
+        self.steps: dict[int, Step] = {}
+        """By the power whose coefficient the sum ends in, from the highest."""
+        carried = [0] * len(rows)
+        for power in range(len(rows[0]) - 1, 0, -1):
+            bounds = [abs(row[power]) + most for row, most in zip(rows, carried, strict=True)]
+            bits = max(bounds).bit_length() + 1
+            excess = (bits - DSP_BITS) % (DSP_BITS - 1)
+            cut = excess if bits > DSP_BITS and excess <= _MOST_CUT else 0
+            self.steps[power] = Step(bits, cut, min(self.offset_bits, bits - cut))
+            carried = [bound // 2 + (1 << cut) + 1 for bound in bounds]
+        highest = max(row[0] + most for row, most in zip(rows, carried, strict=True))
+        self.output_bits = highest.bit_length()
+
+    def __call__(self, x: int) -> int:
+        """Exactly what the hardware gives."""
+        index, offset = divmod(x, 1 << self.offset_bits)
+        row = self.rows[index]
+        total = row[-1]
+        for power, step in self.steps.items():
+            factor = (offset >> self.offset_bits - step.offset_bits) - (1 << step.offset_bits - 1)
+            total = row[power - 1] + ((total >> step.cut) * factor >> step.offset_bits - step.cut)
+        return total % (1 << self.output_bits)
+
+
+@cache
+def named_curve(name: str) -> Curve | None:
+    path = FOLDER / f"{name}.json"
+    return Curve(**json.loads(path.read_text(encoding="utf-8"))) if path.is_file() else None
+
+
+class Polynomial(wiring.Component):
+    """y is the named curve's value at a. After the table, each power multiplies and then adds."""
+
+    a: Signal
+    y: Signal
+
+    def __init__(self, name: str) -> None:
+        curve = named_curve(name)
+        if curve is None:
+            raise ValueError(f"there is no curve named {name!r}")
+        self._curve = curve
+        # A block RAM's output comes late in its cycle, and the port must come from a register.
+        self._reading = 1 + (len(curve.rows) > _MOST_ROWS_IN_LUTS and bool(curve.steps))
+        self._products = {
+            power: Product(
+                bits - cut, offset_bits, bits - cut + offset_bits, a_signed=True, b_signed=True
+            )
+            for power, (bits, cut, offset_bits) in curve.steps.items()
+        }
+        multiplying = sum(product.steps + 2 for product in self._products.values())
+        self.latency = self._reading + max(multiplying, 1)
+        super().__init__({"a": In(curve.input_bits), "y": Out(curve.output_bits)})
+
+    def elaborate(self, platform: object) -> Module:
+        curve = self._curve
+        p = Pipeline()
+        self._read(p)
+        p["sum"] = p[f"coefficient{len(curve.steps)}"]
+        for power, step in curve.steps.items():
+            factors = p["sum"][step.cut : step.sum_bits], p["offset"][-step.offset_bits :]
+            p["product"] = self._products[power].build(p, *factors)
+            p.step()
+            term = p["product"].shift_right(step.offset_bits - step.cut)
+            p["sum"] = p[f"coefficient{power - 1}"] + term
+            if power > 1:
+                p["sum"] = p["sum"][: curve.steps[power - 1].sum_bits]
+                p.step()
+        return p.finish(self.latency, (self.y, p["sum"]))
+
+    def _read(self, p: Pipeline) -> None:
+        curve = self._curve
+        widths = [curve.output_bits, *(step.sum_bits for step in reversed(curve.steps.values()))]
+        starts = [sum(widths[:power]) for power in range(len(widths))]
+        fields = list(zip(starts, widths, strict=True))
+        words = [
+            sum(c % (1 << width) << start for c, (start, width) in zip(row, fields, strict=True))
+            for row in curve.rows
+        ]
+        if curve.steps:
+            offset = self.a[: curve.offset_bits]
+            p["offset"] = Cat(offset[:-1], ~offset[-1])
+        word = p.look_up(words, sum(widths), self.a[curve.offset_bits :])
+        for power, (start, width) in enumerate(fields):
+            field = word[start : start + width]
+            p[f"coefficient{power}"] = field.as_signed() if power else field
+        if self._reading > 1:
+            p.step()

@@ -1,0 +1,60 @@
+// The trigonometric functions of float, other than the sine and cosine of radians.
+
+#include "arithmetic.h"
+
+BUILTIN float tan(float x) {
+    Long angle = radians_as_angle(x);
+    Wide result = over(sine(angle), sine(angle + QUARTER_TURN));
+    result.nan = !is_finite(x);
+    result.negative ^= is_negative(x);
+    return biased_exponent(x) < LEAST_ANGLE ? flushed(x) : rounded(result);
+}
+
+BUILTIN float sinpi(float x) { return rounded(sine_of_half_turns(x)); }
+BUILTIN float cospi(float x) { return rounded(cosine_of_half_turns(x)); }
+
+BUILTIN float tanpi(float x) {
+    return rounded(over(sine_of_half_turns(x), cosine_of_half_turns(x)));
+}
+
+// A whole number of right angles, from 0 to 2, and then `part` more or less.
+static Wide turned(int right_angles, bool less, Wide part) {
+    return plus(zero_if(!right_angles, scaled(PI, right_angles - 2)), signed_as(less, part));
+}
+
+static Wide direction(Wide y, Wide x) {
+    bool steep = is_larger(y, x);
+    Wide small = steep ? x : y, large = steep ? y : x;
+    Wide slope = small.infinite ? ONE : zero_if(small.zero, over(small, large));
+    Wide part = times(slope, near_one(atan_curve(share(slope, 0)), 0));
+    Wide result = turned(steep ? 1 : 2 * x.negative, steep ^ x.negative, part);
+    result.nan = x.nan | y.nan;
+    return signed_as(y.negative, result);
+}
+
+static bool is_high(Wide x) { return x.exponent >= -1; }
+
+// asin(|x|) if x is not high, and otherwise acos(|x|), which is 2 asin(sqrt((1 - |x|) / 2)).
+static Wide nearer_arc(Wide x) {
+    Wide chord = is_high(x) ? root(scaled(minus(ONE, absolute(x)), -1)) : x;
+    return times(chord, near_one(asin_curve(share(chord, -1)), is_high(x)));
+}
+
+static Wide arc_sine(Wide x) {
+    return signed_as(x.negative, turned(is_high(x), is_high(x), nearer_arc(x)));
+}
+
+static Wide arc_cosine(Wide x) {
+    return turned(is_high(x) ? 2 * x.negative : 1, is_high(x) == x.negative, nearer_arc(x));
+}
+
+static float in_half_turns(Wide radians) { return rounded(times(radians, ONE_OVER_PI)); }
+
+BUILTIN float asin(float x) { return rounded(arc_sine(widened(x))); }
+BUILTIN float acos(float x) { return rounded(arc_cosine(widened(x))); }
+BUILTIN float atan(float x) { return rounded(direction(widened(x), ONE)); }
+BUILTIN float atan2(float y, float x) { return rounded(direction(widened(y), widened(x))); }
+BUILTIN float asinpi(float x) { return in_half_turns(arc_sine(widened(x))); }
+BUILTIN float acospi(float x) { return in_half_turns(arc_cosine(widened(x))); }
+BUILTIN float atanpi(float x) { return in_half_turns(direction(widened(x), ONE)); }
+BUILTIN float atan2pi(float y, float x) { return in_half_turns(direction(widened(y), widened(x))); }
