@@ -78,7 +78,8 @@ class _Threads(Rewriter):
                 lone = op in kernel.body or any(
                     thread.outer.args[0].kind is Kind.CARRIED for thread in found.values()
                 )
-                if found and lone:
+                # One that restarts seldom does, and its inner loop must run ahead of its exit.
+                if found and lone and not op.detail.hints.restarts:
                     self.found |= found
                     self._outer.add(op)
                     self._inner.add(inner)

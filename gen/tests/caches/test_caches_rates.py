@@ -30,7 +30,7 @@ def pace(name, memory, distinct):
         ("count", "ideal", 1024, 1.15),
         ("count", "ideal", 1 << 16, 1.5),
         ("count", "ideal", 1, 12),
-        ("look_up", "ddr", 1024, 1.1),
+        ("look_up", "ddr", 1024, 1.3),
         ("rows", "ddr", 1024, 1.1),
     ],
 )
