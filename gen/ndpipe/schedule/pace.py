@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ndpipe.hw.loop import TURNAROUND, GroupLoopControl, LoopControl
 from ndpipe.hw.streaming import InterleavingLoopControl, SerialLoopControl
-from ndpipe.ir.ops import ACCESSES, Kind, Loop, Op, is_atomic
+from ndpipe.ir.ops import ACCESSES, Kind, Loop, Op, Pattern, is_atomic
 from ndpipe.schedule.blocks import Block, block
-from ndpipe.schedule.conflicts import same_end
+from ndpipe.schedule.conflicts import is_global, same_end
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
 from ndpipe.schedule.graph import descendants, postorder
 from ndpipe.schedule.model import Pipeline
@@ -117,12 +117,20 @@ class Pace:
         return 1 << self.slots_needed.bit_length()
 
     @property
+    def _bursts(self) -> bool:
+        """Whether taking turns would only break up the bursts of a context that fills the loop."""
+        body = self.loop.body
+        streams = (is_global(op) and op.detail.pattern is Pattern.INTERLEAVED for op in body)
+        innermost = all(op.kind is not Kind.LOOP for op in body)
+        return innermost and self.alone.cycles == 1 and any(streams)
+
+    @property
     def control(self) -> Block:
         if self.serial:
             return block(SerialLoopControl, self.slots, self.ahead)
         if self.streams:
             shape = {"contexts": self.contexts, "turns": self.turns, "depth": self.ahead}
-            return block(InterleavingLoopControl, self.slots, **shape)
+            return block(InterleavingLoopControl, self.slots, **shape, bursts=self._bursts)
         return block(GroupLoopControl if self.loop.grouped else LoopControl, self.slots)
 
     @cached_property
@@ -223,7 +231,7 @@ class Pace:
     def _atomic_limits(self) -> Iterator[Limit]:
         """Global atomics that always happen together, on one argument and so at one engine."""
         together: dict[object, list[Op]] = {}
-        for op in (op for op in self.body.timing if is_atomic(op) and op.detail.memory is None):
+        for op in (op for op in self.body.timing if is_atomic(op) and is_global(op)):
             together.setdefault((op.args[1], op.detail.buffers), []).append(op)
         for ops in together.values():
             yield Limit(len(ops), f"{len(ops)} atomics take turns at one engine ({lines(*ops)})")
