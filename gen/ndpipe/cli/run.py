@@ -21,6 +21,7 @@ from ndpipe.errors import LaunchError, OptionError, RunError
 from ndpipe.host import outputs
 from ndpipe.host.arguments import Misfit
 from ndpipe.host.call import Call, check_launch, launchable
+from ndpipe.host.checker import ORDER
 from ndpipe.host.design import Design
 from ndpipe.host.launch import Result
 from ndpipe.host.settings import MODEL
@@ -61,7 +62,10 @@ def run(args: Namespace) -> None:
     _print_cycles(calls, results)
     _judge_findings(device.findings, args.allow)
     if args.check:
-        print(f"check: {_verdict(args, 'buffer and stream' if drained else 'buffer')}")
+        what = "buffer and stream" if drained else "buffer"
+        if any(finding.kind == ORDER for finding in device.findings):
+            what += " that does not depend on the order of work-items"
+        print(f"check: {_verdict(args, what)}")
     files = {name: _as_npy(array) for name, array in written.items()}
     paths = outputs.write(args.output, files, inputs=inputs)
     for path, array in zip(paths, written.values(), strict=True):

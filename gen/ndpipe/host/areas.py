@@ -24,14 +24,16 @@ class Additions:
     printout: Printout | None
     background: bool
 
-    def attach(self, job: Job, *, modelled: bool) -> Job:
+    def attach(self, jobs: list[Job], modelled: bool) -> list[Job]:
         if modelled:
-            return replace(job, printf=self.printout and self.printout.printf)
+            printf = self.printout.printf if self.printout else None
+            return [replace(job, printf=printf) for job in jobs]
         areas = {
             name: buffer.address.to_bytes(self.pointer_bytes, "little")
             for name, buffer in self.buffers.items()
         }
-        return replace(job, buffers=(*job.buffers, *self.buffers.values()), areas=areas)
+        added = tuple(self.buffers.values())
+        return [replace(job, buffers=job.buffers + added, areas=areas) for job in jobs]
 
 
 class Areas:

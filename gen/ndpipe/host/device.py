@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import traceback
 import warnings
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ndpipe.errors import CheckError, LaunchError, RunError
+from ndpipe.errors import LaunchError, RunError
 from ndpipe.host.areas import Additions, Areas
 from ndpipe.host.call import Call, check_launch
-from ndpipe.host.compare import StreamCheck, difference
+from ndpipe.host.checker import Checker
 from ndpipe.host.launch import Launch, LaunchResult, NdpipeWarning, Result
 from ndpipe.host.memory import AddressSpace, Region, View
 from ndpipe.host.settings import MODEL, Settings
@@ -53,8 +53,8 @@ class _Batch:
     """For each call."""
     additions: list[Additions]
     """For each call."""
-    shadow_jobs: list[Job]
-    """What the model runs in a checked run."""
+    shadow_jobs: list[list[Job]]
+    """For each call: what the model runs in a checked run."""
 
 
 class Handle:
@@ -81,10 +81,6 @@ class Device:
         self._compiled = compiled
         self._settings = settings
         self._streams = streams
-        self._stream_checks = {
-            stream: StreamCheck(stream, settings.rtol, settings.atol)
-            for stream in streams.drainable
-        }
         self._space = AddressSpace(
             address_bits=compiled.options.address_bits,
             buffer_offset=int(settings.buffer_offset),
@@ -122,33 +118,22 @@ class Device:
             for message in call.warnings:
                 warnings.warn(message, NdpipeWarning, stacklevel=_callers_level())
         regions = self._space.hold([view for call in calls for view in call.views])
-        with ExitStack() as undo:
-            undo.callback(self._space.release, regions)
-            additions: list[Additions] = []
-            for call in calls:
-                additions.append(self._areas.allot(call))
-                undo.callback(self._areas.release, additions[-1])
-            undo.pop_all()
+        additions = self._allot(calls, regions)
         with self._closing_on_failure():
             self._unprinted += [added for added in additions if added.printout]
-            pairs = list(zip(calls, additions, strict=True))
-            shadow_jobs = [
-                added.attach(job, modelled=True)
-                for call, added in (pairs if self._settings.compared else [])
-                for job in call.jobs(regions, shadow=True)
-            ]
-            modelled = self._settings.engine == MODEL
-            own_jobs = [
-                [added.attach(job, modelled=modelled) for job in call.jobs(regions)]
-                for call, added in pairs
-            ]
+            own: list[list[Job]] = []
+            shadows: list[list[Job]] = []
+            for call, added in zip(calls, additions, strict=True):
+                own.append(added.attach(call.jobs(regions), self._settings.engine == MODEL))
+                checked = call.jobs(regions, shadow=True) if self._settings.compared else []
+                shadows.append(added.attach(checked, modelled=True))
             awaited = {v: regions[v] for call in calls if not call.background for v in call.views}
             self._background |= {v: r for v, r in regions.items() if v.written and v not in awaited}
             self._settled = False
-            batch = _Batch(calls, awaited, own_jobs, additions, shadow_jobs)
-            if shadow_jobs:
-                self._model.start(shadow_jobs)
-            if jobs := [job for jobs in batch.jobs for job in jobs]:
+            batch = _Batch(calls, awaited, own, additions, shadows)
+            if jobs := [job for jobs in shadows for job in jobs]:
+                self._model.start(jobs)
+            if jobs := [job for jobs in own for job in jobs]:
                 self._engine.start(jobs)
         return Handle(lambda: self._finish(batch))
 
@@ -177,8 +162,7 @@ class Device:
             *modelled, data = (engine.drain(stream.name) for engine in self._running)
             self._note_settled()
             for theirs in modelled:
-                check = self._stream_checks[stream]
-                self._fail_check([check.difference(data, theirs, row, complete=self._complete)])
+                self._checker.stream(stream, data, theirs, row, complete=self._complete)
             self._deliver({})
         return np.frombuffer(bytearray(data), row)
 
@@ -248,10 +232,26 @@ class Device:
         self._engines.callback(engine.close)
         return engine
 
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._model, self._settings, self._findings)
+
+    def _allot(self, calls: list[Call], regions: dict[View, Region]) -> list[Additions]:
+        """If there is no room, the launches are refused, so their regions go back too."""
+        additions: list[Additions] = []
+        with ExitStack() as undo:
+            undo.callback(self._space.release, regions)
+            for call in calls:
+                additions.append(self._areas.allot(call))
+                undo.callback(self._areas.release, additions[-1])
+            undo.pop_all()
+        return additions
+
     def _finish(self, batch: _Batch) -> Result:
         self._require_open()
         with self._closing_on_failure():
-            modelled = [self._model.wait(job) for job in batch.shadow_jobs if not job.background]
+            shadows = (job for jobs in batch.shadow_jobs for job in jobs)
+            modelled = [self._model.wait(job) for job in shadows if not job.background]
             outcomes = [
                 [self._engine.wait(job) for job in jobs if not job.background]
                 for jobs in batch.jobs
@@ -264,14 +264,11 @@ class Device:
                 self._settled = False
             if self._background and not self._settled:
                 findings |= dict.fromkeys(self._settle())
-            awaited = [added for added in batch.additions if not added.background]
-            printed = {added: self._print(added) for added in awaited if added.printout}
-            self._check_printed(awaited)
-            self._deliver(batch.regions)
-        for _, loss in printed.values():
-            if loss:
-                warnings.warn(loss, NdpipeWarning, stacklevel=_callers_level())
-        outputs = [printed.get(added, ("", None)) for added in batch.additions]
+            outputs = [("", False) if a.background else self._print(a) for a in batch.additions]
+            for added, jobs in zip(batch.additions, batch.shadow_jobs, strict=True):
+                if added.printout and jobs and not added.background:
+                    findings |= dict.fromkeys(self._checker.printed(added.printout, jobs))
+            findings |= dict.fromkeys(self._deliver(batch.regions))
         return Result(
             cycles=self._cycles(every),
             launches=tuple(
@@ -279,23 +276,23 @@ class Device:
                     kernel=call.kernel.name,
                     cycles=None if call.background else self._cycles(some),
                     output=text,
-                    output_lost=bool(loss),
+                    output_lost=lost,
                 )
-                for call, some, (text, loss) in zip(batch.calls, outcomes, outputs, strict=True)
+                for call, some, (text, lost) in zip(batch.calls, outcomes, outputs, strict=True)
             ),
             findings=tuple(findings),
         )
 
-    def _print(self, added: Additions) -> tuple[str, str | None]:
-        assert added.printout is not None
+    def _print(self, added: Additions) -> tuple[str, bool]:
+        """Returns the launch's text, and whether more was lost."""
+        if added.printout is None:
+            return "", False
         self._unprinted.remove(added)
         self._areas.release(added)
-        return added.printout.show()
-
-    def _check_printed(self, additions: list[Additions]) -> None:
-        """Text cannot be compared within a tolerance."""
-        if self._settings.compared and not (self._settings.rtol or self._settings.atol):
-            self._fail_check(added.printout.difference() for added in additions if added.printout)
+        text, loss = added.printout.show()
+        if loss:
+            warnings.warn(loss, NdpipeWarning, stacklevel=_callers_level())
+        return text, bool(loss)
 
     def _settle(self) -> list[Finding]:
         for engine in self._running:
@@ -310,14 +307,17 @@ class Device:
         self._findings |= dict.fromkeys(findings)
         return findings
 
-    def _deliver(self, finished: dict[View, Region]) -> None:
+    def _deliver(self, finished: dict[View, Region]) -> list[Finding]:
         """Checks and copies back those views, and the background's, which have just settled."""
         regions = self._background | finished
+        findings: list[Finding] = []
         if self._settings.compared:
-            self._compare(regions)
+            at_rest = self._background if self._background and self._complete else ()
+            findings = self._checker.buffers(regions, at_rest)
         for view, region in regions.items():
             if view.written:
                 view.raw[:] = region.bytes_of(view)
+        return findings
 
     def _cycles(self, outcomes: list[Outcome]) -> int | None:
         if self._settings.engine == MODEL:
@@ -325,37 +325,13 @@ class Device:
         times = [time for o in outcomes for time in (o.started, o.finished) if time is not None]
         return max(times) - min(times) if times else 0
 
-    def _compare(self, regions: dict[View, Region]) -> None:
-        for view, region in regions.items():
-            if view not in region.unchecked:
-                region.unchecked.append(view)
-        at_rest = self._background if self._background and self._complete else ()
-        faults: list[str | None] = []
-        for region in dict.fromkeys(regions.values()):
-            # While a launch that writes is still running, the two copies are at different points.
-            if not any(holder.written and holder not in at_rest for holder in region.holders):
-                writers_last = sorted(region.unchecked, key=lambda view: view.written)
-                for view in {(view.start, view.end): view for view in writers_last}.values():
-                    faults.append(
-                        difference(view, region, self._settings.rtol, self._settings.atol)
-                    )
-                region.unchecked.clear()
-        self._fail_check(faults)
-
-    def _fail_check(self, faults: Iterable[str | None]) -> None:
-        if lines := [fault for fault in faults if fault]:
-            # A broken promise, such as a false ivdep, is the likeliest cause.
-            lines += [f"The model found: {f.message} [{f.kind}]" for f in self._findings]
-            raise CheckError("\n".join(lines))
-
     def _shut(self, reason: str) -> None:
         self._closed = self._closed or reason
         self._engines.close()
         # After a failure, what was printed on the way is the best clue to it.
         for added in list(self._unprinted):
             with suppress(OSError):
-                if loss := self._print(added)[1]:
-                    warnings.warn(loss, NdpipeWarning, stacklevel=_callers_level())
+                self._print(added)
 
     def _require_open(self) -> None:
         if self._closed:

@@ -1,0 +1,83 @@
+"""Judges a checked run: which differences between the hardware and the model are faults."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndpipe.errors import CheckError
+from ndpipe.host.compare import StreamCheck, difference
+from ndpipe.host.memory import Region, View
+from ndpipe.host.settings import Settings
+from ndpipe.host.streams import Stream
+from ndpipe.job import Finding, Job
+
+if TYPE_CHECKING:
+    from ndpipe.host.printout import Printout
+    from ndpipe_model import Model
+
+ORDER = "order"
+"""The kind of finding for a difference that work-items may cause by coming in another order."""
+
+_Difference = tuple[Sequence[int | str | Job], str | None]
+"""The model's names for what was compared, and how it differs, if it does."""
+
+
+class Checker:
+    """Raises `CheckError` for a fault. Any other difference is added to the device's `findings`."""
+
+    def __init__(self, model: Model, settings: Settings, findings: dict[Finding, None]) -> None:
+        self._model = model
+        self._tolerance = settings.rtol, settings.atol
+        self._findings = findings
+        self._streams: dict[Stream, StreamCheck] = {}
+
+    def buffers(self, regions: dict[View, Region], at_rest: Container[View]) -> list[Finding]:
+        """`at_rest` are the views of launches that still run, but have settled on both sides."""
+        for view, region in regions.items():
+            if view not in region.unchecked:
+                region.unchecked.append(view)
+        found: list[_Difference] = []
+        for region in dict.fromkeys(regions.values()):
+            # While a launch that writes is still running, the two copies are at different points.
+            if not any(holder.written and holder not in at_rest for holder in region.holders):
+                writers_last = sorted(region.unchecked, key=lambda view: view.written)
+                for view in {(view.start, view.end): view for view in writers_last}.values():
+                    text = difference(view, region, *self._tolerance)
+                    found.append(([region.buffer.address], text))
+                region.unchecked.clear()
+        return self._judge(found)
+
+    def stream(
+        self, stream: Stream, ours: bytes, theirs: bytes, row: np.dtype[Any], *, complete: bool
+    ) -> list[Finding]:
+        check = self._streams.setdefault(stream, StreamCheck(stream, *self._tolerance))
+        text = check.difference(ours, theirs, row, complete=complete)
+        return self._judge([([stream.name], text)])
+
+    def printed(self, printout: Printout, jobs: Sequence[Job]) -> list[Finding]:
+        """Text cannot be compared within a tolerance."""
+        return [] if any(self._tolerance) else self._judge([(jobs, printout.difference())])
+
+    def _judge(self, differences: Iterable[_Difference]) -> list[Finding]:
+        faults: list[str] = []
+        excused: list[Finding] = []
+        for places, text in differences:
+            if text is None:
+                continue
+            if reason := next(filter(None, map(self._model.order_dependence, places)), None):
+                message = (
+                    f"{text.splitlines()[0]}, but it depends on the order in which work-items "
+                    f"reach {reason}"
+                )
+                excused.append(Finding(ORDER, "warning", (), message))
+            else:
+                faults.append(text)
+        if faults:
+            # A broken promise, such as a false ivdep, is the likeliest cause.
+            faults += [f"The model found: {f.message} [{f.kind}]" for f in self._findings]
+            raise CheckError("\n".join(faults))
+        self._findings |= dict.fromkeys(excused)
+        return excused
