@@ -24,7 +24,7 @@ _UNSUPPORTED = (
     ("pipes are", r"undeclared \w+ '(read|write)_pipe(_block)?'", _USE_CHANNELS),
     (
         "arithmetic on half is",
-        r"requires cl_khr_fp16|type '[\w ]*half' is not allowed",
+        r"requires cl_khr_fp16|type '[\w ]*half' is not allowed|undeclared \w+ 'convert_half",
         "Compute in float, between vload_half and vstore_half.",
     ),
     (
@@ -131,6 +131,11 @@ def _error(location: Location | None, what: str) -> Diagnostic:
         what = "this attribute's arguments must be constant expressions"
     elif dialect.NUMBERS in what:
         what = "this attribute needs a number in brackets"
+    elif re.match(r"call to '\w+' is ambiguous", what):
+        hint = (
+            "Cast the arguments to one type that the function takes. "
+            "No built-in takes half: read it with vload_half, and compute in float."
+        )
     elif what.endswith("file not found"):
         hint = "Name the folder that holds it with -I."
     elif "byte order mark" in what:
