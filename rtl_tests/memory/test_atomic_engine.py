@@ -101,7 +101,7 @@ MIXED = [Atomic("add", 8), Atomic("sub", 4), Atomic("cmpxchg", 4)]
     ("bus", "atomics"),
     [
         (Bus(32, 32), MIXED),
-        (Bus(128, 64), EVERY),
+        pytest.param(Bus(128, 64), EVERY, marks=pytest.mark.slow),
         pytest.param(Bus(32, 32), MIXED[1:], marks=pytest.mark.slow),
         pytest.param(Bus(64, 32), MIXED, marks=pytest.mark.slow),
         pytest.param(Bus(512, 32), MIXED[1:], marks=pytest.mark.slow),
