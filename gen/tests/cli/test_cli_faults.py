@@ -86,7 +86,7 @@ MISUSES = [
     ("run one.cl a=1 a=2", "'a' is given twice"),
     ("run one.cl a=1 --launch axpy", "after `--launch axpy`"),
     (f"run one.cl {GOOD} --then", "--then must stand between two launches"),
-    (f"run one.cl {GOOD} --engine icarus", "did you mean 'cocotb-icarus'?"),
+    (f"run one.cl {GOOD} --engine cocotb-icaros", "did you mean 'cocotb-icarus'?"),
     (f"run one.cl {GOOD} --memory fast", "unknown memory 'fast'"),
     (f"run one.cl {GOOD} --seed -1", "the seed must be"),
     (f"run one.cl {GOOD} --max-cycles many", "--max-cycles"),

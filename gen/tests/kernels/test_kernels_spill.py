@@ -93,6 +93,16 @@ def test_a_single_work_item_has_one_slot_and_sees_its_own_stores():
     assert is_right(beside)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("kernel", "items"), [("copied", 2000), ("rounds", 2000), ("fixed", 1)])
+def test_other_shapes_agree_with_the_model(kernel, items):
+    design, out = build(SOURCE.with_name("spill_shapes.cl"), SPILL), np.zeros(2000, np.uint32)
+    assert scratch_of(design, kernel)
+    launch = ndpipe.Launch(kernel, [seeds_for(2000), out], items)
+    assert design.run(launch, memory="hostile", check=True).findings == ()
+    assert out.any()
+
+
 def table_of(folder, words, *, between="", attribute=""):
     return write(
         folder,
