@@ -80,7 +80,10 @@ _FLOAT_INTRINSICS = {
     **{"minnum": ("fmin", 2), "maxnum": ("fmax", 2), "fma": ("fma", 3), "fmuladd": ("mad", 3)},
 }
 
-_FLOAT_ONLY: frozenset[str] = frozenset()
+_FLOAT_ONLY = re.compile(
+    r"a(cos|sin|tan)(h|pi)?|atan2(pi)?|(cos|sin|tan)(h|pi)"
+    r"|cbrt|erfc?|expm1|hypot|[lt]gamma|lgamma_r|log1p|rootn"
+)
 
 
 class Builtin(NamedTuple):
@@ -179,7 +182,7 @@ def from_intrinsic(callee: str) -> Builtin | None:
 
 def refusal(builtin: Builtin) -> tuple[str, str] | None:
     """Why a built-in function is not supported for its types, and what to use."""
-    if builtin.name in _FLOAT_ONLY and "float64" in builtin.args:
+    if _FLOAT_ONLY.fullmatch(builtin.name) and "float64" in builtin.args:
         hint = f"Cast the arguments to float, for which '{builtin.name}' is supported."
         return f"'{builtin.name}' on double is not supported", hint
     return None

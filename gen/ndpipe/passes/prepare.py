@@ -7,7 +7,7 @@ builder does the folding that hardware needs.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 from ndpipe import tools
@@ -25,6 +25,8 @@ _TIDY = "sroa<modify-cfg>,early-cse,simplifycfg"
 _UNROLL = "loop-unroll<no-partial;no-peeling;no-runtime;no-upperbound>"
 # An inner loop's trip count may become constant only once the loop around it is unrolled.
 _NEST_DEPTH = 4
+# Kernels that are not built go at once, and each helper as soon as it has been inlined.
+_PRUNING = "internalize,globaldce"
 _INLINING = f"forceattrs,always-inline,function({_TIDY},{_TIDY},loop(loop-rotate))"
 _UNROLLING = "function({})".format(",".join([_UNROLL, _TIDY] * _NEST_DEPTH))
 _PLAIN_FLOW = "function(lower-switch,fix-irreducible)"
@@ -52,15 +54,20 @@ _FLOAT_INSTRUCTION = re.compile(
 )
 
 
-def prepare(text: str) -> Module:
+def prepare(text: str, kernels: Iterable[str]) -> Module:
     """Both steps in one run of `opt`, on text that has been through `rewrite`."""
-    return optimise(text, f"{_INLINING},{_UNROLLING},{_PLAIN_FLOW}", *_FLAGS)[0]
+    passes = f"{_PRUNING},{_INLINING},{_UNROLLING},{_PLAIN_FLOW}"
+    return optimise(text, passes, *_FLAGS, _keeping(kernels))[0]
 
 
-def inline(text: str) -> str:
+def inline(text: str, kernels: Iterable[str]) -> str:
     """The first step, after which each loop has its test at the end."""
-    passes = f"-passes={_INLINING},{_PLAIN_FLOW}"
-    return tools.run("opt", "-S", passes, *_FLAGS, input=text).stdout
+    passes = f"-passes={_PRUNING},{_INLINING},{_PLAIN_FLOW}"
+    return tools.run("opt", "-S", passes, *_FLAGS, _keeping(kernels), input=text).stdout
+
+
+def _keeping(kernels: Iterable[str]) -> str:
+    return f"-internalize-public-api-list={','.join(kernels)}"
 
 
 def unroll(inlined: str, held: Sequence[bool]) -> Module:
@@ -91,7 +98,9 @@ def unroll(inlined: str, held: Sequence[bool]) -> Module:
 def flatten(text: str) -> str:
     """Both steps for a file of the library, so that no pragma of its own is left to act on."""
     passes = f"-passes={_INLINING},{_UNROLLING},globaldce"
-    return tools.run("opt", "-S", passes, *_FLAGS, input=text).stdout
+    # Inlining a function that returns a struct would leave calls that take metadata.
+    plain = "-enable-noalias-to-md-conversion=false"
+    return tools.run("opt", "-S", passes, *_FLAGS, plain, input=text).stdout
 
 
 def rewrite(text: str) -> str:

@@ -36,8 +36,8 @@ def prepare_program(
     """The module to lower the program's kernels from."""
     text = link(rewrite(program.text), Target(program.module.pointer_bits, subnormals))
     if "llvm.loop.unroll." not in text:
-        return prepare(text)
-    text = inline(text)
+        return prepare(text, program.kernels)
+    text = inline(text, program.kernels)
     held: list[bool] = []
     for name, function in parse(text).functions.items():
         branches = _closing_branches(function)
