@@ -12,6 +12,8 @@ from ndpipe.errors import OptionError
 BUS_WIDTHS = (32, 64, 128, 256, 512)
 
 _PREPROCESSOR = ("-D", "-U", "-I")
+_FLUSH = "-cl-denorms-are-zero"
+"""It overrides --subnormals, wherever it stands, and means nothing to clang."""
 _WITH_VALUE = (
     "--top",
     "--kernel",
@@ -61,7 +63,9 @@ def parse_options(words: Iterable[str]) -> BuildOptions:
     for word in remaining:
         if not _take(options, word, remaining):
             raise OptionError(f"unknown build option '{word}'; `ndpipe build --help` lists them")
-    options.subnormals &= "-cl-denorms-are-zero" not in options.clang
+    if _FLUSH in options.clang:
+        options.subnormals = False
+        options.clang = [flag for flag in options.clang if flag != _FLUSH]
     return options
 
 

@@ -29,7 +29,7 @@ build options:
   --bank KERNEL.ARG=N   put a buffer on AXI master N; the default is 0
   --cache [KERNEL.ARG=]BYTES
                         size of one argument's cache, or of all the others';
-                        rounded up to the smallest cache, and 0 is none
+                        a power of two, at least the smallest cache; 0 is none
   --groups-in-flight=N  work-groups that a compute unit holds at once
   -cl-*, -w, -Werror    OpenCL's own compiler options
   -board=X, -report ... aoc's flags, with one dash or two; each is honoured or

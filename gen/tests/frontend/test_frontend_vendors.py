@@ -43,7 +43,7 @@ def test_an_ignored_flag_changes_nothing_and_says_so(name):
         ("-ffp-reassoc", {"fp_relaxed": True}),
         ("-cl-fast-relaxed-math", {"fp_relaxed": True, "clang": ["-cl-fast-relaxed-math"]}),
         ("-g -rtl --rtl -ffp-contract=off -rounding=ieee", {}),
-        ("-cl-denorms-are-zero --subnormals", {"clang": ["-cl-denorms-are-zero"]}),
+        ("-cl-denorms-are-zero --subnormals", {}),
         ("-W", {"clang": ["-w"]}),
         ("--board de5-net", {"clang": ["-DAOCL_BOARD_de5_net"]}),
         ("--const-cache-bytes 1024", {"constant_cache": 1024}),
@@ -79,6 +79,13 @@ def test_an_ignored_flag_is_never_an_error(load_text):
     (warning,) = load_text(EMPTY, "-march=emulator", "-Werror").warnings
     assert re.fullmatch("warning: -march is ignored: .*--engine model.*", warning)
     assert load_text(EMPTY, "-march=emulator", "-W").warnings == ()
+
+
+def test_the_standard_flags_pass_in_silence(load_text):
+    names = """single-precision-constant denorms-are-zero fp32-correctly-rounded-divide-sqrt
+        mad-enable no-signed-zeros unsafe-math-optimizations finite-math-only fast-relaxed-math
+        kernel-arg-info std=CL1.1"""
+    assert load_text(EMPTY, *(f"-cl-{name}" for name in names.split())).warnings == ()
 
 
 def test_macros_tell_what_the_device_has(load_text):
