@@ -4,6 +4,7 @@ import itertools
 import re
 
 import numpy as np
+import pytest
 from ir_interpreter import interpret
 from kernel_rig import build, lowered, write
 
@@ -16,6 +17,11 @@ INTEGERS = {
 }
 FLOATS = {"float": "f4", "double": "f8"}
 _NAMES = {np.dtype(code): name for name, code in (INTEGERS | FLOATS).items()}
+
+
+def slow_unless(quick, cases):
+    """Parameters of a test, of which only some run every time."""
+    return [pytest.param(each, marks=() if each in quick else pytest.mark.slow) for each in cases]
 
 
 def _shape(type):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from builtin_rig import FLOATS, Table, float_edges, flushed, product
+from builtin_rig import FLOATS, Table, float_edges, flushed, product, slow_unless
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -80,9 +80,8 @@ def vectors(code, lanes):
     return np.concatenate([np.ldexp(shares, powers[:, None]).astype(code), edges])
 
 
-@pytest.mark.parametrize(
-    ("type", "lanes"), [(type, lanes) for type in FLOATS for lanes in (1, 2, 3, 4)]
-)
+@pytest.mark.parametrize("lanes", slow_unless((1, 4), (1, 2, 3, 4)))
+@pytest.mark.parametrize("type", FLOATS)
 def test_geometric(type, lanes, tmp_path):
     code, vector = FLOATS[type], f"{type}{lanes}".removesuffix("1")
     p = vectors(code, lanes)

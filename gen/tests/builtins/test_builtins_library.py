@@ -6,8 +6,9 @@ from builtin_rig import Table
 from kernel_rig import build, lowered, write
 
 import ndpipe
-from ndpipe import library
+from ndpipe import frontend, library
 from ndpipe.ir.ops import Kind, walk
+from ndpipe.options import BuildOptions
 
 
 def test_a_kernel_without_library_calls_compiles_none_of_it(tmp_path, monkeypatch):
@@ -36,7 +37,7 @@ def test_operations_have_the_line_of_the_call_and_no_name_of_the_librarys(tmp_pa
 
 
 def test_llvm_does_not_fold_the_librarys_arithmetic(tmp_path):
-    """It would take `x + (y - x) * 1` for `x + (y - x)`, and `x * 1` for `x`, subnormal or not."""
+    """It would take `x * 1` for `x`, though that flushes a subnormal and replaces a NaN."""
     a = np.array([1e-40, -np.nan], "f4")
     got = Table(tmp_path, {"dot(a, 1.0f)": "float"}, a=a).compiled()
     assert got["dot(a, 1.0f)"].view("u4").tolist() == [0, 0x7FC00000]
@@ -51,3 +52,37 @@ def test_a_users_function_replaces_a_built_in_only_in_the_users_code(tmp_path):
     p = np.array([2, 0, 0], "f4")
     build(write(tmp_path, source)).run(ndpipe.Launch("k", [p], global_size=(1,)), engine="icarus")
     assert p.tolist() == [2, 1, 5]
+
+
+@pytest.mark.parametrize("call", ["fabs(*h)", "vload2(0, h)", "convert_half_rtz(*p)"])
+def test_half_is_refused_before_the_model_and_the_compiler(call, tmp_path):
+    source = f"""#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+    __kernel void k(__global half *h, __global float *p) {{
+        {call};
+    }}"""
+    with pytest.raises(ndpipe.Error, match=r"(?s):3:\d+: error: .*vload_half"):
+        frontend.load(write(tmp_path, source), BuildOptions())
+
+
+def test_double_math_that_we_lack_is_refused_before_the_model_and_the_compiler(tmp_path):
+    source = "__kernel void k(__global double2 *p) {\n    *p = atan(*p);\n}"
+    wanted = r"(?s):2:10: error: 'atan' on double is not supported\n.*to float"
+    with pytest.raises(ndpipe.Error, match=wanted):
+        frontend.load(write(tmp_path, source), BuildOptions())
+
+
+def test_a_scalar_overload_serves_vectors_pointers_and_intrinsics(tmp_path):
+    a = np.random.default_rng(1).uniform(-99, 99, (8, 3)).astype("f4")
+    cases = {
+        "({ int3 e; frexp(a, &e); })": ("float3", np.frexp(a)[0]),
+        "({ int3 e; frexp(a, &e); e; })": ("int3", np.frexp(a)[1]),
+        "({ __global float *p = (__global float *)(out + i * 128 + 124); fract(a.x, p); *p; })": (
+            "float",
+            np.floor(a[:, 0]),
+        ),
+        "ldexp(a, 3)": ("float3", a * 8),
+        "__builtin_ceilf(a.y)": ("float", np.ceil(a[:, 1])),
+        "__builtin_elementwise_floor(a)": ("float3", np.floor(a)),
+    }
+    kernel = Table(tmp_path, {text: type for text, (type, _) in cases.items()}, a=a)
+    kernel.assert_same(kernel.compiled(), {text: wanted for text, (_, wanted) in cases.items()})
