@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ndpipe.frontend.builtins import Builtin
 from ndpipe.host.memory import Region, View
 from ndpipe.host.streams import Stream
+from ndpipe.host.tolerance import Tolerance
 from ndpipe.host.wording import count
 
 _SHOWN = 5
 
+Inexact = Callable[[], frozenset[Builtin]]
+"""Finds the inexact built-ins behind what is compared. It is called only once bits differ."""
 
-def difference(view: View, region: Region, rtol: float, atol: float) -> str | None:
+
+def difference(
+    view: View, region: Region, rtol: float, atol: float, inexact: Inexact = frozenset
+) -> str | None:
     """Words how the two copies of a view differ, if they do."""
     ours, theirs = region.bytes_of(view), region.bytes_of(view, shadow=True)
     if np.array_equal(ours, theirs):
@@ -23,7 +31,8 @@ def difference(view: View, region: Region, rtol: float, atol: float) -> str | No
     if ours.size % dtype.itemsize:
         dtype = np.dtype(np.uint8)
     hardware, model = ours.view(dtype), theirs.view(dtype)
-    wrong = _differing(hardware, model, rtol, atol)
+    tolerance = Tolerance(rtol, atol, inexact())
+    wrong = _differing(hardware, model, tolerance)
     if not wrong.size:
         return None
     shape = view.array.shape if view.array.size == model.size else model.shape
@@ -31,7 +40,7 @@ def difference(view: View, region: Region, rtol: float, atol: float) -> str | No
     for flat in map(int, wrong[:_SHOWN]):
         index = ", ".join(map(str, np.unravel_index(flat, shape))) or "0"
         lines.append(_line(f"{view.argument.name}[{index}]", hardware[flat], model[flat]))
-    return "\n".join(lines)
+    return "\n".join(lines + tolerance.explanation())
 
 
 class StreamCheck:
@@ -44,14 +53,20 @@ class StreamCheck:
         self._ours = self._theirs = b""
 
     def difference(
-        self, ours: bytes, theirs: bytes, row: np.dtype[Any], *, complete: bool
+        self,
+        ours: bytes,
+        theirs: bytes,
+        row: np.dtype[Any],
+        *,
+        complete: bool,
+        inexact: Inexact = frozenset,
     ) -> str | None:
         """Takes one drain of each. `complete`: both have given all that they can."""
         ours, theirs, first = self._ours + ours, self._theirs + theirs, self._compared
         common = min(len(ours), len(theirs))
         self._ours, self._theirs = ours[common:], theirs[common:]
         self._compared += common // row.itemsize
-        lines = self._values(ours[:common], theirs[:common], row, first)
+        lines = self._values(ours[:common], theirs[:common], row, first, inexact)
         if complete and len(ours) != len(theirs):
             given, wanted = (first + len(data) // row.itemsize for data in (ours, theirs))
             lines.append(
@@ -60,12 +75,15 @@ class StreamCheck:
             )
         return "\n".join(lines) or None
 
-    def _values(self, ours: bytes, theirs: bytes, row: np.dtype[Any], first: int) -> list[str]:
+    def _values(
+        self, ours: bytes, theirs: bytes, row: np.dtype[Any], first: int, inexact: Inexact
+    ) -> list[str]:
         if ours == theirs:
             return []
         dtype = np.dtype(self._stream.scalar or row.base)
         hardware, model = np.frombuffer(ours, dtype), np.frombuffer(theirs, dtype)
-        wrong, width = _differing(hardware, model, *self._tolerance), row.itemsize // dtype.itemsize
+        tolerance = Tolerance(*self._tolerance, inexact())
+        wrong, width = _differing(hardware, model, tolerance), row.itemsize // dtype.itemsize
         if not wrong.size:
             return []
         lines = [
@@ -75,14 +93,14 @@ class StreamCheck:
         for flat in map(int, wrong[:_SHOWN]):
             index = f"{first + flat // width}" + (f", {flat % width}" if width > 1 else "")
             lines.append(_line(f"{self._stream.name}[{index}]", hardware[flat], model[flat]))
-        return lines
+        return lines + tolerance.explanation()
 
 
 def _differing(
-    hardware: NDArray[Any], model: NDArray[Any], rtol: float, atol: float
+    hardware: NDArray[Any], model: NDArray[Any], tolerance: Tolerance
 ) -> NDArray[np.intp]:
-    if rtol or atol:
-        return np.flatnonzero(~_close(hardware, model, rtol, atol))
+    if not tolerance.exact:
+        return np.flatnonzero(~_close(hardware, model, tolerance))
     unequal = hardware.view(np.uint8) != model.view(np.uint8)
     return np.flatnonzero(unequal.reshape(-1, model.itemsize).any(axis=1))
 
@@ -91,17 +109,12 @@ def _line(place: str, hardware: Any, model: Any) -> str:
     return f"    {place}: hardware {_show(hardware)}, model {_show(model)}"
 
 
-def _close(
-    hardware: NDArray[Any], model: NDArray[Any], rtol: float, atol: float
-) -> NDArray[np.bool_]:
-    """For each element, whether its floats are within the tolerance and all else is equal."""
+def _close(hardware: NDArray[Any], model: NDArray[Any], tolerance: Tolerance) -> NDArray[np.bool_]:
+    """For each element, whether all of its numbers are within the tolerance."""
     if names := model.dtype.names:
-        return np.logical_and.reduce([_close(hardware[n], model[n], rtol, atol) for n in names])
-    if model.dtype.kind in "fc":
-        with np.errstate(all="ignore"):
-            close = np.isclose(hardware, model, rtol=rtol, atol=atol, equal_nan=True)
+        close = np.logical_and.reduce([_close(hardware[n], model[n], tolerance) for n in names])
     else:
-        close = hardware == model
+        close = tolerance.accepts(hardware, model)
     return np.asarray(close.reshape(len(model), -1).all(axis=1))
 
 
