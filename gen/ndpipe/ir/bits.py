@@ -71,7 +71,11 @@ def _transfer(op: Op, args: Sequence[Known]) -> Known:
         case Kind.LSHR:
             return ~low_mask((op.mask & ~args[0][0]).bit_length()), 0
         case Kind.SHL:
-            return low_mask(trailing_ones(args[0][0])), 0
+            farthest = min(op.args[1].mask & ~args[1][0], op.width)
+            top = (op.mask & ~args[0][0]).bit_length() + farthest
+            return low_mask(trailing_ones(args[0][0])) | ~low_mask(top), 0
+        case Kind.DIVIDE:
+            return _division_zeros(op, *args), 0
         case Kind.RESULT:
             return args[1]
         case _:
@@ -93,6 +97,16 @@ def _product_zeros(op: Op, args: Sequence[Known]) -> int:
         return zeros
     a, b = (arg.mask & ~known[0] for arg, known in zip(op.args, args, strict=True))
     return zeros | ~low_mask((a * b).bit_length())
+
+
+def _division_zeros(op: Op, a: Known, b: Known) -> int:
+    """Nothing is known if the divisor may be zero, or either operand negative."""
+    width, mask = op.args[0].width, op.args[0].mask
+    most_a, least_b, most_b = mask & ~a[0], b[1], mask & ~b[0]
+    if not least_b or (op.detail and (most_a | most_b) >> width - 1):
+        return 0
+    quotient, remainder = most_a // least_b, min(most_a, most_b - 1)
+    return ~(low_mask(quotient.bit_length()) | low_mask(remainder.bit_length()) << width)
 
 
 def wired_from(op: Op, mask: int) -> Iterator[tuple[Op, int]]:

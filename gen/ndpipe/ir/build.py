@@ -10,6 +10,7 @@ from ndpipe.errors import Location
 from ndpipe.hw.operators import named_curve
 from ndpipe.ir.bits import known_bits, low_mask, runs
 from ndpipe.ir.evaluate import evaluate
+from ndpipe.ir.floats import cheaper_float
 from ndpipe.ir.ops import EFFECTS, Kind, Op
 
 _COMMUTATIVE = frozenset({Kind.ADD, Kind.AND, Kind.OR, Kind.XOR, Kind.EQ})
@@ -197,7 +198,7 @@ class Builder:
             case Kind.DIVIDE if op.args[1].constant and op.args[1].detail.bit_count() == 1:
                 return self._divide(op.args[0], op.args[1].detail.bit_length() - 1, op.detail)
             case _:
-                return None
+                return cheaper_float(self, op)
 
     def _arithmetic(self, op: Op, a: Op, b: Op) -> Op | None:
         if op.kind is Kind.MUL:
@@ -208,6 +209,8 @@ class Builder:
             return None
         if op.kind is Kind.SUB and b.constant is not None:
             return self.binary(Kind.ADD, a, -b.detail)
+        if op.kind is Kind.SUB and a.constant == 0 and b.most == 1:
+            return self.sext(self.slice(b, 0, 1), a.width)
         if op.kind is Kind.SUB:
             return self.const(0, a.width) if a is b else None
         if b.constant == 0:

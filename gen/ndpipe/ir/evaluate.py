@@ -54,10 +54,10 @@ def evaluate(op: Op, values: Sequence[int]) -> int | None:
         case Kind.ITOF:
             whole = signed(values[0], widths[0]) if op.detail else values[0]
             exact: Any = np.int64(whole) if op.detail else np.uint64(whole)
-            return _bits(exact.astype(_TYPES[op.width][0]))
+            return bits_of(exact.astype(_TYPES[op.width][0]))
         case Kind.FADD | Kind.FMUL | Kind.FDIV | Kind.FSQRT | Kind.FCMP | Kind.FTOI | Kind.FRESIZE:
             with np.errstate(all="ignore"):
-                return _of_floats(op, [_float(v, w) for v, w in zip(values, widths, strict=True)])
+                return _of_floats(op, [float_of(v, w) for v, w in zip(values, widths, strict=True)])
         case _:
             return None
 
@@ -69,23 +69,23 @@ def _divide(a: int, b: int, width: int, is_signed: bool) -> int:
     return quotient & low_mask(width) | ((a - quotient * b) & low_mask(width)) << width
 
 
-def _float(bits: int, width: int) -> Any:
+def float_of(bits: int, width: int) -> Any:
     kind, raw = _TYPES[width]
     return raw(bits).view(kind)
 
 
-def _bits(value: Any) -> int:
+def bits_of(value: Any) -> int:
     return int(value.view(_TYPES[8 * value.itemsize][1]))
 
 
-def _ordinary(value: Any) -> bool:
+def is_ordinary(value: Any) -> bool:
     """NaN and subnormals are left to the hardware, which knows whether it flushes."""
     limits: Any = np.finfo(value.dtype)
     return bool(value == 0 or abs(value) >= limits.tiny)
 
 
 def _of_floats(op: Op, values: list[Any]) -> int | None:
-    if not all(map(_ordinary, values)):
+    if not all(map(is_ordinary, values)):
         return None
     if op.kind is Kind.FCMP:
         return 1 if values[0] == values[1] else 2 if values[0] > values[1] else 4
@@ -96,4 +96,4 @@ def _of_floats(op: Op, values: list[Any]) -> int | None:
         result = values[0].astype(_TYPES[op.width][0])
     else:
         result = _FLOAT[op.kind](*values)
-    return _bits(result) if _ordinary(result) else None
+    return bits_of(result) if is_ordinary(result) else None

@@ -1,11 +1,13 @@
 """Shrinks each operation to the bits that can vary and that something uses.
 
 A narrowed value is padded back to its old width with constants, which cost nothing to carry.
+Products with constants and divisions by them are replaced here, where their widths are known.
 """
 
 from __future__ import annotations
 
 from functools import reduce
+from itertools import count
 
 from ndpipe.ir.bits import signed, trailing_ones
 from ndpipe.ir.ops import EFFECTS, Kernel, Kind, Loop, Op
@@ -41,6 +43,15 @@ def _signed_digits(value: int, width: int) -> list[tuple[int, int]]:
     return sorted(digits, key=lambda pair: -pair[1])
 
 
+def _reciprocal(divisor: int, most: int) -> tuple[int, int]:
+    """The least factor, with its shift, that divides every number up to `most` in size.
+
+    The factor is a little above 2**shift / divisor, by less than would reach the next quotient.
+    """
+    shift = next(s for s in count() if (divisor - (1 << s) % divisor) * most < 1 << s)
+    return (1 << shift) // divisor + 1, shift
+
+
 class _Narrow(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
@@ -72,6 +83,12 @@ class _Narrow(Rewriter):
                 return self.b.binary(op.kind, *map(part, op.args))
             case Kind.SELECT:
                 return self.b.select(self.value(op.args[0]), *map(part, op.args[1:]))
+            case Kind.LSHR | Kind.ASHR if start:
+                # Bits only move down, so those below `start` never matter.
+                x, distance = map(self.value, op.args)
+                return self._shifted(
+                    op.kind, self.b.slice(x, start, x.width - start), distance, width
+                )
             case Kind.CARRIED:
                 carried = self.b.make(Kind.CARRIED, width, (part(op.args[0]),))
                 self._carried[op] = carried, start
@@ -111,9 +128,9 @@ class _Narrow(Rewriter):
                 pairs = zip(args, op.detail, strict=True)
                 return self._product(*((b.sext if s else b.zext)(x, width) for x, s in pairs))
             case Kind.SHL | Kind.LSHR | Kind.ASHR:
-                sizes = {Kind.LSHR: args[0].most.bit_length(), Kind.ASHR: op.width}
-                x = b.zext(args[0], max(width, sizes.get(op.kind, 0)))
-                return b.make(op.kind, x.width, (x, self._trimmed(args[1])))
+                return self._shifted(op.kind, args[0], args[1], width)
+            case Kind.DIVIDE if args[1].constant is not None:
+                return self._divided(args[0], args[1], is_signed=op.detail)
             case Kind.EQ | Kind.SLT:
                 bits = max(map(_signed_width, args))
                 return b.binary(op.kind, b.slice(args[0], 0, bits), b.slice(args[1], 0, bits))
@@ -123,6 +140,44 @@ class _Narrow(Rewriter):
                 return b.make(op.kind, op.width, (x,), op.detail)
             case _:
                 return b.make(op.kind, op.width, args, op.detail)
+
+    def _shifted(self, kind: Kind, x: Op, distance: Op, width: int) -> Op:
+        sizes = {Kind.LSHR: x.most.bit_length(), Kind.ASHR: x.width}
+        x = self.b.zext(x, max(width, sizes.get(kind, 0)))
+        return self.b.slice(self.b.make(kind, x.width, (x, self._trimmed(distance))), 0, width)
+
+    def _divided(self, x: Op, constant: Op, *, is_signed: bool) -> Op:
+        """The quotient and the remainder, by a multiplication."""
+        b, width = self.b, x.width
+        divisor = signed(constant.detail, width) if is_signed else constant.detail
+        if not divisor:
+            return b.concat([b.const(-1, width), x])
+        is_signed &= x.most > x.mask >> 1
+        extend = b.sext if is_signed else b.zext
+        quotient = extend(self._quotient(x, abs(divisor), is_signed=is_signed), width)
+        bits = min(abs(divisor).bit_length() + is_signed, width)
+        multiple = self._product(b.slice(quotient, 0, bits), b.const(abs(divisor), bits))
+        remainder = extend(self._sum(Kind.SUB, b.slice(x, 0, bits), multiple), width)
+        if divisor < 0:
+            quotient = self._sum(Kind.SUB, b.const(0, width), quotient)
+        return b.concat([quotient, remainder])
+
+    def _quotient(self, x: Op, divisor: int, *, is_signed: bool) -> Op:
+        """For a positive divisor, in only as many bits as it needs."""
+        b = self.b
+        if not is_signed:
+            twos = trailing_ones(~divisor)
+            x, divisor = b.binary(Kind.LSHR, x, twos), divisor >> twos
+        if divisor == 1:
+            return x
+        most = 1 << _signed_width(x) - 1 if is_signed else x.most
+        factor, shift = _reciprocal(divisor, most)
+        bits = (most // divisor).bit_length() + 1
+        wide = (b.sext if is_signed else b.zext)(x, shift + bits)
+        floor = b.slice(self._product(wide, b.const(factor, wide.width)), shift, bits)
+        # The product of a negative number falls just short of its quotient, or of the one below.
+        negative = b.slice(x, x.width - 1, 1) if is_signed else b.const(0, 1)
+        return self._sum(Kind.ADD, floor, b.zext(negative, bits))
 
     def _trimmed(self, x: Op) -> Op:
         return self.b.slice(x, 0, max(x.most.bit_length(), 1))

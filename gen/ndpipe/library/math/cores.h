@@ -12,7 +12,8 @@
 static Wide two_to_fixed(bool negative, Fixed size, bool fine) {
     int kept = BITS == 64 ? exp2_double_input_bits : fine ? exp2_fine_input_bits : exp2_input_bits;
     // One addition rounds to the bits that are kept, and makes the whole part the nearest integer.
-    Fixed power = (size ^ -(Fixed)negative) + ((Fixed)1 << 63 | (Fixed)1 << (63 - kept));
+    Fixed half_step = (Fixed)1 << (63 - kept);
+    Fixed power = ((size ^ -(Fixed)negative) & -half_step) + ((Fixed)1 << 63 | half_step);
     Fixed value = BITS == 64 ? exp2_double_curve(power)
                   : fine     ? exp2_fine_curve(power)
                              : exp2_curve(power);
