@@ -75,9 +75,9 @@ class BuiltinCalls:
         assert isinstance(scalar, IntType | FloatType)
         if name == "select":
             deciding = 1 << scalar.bits - 1 if in_vector else mask(scalar.bits)
-            return lambda a, b, c: where((c & deciding) != 0, b, a)
+            return partial(relational.select, deciding)
         if name == "bitselect":
-            return lambda a, b, c: a ^ ((a ^ b) & c)
+            return relational.bitselect
         if name in relational.TESTS:
             test = partial(relational.TESTS[name], self._float(first))
             true = mask(scalar.bits) if in_vector else 1
@@ -141,7 +141,7 @@ class BuiltinCalls:
         step.element_type = ArrayType(word, access.stride)
         pointer = self._arithmetic.lower(step, values[:-3:-1])
         alignment = access.alignment * word.bits // 8
-        move = _access(call, VectorType(word, access.count), alignment, stores=access.stores)
+        move = _access(call, VectorType(word, access.length), alignment, stores=access.stores)
         if not access.stores:
             words = self._storage.load(move, location, pointer)
             widen = partial(self._float("float32").from_float, _HALF)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from functools import partial, reduce
 
@@ -62,9 +61,18 @@ def fpclass(type: Float, a: Word, accepted: Word) -> Word:
     return ((accepted >> place) & 1) != 0
 
 
+def select(deciding: int, a: Word, b: Word, condition: Word) -> Word:
+    """`b` if any of the `deciding` bits of the condition is set."""
+    return where((condition & deciding) != 0, b, a)
+
+
+def bitselect(a: Word, b: Word, chosen: Word) -> Word:
+    return a ^ ((a ^ b) & chosen)
+
+
 def signs(which: str, bits: int, *words: Word) -> Word:
     """1 if `any` or `all` of the words have their top bit set."""
-    return reduce(operator.or_ if which == "any" else operator.and_, words) >> (bits - 1)
+    return reduce(lambda a, b: a | b if which == "any" else a & b, words) >> (bits - 1)
 
 
 def shuffle(index: Word, *elements: Word) -> Word:

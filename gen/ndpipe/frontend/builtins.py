@@ -133,7 +133,7 @@ class VectorAccess(NamedTuple):
     """One of the `vload` and `vstore` functions. The last two arguments are offset and pointer."""
 
     stores: bool
-    count: int
+    length: int
     stride: int
     """Elements from one offset to the next."""
     alignment: int

@@ -79,7 +79,7 @@ def vector_access(wanted: Header, access: VectorAccess) -> dict[str, str]:
     *_, offset, pointer = (f"{type} %p{k}" for k, type in enumerate(wanted.parameters))
     value = wanted.parameters[0] if access.stores else wanted.result
     element = "i16" if access.halves else shape(value)[1]
-    kept = f"<{access.count} x {element}>" if access.count > 1 else element
+    kept = f"<{access.length} x {element}>" if access.length > 1 else element
     alignment = access.alignment * scalar_bits(demangle(wanted.name[1:]).args[-1]) // 8
     place = f"{wanted.parameters[-1]} %at, align {alignment}"
     source, target = (value, kept) if access.stores else (kept, value)

@@ -37,10 +37,9 @@ def is_primitive(builtin: Builtin) -> bool:
 def call(instructions: Instructions, instruction: Instruction) -> Op:
     b, callee = instructions.b, instruction.callee
     if callee.startswith((FROM_HALF, TO_HALF)):
-        convert = partial(conversions.from_half, b)
-        if callee.startswith(TO_HALF):
-            convert = partial(conversions.narrow, b, width=16, rounding=callee.split(".")[1])
-        return instructions.each_element(instruction, instruction.operands, lambda a: convert(*a))
+        return instructions.each_element(
+            instruction, instruction.operands, partial(_half, b, callee)
+        )
     builtin = demangle(callee)
     if builtin.name.startswith(_OPERATOR):
         width = instructions.layout.bits(instruction.type)
@@ -58,13 +57,20 @@ def intrinsic(instructions: Instructions, instruction: Instruction) -> Op:
     return _primitive(instructions, instruction, builtin)
 
 
+def _half(b: Builder, callee: str, args: list[Op]) -> Op:
+    if callee.startswith(FROM_HALF):
+        return conversions.from_half(b, args[0])
+    return conversions.narrow(b, args[0], 16, callee.split(".")[1])
+
+
 def _primitive(instructions: Instructions, instruction: Instruction, builtin: Builtin) -> Op:
     b, name, operands = instructions.b, builtin.name, instruction.operands
     if name in ("any", "all", "shuffle", "shuffle2"):
         vectors = [b.split(instructions.value(each), _length(each.type)) for each in operands]
         return _across(b, name, vectors)
+    function: Callable[..., Op]
     if name == "fpclass":
-        function = partial(relational.fpclass, b, accepted=instructions.value(operands[1]).detail)
+        function = partial(relational.fpclass, b, instructions.value(operands[1]).detail)
     else:
         length = _length(instruction.type)
         width = instructions.layout.bits(instruction.type) // length

@@ -52,7 +52,7 @@ def _isordered(b: Builder, x: Op, y: Op) -> Op:
     return b.invert(_isunordered(b, x, y))
 
 
-def fpclass(b: Builder, x: Op, accepted: int) -> Op:
+def fpclass(b: Builder, accepted: int, x: Op) -> Op:
     """LLVM's test. From bit 0: signalling NaN, quiet NaN, and then from -infinity upwards."""
     fields = Fields.of(b, x)
     quiet, tiny = top_bit(b, fields.fraction), b.invert(fields.leading)
