@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Container, Iterable
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import numpy as np
@@ -26,8 +26,12 @@ from ndpipe.host.design import Design
 from ndpipe.host.launch import Result
 from ndpipe.host.settings import MODEL
 from ndpipe.host.streams import Stream, Streams
+from ndpipe.host.tolerance import ulp_bound
 from ndpipe.host.wording import count, shape
 from ndpipe.job import Finding
+
+if TYPE_CHECKING:
+    from ndpipe.frontend.program import Program
 
 _PASSED_ON = (
     *("engine", "memory", "check", "rtol", "atol"),
@@ -65,7 +69,7 @@ def run(args: Namespace) -> None:
         what = "buffer and stream" if drained else "buffer"
         if any(finding.kind == ORDER for finding in device.findings):
             what += " that does not depend on the order of work-items"
-        print(f"check: {_verdict(args, what)}")
+        print(f"check: {_verdict(args, what, compiled.program)}")
     files = {name: _as_npy(array) for name, array in written.items()}
     paths = outputs.write(args.output, files, inputs=inputs)
     for path, array in zip(paths, written.values(), strict=True):
@@ -136,14 +140,28 @@ def _judge_findings(findings: Iterable[Finding], allowed: list[str]) -> None:
         )
 
 
-def _verdict(args: Namespace, what: str) -> str:
+def _verdict(args: Namespace, what: str, program: Program) -> str:
     if args.engine == MODEL:
         return "nothing to compare, since only the model ran"
     if args.rtol or args.atol:
         return (
             f"passed, every {what} is within rtol {args.rtol} and atol {args.atol} of the model's"
         )
+    if inexact := _inexact_functions(program):
+        return f"passed, every {what} equals the model's, allowing for the error of {inexact}"
     return f"passed, every {what} equals the model's bit for bit"
+
+
+def _inexact_functions(program: Program) -> str:
+    from ndpipe.frontend.calls import builtins_called, reachable
+
+    module = program.module
+    functions = (
+        function
+        for name, kernel in program.kernels.items()
+        for function in reachable(module, module.functions[name], kernel.location)
+    )
+    return ", ".join(sorted(filter(ulp_bound, builtins_called(module, functions))))
 
 
 def _as_npy(array: NDArray[Any]) -> bytes:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndpipe.errors import CheckError
-from ndpipe.host.compare import StreamCheck, difference
+from ndpipe.host.compare import Inexact, StreamCheck, difference
 from ndpipe.host.memory import Region, View
 from ndpipe.host.settings import Settings
 from ndpipe.host.streams import Stream
+from ndpipe.host.tolerance import is_inexact
 from ndpipe.job import Finding, Job
 
 if TYPE_CHECKING:
@@ -21,8 +22,10 @@ if TYPE_CHECKING:
 ORDER = "order"
 """The kind of finding for a difference that work-items may cause by coming in another order."""
 
-_Difference = tuple[Sequence[int | str | Job], str | None]
-"""The model's names for what was compared, and how it differs, if it does."""
+_Place = int | str | Job
+"""The model's name for a buffer, a stream, or what a job printed."""
+_Difference = tuple[Sequence[_Place], str | None]
+"""What was compared, and how it differs, if it does."""
 
 
 class Checker:
@@ -45,8 +48,9 @@ class Checker:
             if not any(holder.written and holder not in at_rest for holder in region.holders):
                 writers_last = sorted(region.unchecked, key=lambda view: view.written)
                 for view in {(view.start, view.end): view for view in writers_last}.values():
-                    text = difference(view, region, *self._tolerance)
-                    found.append(([region.buffer.address], text))
+                    place = region.buffer.address
+                    text = difference(view, region, *self._tolerance, self._inexact(place))
+                    found.append(([place], text))
                 region.unchecked.clear()
         return self._judge(found)
 
@@ -54,12 +58,20 @@ class Checker:
         self, stream: Stream, ours: bytes, theirs: bytes, row: np.dtype[Any], *, complete: bool
     ) -> list[Finding]:
         check = self._streams.setdefault(stream, StreamCheck(stream, *self._tolerance))
-        text = check.difference(ours, theirs, row, complete=complete)
+        text = check.difference(
+            ours, theirs, row, complete=complete, inexact=self._inexact(stream.name)
+        )
         return self._judge([([stream.name], text)])
 
     def printed(self, printout: Printout, jobs: Sequence[Job]) -> list[Finding]:
         """Text cannot be compared within a tolerance."""
-        return [] if any(self._tolerance) else self._judge([(jobs, printout.difference())])
+        text = None if any(self._tolerance) else printout.difference()
+        if text is None or any(self._inexact(job)() for job in jobs):
+            return []
+        return self._judge([(jobs, text)])
+
+    def _inexact(self, place: _Place) -> Inexact:
+        return lambda: self._model.calls_reaching(place, is_inexact)
 
     def _judge(self, differences: Iterable[_Difference]) -> list[Finding]:
         faults: list[str] = []

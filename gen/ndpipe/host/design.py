@@ -108,7 +108,8 @@ class Design:
         engine: `verilator`, `icarus`, `cocotb-icarus`, `cocotb-verilator` or `model`.
         memory: the simulated global memory, `ideal`, `ddr` or `hostile`. The model has none.
         check: also run the model, and raise `CheckError` if any buffer or stream differs.
-        rtol, atol: how far floats may differ in that check. With neither, every bit counts.
+        rtol, atol: how far floats may differ in that check. With neither, every bit counts,
+            but results that depend on an inexact math function get an allowance for its error.
         waves: a .vcd or .fst file in which to record the signals.
         max_cycles: raise `RunError` rather than wait longer for one launch.
         max_steps: the same for the model, which counts steps and not cycles.

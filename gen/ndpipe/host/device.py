@@ -19,7 +19,6 @@ from numpy.typing import DTypeLike, NDArray
 from ndpipe.errors import LaunchError, RunError
 from ndpipe.host.areas import Additions, Areas
 from ndpipe.host.call import Call, check_launch
-from ndpipe.host.checker import Checker
 from ndpipe.host.launch import Launch, LaunchResult, NdpipeWarning, Result
 from ndpipe.host.memory import AddressSpace, Region, View
 from ndpipe.host.settings import MODEL, Settings
@@ -28,6 +27,7 @@ from ndpipe.job import Finding, Job, Outcome
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
+    from ndpipe.host.checker import Checker
     from ndpipe_model import Model
 
 
@@ -234,6 +234,8 @@ class Device:
 
     @cached_property
     def _checker(self) -> Checker:
+        from ndpipe.host.checker import Checker
+
         return Checker(self._model, self._settings, self._findings)
 
     def _allot(self, calls: list[Call], regions: dict[View, Region]) -> list[Additions]:

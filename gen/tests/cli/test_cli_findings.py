@@ -60,3 +60,19 @@ def test_a_check_allows_for_the_order_of_atomics(ndpipe):
     assert warning.endswith("reach the atomic at tickets.cl:4 [order]")
     assert "passed, every buffer that does not depend on the order of work-items" in ran.out
     assert sorted(np.load("out/tickets/drawn.npy")) == list(range(16))
+
+
+@pytest.mark.slow
+def test_a_check_allows_for_an_inexact_function(ndpipe):
+    Path("grow.cl").write_text(
+        "__kernel void grow(__global float *x) {"
+        '    size_t i = get_global_id(0); printf("%a\\n", x[i] = exp(x[i])); }'
+    )
+    x = np.linspace(-3, 3, 32, dtype=np.float32)
+    np.save("x.npy", x)
+    ran = ndpipe("run grow.cl --engine icarus --check --global 32 x=x.npy")
+    assert (ran.status, ran.err) == (0, "")
+    assert "equals the model's, allowing for the error of exp" in ran.out
+    grown = np.load("out/grow/x.npy")
+    assert ndpipe("run grow.cl --engine model --global 32 x=x.npy").status == 0
+    assert not np.array_equal(grown, np.load("out/grow/x.npy"))
