@@ -18,7 +18,8 @@ _WAIVERS = {
 
 _MODULE = re.compile(r"^module (\w+)\s*\(.*?^endmodule\n", re.MULTILINE | re.DOTALL)
 _REGISTERS = re.compile(
-    r"^(  always @\(posedge \w+\))\n    [^\n;]+ <= [^\n;]+;\n(?:\1\n    [^\n;]+ <= [^\n;]+;\n)+(?!    )",
+    r"^(  always @\(posedge \w+\))\n    [^\n;]+ <= [^\n;]+;\n"
+    r"(?:\1\n    [^\n;]+ <= [^\n;]+;\n)+(?!    )",
     re.MULTILINE,
 )
 _DECLARATION = re.compile(
