@@ -90,7 +90,7 @@ def _combine_in_turn(site: Site, queues: _Queues, values: Any, *operands: Any) -
     first = values[queues.number]
     after = _result(site, first, totals)
     values[:] = after[queues.last]
-    return np.where(queues.rank == 0, first, np.roll(after, 1))
+    return where(queues.rank == 0, first, np.roll(after, 1))
 
 
 def _compare_in_turn(site: Site, queues: _Queues, values: Any, *operands: Any) -> Any:

@@ -154,6 +154,7 @@ class Launch:
                 "enter": self._dependences.enter,
                 "log": self._dependences.log,
                 "share": self._races.share,
+                "lone_share": self._races.share_lone,
                 "synchronise": self._races.clocks.synchronise,
                 "pass_barrier": self._races.clocks.pass_barrier,
             }

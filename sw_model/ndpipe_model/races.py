@@ -1,10 +1,4 @@
-"""Finds work-items that use one address with nothing to order them.
-
-Each cell of memory keeps the stamp of its last write. Of its reads it keeps two, the highest stamp
-and the highest with the work-item's bits inverted. If two groups have read it, these are of two
-groups; otherwise, if two work-items have since the last barrier, they are of two such. So whoever
-writes next meets a reader other than itself, if there is one. Atomics are kept in the same way.
-"""
+"""Finds work-items that use one address with nothing to order them."""
 
 from __future__ import annotations
 
@@ -106,6 +100,20 @@ class Races:
                 visit = _Visit(shared, int(owner[some][0]), each, length, given, some)
                 self._share(visit, index[some])
 
+    def share_lone(self, shared: Shared, address: int, region: int, size: int, *new: int) -> None:
+        """The same where work-items run one by one, with a short way for one quiet cell."""
+        if not self._watched[region]:
+            return
+        history, holder = self._histories.get(region), self._memory.regions[region]
+        cell, rest = divmod(address - holder.address, size or 1)
+        if history and size == history.cell and not rest and 0 <= cell < holder.size // size:
+            kind, who_mask = shared.kind, self.clocks.who_mask
+            stamp = self.clocks.stamp(self._items.lane) | shared.number
+            if kind != "atomic" and history.is_quiet(cell, kind, stamp, who_mask):
+                history.record(cell, kind, stamp, who_mask)
+                return
+        self.share(shared, address, region, size, *new)
+
     def report(self, findings: Findings) -> None:
         """Hands over the races since the last call. Advice needs to see the run so far."""
         for race in self._races:
@@ -146,29 +154,20 @@ class Races:
     def _record(self, visit: _Visit, history: History) -> None:
         kind, cells = visit.shared.kind, visit.cells
         stamps = self.clocks.stamp(visit.lanes) | visit.shared.number
-        if kind == "write":
-            slot = history.slot(kind, False)
-            slot[cells] = stamps
-            if type(cells) is not int and (slot[cells] != stamps).any():
-                self._collide(visit, stamps)
-            return
+        history.record(cells, kind, stamps, self.clocks.who_mask)
         address = self._memory.regions[visit.owner].address
-        for inverted in (False, True):
-            slot = history.slot(kind, inverted)
-            keys = stamps ^ self.clocks.who_mask if inverted else stamps
-            if type(cells) is int:
-                slot[cells] = max(slot.item(cells), keys)
-            else:
-                np.maximum.at(slot, cells, keys)
-            unknown = kind == "atomic" and address not in self.contended
-            if unknown and any_of(self._concurrent(visit, slot, inverted)[1]):
+        if kind == "write" and any_of(pick(history.slot(kind, False), cells) != stamps):
+            self._collide(visit, stamps)
+        elif kind == "atomic" and address not in self.contended:
+            rivals = (self._concurrent(visit, history.slot(kind, i), i)[1] for i in (False, True))
+            if any(map(any_of, rivals)):
                 self.contended.add(address)
 
     def _meet(self, visit: _Visit, stamps: Stamps, entries: Any) -> None:
         """Judges the entries of a visit that no barrier parts from the earlier `stamps`."""
         later, lanes = visit.shared, self._lanes(visit)
         numbers = stamps[entries] & self.clocks.access_mask
-        for number in np.unique(numbers).tolist():
+        for number in map(int, np.unique(numbers)):
             earlier, some = self._code.shared[number], entries[numbers == number]
             if (number, later.number, "error") in self._seen:
                 continue
@@ -253,7 +252,7 @@ class Races:
 
     def _advice(self, race: _Race) -> str:
         if race.same:
-            return "Both store the same value, so the result is the same in either order."
+            return "The value stored is the one that is already there, so the order does no harm."
         kinds = {race.earlier.kind, race.later.kind}
         if "atomic" not in kinds and (advice := self._scratch_advice(race)):
             return advice

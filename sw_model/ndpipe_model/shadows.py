@@ -144,7 +144,9 @@ class _Shadows:
         if not (accesses := operation.accesses):
             return
         site = accesses[-1].site
-        for operand in dict.fromkeys(part for each in accesses for part in each[1::2]):
+        for operand in dict.fromkeys(
+            part for each in accesses for part in (each.address, each.size)
+        ):
             yield from self._sink(site.location, "an address", operand)
         if site.writes and site.space not in TRACKED:
             if operation.effect != "copy":
@@ -218,7 +220,7 @@ class _Shadows:
 
 def _element(transfer: Operation) -> Access:
     site = cast(Transfer, transfer.subject).element
-    return Access(site, *transfer.operands[2:], site.size)
+    return Access(site, transfer.operands[2], transfer.operands[3], site.size)
 
 
 def _spread(result: str, masks: Sequence[str]) -> Operation:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from ndpipe.frontend.llvm import Space
@@ -33,7 +34,7 @@ class Shared:
     guesses: bool
     """What it reads is compared by a `cmpxchg`, which puts a stale value right."""
 
-    @property
+    @cached_property
     def kind(self) -> Literal["read", "write", "atomic"]:
         return "atomic" if self.site.atomic else "write" if self.site.writes else "read"
 
@@ -65,7 +66,8 @@ def show_sharing(kernel: Kernel, flow: Flow) -> list[Shared]:
             )
             written = operation.operands[2 : 4 if operation.effect == "copy" else 3]
             operands = (*access[1:], *(written if shared[-1].kind == "write" else ()))
-            shown[operation].append(_service(kernel, "share", shared[-1], *operands))
+            share = _service(kernel, "share", shared[-1], *operands)
+            shown[operation].append(replace(share, lone=f"lone_{share.code}"))
     orders = _orders(operations, shared)
     for block in flow.blocks:
         operations, block.operations = block.operations, []

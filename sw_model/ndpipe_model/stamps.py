@@ -13,7 +13,7 @@ from ndpipe_model.words import Word, mask
 Stamps = NDArray[np.uint64]
 
 
-def pick(values: Stamps, index: Word) -> Word:
+def pick(values: NDArray[Any], index: Word) -> Word:
     return values.item(index) if type(index) is int else values[index]
 
 
@@ -120,6 +120,32 @@ class History:
         if (kind, inverted) not in self.slots:
             self.slots[kind, inverted] = np.zeros(self._size // self.cell + 1, np.uint64)
         return self.slots[kind, inverted]
+
+    def record(self, cells: Word, kind: str, stamps: Word, who_mask: int) -> None:
+        """A cell keeps its last write, and two of its reads and of its atomics.
+
+        These are the highest stamp, and the highest with the work-item's bits inverted. If two
+        groups have read it, they are of two groups; otherwise, if two work-items have since the
+        last barrier, they are of two such. So the next writer meets a reader other than itself.
+        """
+        if kind == "write":
+            self.slot(kind, False)[cells] = stamps
+            return
+        for inverted, keys in ((False, stamps), (True, stamps ^ who_mask)):
+            slot = self.slot(kind, inverted)
+            if type(cells) is not int:
+                np.maximum.at(slot, cells, keys)
+            elif keys > slot.item(cells):
+                slot[cells] = keys
+
+    def is_quiet(self, cell: int, kind: str, stamp: int, who_mask: int) -> bool:
+        """Whether a read or a write meets no other work-item's stamp."""
+        for (earlier, inverted), slot in self.slots.items():
+            if not earlier == kind == "read" and (kept := slot.item(cell)):
+                same = who_mask if inverted else 0
+                if (kept ^ stamp) & who_mask != same:
+                    return False
+        return True
 
     def fit(self, index: Word, size: int) -> None:
         """Divides the cells until these accesses cover whole ones."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
-from operator import or_
 from typing import Any
 
 import numpy as np
@@ -52,9 +51,9 @@ class Uninitialised:
     def _spoil(self, site: Site, address: Word, region: Word, *masks: Word) -> None:
         """An atomic has combined a word with operands that may be unset."""
         if not _is_clear(spoilt := _spread(*masks)):
-            for *place, bits in self._items.one_by_one((address, region, spoilt)):
+            for start, number, bits in self._items.one_by_one((address, region, spoilt)):
                 if bits:
-                    self._masks.store(site, *place, mask(8 * site.size))
+                    self._masks.store(site, start, number, mask(8 * site.size))
 
     def _arrive(self, sink: Sink, bits: Word, origin: Word) -> None:
         if _is_clear(bits):
@@ -63,7 +62,7 @@ class Uninitialised:
         guilty = np.flatnonzero(np.broadcast_to(np.asarray(bits, np.uint64), count))
         origins = np.broadcast_to(np.asarray(origin, np.uint64), count)[guilty]
         numbers, firsts = np.unique(origins >> ADDRESS_BITS, return_index=True)
-        for number, at in zip(numbers.tolist(), firsts.tolist(), strict=True):
+        for number, at in zip(map(int, numbers), firsts, strict=True):
             if (number, sink) not in self._seen:
                 self._seen.add((number, sink))
                 source = self._kernel.origins[number - 1]
@@ -80,7 +79,7 @@ class Uninitialised:
                 continue
             rows, resolved = np.atleast_2d(rows), self._masks.resolve(site, start, number)
             starts, numbers = (np.full(len(rows), each, np.uint64) for each in (start, resolved))
-            for each in np.unique(numbers).tolist():
+            for each in map(int, np.unique(numbers)):
                 holder, some = self._masks.regions[each], np.flatnonzero(numbers == each)
                 offsets = (starts[some] - holder.address).astype(np.int64)
                 counts = self._kernel.padding.counts(holder.elements, offsets, length)
@@ -113,6 +112,10 @@ def _is_clear(bits: Word) -> bool:
     return not (bits if type(bits) is int else bits.any())
 
 
+def _union(masks: Iterable[Word]) -> Word:
+    return reduce(lambda a, b: a | b, masks)
+
+
 def _simplest(bits: Word) -> Word:
     return 0 if _is_clear(bits) else bits
 
@@ -123,7 +126,7 @@ def _origin(bits: Word, address: Word, source: int) -> Word:
 
 def _spread(*masks: Word) -> Word:
     """For an operation in which any bit of an operand may change any bit of the result."""
-    bits = reduce(or_, masks)
+    bits = _union(masks)
     return 0 if _is_clear(bits) else where(bits != 0, _ALL, 0)
 
 
@@ -154,5 +157,5 @@ def _vary(function: Callable[..., Word], carries: bool, *words: Word) -> Word:
     if len(unset) > 1:
         trials += [[*low[:at], high[at], *low[at + 1 :]] for at in unset]
     base = function(*low)
-    changed = whole(reduce(or_, (function(*trial) ^ base for trial in trials)))
+    changed = whole(_union(function(*trial) ^ base for trial in trials))
     return _simplest(changed | ((0 - changed) & _ALL) if carries else changed)

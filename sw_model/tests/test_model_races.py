@@ -1,5 +1,7 @@
 """Races, and the results that depend on the order of work-items without one."""
 
+import re
+
 import numpy as np
 import pytest
 from model_rig import Local, line_of, load, make_job, run
@@ -81,9 +83,18 @@ ORDERS = {
 SOURCE = PRELUDE + "".join(
     f"""kernel void {name}(global int *p, global int *q, global int *r, local int *t) {{
     int id = get_global_id(0), l = get_local_id(0), group = get_group_id(0); {body}
+    /* {name} */
 }}
 """
     for name, (body, _) in (CASES | ORDERS).items()
+)
+# A kernel that uses a channel runs its work-items one by one.
+ONE_BY_ONE = re.sub(
+    r"/\* (\w+) \*/", r"if (id < 0) write_channel_intel(to_\1, 0);", SOURCE
+).replace(
+    PRELUDE,
+    PRELUDE
+    + "".join(f'channel int to_{name} __attribute__((io("{name}")));' for name in CASES | ORDERS),
 )
 WORDED = """#pragma OPENCL EXTENSION cl_intel_channels : enable
 channel int ask, reply, out __attribute__((io("out"))), log_ __attribute__((io("log")));
@@ -121,16 +132,18 @@ def start(source, *calls):
     return model, jobs, [finding for job in jobs for finding in model.wait(job).findings]
 
 
-def run_case(name):
+def run_case(name, source=SOURCE):
     args = [np.zeros(256, np.int32) for _ in range(3)] + [Local(32)]
-    return start(SOURCE, (name, args, {"size": 32, "local": 8}))
+    return start(source, (name, args, {"size": 32, "local": 8}))
 
 
-@pytest.mark.parametrize("batch", [8, 8192])
+@pytest.mark.parametrize("batch", [1, 8, 8192])
 @pytest.mark.parametrize("name", CASES)
 def test_races_are_found_and_nothing_else(name, batch, monkeypatch):
     monkeypatch.setattr(launch, "BATCH_ITEMS", batch)
-    *_, findings = run_case(name)
+    *_, findings = run_case(name, ONE_BY_ONE if batch == 1 else SOURCE)
+    if batch == 1 and CASES[name][1]:  # A reader that comes first finds nothing there yet.
+        findings = [finding for finding in findings if finding.kind != "uninitialised"]
     assert {finding.kind for finding in findings} <= {"race"}
     assert min((finding.severity for finding in findings), default="") == CASES[name][1]
     assert len({frozenset(finding.lines) for finding in findings}) == len(findings)

@@ -1,0 +1,32 @@
+"""The model finds no race and no uninitialised value in the examples."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ndpipe
+
+ROOT = Path(__file__).parents[3]
+CASES = runpy.run_path(ROOT / "benchmark" / "cases.py", run_name="benchmark_cases")["CASES"]
+ONE_FOR_EACH_FILE = {
+    case.source.name: case
+    for case in (make(np.random.default_rng(1), 4) for make in CASES.values())
+}
+
+
+@pytest.mark.parametrize("name", ONE_FOR_EACH_FILE)
+def test_an_example_gives_no_finding(name):
+    case = ONE_FOR_EACH_FILE[name]
+    design = ndpipe.build(case.source, options=case.options)
+    assert design.run(*case.launches, engine="model").findings == ()
+
+
+def test_the_searchs_flag_is_only_a_warning():
+    starts, sources = np.int32([0, 0, 1, 2]), np.int32([0, 0])
+    levels = np.int32([0, -1, -1]), np.zeros(3, np.int32)
+    launch = ndpipe.Launch("expand", [starts, sources, *levels, np.zeros(1, np.int32), 0], (3,))
+    (finding,) = ndpipe.build(ROOT / "examples" / "bfs.cl").run(launch, engine="model").findings
+    assert (finding.kind, finding.severity) == ("race", "warning")
+    assert "'changed[0]'" in finding.message
