@@ -9,13 +9,14 @@ from typing import Any
 
 from amaranth import Module, Signal, Value
 
+from ndpipe.assemble import owners
 from ndpipe.errors import Location
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import ItemCounter
 from ndpipe.ir.ops import Op
 from ndpipe.schedule.blocks import Block
 from ndpipe.schedule.result import Schedule
-from ndpipe.verilog import NOTE, Library
+from ndpipe.verilog import NOTE, Library, Tag, tagged
 
 
 def identifier_of(name: str) -> str:
@@ -29,12 +30,15 @@ def label(op: Op) -> str:
     return f"{op.kind}_line{op.location.line}" if op.location else f"{op.kind}_"
 
 
-def attach(m: Module, name: str, part: Any) -> Any:
-    """Adds a submodule, numbering its name so that it is unique."""
+def attach(m: Module, name: str, part: Any, tag: Tag | None = None) -> Any:
+    """Adds a submodule, numbering its name so that it is unique.
+
+    Without a tag, its area counts with the operation that it feeds, or else with `m`.
+    """
     names = vars(m).setdefault("_ndpipe_names", {})
     names[name] = names.get(name, -1) + 1
     m.submodules[f"{name}_{names[name]}"] = part
-    return part
+    return tagged(part, tag) if tag else part
 
 
 @dataclass
@@ -71,7 +75,7 @@ class Context:
         attrs = {NOTE: self._note(op.location)} if op.location else {}
         signal = Signal(len(value), name=label(op), attrs=attrs)
         m.d.comb += signal.eq(value)
-        return signal
+        return tagged(signal, owners.of_op(op))
 
     def _note(self, location: Location) -> str:
         key = location.file, location.line

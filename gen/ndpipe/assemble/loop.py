@@ -8,6 +8,7 @@ from typing import Any
 from amaranth import Cat, Const, Module, Value
 from amaranth.lib import stream
 
+from ndpipe.assemble import owners
 from ndpipe.assemble.cells import Cells
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.region import Owner, build_region, split
@@ -17,7 +18,7 @@ from ndpipe.ir.ops import Kind, Loop, Op
 
 def build_loop(context: Context, outer: Module, op: Op, requests: Any) -> Any:
     """Takes the stream of contexts that enter, and returns the stream of their results."""
-    builder = _LoopBuilder(context, attach(outer, label(op), Module()), op)
+    builder = _LoopBuilder(context, attach(outer, label(op), Module(), owners.of_op(op)), op)
     builder.enter(requests)
     builder.body()
     return builder.leave()

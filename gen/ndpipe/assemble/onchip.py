@@ -8,23 +8,28 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
+from ndpipe.assemble import owners
 from ndpipe.assemble.context import Context, attach, identifier_of
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.onchip import BankedMemory, Site
 from ndpipe.ir.ops import Op
+from ndpipe.verilog import Tag, tagged
 
 
 def build_memories(context: Context, m: Module) -> None:
     schedule, make = context.schedule, context.library.make
+    tags: dict[int, Tag] = {}
     for memory, planned in schedule.memories.items():
         banks = make(BankedMemory, planned.plan, schedule.copies_of(memory), memory.contents)
-        attach(m, f"memory_{identifier_of(memory.name)}", banks)
+        tag = tags[memory.number] = owners.of_memory(memory)
+        attach(m, f"memory_{identifier_of(memory.name)}", banks, tag)
         for k, ops in enumerate(planned.sites):
             port = getattr(banks, f"site{k}")
             ports = [port] if len(ops) == 1 else _share(m, port, planned.plan.sites[k], ops)
+            tagged(Value.cast(port.data), tag)
             context.ports.update(zip(ops, ports, strict=True))
     for number, copies in schedule.sizes.copies.items():
-        context.pools[number] = attach(m, "copies", make(CopyPool, copies))
+        context.pools[number] = attach(m, "copies", make(CopyPool, copies), tags.get(number))
 
 
 def _share(m: Module, port: Any, site: Site, stores: Sequence[Op]) -> list[Any]:

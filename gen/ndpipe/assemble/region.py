@@ -9,6 +9,7 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
 
+from ndpipe.assemble import owners
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import Datapath
 from ndpipe.assemble.forwarding import forwarded
@@ -19,6 +20,7 @@ from ndpipe.ir.bits import runs
 from ndpipe.ir.ops import ACCESSES, Kind, Op
 from ndpipe.schedule.blocks import guard_for
 from ndpipe.schedule.model import Link, Pipeline
+from ndpipe.verilog import Tag
 
 _OWNERS = (Kind.RECALL, Kind.KEEP, Kind.RESUME, Kind.FINISH)
 
@@ -39,7 +41,9 @@ class Owner:
 
 def build_region(context: Context, m: Module, pipeline: Pipeline, owner: Owner) -> Cluster:
     """Returns the first cluster, whose `fire` takes an item from the owner."""
-    queues = {link: _queue(context, m, link) for link in pipeline.links}
+    queues = {
+        link: _queue(context, m, link, owners.of_link(pipeline, link)) for link in pipeline.links
+    }
     answers: dict[Op, Any] = {}
     clusters = [Cluster(context, pipeline, k, owner) for k in range(len(pipeline.segments))]
     for cluster in clusters:
@@ -48,14 +52,14 @@ def build_region(context: Context, m: Module, pipeline: Pipeline, owner: Owner) 
     return clusters[0]
 
 
-def _queue(context: Context, m: Module, link: Link) -> Any:
+def _queue(context: Context, m: Module, link: Link, tag: Tag) -> Any:
     make = context.library.make
     if link.barrier:
         items = context.schedule.kernel.group_items or 1
         buffer = make(BarrierBuffer, link.width, link.depth, group_size=items)
-        return attach(m, label(link.barrier), buffer)
+        return attach(m, label(link.barrier), buffer, tag)
     name = f"{'group_' * link.per_group}link_{link.source}_to_{link.target}"
-    return attach(m, name, make(ReservedFifo, link.width, link.depth))
+    return attach(m, name, make(ReservedFifo, link.width, link.depth), tag)
 
 
 class Cluster:
@@ -176,14 +180,14 @@ class Cluster:
         gang = self.context.schedule.constraints.gangs.get(op, [op])
         before, after = self._backlog(op, gang, len(data))
         queue = make(ReservedFifo, len(data), before + ReservedFifo.SLACK)
-        attach(outer, f"{label(op)}_requests", queue)
+        attach(outer, f"{label(op)}_requests", queue, owners.of_op(op))
         self._needs.append(queue.room)
         self._write(queue, self._valid, stage, data)
         if op.kind is Kind.LOOP:
             return self.context.build_loop(self.context, outer, op, queue.o)
         args = split(queue.o.payload, op)
         if op.kind is Kind.GUARD:
-            unit = attach(outer, label(op), self.context.make(guard_for(op)))
+            unit = attach(outer, label(op), self.context.make(guard_for(op)), owners.of_op(op))
             self.context.ports[op] = unit
             bits = max((len(address) for address in args[::2]), default=0)
             args[::2] = [Cat(address, Const(0, bits - len(address))) for address in args[::2]]
@@ -198,7 +202,7 @@ class Cluster:
             held = make(Fifo, op.width, after + ReservedFifo.SLACK)
             self.m.d.comb += [held.i.valid.eq(unit.o.valid), unit.o.ready.eq(held.i.ready)]
             self.m.d.comb += held.i.payload.eq(unit.o.payload)
-            answers = attach(outer, f"{label(op)}_answers", held).o
+            answers = attach(outer, f"{label(op)}_answers", held, owners.of_op(op)).o
         self._watch(op, answers)
         return answers
 

@@ -9,7 +9,7 @@ from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ndpipe.assemble import registers
+from ndpipe.assemble import owners, registers
 from ndpipe.assemble.coherence import watch_stores
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import SteadyDatapath
@@ -24,7 +24,7 @@ from ndpipe.hw.fifo import count
 from ndpipe.ir.ops import TRANSFERS, Kind, Op
 from ndpipe.schedule.blocks import bus_for
 from ndpipe.schedule.result import Schedule
-from ndpipe.verilog import Library
+from ndpipe.verilog import Library, tagged
 
 
 def local_size(signature: Signature, values: Any) -> list[Value]:
@@ -83,8 +83,8 @@ class ComputeUnit(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
         signature = self._schedule.kernel.signature
+        m = tagged(Module(), owners.of_kernel(signature))
         x, y, z = local_size(signature, self.values)
         sets_of_lanes = Const(x.value // signature.simd, 32) if isinstance(x, Const) else x
         context = Context(self._schedule, self._library, Cat(sets_of_lanes, y, z), build_loop)
@@ -114,7 +114,9 @@ class ComputeUnit(wiring.Component):
         streams = iter(channel_ports(self._schedule))
         stores: list[Any] = []
         for planned in self._schedule.units:
-            unit = attach(m, label(planned.sites[0]), context.make(planned.block))
+            unit = attach(
+                m, label(planned.sites[0]), context.make(planned.block), owners.of_unit(planned)
+            )
             members = unit.signature.members
             context.units.update(dict.fromkeys(planned.sites, unit))
             sites = [unit.load, unit.store] if planned.reads and planned.writes else [unit]

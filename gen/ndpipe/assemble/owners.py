@@ -1,0 +1,89 @@
+"""The tags by which the area estimate charges hardware to a line and an owner."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ndpipe.errors import Location
+from ndpipe.frontend.program import Signature
+from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Memory, Op
+from ndpipe.schedule.blocks import is_pipelined
+from ndpipe.schedule.model import Link, Pipeline
+from ndpipe.schedule.units import Unit
+from ndpipe.verilog import Tag
+
+_NOUNS = {
+    Kind.MUL: "integer multiply",
+    Kind.DIVIDE: "integer divide",
+    Kind.FADD: "float add",
+    Kind.FMUL: "float multiply",
+    Kind.FDIV: "float divide",
+    Kind.FSQRT: "square root",
+    Kind.FCMP: "float compare",
+    Kind.FTOI: "conversion",
+    Kind.ITOF: "conversion",
+    Kind.FRESIZE: "conversion",
+    Kind.OPERATOR: "math function",
+    Kind.LOAD: "load",
+    Kind.STORE: "store",
+    Kind.RECEIVE: "channel read",
+    Kind.SEND: "channel write",
+    Kind.GUARD: "dependence check",
+    Kind.FORWARD: "store forwarding",
+    Kind.BARRIER: "barrier",
+    Kind.LOOP: "loop",
+}
+_KINDS = {
+    Kind.GUARD: "access",
+    Kind.FORWARD: "access",
+    Kind.BARRIER: "barrier",
+    Kind.LOOP: "loop",
+    **dict.fromkeys(ACCESSES, "access"),
+    **dict.fromkeys(TRANSFERS, "channel"),
+}
+
+
+def at(location: Location | None, kind: str, owner: str, kernel: str | None = None) -> Tag:
+    if location is None:
+        return Tag(kind, owner, kernel=kernel)
+    return Tag(kind, owner, Path(location.file).name, location.line, kernel)
+
+
+def _words(op: Op) -> str:
+    atomic = op.kind is Kind.STORE and op.detail.atomic
+    noun = "atomic" if atomic else _NOUNS.get(op.kind, "logic")
+    return f"{noun} at line {op.location.line}" if op.location else noun
+
+
+def of_kernel(signature: Signature) -> Tag:
+    return at(signature.location, "control", "work-item control", signature.name)
+
+
+def of_op(op: Op) -> Tag:
+    kind = _KINDS.get(op.kind) or ("operator" if is_pipelined(op) else "logic")
+    return at(op.location, kind, _words(op))
+
+
+def of_delay(op: Op) -> Tag:
+    """For what carries the operation's value to later stages."""
+    return at(op.location, "pipeline", "pipeline registers")
+
+
+def of_link(pipeline: Pipeline, link: Link) -> Tag:
+    """A queue is as deep as the slowest of the operations that its values wait for."""
+    if link.barrier:
+        return of_op(link.barrier)
+    passed = [op for part in pipeline.segments[link.source : link.target] for op in part.station]
+    slowest = max(passed, key=lambda op: pipeline.timing[op].latency, default=None)
+    if slowest is None:
+        return Tag("pipeline", "pipeline registers")
+    return at(slowest.location, "pipeline", f"values that wait for the {_words(slowest)}")
+
+
+def of_unit(unit: Unit) -> Tag:
+    op = unit.sites[0]
+    return at(op.location, "cache", f"cache of the {_words(op)}") if unit.cache_bytes else of_op(op)
+
+
+def of_memory(memory: Memory) -> Tag:
+    return at(memory.location, "memory", f"{memory.space.name.lower()} array '{memory.name}'")
