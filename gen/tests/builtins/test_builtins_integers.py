@@ -63,7 +63,7 @@ def meanings(type):
     return table
 
 
-@pytest.mark.parametrize("type", slow_unless(("char", "uint", "long", "ulong"), INTEGERS))
+@pytest.mark.parametrize("type", slow_unless(("char", "ulong"), INTEGERS))
 def test_scalars(type, tmp_path):
     edges, table = integer_edges(INTEGERS[type]), meanings(type)
     a, b = (np.tile(column, 3) for column in product(edges, edges))
