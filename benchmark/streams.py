@@ -30,7 +30,7 @@ def cycles(
     inputs = [rng.integers(0, 1 << 29, offset + n, np.uint32) for _ in range(4)]
     outputs = [np.zeros(offset + n, np.uint32) for _ in range(2)]
     expected = np.zeros_like(outputs)
-    total = np.sum(inputs[:reads], axis=0, dtype=np.uint32)[offset:]
+    total = np.add.reduce([array[offset:] for array in inputs[:reads]], dtype=np.uint32)
     expected[:writes, offset:] = np.array([total, ~total])[:writes]
     result = device.run(ndpipe.Launch("streams", [*inputs, *outputs, offset], (n,), (256,)))
     return result.cycles if np.array_equal(outputs, expected) else None
