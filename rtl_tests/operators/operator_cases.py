@@ -38,6 +38,14 @@ def _edge_pairs(format):
     return np.repeat(edges, len(edges)), np.tile(edges, len(edges))
 
 
+def _edge_triples(format):
+    """Both signs of zero, the least subnormal and normal, 1, the greatest, infinity and NaN."""
+    least, one, infinity = (e << format.fraction for e in (1, format.bias, 2 * format.bias + 1))
+    sizes = [0, 1, least - 1, least, one - 1, one, one + 1, infinity - 1, infinity, infinity + 1]
+    edges = np.array([*sizes, *(size | 1 << format.bits - 1 for size in sizes)], np.uint64)
+    return tuple(each.ravel() for each in np.meshgrid(edges, edges, edges))
+
+
 def _edge_integers(bits):
     return (np.array(operands.integer_edges(bits), np.uint64),)
 
@@ -55,6 +63,10 @@ def _floats(format, source=operands.random_floats):
 
 def _pairs(format):
     return partial(_edge_pairs, format), partial(_draw, operands.random_float_pairs, format)
+
+
+def _triples(format):
+    return partial(_edge_triples, format), partial(_draw, operands.random_float_triples, format)
 
 
 def _integers(bits):
@@ -78,6 +90,7 @@ def arithmetic(format, subnormals):
         for component, reference, inputs in [
             (operators.FloatAdd, soft("add"), _pairs(format)),
             (operators.FloatMultiply, soft("mul"), _pairs(format)),
+            (operators.FloatFused, soft("mul_add"), _triples(format)),
             (operators.FloatDivide, soft("div"), _pairs(format)),
             (operators.FloatSqrt, soft("sqrt"), _floats(format, operands.random_radicands)),
             (operators.FloatCompare, references.compare, _pairs(format)),

@@ -112,6 +112,18 @@ def random_float_pairs(rng, format, count):
     return a, _mix(rng, noise, unrelated, close, closer, cancelling, aimed, aimed)
 
 
+def random_float_triples(rng, format, count):
+    """Factors, with an addend that is unrelated, overlaps the product, or cancels it."""
+    a, b = random_float_pairs(rng, format, count)
+    with np.errstate(all="ignore"):
+        opposite = _as_patterns(format, -as_floats(format, a) * as_floats(format, b))
+    exponent = (opposite >> U64(format.fraction)).astype(np.int64) & (2 * format.bias + 1)
+    reach = 2 * format.precision + 4
+    close = _floats(rng, format, exponent + rng.integers(-reach, reach + 1, count))
+    unrelated = random_floats(rng, format, count)
+    return a, b, _mix(rng, unrelated, close, close, opposite, _nudged(rng, format, opposite))
+
+
 def random_integers(rng, bits, count):
     """Of every magnitude and both signs."""
     values = patterned(rng, bits, count)

@@ -14,7 +14,16 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 from operator_operands import integer_edges
 
-from ndpipe.hw.operators import DOUBLE, SINGLE, Divide, Multiply
+from ndpipe.hw.operators import (
+    DOUBLE,
+    SINGLE,
+    Divide,
+    FloatDivide,
+    Multiply,
+    Polynomial,
+    named_curve,
+)
+from ndpipe.hw.operators.curve import FOLDER
 
 SEED = int(os.environ.get("SEED", "1"))
 SIGNS = (False, True)
@@ -48,6 +57,21 @@ async def results_come_at_the_stated_latency(tb):
             assert {port: tb[port] for port in outputs} == outputs, label
 
 
+@bench.test(cycles=20_000)
+async def steady_results_come_in_time_and_stay(tb):
+    """Operands first flicker, as they do while the values that they come from settle."""
+    for index, (title, latency, vectors) in enumerate(tb.parameters.jobs):
+        for operands, results in vectors:
+            for cycle in range(-tb.random.randrange(3), latency + 2):
+                for name, value in operands.items():
+                    port = f"op{index}__{name}"
+                    tb[port] = value if cycle >= 0 else tb.noise(port)
+                await tb.tick()
+                if cycle >= latency:
+                    got = {name: tb[f"op{index}__{name}"] for name in results}
+                    assert got == results, f"{title} of {operands}"
+
+
 def timetable(tb, prefix, title, latency, vectors):
     """For each cycle: a label, the inputs to drive and the outputs due. Gaps carry noise."""
 
@@ -67,23 +91,23 @@ def timetable(tb, prefix, title, latency, vectors):
 
 @pytest.fixture
 def check(simulate):
-    def check(trials):
+    def check(trials, test="results_come_at_the_stated_latency"):
         """Each trial is a title, an operator, and a list of (operands, results) by port name."""
         jobs = [(title, operator.latency, vectors) for title, operator, vectors in trials]
-        simulate(SideBySide([operator for _, operator, _ in trials]), jobs=jobs)
+        simulate(SideBySide([operator for _, operator, _ in trials]), tests=test, jobs=jobs)
 
     return check
 
 
-def float_trial(case, count=40):
+def float_trial(case, count=40, **flags):
     rng = np.random.default_rng(SEED)
     edges = rng.permutation(np.column_stack(case.edges()))[:count]
     rows = np.concatenate([edges, np.column_stack(case.random(SEED, count))])
     vectors = [
-        (dict(zip("ab", row, strict=False)), {"y": y})
+        (dict(zip("abc", row, strict=False)), {"y": y})
         for row, y in zip(rows.tolist(), case.expect(*rows.T).tolist(), strict=True)
     ]
-    return case.name, case.build(), vectors
+    return case.name, case.build(**flags), vectors
 
 
 def integer_pairs(a_bits, b_bits, count):
@@ -118,14 +142,14 @@ def multiply_trial(a_bits, b_bits, y_bits, a_signed, b_signed):
     return f"Multiply{build.args} {build.keywords}", build(), vectors
 
 
-def divide_trial(bits, signed):
+def divide_trial(bits, signed, **flags):
     vectors = []
     for a, b in integer_pairs(bits, bits, 128 if bits <= 32 else 40):
         x, y = number(a, bits, signed), number(b, bits, signed)
         quotient = abs(x) // abs(y) * (-1 if x * y < 0 else 1) if y else -1
         results = {"quotient": quotient % 2**bits, "remainder": (x - quotient * y) % 2**bits}
         vectors.append(({"a": a, "b": b}, results))
-    return f"Divide({bits}, {signed=})", Divide(bits, signed=signed), vectors
+    return f"Divide({bits}, {signed=})", Divide(bits, signed=signed, **flags), vectors
 
 
 @pytest.mark.parametrize(
@@ -154,6 +178,30 @@ def test_multiply(check):
 
 def test_divide(check):
     check([divide_trial(bits, signed) for bits in (1, 2, 3, 4, 17, 32, 64) for signed in SIGNS])
+
+
+def test_steady_dividers(check):
+    cases = [case for case in operator_cases.CASES if case.build.func is FloatDivide]
+    trials = [float_trial(case, count=8, steady=True) for case in cases]
+    for bits, signed in itertools.product((4, 5, 32), SIGNS):
+        title, operator, vectors = divide_trial(bits, signed, steady=True)
+        trials.append((title, operator, vectors[:: 1 + len(vectors) // 24]))
+    check(trials, "steady_results_come_in_time_and_stay")
+
+
+def curve_trial(name):
+    curve, rng = named_curve(name), random.Random(f"{SEED} {name}")
+    inputs = [0, 2**curve.input_bits - 1, *(rng.getrandbits(curve.input_bits) for _ in range(60))]
+    return name, Polynomial(name), [({"a": x}, {"y": curve(x)}) for x in inputs]
+
+
+def test_curves_give_what_the_compiler_folds_them_to(check):
+    check([curve_trial(name) for name in ("exp2", "erfc", "log2_double", "turns_0")])
+
+
+@pytest.mark.slow
+def test_every_curve(check):
+    check([curve_trial(path.stem) for path in sorted(FOLDER.glob("*.json"))])
 
 
 @pytest.mark.slow

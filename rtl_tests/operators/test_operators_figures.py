@@ -20,6 +20,7 @@ def test_the_manual_gives_the_real_latencies():
     rows = {
         "Add, subtract": [ops.FloatAdd(f, subnormals=s) for f, s in modes],
         "Multiply": [ops.FloatMultiply(f, subnormals=s) for f, s in modes],
+        "`fma`": [ops.FloatFused(f, subnormals=s) for f, s in modes],
         "Divide": [ops.FloatDivide(f, subnormals=s) for f, s in modes],
         "Square root": [ops.FloatSqrt(f, subnormals=s) for f, s in modes],
         "Compare": [ops.FloatCompare(f, subnormals=s) for f, s in modes],

@@ -27,7 +27,8 @@ class Rack(wiring.Component):
             self.library.make(case.build.func, *case.build.args, **case.build.keywords)
             for case in CASES
         ]
-        super().__init__({"clock": In(1), "index": In(8), "a": In(64), "b": In(64), "y": Out(64)})
+        operands = {name: In(64) for name in "abc"}
+        super().__init__({"clock": In(1), "index": In(8), **operands, "y": Out(64)})
 
     def elaborate(self, platform):
         m = Module()
@@ -60,7 +61,7 @@ def run(tmp_path_factory):
     def run(case, operands):
         index = CASES.index(case)
         latency = rack.operators[index].latency
-        words = np.zeros((len(operands[0]) + latency, 2), np.uint64)
+        words = np.zeros((len(operands[0]) + latency, 3), np.uint64)
         words[:-latency, : len(operands)] = np.column_stack(operands)
         command = [folder / "obj_dir" / "Vrack", str(index)]
         output = subprocess.run(command, input=words.tobytes(), stdout=subprocess.PIPE, check=True)

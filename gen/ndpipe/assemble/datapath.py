@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
+from ndpipe.assemble import owners
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.hw.delay import Delay, worth_ram
 from ndpipe.ir.ops import Kind, Op
-from ndpipe.schedule.blocks import operator_for
+from ndpipe.schedule.blocks import operator_for, steady_operator_for
+from ndpipe.verilog import tagged
 
 
 def _shift_left(a: Value, distance: Value) -> Value:
@@ -39,6 +41,8 @@ _LOGIC: dict[Kind, Callable[..., Value]] = {
 class Datapath:
     """Nothing in a cluster ever stalls, so its registers have neither enable nor reset."""
 
+    _operator_for = staticmethod(operator_for)
+
     def __init__(self, context: Context, m: Module) -> None:
         self.context = context
         self.m = m
@@ -50,7 +54,7 @@ class Datapath:
 
     def compute(self, op: Op, stage: int) -> None:
         args = self.args(op, stage)
-        block = operator_for(op, self.context.schedule.options)
+        block = self._operator_for(op, self.context.schedule.options)
         if block is None:
             value, latency = _LOGIC[op.kind](*args)[: op.width], 0
         else:
@@ -96,18 +100,24 @@ class Datapath:
         width = len(value)
         if worth_ram(width, cycles):
             line = attach(
-                self.m, f"{label(op)}delay", self.context.library.make(Delay, width, cycles)
+                self.m,
+                f"{label(op)}delay",
+                self.context.library.make(Delay, width, cycles),
+                owners.of_delay(op),
             )
             self.m.d.comb += line.a.eq(value)
             taps[end] = line.y
             return
         chain = Signal(width * cycles, name=f"{label(op)}_to_stage{end}", reset_less=True)
+        tagged(chain, owners.of_delay(op))
         self.m.d.sync += chain.eq(Cat(value, chain))
         taps |= {start + k + 1: chain[k * width : (k + 1) * width] for k in range(cycles)}
 
 
 class SteadyDatapath(Datapath):
     """For values that hold still through a launch: one register serves every later stage."""
+
+    _operator_for = staticmethod(steady_operator_for)
 
     def _delay(self, op: Op, taps: dict[int, Value], start: int, end: int) -> None:
         if len(taps) == 1 and op.kind is not Kind.INPUT:

@@ -71,6 +71,14 @@ def operator_for(op: Op, options: BuildOptions) -> Block | None:
             return None
 
 
+def steady_operator_for(op: Op, options: BuildOptions) -> Block | None:
+    """For operands that hold still. It has the same latency, so schedules need not know."""
+    made = operator_for(op, options)
+    if made and op.kind in (Kind.DIVIDE, Kind.FDIV):
+        return made._replace(keywords=(*made.keywords, ("steady", True)))
+    return made
+
+
 def bus_for(options: BuildOptions) -> Bus:
     return Bus(options.bus_bits, options.address_bits)
 

@@ -32,6 +32,22 @@ def two_digits(
     return Cat(Mux(fits_two, fits_three, fits_one), fits_two), remainder
 
 
+def divide_steadily(
+    p: Pipeline, remainder: Value, dividend: Value, divisor: Value
+) -> tuple[Value, Value]:
+    """For operands that hold still: (digits, remainder), once `dividend` is brought down."""
+
+    def turn(state: Value) -> Value:
+        waiting, partial = state[: len(dividend) - 2], state[len(dividend) - 2 :]
+        digits, rest = two_digits(
+            p, partial, high=divisor.shift_left(1), low=divisor, low_after_high=divisor
+        )
+        return Cat(digits, waiting, rest[: len(remainder)])
+
+    state = p.repeat(len(dividend) // 2, turn, Cat(dividend, remainder), divisor)
+    return state[: len(dividend)], state[len(dividend) :]
+
+
 def negate_if(condition: Value, value: Value) -> Value:
     """Keeps the width."""
     return ((value ^ condition.replicate(len(value))) + condition)[: len(value)]
@@ -42,6 +58,8 @@ class Divide(wiring.Component):
 
     Division by zero gives a quotient of all ones and a remainder of a. The least signed number
     divided by -1 gives itself.
+
+    A `steady` one is a small loop, and its operands must hold still until the result is used.
     """
 
     a: Signal
@@ -49,11 +67,12 @@ class Divide(wiring.Component):
     quotient: Signal
     remainder: Signal
 
-    def __init__(self, bits: int, *, signed: bool) -> None:
+    def __init__(self, bits: int, *, signed: bool, steady: bool = False) -> None:
         if bits < 1:
             raise ValueError(f"the width must be 1 or more, not {bits}")
         self._bits = bits
         self._signed = signed
+        self._loops = steady and bits > 4  # The loop is as large as two stages.
         self.latency = (bits + 1) // 2 + 2 * signed
         super().__init__(
             {"a": In(bits), "b": In(bits), "quotient": Out(bits), "remainder": Out(bits)}
@@ -79,6 +98,11 @@ class Divide(wiring.Component):
         )
 
     def _divide(self, p: Pipeline) -> None:
+        if self._loops:
+            dividend = Cat(p["dividend"], Const(0, self._bits % 2))
+            digits, rest = divide_steadily(p, Const(0, self._bits), dividend, p["divisor"])
+            p["quotient"], p["remainder"] = digits[: self._bits], rest
+            return
         # The remainder is only as wide as the bits brought down so far, which halves the adders.
         p["quotient"] = p["remainder"] = Const(0, 0)
         for position in reversed(range(0, self._bits, 2)):

@@ -4,7 +4,7 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from .divide import two_digits
+from .divide import divide_steadily, two_digits
 from .format import Fields, FloatFormat
 from .packing import denormalise, round_and_pack, unpack, unpack_steps
 from .pipeline import Pipeline
@@ -16,14 +16,15 @@ def _digit_stages(format: FloatFormat) -> int:
 
 
 class FloatDivide(wiring.Component):
-    """y = a / b."""
+    """y = a / b. A `steady` one is a small loop, for operands that hold still."""
 
     a: Signal
     b: Signal
     y: Signal
 
-    def __init__(self, format: FloatFormat, *, subnormals: bool) -> None:
+    def __init__(self, format: FloatFormat, *, subnormals: bool, steady: bool = False) -> None:
         self._format = format
+        self._steady = steady
         self._subnormals = subnormals
         self.latency = unpack_steps(format, subnormals) + _digit_stages(format) + subnormals + 2
         super().__init__({"a": In(format.bits), "b": In(format.bits), "y": Out(format.bits)})
@@ -50,6 +51,24 @@ class FloatDivide(wiring.Component):
 
         exponent = p["exponent"] + Mux(p["doubled"], format.bias - 2, format.bias - 1)
         p["exponent"] = exponent[: format.exponent + 2].as_signed()
+        self._divide(p)
+
+        if self._subnormals:
+            p["significand"] = Cat(p["remainder"].any(), p["significand"])
+            denormalise(p, format)
+        else:
+            # No quotient lies halfway between two normal numbers: the guard bit decides alone.
+            p["significand"] = Cat(1, p["significand"])
+        return p.finish(self.latency, (self.y, round_and_pack(p, format)))
+
+    def _divide(self, p: Pipeline) -> None:
+        format = self._format
+        if self._steady:
+            zeros = Const(0, 2 * _digit_stages(format))
+            digits, p["remainder"] = divide_steadily(p, p["remainder"], zeros, p["b"])
+            p["significand"] = Cat(digits, 1)
+            p.step()
+            return
         for _ in range(_digit_stages(format)):
             divisor = p["b"]
             digits, remainder = two_digits(
@@ -62,14 +81,6 @@ class FloatDivide(wiring.Component):
             p["remainder"] = remainder[: format.precision]
             p["significand"] = Cat(digits, p["significand"])
             p.step()
-
-        if self._subnormals:
-            p["significand"] = Cat(p["remainder"].any(), p["significand"])
-            denormalise(p, format)
-        else:
-            # No quotient lies halfway between two normal numbers: the guard bit decides alone.
-            p["significand"] = Cat(1, p["significand"])
-        return p.finish(self.latency, (self.y, round_and_pack(p, format)))
 
 
 class FloatSqrt(wiring.Component):

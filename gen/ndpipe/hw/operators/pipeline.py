@@ -1,8 +1,8 @@
 """Writing a fixed-latency pipeline as straight-line code."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib.memory import Memory
 
 
@@ -48,6 +48,27 @@ class Pipeline:
         self._module.d.comb += port.addr.eq(address)
         self.step()
         return port.data
+
+    def repeat(
+        self, count: int, turn: Callable[[Value], Value], start: Value, other: Value
+    ) -> Value:
+        """For operands that hold still: `count` turns from `start`, on a loop of one stage.
+
+        It takes as long as a stage for each turn would, and returns from the logic of the last.
+        `other` is all else that a turn reads. The loop starts again whenever either changes.
+        """
+        m, operands = self._module, Cat(start, other)
+        seen, state = Signal(len(operands), reset_less=True), Signal(len(start), reset_less=True)
+        started, left = Signal(), Signal(range(count - 1))
+        first, following = self.wire("first", turn(start)), self.wire("following", turn(state))
+        with m.If(~started | (operands != seen)):
+            m.d.sync += [started.eq(1), seen.eq(operands), state.eq(first), left.eq(count - 2)]
+        with m.Elif(left != 0):
+            m.d.sync += [state.eq(following), left.eq(left - 1)]
+        # Every other value waits in one register.
+        self._stage += count - 1
+        self._values = {name: (at + count - 2, each) for name, (at, each) in self._values.items()}
+        return following
 
     def finish(self, latency: int, *outputs: tuple[Value, Value]) -> Module:
         """Ends the last stage by registering each (port, value), and returns the whole."""
