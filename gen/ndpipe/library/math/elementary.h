@@ -12,21 +12,21 @@ BUILTIN real log(real x) { return rounded(natural_logarithm(widened(x), false));
 BUILTIN real log2(real x) { return rounded(binary_logarithm(widened(x), false)); }
 BUILTIN real log10(real x) { return rounded(times(binary_logarithm(widened(x), true), LOG10_2)); }
 
-// A few multiplications serve for these powers, if they are known at compile time.
+// A root or a few multiplications serve for these powers, if they are known at compile time.
 static bool is_small_power(real y) {
-    return __ndpipe_op_is_constant(bits_of(y)) && (y == 1 || y == 2 || y == 3 || y == 4);
+    bool small = (y == (real)0.5f) | (y == 1) | (y == 2) | (y == 3) | (y == 4);
+    return __ndpipe_op_is_constant(bits_of(y)) & small;
 }
 
 static real small_power(real x, real y) {
-    real square = x * x;
-    return y == 1 ? x * 1 : y == 2 ? square : y == 3 ? square * x : square * square;
+    real root = fabs(sqrt(bits_of(x) == (SIGN | INFINITE) ? INFINITY : x));
+    real first = x * 1, second = x * x, third = second * x, fourth = second * second;
+    return y < 1 ? root : y == 1 ? first : y == 2 ? second : y == 3 ? third : fourth;
 }
 
 BUILTIN real pow(real x, real y) {
     if (is_small_power(y))
         return small_power(x, y);
-    if (__ndpipe_op_is_constant(bits_of(y)) && y == (real)0.5f)
-        return size_of(x) == INFINITE ? fabs(x) : nan_if(x < 0, fabs(sqrt(x)));
     int places = biased_exponent(y) - BIAS;
     bool has_units = (places >= 0) & (places <= FRACTION_BITS);
     Bits below_two = significand(y) << places & (2 * HIDDEN - 1);
