@@ -231,3 +231,15 @@ def test_faults_name_line_memory_and_work_item(program, how, at, message, sizes)
     group, local = (1, 1) if "size" in sizes else (0, 0)
     assert heading.endswith(f"in work-item 5 (group {group}, local ID {local})")
     assert np.all(g == 7)
+
+
+@pytest.mark.parametrize("n", [1, 4])
+def test_a_move_may_overlap_its_source(n):
+    source = """kernel void k(global int *p) {
+        int id = get_global_id(0), a[6] = {0, 1, 2, 3, 4, 5};
+        __builtin_memmove(a + 1, a, 4 * (5 - id));
+        for (int i = 0; i < 6; i++) p[6 * id + i] = a[i];
+    }"""
+    out = np.zeros((n, 6), np.int32)
+    run(load(source), "k", out, size=n, local=n)
+    assert out.tolist() == [[0, *range(5 - id), *range(6 - id, 6)] for id in range(n)]
