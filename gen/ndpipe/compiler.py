@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -13,11 +14,11 @@ from typing import Any
 from ndpipe import cache, frontend, progress, tools
 from ndpipe.assemble.core import to_verilog
 from ndpipe.assemble.probes import probes
-from ndpipe.errors import OptionError
+from ndpipe.errors import OptionError, SourceError
 from ndpipe.frontend.buffers import assign_masters
 from ndpipe.frontend.llvm import Module
 from ndpipe.frontend.program import Program, Signature
-from ndpipe.ir.ops import Kernel
+from ndpipe.ir.ops import Kernel, Kind, walk
 from ndpipe.job import Probe, Triple
 from ndpipe.options import BuildOptions
 from ndpipe.passes import improve
@@ -25,6 +26,7 @@ from ndpipe.passes.channels import Route, join_kernels
 from ndpipe.passes.lower import lower
 from ndpipe.passes.shifts import prepare_program
 from ndpipe.passes.spill import check_on_chip, plan_scratch
+from ndpipe.report.advice import Change
 from ndpipe.report.data import report
 from ndpipe.report.doubles import double_literals
 from ndpipe.report.manifest import manifest
@@ -50,8 +52,23 @@ class Compiled:
     schedules: tuple[Schedule, ...]
     routes: tuple[Route, ...]
     manifest: dict[str, Any]
-    report: dict[str, Any]
     warnings: tuple[str, ...]
+    module: Module
+    """What the kernels were lowered from."""
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """Made only when asked for, as its advice schedules each kernel several times more."""
+        return report(self.program, self.schedules, self.routes, self._rebuild)
+
+    def _rebuild(self, change: Change) -> Schedule | None:
+        source = _Source(self.program, self.module, lambda warning: None, change.independent)
+        try:
+            kernel = source.kernel(change.signature, (0, 0, 0), change.options)
+            signalling = change.original.kernel.signalling
+            return schedule_kernel(replace(kernel, signalling=signalling), change.options)
+        except SourceError:
+            return None
 
     @property
     def inputs(self) -> list[Path]:
@@ -89,10 +106,8 @@ def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compil
     warnings = list(program.warnings)
     with progress.task(f"Compiling {program.source.name}"):
         module = prepare_program(program, warnings.append, subnormals=options.subnormals)
-        kernels = [
-            _kernel(program, module, signature, compute_id, options, warnings.append)
-            for signature, compute_id in _instances(program)
-        ]
+        prepared = _Source(program, module, warnings.append)
+        kernels = [prepared.kernel(*instance, options) for instance in _instances(program)]
         kernels, routes = join_kernels(program, kernels)
         schedules = tuple(schedule_kernel(kernel, options) for kernel in kernels)
     warnings += ignored_attributes(program, schedules)
@@ -105,26 +120,33 @@ def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compil
         schedules,
         tuple(routes),
         manifest(top, schedules, routes, options),
-        report(program, schedules, routes),
         () if "-w" in options.clang else tuple(dict.fromkeys(warnings)),
+        module,
     )
 
 
-def _kernel(
-    program: Program,
-    module: Module,
-    signature: Signature,
-    compute_id: Triple,
-    options: BuildOptions,
-    warn: Callable[[str], None],
-) -> Kernel:
-    lowered = lower(program, module, signature, warn, compute_id)
-    kernel = improve(lowered, options)
-    if scratch := plan_scratch(lowered, kernel, options):
-        spilling = replace(signature, scratch=scratch)
-        kernel = improve(lower(program, module, spilling, warn, compute_id), options)
-    check_on_chip(kernel)
-    return kernel
+@dataclass(frozen=True)
+class _Source:
+    program: Program
+    module: Module
+    warn: Callable[[str], None]
+    independent: int | None = None
+    """The number of a loop that is taken to have `#pragma ivdep`."""
+
+    def kernel(self, signature: Signature, compute_id: Triple, options: BuildOptions) -> Kernel:
+        lowered = self._lower(signature, compute_id)
+        kernel = improve(lowered, options)
+        if scratch := plan_scratch(lowered, kernel, options):
+            kernel = improve(self._lower(replace(signature, scratch=scratch), compute_id), options)
+        check_on_chip(kernel)
+        return kernel
+
+    def _lower(self, signature: Signature, compute_id: Triple) -> Kernel:
+        kernel = lower(self.program, self.module, signature, self.warn, compute_id)
+        for loop in (op.detail for op in walk(kernel.body) if op.kind is Kind.LOOP):
+            if loop.number == self.independent:
+                loop.hints = replace(loop.hints, ivdep=(("", None),))
+        return kernel
 
 
 def _instances(program: Program) -> Iterator[tuple[Signature, Triple]]:

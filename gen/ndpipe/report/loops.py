@@ -2,31 +2,50 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ndpipe.errors import Location
-from ndpipe.ir.ops import TRANSFERS, Op
+from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Op, walk
+from ndpipe.report.entries import Entry, by_line, line_of, place, sentence, target_of
 from ndpipe.schedule.cells import cell_rams
 from ndpipe.schedule.constraints import Dependence, Remedy
 from ndpipe.schedule.pace import Pace
 from ndpipe.schedule.result import Schedule
 
+_STORAGE = (Kind.RECALL, Kind.KEEP, Kind.HEAD, Kind.FORWARD)
+_OPERATIONS = {
+    **dict.fromkeys((Kind.EQ, Kind.ULT, Kind.SLT), "compare"),
+    **dict.fromkeys((Kind.SHL, Kind.LSHR, Kind.ASHR), "shift"),
+    **dict.fromkeys((Kind.FTOI, Kind.ITOF, Kind.FRESIZE), "convert"),
+    Kind.SUB: "subtract",
+    Kind.MUL: "multiply",
+    Kind.FADD: "float add",
+    Kind.FMUL: "float multiply",
+    Kind.FDIV: "float divide",
+    Kind.FSQRT: "square root",
+    Kind.FCMP: "float compare",
+    Kind.OPERATOR: "built-in function",
+    Kind.RECEIVE: "read",
+    Kind.SEND: "write",
+    Kind.LOOP: "inner loop",
+}
 
-def line_of(location: Location | None) -> int:
-    return location.line if location else 0
+
+def loop_entries(schedule: Schedule) -> list[Entry]:
+    written = (op for op in schedule.bodies if not op.detail.hints.restarts)
+    return by_line(_loop(schedule, op) for op in written)
 
 
-def loop_entry(schedule: Schedule, op: Op) -> dict[str, Any]:
+def _loop(schedule: Schedule, op: Op) -> Entry:
     pace = schedule.paces[op]
-    ii, reason = pace.ii
+    ii, reason, chain = pace.ii
     if (pace.loop.hints.ii or 0) > ii and not pace.loop.grouped:
-        ii, reason = pace.loop.hints.ii, "`#pragma ii` asks for it"
+        ii, reason, chain = pace.loop.hints.ii, "`#pragma ii` asks for it", ()
     found = schedule.constraints.dependences.get(pace.loop.number, [])
     dependences = {str(entry): entry for entry in (_dependence(pace, d) for d in found)}
     return {
-        "line": line_of(op.location),
+        **place(schedule, op.location),
+        "within": _outer_line(schedule, op),
         "ii": ii,
-        "reason": f"{reason[0].upper()}{reason[1:]}.",
+        "reason": sentence(reason),
+        "chain": [_link(schedule, pace, link) for link in chain if link.kind not in _STORAGE],
         "recurrence": pace.alone.cycles,
         "slots": pace.slots,
         "interleaving": pace.contexts,
@@ -36,12 +55,29 @@ def loop_entry(schedule: Schedule, op: Op) -> dict[str, Any]:
     }
 
 
-def _dependence(pace: Pace, d: Dependence) -> dict[str, Any]:
+def _outer_line(schedule: Schedule, op: Op) -> int | None:
+    """Of the loop around it."""
+    around = (outer for outer in schedule.bodies if op in walk(outer.detail.body))
+    written = (line_of(outer.location) for outer in around if not outer.detail.hints.restarts)
+    return next(written, None)
+
+
+def _link(schedule: Schedule, pace: Pace, op: Op) -> Entry:
+    """Plain logic takes no cycle of its own, though a run of it does."""
+    name = _OPERATIONS.get(op.kind, str(op.kind))
+    if op.kind in ACCESSES or op.kind in TRANSFERS:
+        name = f"{name} '{target_of(op)}'"
+    timing = pace.body.timing.get(op)
+    cycles = pace.inner_depth(op) if op.kind is Kind.LOOP else timing.latency if timing else 0
+    return {**place(schedule, op.location), "operation": name, "cycles": cycles}
+
+
+def _dependence(pace: Pace, d: Dependence) -> Entry:
     entry = {
         "kind": d.kind,
         "from_line": line_of(d.older.location),
         "to_line": line_of(d.newer.location),
-        "through": _target(d.older),
+        "through": target_of(d.older),
         "distance": d.distance or None,
         "kept_by": str(d.remedy),
         "cost": pace.cost(d),
@@ -49,11 +85,3 @@ def _dependence(pace: Pace, d: Dependence) -> dict[str, Any]:
     if d.remedy is Remedy.GUARD and d.guard:
         entry["cost_on_conflict"] = pace.body.held_for(d.guard)
     return entry
-
-
-def _target(op: Op) -> str:
-    if op.kind in TRANSFERS:
-        return op.detail.channel
-    if op.detail.memory:
-        return op.detail.memory.name
-    return ", ".join(sorted(op.detail.buffers or ["global memory"]))

@@ -24,7 +24,7 @@ def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
 
 def _check_asked_ii(schedule: Schedule) -> None:
     for op, pace in schedule.paces.items():
-        asked, (cycles, reason) = pace.loop.hints.ii, pace.ii
+        asked, (cycles, reason, _) = pace.loop.hints.ii, pace.ii
         if asked and cycles > asked and not pace.loop.grouped:
             raise SourceError.at(
                 op.location or schedule.kernel.signature.location,

@@ -149,8 +149,8 @@ class Caches:
         promised = asked and all(arg.restrict for arg in arguments)
         if (self._receives or self._synchronises) and not (constant or promised):
             return Refusal(
-                "a channel, fence, atomic or volatile access may announce others' stores; "
-                "declare the argument `__constant`, or `restrict` with `ndpipe_cache`"
+                "a channel, fence, atomic or volatile access may announce others' stores "
+                "(declare the argument `__constant`, or `restrict` with `ndpipe_cache`)"
             )
         rivals = [] if constant else self._rivals(op)
         earlier = tuple(store for store in rivals if self._may_precede(store, op))

@@ -29,6 +29,8 @@ _SHORTEST_SERIAL_RUN = 4
 class Limit(NamedTuple):
     cycles: int
     reason: str
+    chain: Sequence[Op] = ()
+    """The operations that take those cycles, in order."""
 
 
 def lines(*ops: Op) -> str:
@@ -138,10 +140,10 @@ class Pace:
         """What holds back a context that has the loop to itself."""
         limits = [Limit(1, "nothing waits for an earlier iteration")]
         for r in self.body.recurrences():
-            limits.append(Limit(self.body.spacing(r), self._explain(r)))
+            limits.append(self._recurrence(self.body.spacing(r), r))
         cycles = math.ceil(self._round_trip(self.inner_depth) / self.ahead)
         if self.ahead == 1 or self.loop.hints.speculated_iterations is not None:
-            limits.append(Limit(cycles, self._awaited()))
+            limits.append(self._awaited(cycles))
         return max(limits, key=lambda limit: limit.cycles)
 
     @cached_property
@@ -156,6 +158,7 @@ class Pace:
                 math.ceil(self.alone.cycles / self.contexts),
                 f"up to {self.contexts} contexts fill the {self.alone.cycles} cycles in which "
                 + self.alone.reason,
+                self.alone.chain,
             )
         else:
             own = self.alone
@@ -174,55 +177,67 @@ class Pace:
             case _:
                 return 1
 
-    def _explain(self, r: Recurrence) -> str:
+    def _recurrence(self, cycles: int, r: Recurrence, through: str = "") -> Limit:
+        path = self._path([r.writer], r.reader)
         if not r.in_one_slot:
             name, where = r.writer.detail.memory.name, lines(r.writer, r.reader)
-            return f"an access to '{name}' waits for an earlier one ({where})"
-        name = r.writer.detail.name
-        what = repr(name) if name else "a variable"
-        return f"the next value of {what} is computed{self._where([r.writer], r.reader)}"
+            reason = f"an access to '{name}' waits for an earlier one ({where})"
+        else:
+            what = repr(r.writer.detail.name) if r.writer.detail.name else "a variable"
+            reason = f"the next value of {what} is computed{self._where(path)}"
+        return Limit(cycles, reason + through, path)
 
-    def _where(self, ends: Sequence[Op], start: Op | None = None) -> str:
-        """The lines of the slow operations on the way to `ends`, or of all if none is slow."""
+    def _path(self, ends: Sequence[Op], start: Op | None = None) -> list[Op]:
+        """The operations on the way to `ends`."""
         ops, before = self.loop.body, self.constraints.before
         among = descendants(ops, before, [start]) if start else set(ops)
-        timing = self.body.timing
-        path = [op for op in postorder(ends, before, among) if op in timing and op.location]
+        return [
+            op for op in postorder(ends, before, among) if op in self.body.timing and op.location
+        ]
+
+    def _where(self, path: list[Op]) -> str:
+        """The lines of the slow operations, or of all if none is slow."""
         work = [op for op in path if op.kind not in (Kind.RECALL, Kind.KEEP)] or path
-        named = [op for op in work if timing[op].latency] or work
+        named = [op for op in work if self.body.timing[op].latency] or work
         return f" ({lines(*named)})" if named else ""
 
-    def _awaited(self) -> str:
+    def _awaited(self, cycles: int) -> Limit:
         if not self.loop.hints.pipelined:
-            return "`#pragma disable_loop_pipelining` makes each iteration wait for the last"
+            what = "`#pragma disable_loop_pipelining` makes each iteration wait for the last"
+            return Limit(cycles, what)
         for d in self.constraints.dependences.get(self.loop.number, ()):
-            if d.remedy is Remedy.WAIT and same_end(d.older, d.newer):
-                name, where = d.older.detail.channel, lines(d.older, d.newer)
-                return f"each iteration waits for the last one's use of channel '{name}' ({where})"
-            if d.remedy is Remedy.WAIT:
-                where = lines(d.older, d.newer) + _cure(d)
-                return f"each iteration waits out a possible {d.kind} ({where})"
+            if d.remedy is not Remedy.WAIT:
+                continue
+            where = lines(d.older, d.newer)
+            if same_end(d.older, d.newer):
+                what = f"for the last one's use of channel '{d.older.detail.channel}' ({where})"
+            else:
+                what = f"out a possible {d.kind} ({where}{_cure(d)})"
+            chain = self._path([d.older], d.newer) or [d.newer, d.older]
+            return Limit(cycles, f"each iteration waits {what}", chain)
         for r in self.body.long_recurrences:
-            return f"{self._explain(r)} through memory, a channel or an inner loop"
-        where = self._where(self.body.only(Kind.FINISH).args)
-        return f"the exit test and the carried values are computed{where}"
+            return self._recurrence(cycles, r, " through memory, a channel or an inner loop")
+        path = self._path(self.body.only(Kind.FINISH).args)
+        what = f"the exit test and the carried values are computed{self._where(path)}"
+        return Limit(cycles, what, path)
 
     def _shared_limits(self) -> Iterator[Limit]:
         """What no number of contexts can hide."""
         body, hints = self.body, self.loop.hints
         for r in (r for r in body.recurrences() if not r.in_one_slot):
-            yield Limit(body.spacing(r), self._explain(r))
+            yield self._recurrence(body.spacing(r), r)
         for d in self.constraints.dependences.get(self.loop.number, ()):
             if d.remedy is Remedy.WINDOW:
                 later = f"{d.distance} iteration{'s' * (d.distance > 1)} later"
                 what = f"a {d.kind} ({lines(d.older, d.newer)}) comes {later}"
-                yield Limit(self.cost(d), what)
+                yield Limit(self.cost(d), what, self._path([d.older], d.newer))
         for op in body.timing:
             if (gang := self.constraints.gangs.get(op)) and op is gang[0]:
                 yield from self._gang_limits(gang)
             if op.kind in ACCESSES and op.detail.memory is None:
                 beats = math.ceil(op.detail.bytes / self.bus_bytes)
-                yield Limit(beats, f"the {op.kind} at {lines(op)} takes {beats} beats of the bus")
+                what = f"the {op.kind} at {lines(op)} takes {beats} beats of the bus"
+                yield Limit(beats, what, [op])
         yield from self._atomic_limits()
         if hints.max_concurrency:
             cycles = math.ceil((body.latency(loops=self.inner_depth) + 1) / hints.max_concurrency)
@@ -241,7 +256,9 @@ class Pace:
         unit = "one store unit" if first.kind is Kind.STORE else f"channel '{first.detail.channel}'"
         enables = Counter(op.args[first.kind is Kind.STORE] for op in gang)
         together = max(enables.values())
-        yield Limit(together, f"{together} operations take turns at {unit} ({lines(*gang)})")
+        yield Limit(together, f"{together} operations take turns at {unit} ({lines(*gang)})", gang)
         if self.body.answer[first] <= self.body.segment[gang[-1]]:
             cycles = self.body.latency(self.body.segment[first], gang[-1])
-            yield Limit(cycles, f"a use of {unit} needs the outcome of the last ({lines(*gang)})")
+            yield Limit(
+                cycles, f"a use of {unit} needs the outcome of the last ({lines(*gang)})", gang
+            )

@@ -1,0 +1,64 @@
+"""Each load and store, and the unit that serves it."""
+
+from __future__ import annotations
+
+from ndpipe.hw.memory.cached import CachedLoad
+from ndpipe.hw.memory.uniform import UniformLoad
+from ndpipe.hw.memory.update import UpdateCache
+from ndpipe.ir.ops import ACCESSES, Op, Pattern
+from ndpipe.report.entries import Entry, by_line, place, sentence
+from ndpipe.schedule.masters import master_of
+from ndpipe.schedule.result import Schedule
+from ndpipe.schedule.units import Unit
+
+_UNITS: dict[object, str] = {
+    CachedLoad: "cache",
+    UniformLoad: "uniform",
+    UpdateCache: "update_cache",
+}
+_REASONS = {
+    "cache": "a non-blocking cache of {:,} bytes serves it, with many misses in flight",
+    "uniform": "it is read once a launch",
+    "update_cache": "a cache of {:,} bytes hands each word from one update to the next",
+    "window": "neighbouring loads share what they fetch",
+    "atomic": "it goes to its master's engine for atomics",
+}
+
+
+def access_entries(schedule: Schedule) -> list[Entry]:
+    units = {op: unit for unit in schedule.units for op in unit.sites}
+    stalling = {op for p in schedule.pipelines() for s in p.segments for op in s.station}
+    entries: list[Entry] = []
+    for op in (op for op in schedule.ops if op.kind in ACCESSES):
+        access, memory = op.detail, op.detail.memory
+        entry = {
+            **place(schedule, op.location),
+            "kind": "atomic" if access.atomic else str(op.kind),
+            "space": memory.space.name.lower() if memory else "global",
+            "targets": [memory.name] if memory else sorted(access.buffers or ()),
+            "bytes": access.bytes,
+            "elements": access.lanes,
+        }
+        on_chip = {"unit": "arbitrated" if op in stalling else "stall_free"}
+        entries.append(entry | (on_chip if memory else _global(schedule, op, units[op])))
+    return by_line(entries)
+
+
+def _global(schedule: Schedule, op: Op, unit: Unit) -> Entry:
+    access = op.detail
+    plain = "atomic" if access.atomic else "window" if access.slide else "burst"
+    kind = _UNITS.get(unit.block.kind, plain)
+    if kind in _REASONS:
+        reason = _REASONS[kind].format(unit.cache_bytes)
+    elif access.pattern is Pattern.STREAMING:
+        reason = "neighbouring requests make bursts"
+    else:
+        reason = "each request may take a beat of its own"
+        reason += f", with no cache as {unit.uncached}" if unit.uncached else ""
+    return {
+        "unit": kind,
+        "pattern": str(access.pattern),
+        "cache_bytes": unit.cache_bytes,
+        "master": master_of(schedule.kernel.signature, [op]),
+        "reason": sentence(reason),
+    }

@@ -1,0 +1,68 @@
+"""Changes that save block RAM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ndpipe.frontend.llvm import Space
+from ndpipe.ir.ops import ACCESSES
+from ndpipe.report.advice.trial import Change, Rebuild
+from ndpipe.report.barriers import barrier_entries
+from ndpipe.report.entries import Entry, place
+from ndpipe.report.memories import memory_entries, scratch_entry
+from ndpipe.report.rams import block_rams
+from ndpipe.schedule.result import Schedule
+
+_UNIT_DEPTH = 128
+_FEWEST_SAVED = 1
+_FEWEST_SPILLED = 16
+"""Blocks that spilling must save to be worth its cost in speed."""
+
+
+def space_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
+    held, change = _blocks(schedule), Change.of(schedule)
+    if (schedule.sizes.groups or 1) > 1 and held > _FEWEST_SAVED:
+        changed = rebuild(change.flags(groups_in_flight=1))
+        if changed and held - _blocks(changed) >= _FEWEST_SAVED:
+            words = "build with `--groups-in-flight=1`"
+            cost = "each group then waits for the last to finish"
+            yield _entry(schedule, "groups-in-flight", words, cost, _blocks(changed))
+    private = any(memory.space is Space.PRIVATE for memory in schedule.memories)
+    if private and held > _FEWEST_SPILLED:
+        changed = rebuild(change.flags(private_memory="global"))
+        if changed and (area := scratch_entry(changed)):
+            left = _blocks(changed) + _unit_blocks(changed)
+            words = "build with `--private-memory=global`"
+            cost = (
+                f"the host then allocates {area['bytes']:,} bytes ({area['slots']} slots of "
+                f"{area['bytes_per_item']:,}), and DRAM is several times slower"
+            )
+            if held - left >= _FEWEST_SPILLED:
+                yield _entry(schedule, "private-memory", words, cost, left)
+
+
+def _blocks(schedule: Schedule) -> int:
+    """Those of the barriers and variables."""
+    entries = barrier_entries(schedule) + memory_entries(schedule)
+    return schedule.kernel.signature.compute_units * sum(entry["block_rams"] for entry in entries)
+
+
+def _unit_blocks(schedule: Schedule) -> int:
+    """Those of the queues through which spilled arrays are reached."""
+    spilled = sum(op.kind in ACCESSES and op.detail.spilled is not None for op in schedule.ops)
+    each = block_rams(schedule.options.bus_bits, _UNIT_DEPTH)
+    return schedule.kernel.signature.compute_units * spilled * each
+
+
+def _entry(schedule: Schedule, kind: str, words: str, cost: str, after: int) -> Entry:
+    before = _blocks(schedule)
+    return {
+        "kind": kind,
+        **place(schedule, schedule.kernel.signature.location),
+        "change": words,
+        "effect": f"saves {before - after} of the {before} block RAMs that barriers and variables "
+        f"take; {cost}",
+        "measure": "block_rams",
+        "before": before,
+        "after": after,
+    }

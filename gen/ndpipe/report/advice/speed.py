@@ -1,0 +1,186 @@
+"""Changes that save cycles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Op, Pattern
+from ndpipe.options import BUS_WIDTHS, LARGEST_CACHE
+from ndpipe.report.advice.trial import Change, Rebuild
+from ndpipe.report.entries import Entry, place
+from ndpipe.report.traffic import Demand, busiest, demands
+from ndpipe.schedule.conflicts import is_global
+from ndpipe.schedule.result import Schedule
+
+_WORTHWHILE = 1.25
+"""The least gain that is mentioned."""
+_GROUP_FOR_LANES = 64
+
+
+class _Idea(NamedTuple):
+    kind: str
+    words: str
+    change: Change
+
+
+def speed_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
+    now = busiest(schedule)
+    promised = False
+    for suggest in (_restrict, _ivdep, _relaxed, _cache, _bus, _lanes, _units):
+        # Where `restrict` is enough, nobody need promise more.
+        idea = None if suggest is _ivdep and promised else suggest(schedule, now)
+        changed = idea and rebuild(idea.change)
+        if not idea or not changed:
+            continue
+        if _stalling(changed) and (suggest is _lanes or not _stalling(schedule)):
+            continue
+        then = _counterpart(now, changed)
+        if then and now.cycles >= _WORTHWHILE * then.cycles:
+            promised |= suggest is _restrict
+            yield _entry(schedule, idea, now, then)
+
+
+def _stalling(schedule: Schedule) -> bool:
+    """Whether on-chip accesses take turns at a port, which the estimates leave out."""
+    return any(any(memory.plan.shared) for memory in schedule.memories.values())
+
+
+def _counterpart(now: Demand, changed: Schedule) -> Demand | None:
+    number = now.loop and now.loop.detail.number
+    return next((d for d in demands(changed) if (d.loop and d.loop.detail.number) == number), None)
+
+
+def _entry(schedule: Schedule, idea: _Idea, now: Demand, then: Demand) -> Entry:
+    where = place(schedule, now.loop.location if now.loop else schedule.kernel.signature.location)
+    what = f"an iteration of the loop at line {where['line']}" if now.loop else "a work-item"
+    gain = now.cycles / then.cycles
+    return {
+        "kind": idea.kind,
+        **where,
+        "change": idea.words,
+        "effect": f"{gain:.3g} times as fast: from {now.cycles:.3g} to {then.cycles:.3g} "
+        f"cycles for {what}",
+        "measure": "cycles",
+        "before": now.cycles,
+        "after": then.cycles,
+    }
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return " and ".join(", ".join(f"'{name}'" for name in sorted(names)).rsplit(", ", 1))
+
+
+def _region(schedule: Schedule, now: Demand) -> list[Op]:
+    return now.loop.detail.body if now.loop else schedule.kernel.body
+
+
+def _restrict(schedule: Schedule, now: Demand) -> _Idea | None:
+    change = Change.of(schedule)
+    accesses = list(filter(is_global, schedule.ops))
+    used = {name for op in accesses for name in op.detail.buffers or ()}
+    names = {arg.name for arg in change.signature.args if arg.name in used and not arg.restrict}
+    if now.ii == 1 or len(names) < 2 or all(op.kind is Kind.LOAD for op in accesses):
+        return None
+    args = tuple(replace(a, restrict=a.restrict or a.name in names) for a in change.signature.args)
+    words = f"declare {_quoted(names)} `restrict`, if they never overlap"
+    return _Idea("restrict", words, change.attributes(args=args))
+
+
+def _ivdep(schedule: Schedule, now: Demand) -> _Idea | None:
+    if not now.loop or not now.loop.location or now.loop.detail.hints.ivdep:
+        return None
+    number = now.loop.detail.number
+    found = schedule.constraints.dependences.get(number, [])
+    if now.ii == 1 or not any(d.older.kind in ACCESSES and not d.distance for d in found):
+        return None
+    words = (
+        f"put `#pragma ivdep` on the loop at line {now.loop.location.line}, if no iteration "
+        "touches what another writes (`--check` tests that)"
+    )
+    return _Idea("ivdep", words, replace(Change.of(schedule), independent=number))
+
+
+def _relaxed(schedule: Schedule, now: Demand) -> _Idea | None:
+    chain = schedule.paces[now.loop].ii.chain if now.loop else ()
+    if schedule.options.fp_relaxed or all(op.kind not in (Kind.FADD, Kind.FMUL) for op in chain):
+        return None
+    words = "build with `-fp-relaxed`, if the floats may be summed in another order"
+    return _Idea("fp-relaxed", words, Change.of(schedule).flags(fp_relaxed=True))
+
+
+def _cache(schedule: Schedule, now: Demand) -> _Idea | None:
+    """Only where an index has few enough bits to show how large its table can be."""
+    region, name = set(_region(schedule, now)), schedule.kernel.signature.name
+    sizes: dict[str, int] = {}
+    for unit in (u for u in schedule.units if u.cache_bytes and u.sites[0] in region):
+        access = unit.sites[0].detail
+        if access.pattern is Pattern.IRREGULAR and unit.cache_bytes < access.reach <= LARGEST_CACHE:
+            size = 1 << (access.reach - 1).bit_length()
+            sizes |= {f"{name}.{argument}": size for argument in access.buffers or ()}
+    if not sizes or not _is_bus_bound(now):
+        return None
+    flags = " ".join(f"--cache {argument}={size}" for argument, size in sizes.items())
+    change = Change.of(schedule).flags(caches=schedule.options.caches | sizes)
+    return _Idea(
+        "cache", f"build with `{flags}`, so that all that is indexed stays on chip", change
+    )
+
+
+def _is_bus_bound(now: Demand) -> bool:
+    return now.beats * now.units > 1 and now.beats * now.units >= now.ii
+
+
+def _bus_for(schedule: Schedule, beats: float) -> int:
+    """The narrowest bus on which streams of so many beats would take one."""
+    wanted = beats * schedule.options.bus_bits
+    return next((bits for bits in BUS_WIDTHS if bits >= wanted), BUS_WIDTHS[-1])
+
+
+def _bus(schedule: Schedule, now: Demand) -> _Idea | None:
+    bits = _bus_for(schedule, now.beats * now.units)
+    if not _is_bus_bound(now) or bits <= schedule.options.bus_bits:
+        return None
+    change = Change.of(schedule).flags(bus_bits=bits)
+    return _Idea("bus-bits", f"build with `--bus-bits={bits}`", change)
+
+
+def _can_be_copied(schedule: Schedule) -> bool:
+    return not schedule.kernel.single and not any(
+        op.kind in TRANSFERS or (op.kind in ACCESSES and op.detail.volatile) for op in schedule.ops
+    )
+
+
+def _diverges(schedule: Schedule) -> bool:
+    return any(op.detail.uneven for op in schedule.bodies)
+
+
+def _lanes(schedule: Schedule, now: Demand) -> _Idea | None:
+    """Twice the lanes, with a wider bus if the present one would not feed them."""
+    change = Change.of(schedule)
+    lanes, required = 2 * now.lanes, change.signature.reqd_work_group_size
+    if not _can_be_copied(schedule) or _diverges(schedule) or (required and required[0] % lanes):
+        return None
+    words = f"give the kernel `num_simd_work_items({lanes})`"
+    if not required:
+        items = min(change.signature.max_work_group_size or math.inf, _GROUP_FOR_LANES)
+        required = 1 << int(items).bit_length() - 1, 1, 1
+        words += f" and `reqd_work_group_size({required[0]},1,1)`"
+    change = change.attributes(
+        simd=lanes, reqd_work_group_size=required, max_work_group_size=math.prod(required)
+    )
+    if (bits := _bus_for(schedule, 2 * now.beats * now.units)) > schedule.options.bus_bits:
+        words, change = f"{words}, and build with `--bus-bits={bits}`", change.flags(bus_bits=bits)
+    return _Idea("simd", words, change) if required[0] >= lanes else None
+
+
+def _units(schedule: Schedule, now: Demand) -> _Idea | None:
+    """Lanes would wait for the slowest of them, and units do not."""
+    if not _can_be_copied(schedule) or not _diverges(schedule):
+        return None
+    words = f"give the kernel `num_compute_units({2 * now.units})`, at twice the area"
+    return _Idea(
+        "compute-units", words, Change.of(schedule).attributes(compute_units=2 * now.units)
+    )

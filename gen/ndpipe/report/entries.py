@@ -1,0 +1,41 @@
+"""What all the entries of the report share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ndpipe.errors import Location
+from ndpipe.ir.ops import TRANSFERS, Op
+from ndpipe.schedule.result import Schedule
+
+Entry = dict[str, Any]
+
+
+def line_of(location: Location | None) -> int:
+    return location.line if location else 0
+
+
+def place(schedule: Schedule, location: Location | None) -> Entry:
+    """A line, and its file if that is not the kernel's."""
+    elsewhere = location and location.file != schedule.kernel.signature.location.file
+    file = {"file": Path(location.file).name} if location and elsewhere else {}
+    return {"line": line_of(location), **file}
+
+
+def by_line(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda entry: entry["line"])
+
+
+def target_of(op: Op) -> str:
+    """The channel, variable or arguments that an operation reaches."""
+    if op.kind in TRANSFERS:
+        return op.detail.channel
+    if memory := op.detail.memory or op.detail.spilled:
+        return memory.name
+    return ", ".join(sorted(op.detail.buffers or ["global memory"]))
+
+
+def sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."

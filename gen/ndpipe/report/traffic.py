@@ -1,0 +1,81 @@
+"""What bounds a kernel's speed: its busiest region's II, or the beats that this needs of the bus.
+
+The bus is taken to move a beat a cycle each way. DRAM shares that beat between the two.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ndpipe.ir.ops import Kind, Loop, Op, Pattern
+from ndpipe.schedule.conflicts import is_global
+from ndpipe.schedule.masters import master_of
+from ndpipe.schedule.result import Schedule
+from ndpipe.schedule.units import Unit
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Of an innermost loop, or of a kernel that has no loop."""
+
+    loop: Op | None
+    ii: int
+    beats: float
+    """For each issue of one compute unit, in the busier direction of the busiest master."""
+    lanes: int
+    units: int
+
+    @property
+    def cycles(self) -> float:
+        """For one iteration of one work-item."""
+        return max(self.ii / self.units, self.beats) / self.lanes
+
+    @property
+    def lanes_fed(self) -> float | None:
+        """How many lanes, of all compute units, the bus could keep busy; None for any number."""
+        return self.lanes * self.ii / self.beats if self.beats else None
+
+
+def beats_of(op: Op, unit: Unit, beat: int) -> float:
+    """For each request. A cache that its addresses could overflow is taken to miss."""
+    access = op.detail
+    whole, streamed = math.ceil(access.bytes / beat), (access.slide or access.lanes) * access.size
+    if access.pattern is Pattern.STREAMING:
+        return streamed / beat
+    if access.pattern is Pattern.UNIFORM and not unit.uncached and not unit.writes:
+        return 0
+    if not unit.cache_bytes or op.kind is Kind.STORE:
+        return whole
+    if access.pattern is Pattern.INTERLEAVED:
+        return streamed / beat
+    return whole if access.pattern is Pattern.IRREGULAR and access.reach > unit.cache_bytes else 0
+
+
+def _seldom(op: Op, loop: Loop) -> bool:
+    """Whether it is a load that registers replace after the first iterations."""
+    stays = op.kind is Kind.LOAD and dict(op.detail.strides).get(loop.number) == 0
+    return stays or (op.detail.opening is not None and not loop.hints.restarted)
+
+
+def demands(schedule: Schedule) -> list[Demand]:
+    signature, beat = schedule.kernel.signature, schedule.options.bus_bits // 8
+    unit_of = {op: unit for unit in schedule.units for op in unit.sites}
+
+    def demand(loop: Op | None, ops: list[Op]) -> Demand:
+        beats = defaultdict[tuple[int, Kind], float](float)
+        for op in filter(is_global, ops):
+            if loop is None or not _seldom(op, loop.detail):
+                beats[master_of(signature, [op]), op.kind] += beats_of(op, unit_of[op], beat)
+        ii = max(schedule.paces[loop].ii.cycles, loop.detail.hints.ii or 1) if loop else 1
+        units = signature.compute_units if signature.kind == "ndrange" else 1
+        return Demand(loop, ii, max(beats.values(), default=0), signature.simd, units)
+
+    leaves = (op for op in schedule.bodies if all(o.kind is not Kind.LOOP for o in op.detail.body))
+    return [demand(op, op.detail.body) for op in leaves] or [demand(None, schedule.kernel.body)]
+
+
+def busiest(schedule: Schedule) -> Demand:
+    """Trip counts are not known, so this is the one whose iteration takes longest."""
+    return max(demands(schedule), key=lambda demand: (demand.cycles, demand.beats))
