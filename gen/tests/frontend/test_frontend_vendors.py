@@ -182,6 +182,7 @@ def test_a_double_literal_is_warned_of_where_it_costs(tmp_path):
     source.write_text("""kernel void by_accident(global float *p) {
         p[0] = p[1] * 0.1 + 0.3;
         p[2] = 0.1;
+        p[3] *= 0.5;
         p[4] = (double)p[5] * 0.1;
     }
     kernel void meant(global double *p) { *p *= 0.1; }""")
