@@ -214,6 +214,8 @@ class Access:
     """A loop in which this load is enabled only until the loop's own stores could reach it."""
     slide: int = 0
     """Of a load whose next request is likely to overlap it: the lanes by which that moves on."""
+    merged: int = 0
+    """How many accesses of the source it stands for, where that is not `lanes`."""
     pattern: Pattern = Pattern.STREAMING
     reach: int = 0
     """About how many bytes lie between its lowest and highest address, at most."""

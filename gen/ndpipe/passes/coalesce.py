@@ -154,7 +154,14 @@ def _widened(bundle: Bundle) -> Access:
         owner=first.owner if all(m.access.owner == first.owner for m in bundle.members) else None,
         place=first.place._replace(offset=offset),
         slide=bundle.slide,
+        merged=0 if first.memory else _sources(bundle),
     )
+
+
+def _sources(bundle: Bundle) -> int:
+    """Those that repeat one another count once."""
+    starts = {lanes.start: member.access for member, lanes in bundle.placed}
+    return min(sum(access.merged or access.lanes for access in starts.values()), bundle.count)
 
 
 def _alignment(bundle: Bundle) -> int:

@@ -37,7 +37,7 @@ def access_entries(schedule: Schedule) -> list[Entry]:
             "space": memory.space.name.lower() if memory else "global",
             "targets": [memory.name] if memory else sorted(access.buffers or ()),
             "bytes": access.bytes,
-            "elements": access.lanes,
+            "elements": access.merged or access.lanes,
         }
         on_chip = {"unit": "arbitrated" if op in stalling else "stall_free"}
         entries.append(entry | (on_chip if memory else _global(schedule, op, units[op])))

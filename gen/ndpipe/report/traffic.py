@@ -39,7 +39,7 @@ class Demand:
 
 
 def beats_of(op: Op, unit: Unit, beat: int) -> float:
-    """For each request. A cache that its addresses could overflow is taken to miss."""
+    """For each request. Irregular addresses are taken to be spread evenly over all their reach."""
     access = op.detail
     whole, streamed = math.ceil(access.bytes / beat), (access.slide or access.lanes) * access.size
     if access.pattern is Pattern.STREAMING:
@@ -50,7 +50,8 @@ def beats_of(op: Op, unit: Unit, beat: int) -> float:
         return whole
     if access.pattern is Pattern.INTERLEAVED:
         return streamed / beat
-    return whole if access.pattern is Pattern.IRREGULAR and access.reach > unit.cache_bytes else 0
+    missed = max(1 - unit.cache_bytes / access.reach, 0)
+    return whole * missed if access.pattern is Pattern.IRREGULAR else 0
 
 
 def _seldom(op: Op, loop: Loop) -> bool:

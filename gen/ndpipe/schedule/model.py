@@ -2,9 +2,8 @@
 
 A region becomes a chain of segments, which every item passes in order. A segment is a cluster of
 fixed-latency operations with no handshake inside, then a station: the operations of varying latency
-that the cluster starts. Their answers arrive at the next cluster, as a rule.
- Any other value reaches a later
-cluster through a link, a FIFO in which its place was reserved when its cluster started.
+that the cluster starts. Their answers arrive at the next cluster, as a rule. Any other value reaches
+a later cluster through a link, a FIFO in which its place was reserved when its cluster started.
 """
 
 from __future__ import annotations
@@ -30,6 +29,8 @@ class Timing:
     """From the clock to its value, if the latency is not zero."""
     capacity: int | None = None
     """The items that an operation of a station holds; None for any other operation."""
+    slack: int = 0
+    """The part of a station's latency that a request saves if it comes alone."""
 
     @property
     def varies(self) -> bool:
@@ -87,12 +88,19 @@ class Pipeline:
         return self.segment[op], self.stage[op] + self.timing[op].latency
 
     def latency(
-        self, start: int = 0, until: Op | None = None, loops: Callable[[Op], int] | None = None
+        self,
+        start: int = 0,
+        until: Op | None = None,
+        loops: Callable[[Op], int] | None = None,
+        *,
+        lone: bool = False,
     ) -> int:
         """Typical cycles from the start of a segment to an operation, or to the region's end."""
 
         def of(op: Op) -> int:
-            return loops(op) if loops and op.kind is Kind.LOOP else self.timing[op].latency
+            if loops and op.kind is Kind.LOOP:
+                return loops(op)
+            return self.timing[op].latency - lone * self.timing[op].slack
 
         until = until or self.only(Kind.FINISH)
         cycles = self.stage[until]

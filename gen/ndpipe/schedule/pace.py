@@ -76,9 +76,11 @@ class Pace:
         return 1 if self.serial else min(self.slots, self.loop.hints.max_interleaving or self.slots)
 
     def _round_trip(self, loops: Callable[[Op], int] | None = None) -> int:
+        """With `loops`, the figure for the report. Without, the one that hardware is sized by."""
         until = self.body.only(Kind.FINISH if self.loop.grouped else Kind.RESUME)
         turnaround = SerialLoopControl.TURNAROUND if self.serial else TURNAROUND
-        return self.body.latency(until=until, loops=loops) + turnaround
+        lone = loops is not None and self.serial and self.ahead == 1
+        return self.body.latency(until=until, loops=loops, lone=lone) + turnaround
 
     @cached_property
     def round_trip(self) -> int:

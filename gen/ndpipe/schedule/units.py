@@ -8,7 +8,7 @@ from typing import Any
 from ndpipe.hw.atomics import Atomic, AtomicSite
 from ndpipe.hw.channel import ChannelReader, ChannelWriter
 from ndpipe.hw.memory import Load, SharedStore, Store
-from ndpipe.hw.memory.cached import CachedLoad
+from ndpipe.hw.memory.cached import HIT_LATENCY, CachedLoad
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
 from ndpipe.ir.ops import Kernel, Kind, Op, Pattern, walk
@@ -56,7 +56,10 @@ class Unit:
         if self.block.kind is UpdateCache and op.kind is Kind.STORE:
             shape = dict.fromkeys(("size", "alignment"), op.detail.bytes)
             return block_timing(block(Store, *self.block.args, **shape, acknowledged=True))
-        return block_timing(self.block)
+        timing = block_timing(self.block)
+        if self.block.kind is CachedLoad and op.detail.reach <= self.cache_bytes:
+            return replace(timing, slack=timing.latency - HIT_LATENCY)
+        return timing
 
 
 def plan_units(kernel: Kernel, options: BuildOptions, c: Constraints, caches: Caches) -> list[Unit]:

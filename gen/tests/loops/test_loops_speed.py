@@ -61,7 +61,12 @@ def test_outer_iterations_fill_an_inner_float_sum(device):
     assert cycles_an_iteration(device, "rows", lambda n: words(8 * n), (128, 384)) / 8 < 1.1
 
 
-@pytest.mark.parametrize("name", ["chase", "four_at_once", "one_at_once"])
+def test_a_loop_that_waits_for_each_load_runs_near_its_reported_ii(device):
+    pace = cycles_an_iteration(device, "chase", lambda n: words(8 * LONG), (32, 96))
+    assert pace == pytest.approx(reported("chase"), rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["four_at_once", "one_at_once"])
 def test_an_ii_that_holds_a_memory_latency_is_an_upper_estimate(device, name):
     pace = cycles_an_iteration(device, name, lambda n: words(8 * LONG), (32, 96))
     assert pace <= reported(name) <= 2.5 * pace
@@ -92,5 +97,4 @@ def test_indirect_updates_at_distinct_indices_do_not_wait(space, dtype):
     assert {loop["ii"] for loop in design.report["kernels"][name]["loops"]} == {1}
     with design.open(check=True) as device:
         pace = cycles_an_iteration(device, name, indices, dtype=f"{dtype}32")
-    # A guard holds fewer iterations than a trip to global memory and back takes cycles.
-    assert pace < (1.3 if space == "global" else 1.1)
+    assert pace < 1.1

@@ -29,7 +29,7 @@ kernel void summed(ARGUMENTS) {
 
 kernel void looked_up(ARGUMENTS) {
     int id = get_global_id(0), k = a[id];
-    out[id] = b[k & 4095] + b[k >> 12 & 4095];
+    out[id] = b[k & 16383] + b[k >> 10 & 16383];
 }
 
 kernel void wide(global int8 *restrict out, global const int8 *restrict a, global int *b, int n) {

@@ -48,7 +48,7 @@ def pace(design, kernel, count):
         ("restrict", "twice_indirect", 2048),
         ("ivdep", "compacted", 512),
         ("fp-relaxed", "summed", 512),
-        ("cache", "looked_up", 8192),
+        ("cache", "looked_up", 32768),
         ("bus-bits", "wide", 2048),
         ("simd", "narrow", 2048),
         ("compute-units", "uneven", 2048),

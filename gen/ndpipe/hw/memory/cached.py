@@ -24,6 +24,7 @@ _STEPS = 255
 """Hits and misses between the lookup and the answer. They take one narrow block RAM."""
 _LOOKUP_STAGES = 4
 _ANSWER_STAGES = 4
+HIT_LATENCY = _LOOKUP_STAGES + _ANSWER_STAGES + 2 * Fifo.LATENCY
 
 
 class CachedLoad(wiring.Component):
@@ -61,7 +62,7 @@ class CachedLoad(wiring.Component):
         vars(fetch)["_MustUse__used"] = True
         stages = Splitter.stages(footprint) + _LOOKUP_STAGES + _ANSWER_STAGES
         self.capacity = _STEPS + 1 + stages
-        self.latency = stages + fetch.latency
+        self.latency, self.slack = stages + fetch.latency, fetch.slack
         super().__init__(
             {
                 "i": In(stream.Signature(footprint.request(writes=False))),

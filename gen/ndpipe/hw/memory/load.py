@@ -25,7 +25,7 @@ class Load(wiring.Component):
     joins only a burst that has not been issued, so its data is never older than it is.
 
     `latency` includes the longest wait for a burst to close and another unit's turn on the bus, so
-    that many requests in flight keep the bus or the unit busy. A lone request is answered sooner.
+    that many requests in flight keep the bus or the unit busy. A lone request saves `slack` cycles.
 
     A `speculative` load may be asked for what the program would never read. Its answer has `error`
     if one of its beats failed, and only the input `fault` reports a failure to the kernel's status.
@@ -63,6 +63,7 @@ class Load(wiring.Component):
         self.capacity = footprint.in_flight + 1 + stages
         waiting = 1 if volatile else self._patience.hold + BURST_BEATS
         self.latency = stages + waiting + queues + MEMORY_LATENCY + footprint.span
+        self.slack = waiting - self._patience.idle - 1
         answer = {"data": 8 * footprint.bytes} | ({"error": 1} if speculative else {})
         members = {
             "i": In(stream.Signature(footprint.request(writes=False))),

@@ -60,11 +60,11 @@ class Store(wiring.Component):
         self._footprint = footprint = Footprint(bus, size, alignment, lanes, streaming)
         self._patience = Patience.of(footprint, awaited=acknowledged, volatile=volatile)
         self._acknowledged, self._volatile = acknowledged, volatile
-        self.capacity, self.latency = _UNTAKEN_TOKENS, 1
+        self.capacity, self.latency, self.slack = _UNTAKEN_TOKENS, 1, 0
         if acknowledged:
             burst = 2 if volatile else self._patience.hold + BURST_BEATS
             queues = 2 * Fifo.LATENCY + Interconnect.WRITE_LATENCY
-            self.capacity = IN_FLIGHT
+            self.capacity, self.slack = IN_FLIGHT, burst - self._patience.idle - 2
             self.latency = (
                 Splitter.stages(footprint) + burst + queues + MEMORY_LATENCY + footprint.span
             )

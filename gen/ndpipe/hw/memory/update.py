@@ -54,7 +54,7 @@ class UpdateCache(wiring.Component):
         self._store = store = Store(bus, size=size, alignment=size, acknowledged=True)
         # They are elaborated only if this is, which gives its own warning.
         vars(load)["_MustUse__used"] = vars(store)["_MustUse__used"] = True
-        self.latency = Directory.STAGES + load.latency + 2
+        self.latency, self.slack = Directory.STAGES + load.latency + 2, load.slack
         self.capacity = Directory.STAGES + _QUEUED + 3
         if self.capacity + _QUEUED + store.capacity > MOST_IN_FLIGHT:
             raise ValueError("the directory cannot count all the updates that may be in flight")
