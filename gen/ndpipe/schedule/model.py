@@ -2,8 +2,8 @@
 
 A region becomes a chain of segments, which every item passes in order. A segment is a cluster of
 fixed-latency operations with no handshake inside, then a station: the operations of varying latency
-that the cluster starts. Their answers arrive at the next cluster, as a rule. Any other value reaches
-a later cluster through a link, a FIFO in which its place was reserved when its cluster started.
+that the cluster starts. Their answers arrive at the next cluster, as a rule. Any other value
+reaches a later cluster through a link, a FIFO in which its place was reserved when it started.
 """
 
 from __future__ import annotations
