@@ -101,7 +101,12 @@ def block_timing(made: Block) -> Timing:
     vars(sample)["_MustUse__used"] = True  # or Amaranth warns that it was never elaborated
     latency, capacity = sample.latency, getattr(sample, "capacity", None)
     # An operator needs a stage to itself; a unit's requests go into a FIFO.
-    return Timing(STAGE if capacity is None else _LUT, latency, capacity=capacity)
+    return Timing(
+        STAGE if capacity is None else _LUT,
+        latency,
+        capacity=capacity,
+        slack=getattr(sample, "slack", 0),
+    )
 
 
 def logic_timing(op: Op) -> Timing:
