@@ -16,8 +16,8 @@ typedef _BitInt(EXPONENT_BITS + 4) Exponent;
 #define LEADING ((Long)1 << TOP)
 
 // The size is digits / LEADING * 2^exponent, and the LEADING bit is set. The first three flags
-// override that, and `nan` overrides the other flags too.
-typedef struct {
+// override that, and `nan` overrides the other flags too. LLVM would keep padding in memory.
+typedef struct __attribute__((packed)) {
     bool nan, infinite, zero, negative;
     Exponent exponent;
     Long digits;
