@@ -9,7 +9,7 @@ from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ndpipe.assemble import registers
+from ndpipe.assemble import owners, registers
 from ndpipe.assemble.probes import probes
 from ndpipe.assemble.unit import ComputeUnit, channel_ports, local_size
 from ndpipe.hw.control import Control
@@ -19,18 +19,24 @@ from ndpipe.ir.ops import Kind
 from ndpipe.passes.channels import Route
 from ndpipe.schedule.blocks import bus_for
 from ndpipe.schedule.result import Schedule
-from ndpipe.verilog import Library, emit
+from ndpipe.verilog import Library, emit, tagged
 from ndpipe.verilog.names import claim
 
 
 def to_verilog(top: str, schedules: Sequence[Schedule], routes: Sequence[Route]) -> str:
     library, taken = Library(top), set[str]()
     cores = [KernelCore(claim(s.kernel.signature.name, taken), s, library) for s in schedules]
-    conduits = [Conduit(r.name, 8 * r.channel.size, r.channel.depth, r.port) for r in routes]
+    conduits = [_conduit(route) for route in routes]
     options = schedules[0].options
     masters = 1 + max(options.banks.values(), default=0)
     shell = Shell(bus_for(options), cores, conduits, masters=masters, make=library.make)
     return emit(shell, top, library)
+
+
+def _conduit(route: Route) -> Conduit:
+    channel = route.channel
+    tag = owners.at(channel.location, "channel", f"channel '{route.name}'")
+    return Conduit(route.name, 8 * channel.size, channel.depth, route.port, tag)
 
 
 class KernelCore(wiring.Component):
@@ -51,6 +57,7 @@ class KernelCore(wiring.Component):
         self._schedule, self._library = schedule, library
         signature, bus = schedule.kernel.signature, bus_for(schedule.options)
         self.name = name
+        tagged(self, owners.of_kernel(signature))
         self.fields = None if signature.kind == "autorun" else registers.fields(signature)
         self.receives_from, self.sends_to = (
             tuple(unit.sites[0].detail.channel for unit in schedule.units_for(kind))

@@ -16,8 +16,10 @@ from ndpipe.hw.control import LiteSlave, Window
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.memory import Bus, Interconnect, ReadPort, WritePort
 from ndpipe.hw.skid import SkidBuffer
+from ndpipe.verilog.tags import Tag, tag_of, tagged
 
 _INCOMING, _OUTGOING = "s_axis_", "m_axis_"
+_ANY_CHANNEL = Tag("channel", "channel")
 
 
 def master_name(number: int) -> str:
@@ -77,9 +79,11 @@ class _Master:
 
     def attach(self, m: Module) -> None:
         m.submodules[f"memory_{self.name}"] = links = self.interconnect
+        tagged(links, Tag("bus", f"AXI master {self.name}"))
         ports, seats = [*self._reads, *self._writes], [*links.reads, *links.writes]
         if self._engine:
             m.submodules[f"atomics_{self.name}"] = self._engine
+            tagged(self._engine, Tag("bus", f"atomic engine of {self.name}"))
             ports, seats = ports + self._sites, seats + self._engine.sites
         for port, seat in zip(ports, seats, strict=True):
             wiring.connect(m, port, seat)
@@ -96,6 +100,7 @@ class Conduit:
     width: int
     depth: int
     port: str | None = None
+    tag: Tag = _ANY_CHANNEL
 
     def __post_init__(self) -> None:
         if self.width < 1 or self.depth < 0:
@@ -210,6 +215,8 @@ class Shell(wiring.Component):
         interrupts = []
         for core, access in zip(self._launched, self._lite.windows, strict=True):
             m.submodules[f"registers_{core.name}"] = window = self._make(Window, tuple(core.fields))
+            if tag := tag_of(core):
+                tagged(window, tag._replace(owner="argument registers"))
             wiring.connect(m, access, window.access)
             wiring.connect(m, window.control, core.control)
             reads = [port.fault for port in core.reads] + [a.read_error for a in core.atomics]
@@ -223,6 +230,7 @@ class Shell(wiring.Component):
         """Returns whether a value enters or leaves it."""
         # Numbered, because the name of an array's element is no identifier.
         m.submodules[f"channel_{self.channels.index(channel)}"] = queue = channel.queue(self._make)
+        tagged(queue, channel.tag)
         if channel.incoming:
             tdata, tvalid, tready = self._stream_port(channel)
             m.d.comb += [queue.i.payload.eq(tdata), queue.i.valid.eq(tvalid)]
