@@ -6,7 +6,7 @@ from ndpipe.hw.memory.cached import CachedLoad
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
 from ndpipe.ir.ops import ACCESSES, Op, Pattern
-from ndpipe.report.entries import Entry, by_line, place, sentence
+from ndpipe.report.entries import Entry, by_line, sentence, site
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.units import Unit
@@ -32,7 +32,7 @@ def access_entries(schedule: Schedule) -> list[Entry]:
     for op in (op for op in schedule.ops if op.kind in ACCESSES):
         access, memory = op.detail, op.detail.memory
         entry = {
-            **place(schedule, op.location),
+            **site(schedule, op),
             "kind": "atomic" if access.atomic else str(op.kind),
             "space": memory.space.name.lower() if memory else "global",
             "targets": [memory.name] if memory else sorted(access.buffers or ()),

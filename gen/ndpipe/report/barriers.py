@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from ndpipe.errors import Location
 from ndpipe.hw.fifo import BLOCK_RAM_BITS, BLOCK_RAM_DEPTH, storage_for
 from ndpipe.ir.ops import Kind
-from ndpipe.report.entries import Entry, by_line, line_of, place
+from ndpipe.report.entries import Entry, by_line, line_of, place, site
 from ndpipe.report.rams import block_rams
 from ndpipe.schedule.model import Link, Pipeline
 from ndpipe.schedule.result import Schedule
@@ -45,7 +45,7 @@ def _barrier(schedule: Schedule, pipeline: Pipeline, link: Link) -> Entry:
     }
     beside = [k for k in pipeline.links if k.per_group and k.source <= link.source < k.target]
     return {
-        **place(schedule, link.barrier.location),
+        **site(schedule, link.barrier),
         "live": _live([link]),
         "live_per_group": _live(beside),
         "width_bits": link.width,
@@ -59,6 +59,8 @@ def _barrier(schedule: Schedule, pipeline: Pipeline, link: Link) -> Entry:
 def _merged_barrier(schedule: Schedule, location: Location) -> Entry:
     return {
         **place(schedule, location),
+        "step": None,
+        "inside": None,
         "live": {},
         "live_per_group": {},
         "width_bits": 0,

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
+from ndpipe.errors import Location
 from ndpipe.frontend.program import Program
 from ndpipe.hw.loop import TURNAROUND
-from ndpipe.ir.ops import TRANSFERS, Kind
+from ndpipe.ir.ops import TRANSFERS, Kind, Op
 from ndpipe.passes.channels import Route
 from ndpipe.report.accesses import access_entries
 from ndpipe.report.advice import Rebuild, advise
 from ndpipe.report.barriers import barrier_entries
-from ndpipe.report.entries import Entry
+from ndpipe.report.entries import Entry, site
 from ndpipe.report.loops import loop_entries
 from ndpipe.report.memories import memory_entries, scratch_entry
 from ndpipe.report.traffic import busiest
@@ -28,33 +30,47 @@ def report(
     """An autorun kernel's first copy stands for them all."""
     first = {s.kernel.signature.name: s for s in reversed(schedules)}
     kernels = {
-        name: _kernel(first[name], rebuild) | {"compute_units": signature.compute_units}
+        name: _kernel(first[name], rebuild)
+        | _declared(program, signature.location)
+        | {"compute_units": signature.compute_units}
         for name, signature in program.kernels.items()
     }
     return {
         "format": FORMAT,
         "bus_bits": schedules[0].options.bus_bits,
         "kernels": kernels,
-        "channels": [_channel(r, schedules) for r in routes],
+        "channels": [_channel(program, r, schedules) for r in routes],
     }
 
 
-def _channel(route: Route, schedules: Sequence[Schedule]) -> Entry:
-    users = {
-        unit.kind: schedule.kernel.signature.name
-        for schedule in schedules
-        for unit in schedule.units
-        if unit.kind in TRANSFERS and unit.sites[0].detail.channel == route.name
-    }
+def _channel(program: Program, route: Route, schedules: Sequence[Schedule]) -> Entry:
+    ends: Entry = dict.fromkeys(("writer", "reader", "writer_copy", "reader_copy"))
+    for k, schedule in enumerate(schedules):
+        signature = schedule.kernel.signature
+        copy = sum(earlier.kernel.signature.name == signature.name for earlier in schedules[:k])
+        for unit in (unit for unit in schedule.units if unit.kind in TRANSFERS):
+            if unit.sites[0].detail.channel == route.name:
+                end = "writer" if unit.kind is Kind.SEND else "reader"
+                ends[end] = signature.name
+                ends[f"{end}_copy"] = copy if signature.kind == "autorun" else None
     return {
         "name": route.name,
-        "line": route.channel.location.line,
+        **_declared(program, route.channel.location),
         "bytes": route.channel.size,
         "depth": route.channel.depth,
-        "writer": users.get(Kind.SEND),
-        "reader": users.get(Kind.RECEIVE),
+        **ends,
         "port": route.port,
     }
+
+
+def _declared(program: Program, location: Location) -> Entry:
+    name = Path(location.file).name
+    return {"line": location.line} | ({} if name == program.source.name else {"file": name})
+
+
+def _transfer(schedule: Schedule, op: Op) -> Entry:
+    kind = "write" if op.kind is Kind.SEND else "read"
+    return {**site(schedule, op), "kind": kind, "channel": op.detail.channel}
 
 
 def _kernel(schedule: Schedule, rebuild: Rebuild) -> Entry:
@@ -68,7 +84,6 @@ def _kernel(schedule: Schedule, rebuild: Rebuild) -> Entry:
     fed = None if kernel.single else busiest(schedule).lanes_fed
     return {
         "kind": signature.kind,
-        "line": signature.location.line,
         "simd": signature.simd,
         "compute_units": signature.compute_units,
         "depth": _depth(schedule, top),
@@ -82,6 +97,7 @@ def _kernel(schedule: Schedule, rebuild: Rebuild) -> Entry:
         "barriers": barrier_entries(schedule),
         "memories": memory_entries(schedule),
         "accesses": access_entries(schedule),
+        "transfers": [_transfer(schedule, op) for op in schedule.ops if op.kind in TRANSFERS],
         "advice": advise(schedule, rebuild),
     }
 

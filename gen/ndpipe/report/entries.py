@@ -24,6 +24,12 @@ def place(schedule: Schedule, location: Location | None) -> Entry:
     return {"line": line_of(location), **file}
 
 
+def site(schedule: Schedule, op: Op) -> Entry:
+    """Where an operation stands in the source, and in the kernel's nest of loops."""
+    step, inside = schedule.nesting[op]
+    return {**place(schedule, op.location), "step": step, "inside": inside}
+
+
 def by_line(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry["line"])
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Op, walk
-from ndpipe.report.entries import Entry, by_line, line_of, place, sentence, target_of
+from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Op
+from ndpipe.report.entries import Entry, by_line, line_of, place, sentence, site, target_of
 from ndpipe.schedule.cells import cell_rams
 from ndpipe.schedule.constraints import Dependence, Remedy
 from ndpipe.schedule.pace import Pace
@@ -41,8 +41,7 @@ def _loop(schedule: Schedule, op: Op) -> Entry:
     found = schedule.constraints.dependences.get(pace.loop.number, [])
     dependences = {str(entry): entry for entry in (_dependence(pace, d) for d in found)}
     return {
-        **place(schedule, op.location),
-        "within": _outer_line(schedule, op),
+        **site(schedule, op),
         "ii": ii,
         "reason": sentence(reason),
         "chain": [_link(schedule, pace, link) for link in chain if link.kind not in _STORAGE],
@@ -53,13 +52,6 @@ def _loop(schedule: Schedule, op: Op) -> Entry:
         "ram_bits": sum(ram.width * ram.depth for ram in cell_rams(schedule, op)),
         "dependences": list(dependences.values()),
     }
-
-
-def _outer_line(schedule: Schedule, op: Op) -> int | None:
-    """Of the loop around it."""
-    around = (outer for outer in schedule.bodies if op in walk(outer.detail.body))
-    written = (line_of(outer.location) for outer in around if not outer.detail.hints.restarts)
-    return next(written, None)
 
 
 def _link(schedule: Schedule, pace: Pace, op: Op) -> Entry:

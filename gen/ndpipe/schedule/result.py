@@ -40,6 +40,20 @@ class Schedule:
     def bodies(self) -> dict[Op, Pipeline]:
         return {op: pace.body for op, pace in self.paces.items()}
 
+    @cached_property
+    def nesting(self) -> dict[Op, tuple[int, int | None]]:
+        """Each operation's number in program order, and that of the source's loop around it."""
+        found: dict[Op, tuple[int, int | None]] = {}
+
+        def number(ops: list[Op], inside: int | None) -> None:
+            for op in ops:
+                found[op] = len(found), inside
+                if op.kind is Kind.LOOP:
+                    number(op.detail.body, inside if op.detail.hints.restarts else found[op][0])
+
+        number(self.kernel.body, None)
+        return found
+
     def pipelines(self) -> Iterator[Pipeline]:
         yield self.top
         yield from self.bodies.values()
