@@ -43,5 +43,10 @@ def target_of(op: Op) -> str:
     return ", ".join(sorted(op.detail.buffers or ["global memory"]))
 
 
+def count(number: float, noun: str) -> str:
+    plural = noun.removesuffix("y") + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number if number % 1 else int(number):,} {noun if number == 1 else plural}"
+
+
 def sentence(words: str) -> str:
     return f"{words[0].upper()}{words[1:]}."

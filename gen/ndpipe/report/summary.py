@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ndpipe.report.entries import Entry
+from ndpipe.report.entries import Entry, count
 
 _MOST_NOTES = 10
 _MOST_OWNERS = 6
@@ -23,25 +23,16 @@ def _indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def _count(number: float, noun: str) -> str:
-    return f"{number:,g} {noun}" + "s" * (number != 1) if number % 1 else _whole(int(number), noun)
-
-
-def _whole(number: int, noun: str) -> str:
-    plural = noun.removesuffix("y") + "ies" if noun.endswith("y") else noun + "s"
-    return f"{number:,} {noun if number == 1 else plural}"
-
-
 def _clause(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:].removesuffix(".")
 
 
 def _headline(kernel: Entry) -> str:
     parts = [f"{kernel['kind']} kernel", f"depth {kernel['depth']}"]
-    parts += [_whole(kernel["simd"], "lane")] * (kernel["simd"] > 1)
-    parts += [_whole(kernel["compute_units"], "compute unit")] * (kernel["compute_units"] > 1)
+    parts += [count(kernel["simd"], "lane")] * (kernel["simd"] > 1)
+    parts += [count(kernel["compute_units"], "compute unit")] * (kernel["compute_units"] > 1)
     nouns = (noun for noun in ("loop", "barrier") if kernel[f"{noun}s"])
-    return ", ".join([*parts, *(_whole(len(kernel[f"{noun}s"]), noun) for noun in nouns)])
+    return ", ".join([*parts, *(count(len(kernel[f"{noun}s"]), noun) for noun in nouns)])
 
 
 def _kernel(kernel: Entry, bus_bits: int) -> Iterator[str]:
@@ -63,9 +54,9 @@ def _shape(kernel: Entry, bus_bits: int) -> Iterator[str]:
     pipelines = "1 compute unit: one pipeline" if units == 1 else f"{units} copies of a pipeline"
     dealt = ", each taking whole groups" * (units > 1)
     yield (
-        f"{pipelines} {_whole(lanes, 'lane')} wide{dealt}, so up to "
-        f"{_whole(lanes * units, 'work-item')} a cycle; the {bus_bits}-bit bus can feed "
-        + (_count(fed, "lane") if fed else "any number of lanes")
+        f"{pipelines} {count(lanes, 'lane')} wide{dealt}, so up to "
+        f"{count(lanes * units, 'work-item')} a cycle; the {bus_bits}-bit bus can feed "
+        + (count(fed, "lane") if fed else "any number of lanes")
     )
     if lanes > 1:
         widest = (row := lanes * (kernel["issues_per_row"] or 1)) & -row
@@ -74,7 +65,7 @@ def _shape(kernel: Entry, bus_bits: int) -> Iterator[str]:
             f"  lanes may be any power of two that divides the group's width: here up to {widest}"
         )
     if kernel["barriers"] or any(memory["space"] == "local" for memory in kernel["memories"]):
-        groups = _whole(kernel["groups_in_flight"], "group")
+        groups = count(kernel["groups_in_flight"], "group")
         yield f"{groups} in flight (`--groups-in-flight` sets that)"
 
 
@@ -109,7 +100,7 @@ def _dependence(d: Entry) -> str:
 def _bits(live: dict[str, int]) -> str:
     largest = Counter(live).most_common(_MOST_NAMES)
     more = f" and {len(live) - len(largest)} more" * (len(live) > len(largest))
-    return ", ".join(f"{name} ({_whole(bits, 'bit')})" for name, bits in largest) + more
+    return ", ".join(f"{name} ({count(bits, 'bit')})" for name, bits in largest) + more
 
 
 def _barriers(kernel: Entry) -> Iterator[tuple[Entry, str]]:
@@ -118,9 +109,7 @@ def _barriers(kernel: Entry) -> Iterator[tuple[Entry, str]]:
             words = f"barrier, no RAM: {_clause(barrier['reason'])}"
         else:
             blocks = barrier["block_rams"]
-            storage = (
-                _whole(blocks, "block RAM") if blocks else barrier["storage"].replace("_", " ")
-            )
+            storage = count(blocks, "block RAM") if blocks else barrier["storage"].replace("_", " ")
             words = f"barrier, {barrier['depth']} entries in {storage}: {_bits(barrier['live'])}"
         if barrier["live_per_group"]:
             words += f"\n    once a group: {_bits(barrier['live_per_group'])}"
@@ -129,14 +118,14 @@ def _barriers(kernel: Entry) -> Iterator[tuple[Entry, str]]:
 
 def _memories(kernel: Entry) -> Iterator[tuple[Entry, str]]:
     for memory in kernel["memories"]:
-        words = f"{memory['space']} '{memory['name']}', {_whole(memory['bytes'], 'byte')}"
+        words = f"{memory['space']} '{memory['name']}', {count(memory['bytes'], 'byte')}"
         if memory["copies"] > 1:
             owner = "group" if memory["space"] == "local" else "work-item"
             words += f" x {memory['copies']} copies, one for each {owner} in flight"
         for noun in ("bank", "replica"):
             words += f", {memory[f'{noun}s']} {noun}s" * (memory[f"{noun}s"] > 1)
         blocks = memory["block_rams"]
-        words += f": {_whole(blocks, 'block RAM')}" if blocks else ": in LUTs"
+        words += f": {count(blocks, 'block RAM')}" if blocks else ": in LUTs"
         if "take turns" in memory["reason"]:
             words += f"\n    {_clause(memory['reason'])}"
         if memory["space"] == "private" and memory["copies"] > 1:
@@ -175,7 +164,7 @@ def _accesses(kernel: Entry) -> Iterator[tuple[Entry, str]]:
 def _area(area: Entry) -> Iterator[str]:
     total = area["total"]
     nouns = {"luts": "LUT", "flip_flops": "flip-flop", "block_rams": "block RAM", "dsps": "DSP"}
-    yield "estimated for ECP5: " + ", ".join(_whole(total[key], nouns[key]) for key in nouns)
+    yield "estimated for ECP5: " + ", ".join(count(total[key], nouns[key]) for key in nouns)
     blocks = Counter[str]()
     for part in area["parts"]:
         blocks[part["owner"]] += part["block_rams"]
