@@ -24,7 +24,8 @@ def _one_each(*types: str) -> dict[str, int]:
 
 TARGETS = {
     "ecp5": Target(
-        "synth_lattice -family ecp5 -latches warn",
+        # Without wide LUTs, fewer LUT4 are used, and no multiplexers that `luts` would not count.
+        "synth_lattice -family ecp5 -latches warn -nowidelut",
         # A 16 x 4 LUT RAM takes four LUTs for its bits and two for its write port.
         luts={"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
         flip_flops=_one_each("TRELLIS_FF"),

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import ZipFile
 
 from amaranth.lib import wiring
 
@@ -34,13 +35,17 @@ _SCRIPT = """
 
 _RECURSION_LIMIT = 100_000
 
+_MODULES, _OUTLINE = "modules.json", "outline"
+
 _NAMELESS = "ndpipe_block"
 """What a block is called in the cache."""
 _NAMELESS_MODULE = re.compile(rf"^(module |  )({_NAMELESS}\w*)(?=\(| \w+ \()", re.MULTILINE)
 """Its name or a submodule's, where the module is defined or instantiated."""
 
 
-def emit(top: wiring.Component, name: str, library: Library | None = None) -> str:
+def emit(
+    top: wiring.Component, name: str, library: Library | None = None, outlines: Path | None = None
+) -> str:
     """The Verilog of `top` as module `name`, followed by every module that it uses.
 
     A top that defines its own `sync` domain has only its signature's ports; any other also has
@@ -48,6 +53,8 @@ def emit(top: wiring.Component, name: str, library: Library | None = None) -> st
 
     Registers start at their initial values. A RAM given no contents starts as zeros in simulation
     but undefined in synthesis, so nothing may depend on a word that was never written.
+
+    `outlines` names a ZIP file to write, with the outline of `top` and of each library module.
     """
     if identifier(name) != name:
         raise ValueError(f"{name!r} is not a Verilog name; try {identifier(name)!r}")
@@ -55,7 +62,8 @@ def emit(top: wiring.Component, name: str, library: Library | None = None) -> st
     taken: set[str] = set()
     converter = Converter(taken)
     modules: dict[str, str] = {}  # those of `converter` hold their places until Yosys has run
-    with _room_for_large_designs():
+    outlined = converter.outlines
+    with room_for_large_designs():
         wanted = deque(converter.add(top, name))
         modules |= dict.fromkeys(converter.extras, "")
         while wanted:
@@ -65,10 +73,16 @@ def emit(top: wiring.Component, name: str, library: Library | None = None) -> st
             if module not in library.modules:
                 raise ValueError(f"module {module} is not in the library given to emit()")
             if key := library.keys.get(module):
-                modules |= _renamed(_kept(library.modules[module], key), module, taken)
+                folder = _kept(library.modules[module], key)
+                modules |= _renamed(json.loads((folder / _MODULES).read_text()), module, taken)
+                outlined[module] = (folder / _OUTLINE).read_bytes()
             else:
                 wanted += converter.add(library.modules[module], module)
                 modules |= dict.fromkeys(converter.extras, "")
+    if outlines:
+        with ZipFile(outlines, "w") as archive:
+            for module, packed in outlined.items():
+                archive.writestr(module, packed)
     return whole_file((modules | _through_yosys(converter)).values())
 
 
@@ -77,17 +91,17 @@ def _through_yosys(converter: Converter) -> dict[str, str]:
     return finish(tools.run("yosys", "-q", "-s", "-", input=script).stdout, converter.extras)
 
 
-def _kept(block: wiring.Component, key: str) -> dict[str, str]:
-    """The block's modules, from the cache. Yosys sees it alone, so no design leaves a trace."""
+def _kept(block: wiring.Component, key: str) -> Path:
+    """The block's folder in the cache. Yosys sees it alone, so no design leaves a trace."""
 
     def make(folder: Path) -> None:
         converter = Converter(set())
         if foreign := converter.add(block, _NAMELESS):
             raise ValueError(f"{type(block).__name__} uses {foreign[0]}, which it was not given")
-        (folder / "modules.json").write_text(json.dumps(_through_yosys(converter)))
+        (folder / _MODULES).write_text(json.dumps(_through_yosys(converter)))
+        (folder / _OUTLINE).write_bytes(converter.outlines[_NAMELESS])
 
-    folder = cache.cached("blocks", [key, tools.version("yosys")], make)
-    return json.loads((folder / "modules.json").read_text())
+    return cache.cached("blocks", [key, tools.version("yosys")], make)
 
 
 def _renamed(modules: Mapping[str, str], name: str, taken: set[str]) -> dict[str, str]:
@@ -105,7 +119,7 @@ def _renamed(modules: Mapping[str, str], name: str, taken: set[str]) -> dict[str
 
 
 @contextmanager
-def _room_for_large_designs() -> Generator[None]:
+def room_for_large_designs() -> Generator[None]:
     """Amaranth recurses along combinational paths, and makes millions of long-lived objects."""
     limit, collecting = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))

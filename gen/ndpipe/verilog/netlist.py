@@ -25,7 +25,7 @@ _xfrm: Any = importlib.import_module("amaranth.hdl._xfrm")
 
 _Net, _Value = _nir.Net, _nir.Value
 _BITS = {"0": _Net(0), "1": _Net(1)}
-_CELL_SHIFT = 16
+CELL_SHIFT = 16
 """A net is its cell's number above its bit's. A signal's nets are negative until resolved."""
 
 
@@ -68,8 +68,8 @@ def quick_values() -> Generator[None]:
         return tuple.__new__(cls, map(_BITS.__getitem__, digits))
 
     def from_cell(cls: Any, cell: int, bit: int) -> Any:
-        assert bit >> _CELL_SHIFT == 0
-        return cls(cell << _CELL_SHIFT | bit)
+        assert bit >> CELL_SHIFT == 0
+        return cls(cell << CELL_SHIFT | bit)
 
     _Value.__new__, _Value.from_const = staticmethod(new), classmethod(from_const)
     _Net.from_cell = classmethod(from_cell)
@@ -142,8 +142,8 @@ class _Emitter(_ir.NetlistEmitter):
 
 class _Netlist(_nir.Netlist):
     def add_value_cell(self, width: int, cell: Any) -> Any:
-        assert width <= 1 << _CELL_SHIFT
-        return _run_of_nets(self.add_cell(cell) << _CELL_SHIFT, width)
+        assert width <= 1 << CELL_SHIFT
+        return _run_of_nets(self.add_cell(cell) << CELL_SHIFT, width)
 
     def alloc_late_value(self, signal: Any) -> Any:
         self.last_late_net -= len(signal)
@@ -187,7 +187,7 @@ class _Netlist(_nir.Netlist):
         if isinstance(cell, _nir.Top | _nir.Instance | _nir.SyncReadPort):
             return set()
         nets = (cell.clk, cell.arst) if isinstance(cell, _nir.FlipFlop) else cell.input_nets()
-        return {net >> _CELL_SHIFT for net in map(self._drivers.get, nets, nets)}
+        return {net >> CELL_SHIFT for net in map(self._drivers.get, nets, nets)}
 
 
 class _Cleared:

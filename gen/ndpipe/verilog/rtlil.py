@@ -1,8 +1,8 @@
 """From a component to RTLIL, Yosys's input, by way of Amaranth's own back end.
 
-Only this file and netlist.py reach into Amaranth's internals, and they are why its version is
-pinned. It departs from `amaranth.back.rtlil.convert` in giving everything a plain name, and in
-leaving out what would only swell the Verilog: a wire for each field, and tables of zeros.
+Only this file, netlist.py and outline.py reach into Amaranth's internals, and they are why its
+version is pinned. It departs from `amaranth.back.rtlil.convert` in giving everything a plain name,
+and in leaving out what would only swell the Verilog: a wire for each field, and tables of zeros.
 """
 
 # The stubs cover only Amaranth's public names.
@@ -20,6 +20,7 @@ from amaranth.lib import wiring
 from ndpipe.verilog.library import ports
 from ndpipe.verilog.names import claim, claim_submodule
 from ndpipe.verilog.netlist import build_netlist, dismantled, prepare, quick_values
+from ndpipe.verilog.outline import outline
 
 _ir: Any = importlib.import_module("amaranth.hdl._ir")
 _nir: Any = importlib.import_module("amaranth.hdl._nir")
@@ -42,6 +43,8 @@ class Converter:
 
     def __init__(self, taken: set[str]) -> None:
         self.extras: dict[str, Extras] = {}
+        self.outlines: dict[str, bytes] = {}
+        """Of each component that was added, by its name."""
         self._design = _backend.Design(emit_src=False)
         self._taken = taken
 
@@ -51,7 +54,9 @@ class Converter:
     @quick_values()
     def add(self, component: wiring.Component, name: str) -> list[str]:
         """Adds the component and its submodules. Returns the modules that it instantiates."""
-        netlist = build_netlist(_prepare(component, name))
+        design = _prepare(component, name)
+        netlist = build_netlist(design)
+        self.outlines[name] = outline(design, netlist)
         empty = _backend.EmptyModuleChecker(netlist)
         names = {
             module.name: claim_submodule("_".join(module.name), self._taken)
