@@ -32,8 +32,9 @@ def _half_turns(x: Real, quarters: int) -> Real:
     turn = np.fmod(x, 2)
     nearest = np.rint(2 * turn)
     angle, quadrant = np.pi * (turn - nearest / 2), (nearest + quarters) % 4
-    size = np.where(quadrant % 2 == 1, np.cos(angle), np.sin(angle))
-    return np.where(quadrant >= 2, -size, size) + 0.0
+    size: Real = np.where(quadrant % 2 == 1, np.cos(angle), np.sin(angle))
+    signed: Real = np.where(quadrant >= 2, -size, size)
+    return signed + 0.0
 
 
 def _sinpi(x: Real) -> Real:
@@ -44,15 +45,29 @@ def _cospi(x: Real) -> Real:
     return _half_turns(abs(x), 1)
 
 
+def _tanpi(x: Real) -> Real:
+    return _sinpi(x) / _cospi(x)
+
+
+def _over_pi(function: Callable[..., Real], *args: Real) -> Real:
+    return function(*args) / np.pi
+
+
+def _rsqrt(x: Real) -> Real:
+    return 1 / np.sqrt(x)
+
+
 def _powr(x: Real, y: Real) -> Real:
     """As exp(y * log(x)), so it is NaN wherever that product is."""
     return np.where(np.isnan(y * np.log(x)), np.nan, np.power(abs(x), y))
 
 
 def _rootn(x: Real, n: Real) -> Real:
-    size, odd = np.power(abs(x), 1 / n), n % 2 == 1
+    size: Real = np.power(abs(x), 1 / n)
+    odd = n % 2 == 1
     undefined = (n == 0) | ((x < 0) & ~odd)
-    return np.where(undefined, np.nan, np.where(odd, np.copysign(size, x), size))
+    root: Real = np.where(odd, np.copysign(size, x), size)
+    return np.where(undefined, np.nan, root)
 
 
 def _tgamma(x: float) -> float:
@@ -74,15 +89,15 @@ def _lgamma(x: float) -> float:
 TRUE_VALUES: dict[str, Callable[..., Real]] = {
     "acos": np.arccos,
     "acosh": np.arccosh,
-    "acospi": lambda x: np.arccos(x) / np.pi,
+    "acospi": partial(_over_pi, np.arccos),
     "asin": np.arcsin,
     "asinh": np.arcsinh,
-    "asinpi": lambda x: np.arcsin(x) / np.pi,
+    "asinpi": partial(_over_pi, np.arcsin),
     "atan": np.arctan,
     "atan2": np.arctan2,
-    "atan2pi": lambda y, x: np.arctan2(y, x) / np.pi,
+    "atan2pi": partial(_over_pi, np.arctan2),
     "atanh": np.arctanh,
-    "atanpi": lambda x: np.arctan(x) / np.pi,
+    "atanpi": partial(_over_pi, np.arctan),
     "cbrt": np.cbrt,
     "cos": np.cos,
     "cosh": np.cosh,
@@ -103,13 +118,13 @@ TRUE_VALUES: dict[str, Callable[..., Real]] = {
     "pown": np.power,
     "powr": _powr,
     "rootn": _rootn,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "rsqrt": _rsqrt,
     "sin": np.sin,
     "sinh": np.sinh,
     "sinpi": _sinpi,
     "tan": np.tan,
     "tanh": np.tanh,
-    "tanpi": lambda x: _sinpi(x) / _cospi(x),
+    "tanpi": _tanpi,
     "tgamma": _each(_tgamma),
 }
 """The functions that may be inexact, on arrays of the wider type."""
@@ -185,7 +200,12 @@ def _divide_to_nearest(x: Real, y: Real) -> tuple[Real, Real]:
     up = (rest > step - rest) | ((rest == step - rest) & (count % 2 == 1))
     sign = np.copysign(1, x)
     quotient = (count + up) % (1 << _QUOTIENT_BITS) * sign * np.copysign(1, y)
-    return np.where(up, rest - step, rest) * sign, np.where(np.isnan(rest), 0, quotient)
+    nearer: Real = np.where(up, rest - step, rest)
+    return nearer * sign, np.where(np.isnan(rest), 0, quotient)
+
+
+def _remainder(x: Real, y: Real) -> Real:
+    return _divide_to_nearest(x, y)[0]
 
 
 def _fused_double(a: float, b: float, c: float) -> float:
@@ -250,18 +270,20 @@ def _choose(kind: Float, x: Word, y: Word, *, most: bool, by_size: bool) -> Word
 def _nextafter(kind: Float, x: Word, y: Word) -> Word:
     start, goal = _real(kind, x), _real(kind, y)
     narrow = np.dtype(f"f{kind.bits // 8}")
-    following = np.nextafter(start.astype(narrow), goal.astype(narrow))
+    following: Real = np.nextafter(start.astype(narrow), goal.astype(narrow))
     if not kind.decode(1):
         # With subnormals flushed, the number after zero is the least normal one.
-        following = np.where(start == 0, np.sign(following) * np.finfo(narrow).tiny, following)
-    return _rounded(kind, np.where(start == goal, goal, following))
+        least: Real = np.finfo(np.float32).tiny
+        following = np.where(start == 0, np.copysign(least, goal), following)
+    following = np.where(np.isnan(goal) | (start == goal), goal, following)
+    return _rounded(kind, following)
 
 
 def _fract(kind: Float, x: Word) -> tuple[Word, Word]:
     real = _real(kind, x)
     whole = np.floor(real)
     below_one = 1 - 0.5 ** (_FRACTION_BITS[kind.bits] + 1)
-    part = np.minimum(real - whole, below_one)
+    part: Real = np.minimum(real - whole, below_one)
     part = np.where(np.isinf(real) | (real == 0), np.copysign(0, real), part)
     return _rounded(kind, part), _rounded(kind, whole)
 
@@ -302,7 +324,7 @@ _EXACT: dict[str, Callable[..., Real]] = {
     "floor": np.floor,
     "fmod": np.fmod,
     "logb": _logb,
-    "remainder": lambda x, y: _divide_to_nearest(x, y)[0],
+    "remainder": _remainder,
     "rint": np.rint,
     "round": _round,
     "trunc": np.trunc,
