@@ -31,6 +31,8 @@ _FLAGS = (
     # Arguments of different types may be one buffer, and their accesses must keep their order.
     "-fno-strict-aliasing",
     "-nostdlibinc",
+    # A warning before clang 22, and kernels do write `__global float4 *p = floats;`.
+    "-Wno-error=incompatible-pointer-types",
     *("-fno-caret-diagnostics", "-fno-color-diagnostics", "-fno-crash-diagnostics"),
 )
 _MACROS = ("-DALTERA_CL=1", "-DINTELFPGA_CL=191", "-DNDPIPE=1")
