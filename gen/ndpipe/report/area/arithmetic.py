@@ -77,7 +77,7 @@ def multiply(g: Gates, a: Bits, b: Bits) -> list[int]:
     nonzero = [
         g.tree(lambda x, y: g.cell(Cost.FREE, A | B, x, y), factor, ZERO) for factor in (a, b)
     ]
-    possible = g.veiled(*nonzero)
+    possible = g.veiled(g.veiled(*nonzero), g.needing([*a, *b]))
     product = [g.veiled(possible) for _ in range(min(width, len(a) + len(b)))]
     g.hard.append(Hard("multiplier", [a, b, product], [signed], g.tag))
     return product + [product[-1] if signed else ZERO] * (width - len(product))

@@ -21,7 +21,8 @@ Numbers = NDArray[np.int32]
 
 NOTHING = UNKNOWN >> 1
 """The cell that an unused input reads."""
-_SOURCE = ("report/area", "report/rams.py", "verilog/outline.py")
+SOURCE = ("report/area", "report/rams.py", "verilog/outline.py")
+"""All that an estimate depends on, besides the outlines."""
 
 
 class Mapped(NamedTuple):
@@ -41,7 +42,7 @@ def mapped(packed: bytes) -> Mapped:
         (folder / "cells").write_bytes(cells.astype("<i4").tobytes())
         (folder / "rest.json").write_text(json.dumps(rest))
 
-    folder = cache.cached("area", [cache.code_digest(*_SOURCE), packed], make)
+    folder = cache.cached("area", [cache.code_digest(*SOURCE), packed], make)
     sockets, hard, tags = json.loads((folder / "rest.json").read_bytes())
     return Mapped(
         np.frombuffer((folder / "cells").read_bytes(), "<i4").reshape(-1, len(INPUTS) + 3),

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 
+from ndpipe import cache
 from ndpipe.report.area.arithmetic import multiplier_cost
 from ndpipe.report.area.design import Design
 from ndpipe.report.area.gates import Bits, Cost
-from ndpipe.report.area.mapping import mapped
+from ndpipe.report.area.mapping import SOURCE, mapped
 from ndpipe.report.area.storage import LUT_RAM_LUTS, rams_needed
 from ndpipe.verilog.tags import Tag
 
@@ -28,8 +30,17 @@ def estimate(outlines: Path, top: str, files: Mapping[str, str]) -> dict[str, An
 
     `files` has the name of each kernel's own source file, which its parts do not repeat.
     """
+
+    def make(folder: Path) -> None:
+        (folder / "area.json").write_text(json.dumps(_estimate(outlines, top, files)))
+
+    key = [cache.code_digest(*SOURCE), outlines.read_bytes(), top, repr(files)]
+    return json.loads((cache.cached("area", key, make) / "area.json").read_bytes())
+
+
+def _estimate(outlines: Path, top: str, files: Mapping[str, str]) -> dict[str, Any]:
     with ZipFile(outlines) as archive:
-        design = Design(top, cache(lambda name: mapped(archive.read(name))), _SHELL)
+        design = Design(top, functools.cache(lambda name: mapped(archive.read(name))), _SHELL)
     tags, uses = list(design.tags), defaultdict[Tag, Counter[str]](Counter)
     for tag, resource, count in (*_cells(design), *_hard_blocks(design)):
         if count:
