@@ -93,3 +93,15 @@ def synth(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Print cycles, build time and simulation speed for each example."""
     python(session, "benchmark/run.py", *session.posargs)
+
+
+@nox.session
+def pocl(session: nox.Session) -> None:
+    """Compare the examples' hardware with PoCL, which it fetches."""
+    pytest(session, "-m", "slow", "-rs", "gen/tests/pocl")
+
+
+@nox.session
+def fuzz(session: nox.Session) -> None:
+    """Compare random kernels on the model, PoCL and the hardware; see `./dev fuzz --help`."""
+    python(session, "gen/tests/support/fuzz.py", *session.posargs)
