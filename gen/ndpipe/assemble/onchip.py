@@ -26,7 +26,8 @@ def build_memories(context: Context, m: Module) -> None:
         for k, ops in enumerate(planned.sites):
             port = getattr(banks, f"site{k}")
             ports = [port] if len(ops) == 1 else _share(m, port, planned.plan.sites[k], ops)
-            tagged(Value.cast(port.data), tag)
+            if not planned.plan.shared[k]:
+                tagged(Value.cast(port.data), tag)
             context.ports.update(zip(ops, ports, strict=True))
     for number, copies in schedule.sizes.copies.items():
         context.pools[number] = attach(m, "copies", make(CopyPool, copies), tags.get(number))
