@@ -31,20 +31,25 @@ from ndpipe.host.wording import count, shape
 from ndpipe.job import Finding
 
 if TYPE_CHECKING:
+    from ndpipe.compiler import Compiled
     from ndpipe.frontend.program import Program
 
-_PASSED_ON = (
+PASSED_ON = (
     *("engine", "memory", "check", "rtol", "atol"),
     *("profile", "waves", "max_cycles", "max_steps", "seed"),
 )
 
 
 def run(args: Namespace) -> None:
-    compiled = compile_file(args)
+    simulate(compile_file(args), args)
+
+
+def simulate(compiled: Compiled, args: Namespace) -> list[Result]:
+    """Runs the launches, prints how they went and saves the buffers. A result for each stage."""
     # Autorun kernels need no launch, and nor does a file's only other kernel need naming.
     stages = args.stages or ([[Request()]] if launchable(compiled.program) else [])
-    streams = Streams(compiled.manifest, _connections(args.connect))
-    options = {name: getattr(args, name) for name in _PASSED_ON}
+    streams = Streams(compiled.manifest, connections(args.connect))
+    options = {name: getattr(args, name) for name in PASSED_ON}
     with Design(compiled).open(connect=streams.connect, **options) as device:
         reader = Reader(args.seed)
         requests = [request for stage in stages for request in stage]
@@ -64,7 +69,7 @@ def run(args: Namespace) -> None:
         results = [device.run(*islice(waiting, len(stage))) for stage in stages]
         written |= {name: device.drain(id) for name, id in drained.items()}
     _print_cycles(calls, results)
-    _judge_findings(device.findings, args.allow)
+    judge_findings(device.findings, args.allow)
     if args.check:
         what = "buffer and stream" if drained else "buffer"
         if any(finding.kind == ORDER for finding in device.findings):
@@ -74,9 +79,10 @@ def run(args: Namespace) -> None:
     paths = outputs.write(args.output, files, inputs=inputs)
     for path, array in zip(paths, written.values(), strict=True):
         print(f"wrote {path}: {_preview(array)}")
+    return results
 
 
-def _connections(pairs: list[tuple[str, str]]) -> dict[str, str]:
+def connections(pairs: list[tuple[str, str]]) -> dict[str, str]:
     connect: dict[str, str] = {}
     for output, input_ in pairs:
         if connect.setdefault(output, input_) != input_:
@@ -126,7 +132,7 @@ def _print_cycles(calls: list[Call], results: list[Result]) -> None:
         print(f"in all: {count(sum(result.cycles or 0 for result in results), 'cycle')}")
 
 
-def _judge_findings(findings: Iterable[Finding], allowed: list[str]) -> None:
+def judge_findings(findings: Iterable[Finding], allowed: list[str]) -> None:
     errors: list[str] = []
     for finding in findings:
         severity = "warning" if finding.kind in allowed else finding.severity
