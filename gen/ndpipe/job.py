@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +75,9 @@ class Finding:
     message: str
 
 
+Cause = Literal["empty channel", "full channel", "loop", "other"]
+
+
 @dataclass(frozen=True)
 class Probe:
     """What one bit of the top module's `probe_waiting` wire means while it is set."""
@@ -83,18 +87,11 @@ class Probe:
     what: str
     """Completes "<location>: ...", as in "the loop is still running". That of a blocked channel
     operation follows the kernel's name, as in "is waiting to read channel 'c'"."""
+    on: Cause = "other"
 
     @property
     def on_channel(self) -> bool:
-        return "channel" in self.what
-
-    @property
-    def on_full_channel(self) -> bool:
-        return self.on_channel and "write" in self.what.partition("channel")[0]
-
-    @property
-    def on_loop(self) -> bool:
-        return self.what.startswith("the loop ")
+        return self.on in ("empty channel", "full channel")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ndpipe.ir.ops import Kind, Op, is_atomic
-from ndpipe.job import Probe
+from ndpipe.job import Cause, Probe
 from ndpipe.schedule.result import Schedule
 
 _WHAT = {
@@ -14,6 +14,11 @@ _WHAT = {
     Kind.GUARD: "the access is waiting for an earlier one",
     Kind.RECEIVE: "is waiting to read channel '{0.channel}'",
     Kind.SEND: "is waiting to write channel '{0.channel}'",
+}
+_CAUSES: dict[Kind, Cause] = {
+    Kind.RECEIVE: "empty channel",
+    Kind.SEND: "full channel",
+    Kind.LOOP: "loop",
 }
 
 
@@ -30,6 +35,9 @@ def _describe(op: Op) -> str:
 def probes(schedule: Schedule) -> list[Probe]:
     """The last is for the stores that are still under way when every work-item is through."""
     signature = schedule.kernel.signature
-    found = [(op.location or signature.location, _describe(op)) for op in watched(schedule)]
-    found.append((signature.location, "the kernel's last stores are waiting for memory"))
-    return [Probe(signature.name, location, what) for location, what in found]
+    name, heading = signature.name, signature.location
+    found = [
+        Probe(name, op.location or heading, _describe(op), _CAUSES.get(op.kind, "other"))
+        for op in watched(schedule)
+    ]
+    return [*found, Probe(name, heading, "the kernel's last stores are waiting for memory")]

@@ -70,7 +70,7 @@ def _stalled(activity: Activity, wait: Wait, what: str, *hints: str) -> RunError
     notes = [(probe.location, f"kernel '{probe.kernel}' {probe.what}") for probe in channels]
     several = any(probe.kernel != kernel for probe in shown)
     for probe in shown:
-        if not (probe.on_channel or (probe.on_loop and probe.kernel in blocked)):
+        if not (probe.on_channel or (probe.on == "loop" and probe.kernel in blocked)):
             owner = f" (kernel '{probe.kernel}')" if several else ""
             notes.append((probe.location, probe.what + owner))
     lines = [f"kernel '{kernel}' {what}", *_worded(notes)]

@@ -135,7 +135,7 @@ class Engine:
                     judge_flow(activity, stream, self._max_cycles)
             self._at_rest = activity.since_motion >= QUIET_CYCLES
             _, standing = activity.waiting()
-            self.complete = settled and not any(probe.on_full_channel for probe in standing)
+            self.complete = settled and not any(probe.on == "full channel" for probe in standing)
             self._check_running()
         for buffer in self._holders:
             self.simulator.update(buffer)

@@ -86,7 +86,7 @@ def probes(tmp_path):
     source = tmp_path / "k.cl"
     source.write_text("load();\n  while (1)\nbarrier();\n")
     idle = Probe("player", Location(str(source), 1), "the load waits for memory")
-    loop = Probe("timer", Location(str(source), 2, 3), "the loop is still running")
+    loop = Probe("timer", Location(str(source), 2, 3), "the loop is still running", "loop")
     flickering = Probe("timer", Location(str(source), 3), "the barrier waits for its group")
     return [idle, loop, loop, *[idle] * 66, flickering]
 

@@ -23,11 +23,12 @@ def elements(id, count, plus=0):
 
 
 def channel(kernel, line, verb="read"):
-    return Probe(kernel, Location("k.cl", line), f"is waiting to {verb} channel 'c{line}'")
+    on = "empty channel" if verb == "read" else "full channel"
+    return Probe(kernel, Location("k.cl", line), f"is waiting to {verb} channel 'c{line}'", on)
 
 
 def loop(kernel, line):
-    return Probe(kernel, Location("k.cl", line), "the loop is still running")
+    return Probe(kernel, Location("k.cl", line), "the loop is still running", "loop")
 
 
 def stuck_player():
