@@ -16,6 +16,11 @@ from ndpipe.verilog.tags import Tag
 
 Flags = NDArray[np.bool_]
 
+_MERGE_ROUNDS = 6
+"""Each round finds twins one cell further on. Few lie deeper than this."""
+_MIXERS = np.array([pow(0x2545F4914F6CDD1D, k + 1, 1 << 63) for k in range(6)], np.int64)
+"""Hash a cell's row into 64 bits."""
+
 
 class Design:
     """Each array has an entry for each cell. `paid` is set for those that synthesis would keep."""
@@ -37,7 +42,9 @@ class Design:
         self._fold_constants()
         self.source = self._skip_wires()[self.source]
         self.read = self._reached(self.source[_numbers(*outputs.values())])
-        self.paid = self.read & self._needed()
+        self.paid = self.read.copy()
+        self._merge_twins()
+        self._drop_spare_luts()
 
     def _place(self, name: str, outer: Tag) -> Socket:
         """Adds an instance of a module, and returns its own end of its ports."""
@@ -106,19 +113,31 @@ class Design:
             cells = np.unique(cells[~reached[cells]])
         return reached
 
-    def _needed(self) -> Flags:
-        """Not so for a LUT that has become an inverter, or that now fits in its only reader."""
+    def _merge_twins(self) -> None:
+        """Keeps the first of the cells that do the same with the same inputs."""
+        for _ in range(_MERGE_ROUNDS):
+            cells = np.flatnonzero(self.paid & (self.cost != Cost.FREE))
+            rows = np.column_stack([self._inputs[cells], self.table[cells], self.cost[cells]])
+            _, first, kind = np.unique(rows @ _MIXERS, return_index=True, return_inverse=True)
+            if len(first) == len(cells):
+                return
+            kept = np.arange(self._size, dtype=np.int32)
+            kept[cells] = cells[first[kind]]
+            self.paid[cells] = kept[cells] == cells
+            self._inputs, self.source = kept[self._inputs], kept[self.source]
+
+    def _drop_spare_luts(self) -> None:
+        """Those that have become inverters, or that now fit in their only reader."""
         inputs = self._inputs
         used = (inputs != NOTHING).sum(axis=1)
-        luts = (self.cost == Cost.LUT) & self.read
-        needed = ~self.constant & ~(luts & (used == 1))
-        alone = luts & (np.bincount(inputs[self.read].ravel(), minlength=self._size) == 1)
+        luts = (self.cost == Cost.LUT) & self.paid
+        alone = luts & (np.bincount(inputs[self.paid].ravel(), minlength=self._size) == 1)
         fits = alone[inputs] & (used[inputs] + used[:, None] - 1 <= len(INPUTS)) & luts[:, None]
         # A LUT takes in one other at most, and none if it may itself be taken in.
         hosts = np.flatnonzero(fits.any(axis=1))
         guests = inputs[hosts, fits[hosts].argmax(axis=1)]
-        needed[guests[~np.isin(hosts, guests)]] = False
-        return needed
+        self.paid[guests[~np.isin(hosts, guests)]] = False
+        self.paid &= ~self.constant & ~(luts & (used == 1))
 
 
 def _numbers(*words: Bits) -> Numbers:
