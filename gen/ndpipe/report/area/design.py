@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from itertools import chain
 
 import numpy as np
@@ -16,6 +16,8 @@ from ndpipe.verilog.tags import Tag
 
 Flags = NDArray[np.bool_]
 
+_SHELL = Tag("control", "host interface")
+"""For what no tag covers."""
 _MERGE_ROUNDS = 6
 """Each round finds twins one cell further on. Few lie deeper than this."""
 _MIXERS = np.array([pow(0x2545F4914F6CDD1D, k + 1, 1 << 63) for k in range(6)], np.int64)
@@ -25,14 +27,14 @@ _MIXERS = np.array([pow(0x2545F4914F6CDD1D, k + 1, 1 << 63) for k in range(6)], 
 class Design:
     """Each array has an entry for each cell. `paid` is set for those that synthesis would keep."""
 
-    def __init__(self, top: str, module: Callable[[str], Mapped], outermost: Tag) -> None:
+    def __init__(self, top: str, modules: Mapping[str, Mapped]) -> None:
         self.tags: dict[Tag, int] = {}
         self.hard: list[Hard] = []
-        self._module, self._size = module, 0
+        self._modules, self._size = modules, 0
         self._rows: list[Numbers] = []
         self._readers: list[Numbers] = []
         self._drivers: list[Numbers] = []
-        outputs = self._place(top, outermost).sends
+        outputs = self._place(top, _SHELL).sends
         rows = np.concatenate(self._rows)
         self._inputs = np.ascontiguousarray(rows[:, :4])
         self.table, self.cost, self.tag = (rows[:, column].copy() for column in (4, 5, 6))
@@ -48,7 +50,7 @@ class Design:
 
     def _place(self, name: str, outer: Tag) -> Socket:
         """Adds an instance of a module, and returns its own end of its ports."""
-        module, base = self._module(name), self._size
+        module, base = self._modules[name], self._size
         self._size += len(module.cells)
         tags = [within(tag, outer) or outer for tag in module.tags]
         numbers = [self.tags.setdefault(tag, len(self.tags)) for tag in tags]

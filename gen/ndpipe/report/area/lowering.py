@@ -67,7 +67,7 @@ class _Lowering:
         first = (index << CELL_SHIFT) + start
         self._bits.update(zip(range(first, first + len(bits)), bits, strict=True))
 
-    def _words(self, words: Sequence[Nets]) -> list[list[int]]:
+    def _words(self, words: Sequence[Nets]) -> list[Bits]:
         known = self._bits
         for word in words:
             for index in {net >> CELL_SHIFT for net in word if net not in known}:
@@ -120,7 +120,7 @@ class _Lowering:
             case "u>>" | "s>>" | "part":
                 _, stride, signed = cell.detail or (width, 1, cell.kind == "s>>")
                 fill = words[0][-1] if signed else ZERO
-                return arithmetic.shift_right(g, *words, fill, stride) + [fill] * width
+                return arithmetic.shift_right(g, words[0], words[1], fill, stride) + [fill] * width
             case _:
                 return [_flag(g, cell.kind, words)]
 
@@ -130,9 +130,9 @@ class _Lowering:
         for word in cell.inputs:
             index, own = word[0] >> CELL_SHIFT, list(word[:width])
             inner, first = self._cells[index], index << CELL_SHIFT
-            whole = [*range(first, first + self._widths[index])]
+            whole = [*range(first, first + self._widths[index])] if inner.kind == "+" else []
             only_ours = own[: len(whole)] == whole and all(self._readers[n] == 1 for n in whole)
-            if inner.kind == "+" and only_ours and not any(own[len(whole) :]):
+            if whole and only_ours and not any(own[len(whole) :]):
                 parts = self._terms(inner, len(whole))
                 terms += [[*part, *[0] * (width - len(part))] for part in parts]
             else:
@@ -140,14 +140,14 @@ class _Lowering:
         return terms
 
     def _read(self, cell: Cell) -> Bits:
-        index, transparent = cell.detail
+        index, transparent = int(cell.detail[0]), bool(cell.detail[1])
         width, depth, contents, attributes = self._cells[index].detail
         writes = [Write(*self._words(write.inputs)) for write in self._writes[index]]
         address, *clocked = self._words(cell.inputs)
         self.g.tag = self._cells[index].tag
         storage = Storage(width, depth, [int(word, 16) for word in contents], attributes, writes)
         enable = clocked[0][0] if clocked else None
-        return storage.read(self.g, address, enable, transparent=bool(transparent))
+        return storage.read(self.g, address, enable, transparent=transparent)
 
 
 def _arithmetic(g: Gates, kind: str, words: Sequence[Bits]) -> Bits:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -22,7 +21,6 @@ from ndpipe.verilog.tags import Tag
 
 _RESOURCES = ("luts", "flip_flops", "block_rams", "dsps")
 _CELLS = {Cost.LUT: "luts", Cost.CARRY: "luts", Cost.FLIP_FLOP: "flip_flops"}
-_SHELL = Tag("control", "host interface")
 
 
 def estimate(outlines: Path, top: str, files: Mapping[str, str]) -> dict[str, Any]:
@@ -40,7 +38,7 @@ def estimate(outlines: Path, top: str, files: Mapping[str, str]) -> dict[str, An
 
 def _estimate(outlines: Path, top: str, files: Mapping[str, str]) -> dict[str, Any]:
     with ZipFile(outlines) as archive:
-        design = Design(top, functools.cache(lambda name: mapped(archive.read(name))), _SHELL)
+        design = Design(top, {name: mapped(archive.read(name)) for name in archive.namelist()})
     tags, uses = list(design.tags), defaultdict[Tag, Counter[str]](Counter)
     for tag, resource, count in (*_cells(design), *_hard_blocks(design)):
         if count:
