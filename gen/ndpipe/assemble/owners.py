@@ -12,6 +12,7 @@ from ndpipe.schedule.model import Link, Pipeline
 from ndpipe.schedule.units import Unit
 from ndpipe.verilog import Tag
 
+_CONTROL = "work-item control"
 _NOUNS = {
     Kind.MUL: "integer multiply",
     Kind.DIVIDE: "integer divide",
@@ -56,10 +57,12 @@ def _words(op: Op) -> str:
 
 
 def of_kernel(signature: Signature) -> Tag:
-    return at(signature.location, "control", "work-item control", signature.name)
+    return at(signature.location, "control", _CONTROL, signature.name)
 
 
 def of_op(op: Op) -> Tag:
+    if op.kind in (Kind.POSITION, Kind.HEAD):
+        return Tag("control", _CONTROL)
     kind = _KINDS.get(op.kind) or ("operator" if is_pipelined(op) else "logic")
     return at(op.location, kind, _words(op))
 

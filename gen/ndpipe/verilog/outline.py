@@ -126,6 +126,7 @@ def _claim(cells: Sequence[Any], nets: Nets, tag: Tag, found: dict[int, Tag]) ->
 
 def within(tag: Tag | None, outer: Tag | None) -> Tag | None:
     """What a tag comes to inside a module that has the tag `outer`."""
-    if tag and outer and tag.kernel is None:
-        return tag._replace(kernel=outer.kernel)
-    return tag or outer
+    if not (tag and outer):
+        return tag or outer
+    placed = tag if tag.line else outer
+    return Tag(tag.kind, tag.owner, placed.file, placed.line, tag.kernel or outer.kernel)

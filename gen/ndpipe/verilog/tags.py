@@ -13,14 +13,14 @@ class Tag(NamedTuple):
     file: str | None = None
     """Only its name, which is the same wherever the file is kept."""
     line: int | None = None
+    """If None, that of the enclosing module, and likewise the kernel."""
     kernel: str | None = None
-    """If None, that of the enclosing module."""
 
 
 def tagged(part: _Part, tag: Tag) -> _Part:
-    """Tags a submodule with all that is in it, or a signal with the logic that only now feeds it.
+    """Tags a submodule with all that is in it, or a signal with the logic that feeds it.
 
-    So of two signals that follow from one gate, the one that was made first answers for it.
+    Of two tagged signals that follow from one gate, the one that was made first answers for it.
     """
     vars(part)["_ndpipe_tag"] = tag
     return part
