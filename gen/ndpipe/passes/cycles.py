@@ -16,6 +16,7 @@ from ndpipe.passes.rings import Ring, StatefulRewriter, Variable
 
 _SHORTEST = {
     **dict.fromkeys((Kind.FADD, Kind.FMUL, Kind.FDIV, Kind.FSQRT, Kind.DIVIDE), 2),
+    Kind.OPERATOR: 2,
     **dict.fromkeys((Kind.MUL, Kind.FTOI, Kind.ITOF, Kind.FRESIZE), 4),
 }
 """The shortest cycle through each operator that gains more from a ring than its 3 cycles cost."""
