@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from pygments.lexers import get_lexer_by_name
+from pygments.lexers.c_cpp import CLexer  # pyright: ignore[reportMissingTypeStubs]
 from pygments.token import Comment, Keyword, Name, Number, String
 
 from ndpipe.report.page.places import Place, Places
@@ -68,7 +68,7 @@ def _coloured(lines: Sequence[str]) -> list[list[Piece]]:
 
 
 def _pieces(text: str) -> Iterator[Piece]:
-    lexer: Any = get_lexer_by_name("c")
+    lexer: Any = CLexer()
     for _, token, part in lexer.get_tokens_unprocessed(text):
         kind = Keyword if token in Name and _OPENCL.fullmatch(part) else token
         yield next((colour for family, colour in _COLOURS.items() if kind in family), ""), part
