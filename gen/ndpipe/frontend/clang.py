@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,22 +58,43 @@ class Compilation(NamedTuple):
 
 
 def compile_file(source: Path, options: BuildOptions) -> Compilation:
-    for file in (source, *options.libraries):
-        _check_readable(Path(file))
-    try:
-        with tempfile.TemporaryDirectory(prefix="ndpipe-") as folder:
-            compilation = _compile(source, options, Path(folder))
-    except OSError as error:
-        raise ToolError(f"cannot write a temporary file for clang: {error}") from error
+    with _prelude(source, options) as prelude:
+        compilation = _compile(source, options, prelude)
     if "-cl-opt-disable" in options.clang:
         what = f"-cl-opt-disable is ignored: {dialect.why_ignored('optnone')}"
         compilation.warnings.append(Diagnostic("warning", None, what))
     return compilation
 
 
-def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
-    prelude = folder / "ndpipe.h"
-    prelude.write_text(dialect.prelude())
+def files_read(source: Path, options: BuildOptions) -> list[Path]:
+    """The source, its libraries and all their headers, spelled as clang opens them.
+
+    Faults in their text, a missing header among them, are left for `compile_file` to find.
+    """
+    with _prelude(source, options) as prelude:
+        original = _arguments(source, options, prelude)[1]
+        rule = tools.run("clang", "-MM", "-MG", "-MT", "-", *original, check=False).stdout
+        words = re.findall(r"(?:\\.|[^\s\\])+", rule)[1:]
+        found = (Path(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)) for word in words)
+        files = dict.fromkeys([source, *map(Path, options.libraries), *found])
+        return [file for file in files if file.is_file() and not file.samefile(prelude)]
+
+
+@contextmanager
+def _prelude(source: Path, options: BuildOptions) -> Generator[Path]:
+    for file in (source, *options.libraries):
+        _check_readable(Path(file))
+    try:
+        with tempfile.TemporaryDirectory(prefix="ndpipe-") as folder:
+            prelude = Path(folder, "ndpipe.h")
+            prelude.write_text(dialect.prelude())
+            yield prelude
+    except OSError as error:
+        raise ToolError(f"cannot write a temporary file for clang: {error}") from error
+
+
+def _arguments(source: Path, options: BuildOptions, prelude: Path) -> tuple[list[str], list[str]]:
+    """Those for preprocessed text, and those for the source as it was written."""
     given = [flag for flag in options.clang if flag not in _KEPT_FROM_CLANG]
     macros = [flag for flag in given if flag.startswith(("-D", "-U"))]
     common = [
@@ -83,7 +105,11 @@ def _compile(source: Path, options: BuildOptions, folder: Path) -> Compilation:
         "-ffp-contract=off",
     ]
     headers = [word for file in (prelude, *options.libraries) for word in ("-include", _name(file))]
-    original = [*common, *_MACROS, *macros, *headers, _name(source)]
+    return common, [*common, *_MACROS, *macros, *headers, _name(source)]
+
+
+def _compile(source: Path, options: BuildOptions, prelude: Path) -> Compilation:
+    common, original = _arguments(source, options, prelude)
     channels, pragmas = ChannelSyntax(), LoopPragmas()
     plain = _run(source, ["-E", *original])
     compiled = None
