@@ -21,6 +21,8 @@ _INT_MAX = mask(31)
 _QUOTIENT_BITS = 7
 _FRACTION_BITS = {32: 23, 64: 52}
 _WIDER: dict[int, Any] = {32: np.float64, 64: np.longdouble}
+_pick: Callable[..., Real] = np.where
+"""For reals. NumPy's own overloads leave the type checker with no result type."""
 
 
 def _each(function: Callable[..., float]) -> Callable[..., Real]:
@@ -32,9 +34,8 @@ def _half_turns(x: Real, quarters: int) -> Real:
     turn = np.fmod(x, 2)
     nearest = np.rint(2 * turn)
     angle, quadrant = np.pi * (turn - nearest / 2), (nearest + quarters) % 4
-    size: Real = np.where(quadrant % 2 == 1, np.cos(angle), np.sin(angle))
-    signed: Real = np.where(quadrant >= 2, -size, size)
-    return signed + 0.0
+    size = _pick(quadrant % 2 == 1, np.cos(angle), np.sin(angle))
+    return _pick(quadrant >= 2, -size, size) + 0.0
 
 
 def _sinpi(x: Real) -> Real:
@@ -59,15 +60,14 @@ def _rsqrt(x: Real) -> Real:
 
 def _powr(x: Real, y: Real) -> Real:
     """As exp(y * log(x)), so it is NaN wherever that product is."""
-    return np.where(np.isnan(y * np.log(x)), np.nan, np.power(abs(x), y))
+    return _pick(np.isnan(y * np.log(x)), np.nan, np.power(abs(x), y))
 
 
 def _rootn(x: Real, n: Real) -> Real:
     size: Real = np.power(abs(x), 1 / n)
     odd = n % 2 == 1
     undefined = (n == 0) | ((x < 0) & ~odd)
-    root: Real = np.where(odd, np.copysign(size, x), size)
-    return np.where(undefined, np.nan, root)
+    return _pick(undefined, np.nan, _pick(odd, np.copysign(size, x), size))
 
 
 def _tgamma(x: float) -> float:
@@ -174,17 +174,17 @@ def _round(x: Real) -> Real:
 
 
 def _fdim(x: Real, y: Real) -> Real:
-    return np.where(x <= y, 0.0, x - y)
+    return _pick(x <= y, 0.0, x - y)
 
 
 def _logb(x: Real) -> Real:
     ordinary = np.isfinite(x) & (x != 0)
-    return np.where(ordinary, np.frexp(x)[1] - 1.0, np.where(x == 0, -np.inf, abs(x)))
+    return _pick(ordinary, np.frexp(x)[1] - 1.0, _pick(x == 0, -np.inf, abs(x)))
 
 
 def _ilogb(kind: Float, x: Word) -> Word:
     power = _logb(_real(kind, x))
-    return _int_word(np.where(np.isnan(power), _INT_MAX, np.clip(power, ~_INT_MAX, _INT_MAX)))
+    return _int_word(_pick(np.isnan(power), _INT_MAX, np.clip(power, ~_INT_MAX, _INT_MAX)))
 
 
 def _ldexp(kind: Float, x: Word, n: Word) -> Word:
@@ -200,8 +200,7 @@ def _divide_to_nearest(x: Real, y: Real) -> tuple[Real, Real]:
     up = (rest > step - rest) | ((rest == step - rest) & (count % 2 == 1))
     sign = np.copysign(1, x)
     quotient = (count + up) % (1 << _QUOTIENT_BITS) * sign * np.copysign(1, y)
-    nearer: Real = np.where(up, rest - step, rest)
-    return nearer * sign, np.where(np.isnan(rest), 0, quotient)
+    return _pick(up, rest - step, rest) * sign, _pick(np.isnan(rest), 0, quotient)
 
 
 def _remainder(x: Real, y: Real) -> Real:
@@ -227,7 +226,7 @@ def _fused_float(a: Real, b: Real, c: Real) -> Real:
     from_c = total - product
     lost = (product - (total - from_c)) + (c - from_c)
     moves = (abs(lost) > 0) & (total.view(np.uint64) & 1 == 0)
-    return np.where(moves, np.nextafter(total, np.copysign(np.inf, lost)), total)
+    return _pick(moves, np.nextafter(total, np.copysign(np.inf, lost)), total)
 
 
 def _fma(kind: Float, *words: Word) -> Word:
@@ -274,8 +273,8 @@ def _nextafter(kind: Float, x: Word, y: Word) -> Word:
     if not kind.decode(1):
         # With subnormals flushed, the number after zero is the least normal one.
         least: Real = np.finfo(np.float32).tiny
-        following = np.where(start == 0, np.copysign(least, goal), following)
-    following = np.where(np.isnan(goal) | (start == goal), goal, following)
+        following = _pick(start == 0, np.copysign(least, goal), following)
+    following = _pick(np.isnan(goal) | (start == goal), goal, following)
     return _rounded(kind, following)
 
 
@@ -284,7 +283,7 @@ def _fract(kind: Float, x: Word) -> tuple[Word, Word]:
     whole = np.floor(real)
     below_one = 1 - 0.5 ** (_FRACTION_BITS[kind.bits] + 1)
     part: Real = np.minimum(real - whole, below_one)
-    part = np.where(np.isinf(real) | (real == 0), np.copysign(0, real), part)
+    part = _pick(np.isinf(real) | (real == 0), np.copysign(0, real), part)
     return _rounded(kind, part), _rounded(kind, whole)
 
 
@@ -295,7 +294,7 @@ def _modf(kind: Float, x: Word) -> tuple[Word, Word]:
 
 def _frexp(kind: Float, x: Word) -> tuple[Word, Word]:
     part, power = np.frexp(_real(kind, x))
-    return _rounded(kind, part), _int_word(np.where(np.isfinite(part), power, 0))
+    return _rounded(kind, part), _int_word(_pick(np.isfinite(part), power, 0))
 
 
 def _remquo(kind: Float, x: Word, y: Word) -> tuple[Word, Word]:
@@ -310,7 +309,7 @@ def _sincos(kind: Float, x: Word) -> tuple[Word, Word]:
 def _lgamma_r(kind: Float, x: Word) -> tuple[Word, Word]:
     """The sign is 0 where the gamma function has none."""
     real = _real(kind, x)
-    sign = np.where(real > 0, 1, np.nan_to_num(np.sign(_sinpi(real))))
+    sign = _pick(real > 0, 1, np.nan_to_num(np.sign(_sinpi(real))))
     return _inexact("lgamma", kind, x), _int_word(sign)
 
 
