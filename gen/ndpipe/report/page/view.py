@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 from ndpipe.report.entries import Entry
@@ -25,6 +26,9 @@ def report_view(report: Entry, places: Places) -> Entry:
         places.mark(kernel, kernel.get("file", places.main))
         _mark_accesses(kernel, places)
         _name_transfers(kernel)
+        for loop in kernel["loops"]:
+            runs = groupby(loop["chain"])
+            loop["chain"] = [{**step, "times": len(list(run))} for step, run in runs]
         kernel |= {"name": name, "id": f"k{number}"}
         kernel["folded"] = {key: _folded(kernel[key], f"k{number}-{key}") for key in _LISTS}
     return view
