@@ -15,6 +15,7 @@ from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import ItemCounter
 from ndpipe.ir.ops import Op
 from ndpipe.schedule.blocks import Block
+from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import NOTE, Library, Tag, tagged
 
@@ -58,6 +59,9 @@ class Context:
     """Each is set while a loop still has iterations under way, even ones that do not count."""
     moving: list[Value] = field(default_factory=list[Value])
     waiting: dict[Op, Value] = field(default_factory=dict[Op, Value])
+    clusters: dict[Pipeline, list[Any]] = field(default_factory=dict[Pipeline, list[Any]])
+    controls: dict[Op, Any] = field(default_factory=dict[Op, Any])
+    """Of each loop."""
     _notes: dict[tuple[str, int], str] = field(default_factory=dict[tuple[str, int], str])
 
     def make(self, block: Block) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
@@ -10,6 +11,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ndpipe.assemble import owners, registers
+from ndpipe.assemble.instruments import Instruments
+from ndpipe.assemble.meters import event_layouts, master_count
 from ndpipe.assemble.probes import probes
 from ndpipe.assemble.unit import ComputeUnit, channel_ports, local_size
 from ndpipe.hw.control import Control
@@ -23,14 +26,23 @@ from ndpipe.verilog import Library, emit, tagged
 from ndpipe.verilog.names import claim
 
 
-def to_verilog(top: str, schedules: Sequence[Schedule], routes: Sequence[Route]) -> str:
+def to_verilog(
+    top: str,
+    schedules: Sequence[Schedule],
+    routes: Sequence[Route],
+    *,
+    outlines: Path | None = None,
+    profile: bool = False,
+) -> str:
     library, taken = Library(top), set[str]()
-    cores = [KernelCore(claim(s.kernel.signature.name, taken), s, library) for s in schedules]
+    cores = [
+        KernelCore(claim(s.kernel.signature.name, taken), s, library, profile) for s in schedules
+    ]
     conduits = [_conduit(route) for route in routes]
-    options = schedules[0].options
-    masters = 1 + max(options.banks.values(), default=0)
-    shell = Shell(bus_for(options), cores, conduits, masters=masters, make=library.make)
-    return emit(shell, top, library)
+    bus, masters = bus_for(schedules[0].options), master_count(schedules)
+    observer = Instruments(schedules, routes, library) if profile else None
+    shell = Shell(bus, cores, conduits, masters=masters, make=library.make, observer=observer)
+    return emit(shell, top, library, outlines)
 
 
 def _conduit(route: Route) -> Conduit:
@@ -43,6 +55,7 @@ class KernelCore(wiring.Component):
     """Lets the launch's uniform values settle, deals out its groups, then flushes its stores.
 
     An autorun kernel has no `control`, and starts again whenever it is idle.
+    With `profile` it has `busy`, and each port of `event_layouts` once for each compute unit.
     """
 
     control: Any
@@ -52,9 +65,12 @@ class KernelCore(wiring.Component):
     moving: Signal
     retiring: Signal
     waiting: Signal
+    busy: Signal
 
-    def __init__(self, name: str, schedule: Schedule, library: Library) -> None:
-        self._schedule, self._library = schedule, library
+    def __init__(
+        self, name: str, schedule: Schedule, library: Library, profile: bool = False
+    ) -> None:
+        self._schedule, self._library, self._profile = schedule, library, profile
         signature, bus = schedule.kernel.signature, bus_for(schedule.options)
         self.name = name
         tagged(self, owners.of_kernel(signature))
@@ -64,6 +80,8 @@ class KernelCore(wiring.Component):
             for kind in (Kind.RECEIVE, Kind.SEND)
         )
         self.seating = schedule.seating.times(signature.compute_units)
+        self._events = event_layouts(schedule) if profile else {}
+        copies = signature.compute_units
         super().__init__(
             {
                 **({} if self.fields is None else {"control": In(Control(self.fields))}),
@@ -72,6 +90,8 @@ class KernelCore(wiring.Component):
                 "moving": Out(1),
                 "retiring": Out(1),
                 "waiting": Out(len(probes(schedule))),
+                **({"busy": Out(1)} if profile else {}),
+                **{name: Out(layout).array(copies) for name, layout in self._events.items()},
             }
         )
 
@@ -81,7 +101,7 @@ class KernelCore(wiring.Component):
         launch, start, flush, done = Signal(init=1), Signal(), Signal(), Signal()
         dealing = self._dispatch(m, units, start)
         wait = Signal(range(units[0].settling + 1))
-        with m.FSM():
+        with m.FSM() as fsm:
             with m.State("IDLE"):
                 m.d.sync += wait.eq(units[0].settling)
                 with m.If(launch):
@@ -99,6 +119,8 @@ class KernelCore(wiring.Component):
                 with m.If(Cat(unit.stored for unit in units).all()):
                     m.d.comb += done.eq(1)
                     m.next = "IDLE"
+        if self._profile:
+            m.d.comb += self.busy.eq(~fsm.ongoing("IDLE"))
         blocked: Value = Const(0, len(self.waiting) - 1)
         for unit in units:
             m.d.comb += unit.flush.eq(flush)
@@ -116,11 +138,13 @@ class KernelCore(wiring.Component):
     def _units(self, m: Module) -> list[ComputeUnit]:
         count = self._schedule.kernel.signature.compute_units
         units = [
-            self._library.make(ComputeUnit, self._schedule, self._library) for _ in range(count)
+            self._library.make(ComputeUnit, self._schedule, self._library, self._profile)
+            for _ in range(count)
         ]
         for k, unit in enumerate(units):
             m.submodules[f"unit_{k}"] = unit
             m.d.comb += unit.number.eq(k)
+            m.d.comb += [getattr(self, name)[k].eq(getattr(unit, name)) for name in self._events]
             if self.fields is not None:
                 m.d.comb += Value.cast(unit.values).eq(self.control.values)
         for name in channel_ports(self._schedule):

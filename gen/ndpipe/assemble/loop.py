@@ -31,6 +31,7 @@ class _LoopBuilder:
         self.control = m.submodules.control = context.make(context.schedule.paces[op].control)
         self.cells = Cells(m, context.schedule, op)
         self.places: CopyPool | None = None
+        context.controls[op] = self.control
         context.waiting[op] = self.control.occupied
         context.unfinished.append(self.control.occupied)
 

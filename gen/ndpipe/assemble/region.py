@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,15 @@ from ndpipe.schedule.model import Link, Pipeline
 from ndpipe.verilog import Tag
 
 _OWNERS = (Kind.RECALL, Kind.KEEP, Kind.RESUME, Kind.FINISH)
+
+
+class Need(Enum):
+    """What a cluster must have to start an item."""
+
+    INPUT = auto()
+    ROOM = auto()
+    COPY = auto()
+    SPACING = auto()
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,7 @@ def build_region(context: Context, m: Module, pipeline: Pipeline, owner: Owner) 
     for cluster in clusters:
         attach(m, "cluster", cluster.m)
         cluster.build(m, queues, answers)
+    context.clusters[pipeline] = clusters
     return clusters[0]
 
 
@@ -71,7 +82,11 @@ class Cluster:
         self.data = Datapath(context, self.m)
         self.fire = Signal(name="fire")
         self._segment = pipeline.segments[index]
-        self._needs: list[Value] = [owner.offered] if index == 0 else []
+        self.answers: dict[Op, Any] = {}
+        """The streams that its station answers on."""
+        self.rooms: dict[Link | Op, Value] = {}
+        """Whether each link that it writes, and each queue of requests, can take an item."""
+        self._needs = [(Need.INPUT, owner.offered)] if index == 0 else []
         self._flags: dict[str, list[Value]] = {}
         self._forwards: dict[Op, Signal] = {}
 
@@ -112,14 +127,17 @@ class Cluster:
             if not self.pipeline.timing[op].varies:
                 self._fixed(op, stage)
             elif op.kind is not Kind.BARRIER:
-                answers[op] = self._request(outer, op, stage)
+                answers[op] = self.answers[op] = self._request(outer, op, stage)
         for op, value in self._forwards.items():
             self.m.d.comb += value.eq(forwarded(self.pipeline, self.data, self._valid, op))
         for link in (link for link in queues if link.source == self.index):
             self._send(link, queues[link])
         self._interlock()
-        self.m.d.comb += self.fire.eq(Cat(self._needs).all())
+        self.m.d.comb += self.fire.eq(Cat(met for _, met in self._needs).all())
         self.context.moving.append(self.fire)
+
+    def lacks_only(self, need: Need) -> Value:
+        return ~self.fire & Cat(met for kind, met in self._needs if kind is not need).all()
 
     def _interlock(self) -> None:
         """Holds an item back until the recurrences of the ones ahead have come round."""
@@ -134,10 +152,10 @@ class Cluster:
             clashes = self._valid(stage)
             if slot and slot.width and stage >= for_all:
                 clashes &= self.data.at(slot, stage) == self.data.at(slot, 0)
-            self._needs.append(~clashes)
+            self._needs.append((Need.SPACING, ~clashes))
 
-    def _take(self, stream: Any, when: Value) -> None:
-        self._needs.append(stream.valid)
+    def _take(self, stream: Any, when: Value, need: Need = Need.INPUT) -> None:
+        self._needs.append((need, stream.valid))
         self.m.d.comb += stream.ready.eq(when)
 
     def _receive(self, link: Link, queue: Any) -> None:
@@ -160,7 +178,8 @@ class Cluster:
             for start, length in runs(mask)
         ]
         present = self._first if link.per_group else self._valid
-        self._needs.append(queue.room | ~self.position.first if link.per_group else queue.room)
+        self.rooms[link] = queue.room | ~self.position.first if link.per_group else queue.room
+        self._needs.append((Need.ROOM, self.rooms[link]))
         self._write(queue, present, link.stage, Cat(parts))
         if link.barrier:
             self.m.d.comb += queue.last_in.eq(self._last(link.stage))
@@ -181,7 +200,8 @@ class Cluster:
         before, after = self._backlog(op, gang, len(data))
         queue = make(ReservedFifo, len(data), before + ReservedFifo.SLACK)
         attach(outer, f"{label(op)}_requests", queue, owners.of_op(op))
-        self._needs.append(queue.room)
+        self.rooms[op] = queue.room
+        self._needs.append((Need.ROOM, queue.room))
         self._write(queue, self._valid, stage, data)
         if op.kind is Kind.LOOP:
             return self.context.build_loop(self.context, outer, op, queue.o)
@@ -248,7 +268,7 @@ class Cluster:
         elif op.kind is Kind.POSITION:
             value = getattr(self.position, op.detail.field)
         elif op.kind is Kind.BORROW:
-            self._take(context.pools[op.detail].o, self.fire)
+            self._take(context.pools[op.detail].o, self.fire, Need.COPY)
             value = Cat(context.pools[op.detail].o.payload, 0)[: op.width]
         elif op.kind is Kind.GIVE_BACK:
             self.m.d.comb += context.pools[op.detail].give_back.eq(self._valid(stage))

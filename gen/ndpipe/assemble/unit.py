@@ -13,7 +13,9 @@ from ndpipe.assemble import owners, registers
 from ndpipe.assemble.coherence import watch_stores
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import SteadyDatapath
+from ndpipe.assemble.events import drive_events
 from ndpipe.assemble.loop import build_loop
+from ndpipe.assemble.meters import event_layouts
 from ndpipe.assemble.onchip import build_memories
 from ndpipe.assemble.probes import watched
 from ndpipe.assemble.region import Owner, build_region
@@ -47,6 +49,7 @@ class ComputeUnit(wiring.Component):
 
     `values` must have been steady for `settling` cycles before the first group. `empty` is set
     when no item is inside, and `stored` when every store and atomic has had its response.
+    With `profile`, it has the ports of `event_layouts` too.
     """
 
     values: data.View
@@ -62,8 +65,9 @@ class ComputeUnit(wiring.Component):
     retiring: Signal
     waiting: Signal
 
-    def __init__(self, schedule: Schedule, library: Library) -> None:
+    def __init__(self, schedule: Schedule, library: Library, profile: bool = False) -> None:
         self._schedule, self._library = schedule, library
+        self._events = event_layouts(schedule) if profile else {}
         self.settling = schedule.setup.segments[0].depth + 1
         bus, fields = bus_for(schedule.options), registers.fields(schedule.kernel.signature)
         super().__init__(
@@ -79,6 +83,7 @@ class ComputeUnit(wiring.Component):
                 "moving": Out(1),
                 "retiring": Out(1),
                 "waiting": Out(len(watched(schedule))),
+                **{name: Out(layout) for name, layout in self._events.items()},
             }
         )
 
@@ -96,6 +101,8 @@ class ComputeUnit(wiring.Component):
             self.moving.eq(Cat(context.moving).any()),
             self.waiting.eq(Cat(context.waiting[op] for op in watched(self._schedule))),
         ]
+        if ports := [getattr(self, name) for name in self._events]:
+            drive_events(context, attach(m, "events", Module()), ports, self.groups, self.retiring)
         return m
 
     def _setup(self, context: Context, m: Module) -> None:

@@ -138,7 +138,8 @@ class Shell(wiring.Component):
     `control` nor a window. A core may name conduits in attributes `receives_from` and `sends_to`;
     it then has a stream for each, `receive0`, `receive1`, ... and `send0`, `send1`, ...
 
-    `make(block, *args)` builds each of the shell's own blocks.
+    `make(block, *args)` builds each of the shell's own blocks. `observer(m, cores, axi, queues)` may
+    add logic to the top module that watches the cores, each master and each conduit's queue.
     """
 
     ap_clk: Signal
@@ -153,12 +154,15 @@ class Shell(wiring.Component):
         *,
         masters: int = 1,
         make: Callable[..., Any] = operator.call,
+        observer: Callable[[Module, Sequence[Any], Sequence[Any], Sequence[Any]], None]
+        | None = None,
     ) -> None:
         if not cores:
             raise ValueError("a shell holds at least one core")
         if (needed := max(core.seating.masters for core in cores)) > masters:
             raise ValueError(f"the cores need {needed} masters, not {masters}")
-        self._make = make
+        self._make, self._observer = make, observer
+        self._queues: list[Any] = []
         self.cores = tuple(cores)
         self.channels = tuple(channels)
         self._launched = [core for core in cores if core.fields is not None]
@@ -191,6 +195,9 @@ class Shell(wiring.Component):
         self._attach_cores(m)
         self._attach_windows(m)
         self._probe(m, Cat(self._attach_channel(m, channel) for channel in self.channels))
+        if self._observer:
+            masters = [master.interconnect.axi for master in self._masters]
+            self._observer(m, self.cores, masters, self._queues)
         return m
 
     def _expose_buses(self, m: Module) -> None:
@@ -230,7 +237,7 @@ class Shell(wiring.Component):
         """Returns whether a value enters or leaves it."""
         # Numbered, because the name of an array's element is no identifier.
         m.submodules[f"channel_{self.channels.index(channel)}"] = queue = channel.queue(self._make)
-        tagged(queue, channel.tag)
+        self._queues.append(tagged(queue, channel.tag))
         if channel.incoming:
             tdata, tvalid, tready = self._stream_port(channel)
             m.d.comb += [queue.i.payload.eq(tdata), queue.i.valid.eq(tvalid)]

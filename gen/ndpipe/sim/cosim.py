@@ -82,6 +82,9 @@ class CocotbSimulator:
     def watch(self, cycles: int, bits: int) -> Waiting:
         return Waiting(*(seen & ((1 << bits) - 1) for seen in self._ask("watch", cycles)))
 
+    def peek(self, wires: Mapping[str, int]) -> bytes:
+        return self._ask("peek", dict(wires))
+
     def feed(self, port: str, data: bytes) -> None:
         self._ask("feed", port, data)
 

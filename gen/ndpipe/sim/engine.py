@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 from ndpipe import progress
 from ndpipe.errors import LaunchError, RunError
@@ -16,6 +17,19 @@ from ndpipe.sim.registers import READ_ERROR, WRITE_ERROR, Window
 from ndpipe.sim.simulator import Setup, Simulator, StrayWrite
 
 _FIND_THE_LINE = "The model engine (--engine model) names the source line and the work-item."
+
+
+class Observer(Protocol):
+    """Is told when to look at the design. It must let no cycle pass."""
+
+    def starting(self, jobs: Sequence[Job]) -> None:
+        """The jobs' start bits are about to be written."""
+
+    def finished(self, job: Job, cycles: int) -> None:
+        """The job is done, and its kernel has not been started again."""
+
+    def settled(self) -> None:
+        """Nothing more is to be expected."""
 
 
 @dataclass
@@ -36,6 +50,7 @@ class Engine:
         max_cycles: int | None,
     ) -> None:
         self.simulator = simulator
+        self.observer: Observer | None = None
         self.complete = True
         """Whether the latest `settle` or `drain` saw all that the kernels can do. If not, it cut
         an endless run short, or a full channel decided how far a kernel got."""
@@ -137,6 +152,8 @@ class Engine:
             _, standing = activity.waiting()
             self.complete = settled and not any(probe.on == "full channel" for probe in standing)
             self._check_running()
+        if self.observer:
+            self.observer.settled()
         for buffer in self._holders:
             self.simulator.update(buffer)
         return bytes(taken)
@@ -171,6 +188,8 @@ class Engine:
             self._windows[job.kernel].load(job)
         self._note_stray_read()
         self.simulator.forget()
+        if self.observer:
+            self.observer.starting(jobs)
         for job in jobs:
             # It counts as running first, since it may reach the bus before the write is answered.
             running = self._running[job.kernel] = _Running(job)
@@ -192,8 +211,10 @@ class Engine:
         for kernel in done:
             running, window = self._running.pop(kernel), self._windows[kernel]
             self._check(running, window.status())
-            finished = running.started + window.cycles()
-            self._outcomes[running.job] = Outcome(running.started, finished)
+            cycles = window.cycles()
+            self._outcomes[running.job] = Outcome(running.started, running.started + cycles)
+            if self.observer:
+                self.observer.finished(running.job, cycles)
 
     def _note_stray_read(self) -> None:
         """A stray read is no fault yet: the hardware may discard it. Only its status tells."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from ndpipe import tools
@@ -127,6 +128,12 @@ class NativeSimulator:
         self._call("watch", cycles, ever, always, len(ever))
         mask = (1 << bits) - 1
         return Waiting(*(int.from_bytes(seen.raw, "little") & mask for seen in (ever, always)))
+
+    def peek(self, wires: Mapping[str, int]) -> bytes:
+        values = ctypes.create_string_buffer(sum(wires.values()))
+        request = " ".join(f"{name} {size}" for name, size in wires.items())
+        self._call("peek", request.encode(), values)
+        return values.raw
 
     def feed(self, port: str, data: bytes) -> None:
         self._call("feed", port.encode(), data, len(data))

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple, Protocol
 from ndpipe.errors import LaunchError
 from ndpipe.job import Buffer
 
-PROBE_WIRES = ("probe_moves", "probe_retired", "probe_transfers", "probe_waiting")
+PROBE_WIRES = (
+    "probe_moves",
+    "probe_retired",
+    "probe_transfers",
+    "probe_waiting",
+    "probe_profile_*",
+)
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,10 @@ class Simulator(Protocol):
 
     def watch(self, cycles: int, bits: int) -> Waiting:
         """As `run`, with an eye on the low `bits` of `probe_waiting`."""
+        ...
+
+    def peek(self, wires: Mapping[str, int]) -> bytes:
+        """The values of wires of the top module, given the bytes of each. It takes no cycle."""
         ...
 
     def feed(self, port: str, data: bytes) -> None:

@@ -133,6 +133,10 @@ class Board:
             ever, always = ever | waiting, always & waiting
         return ever, always
 
+    async def peek(self, wires: dict[str, int]) -> bytes:
+        values = ((int(self._dut[name].value), size) for name, size in wires.items())
+        return b"".join(value.to_bytes(size, "little") for value, size in values)
+
     async def feed(self, port: str, data: bytes) -> None:
         self.streams.feed(port, data)
 

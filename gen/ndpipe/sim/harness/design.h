@@ -44,6 +44,8 @@ struct Design {
     virtual ~Design() = default;
     // A port or a public wire of the top module; it has no bytes if there is none of that name.
     virtual Pin find(const char* name) = 0;
+    // As `find`, for one look at a wire: it holds until the next call, and costs nothing later.
+    virtual Pin peek(const char* name) { return find(name); }
     // Settles the logic, and records the result as of `time` if there is a trace.
     virtual void evaluate(uint64_t time) = 0;
 };

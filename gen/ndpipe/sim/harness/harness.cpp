@@ -80,6 +80,19 @@ class Board {
         }
     }
 
+    // `wires` has two words for each: its name and its bytes.
+    void peek(const char* wires, uint8_t* values) {
+        std::istringstream words(wires);
+        std::string name;
+        for (unsigned size; words >> name >> size; values += size) {
+            const Pin wire = design->peek(name.c_str());
+            if (wire.bits != 8 * size) {
+                throw Fault{"the design has no " + name + " of " + std::to_string(size) + " bytes"};
+            }
+            std::memcpy(values, wire.bytes, size);
+        }
+    }
+
     void write(uint64_t address, uint32_t value) {
         aw.offer(address), w.offer(value);
         await_answer("write", address);
@@ -230,6 +243,10 @@ Status board_run(Board** board, Report* report, uint64_t cycles) {
 Status board_watch(Board** board, Report* report, uint64_t cycles, uint8_t* ever, uint8_t* always,
                    uint64_t size) {
     return guard(*board, report, [&] { (*board)->watch(cycles, ever, always, size); });
+}
+
+Status board_peek(Board** board, Report* report, const char* wires, uint8_t* values) {
+    return guard(*board, report, [&] { (*board)->peek(wires, values); });
 }
 
 Status board_link(Board** board, Report* report, const char* output, const char* input) {

@@ -33,25 +33,33 @@ void drive(vpiHandle handle, unsigned bits, const uint32_t* words) {
     vpi_put_value(handle, &value, nullptr, vpiNoDelay);
 }
 
-// Copies the signal into the image, with 0 for an unknown bit. False if it has any.
-bool sample(const Signal& signal) {
+// Copies the signal into an image, with 0 for an unknown bit. False if it has any.
+bool sample(const Signal& signal, std::vector<uint32_t>& words) {
     s_vpi_value value{vpiVectorVal};
     vpi_get_value(signal.handle, &value);
     bool known = true;
     for (unsigned k = 0; k < words_for(signal.bits); k++) {
         const uint32_t used = ~uint32_t{0} >> (32 - std::min(32u, signal.bits - 32 * k));
         const s_vpi_vecval word = value.value.vector[k];
-        image[signal.first_word + k] = word.aval & ~word.bval & used;
+        words[signal.first_word + k] = word.aval & ~word.bval & used;
         known &= !(word.bval & used);
     }
     return known;
 }
 
-bool add_signal(uint32_t length) {
-    std::string name(length, '\0');
-    if (!board.get(name.data(), length)) return false;
+bool show(const Signal& signal) {
+    std::vector<uint32_t> words(words_for(signal.bits));
+    const bool known = !signal.bits || sample(signal, words);
+    words.push_back(known);
+    return board.put(&signal.bits, 4) && board.put(words.data(), 4 * words.size());
+}
+
+bool serve_name(uint32_t request) {
+    std::string name(request & ~PEEK, '\0');
+    if (!board.get(name.data(), name.size())) return false;
     const vpiHandle handle = look_up(name);
     const uint32_t bits = handle ? vpi_get(vpiSize, handle) : 0;
+    if (request & PEEK) return show({handle, bits, 0});
     if (bits) signals.push_back({handle, bits, unsigned(image.size())});
     image.resize(image.size() + words_for(bits));
     return board.put(&bits, 4);
@@ -72,7 +80,7 @@ bool take_inputs() {
 bool give_outputs() {
     uint32_t unknown = 0;
     for (unsigned k = 0; k < signals.size(); k++) {
-        if (!sample(signals[k]) && !unknown) unknown = k + 1;
+        if (!sample(signals[k], image) && !unknown) unknown = k + 1;
     }
     image.push_back(unknown);
     const bool sent = board.put(image.data(), 4 * image.size());
@@ -90,7 +98,7 @@ void call_back(PLI_INT32 reason, unsigned delay, PLI_INT32 (*routine)(p_cb_data)
 bool await_evaluation() {
     for (uint32_t request; board.get(&request, 4);) {
         if (request == EVALUATE) return take_inputs();
-        if (!add_signal(request)) break;
+        if (!serve_name(request)) break;
     }
     return false;
 }

@@ -4,6 +4,8 @@
 // signal's width, or 0 if there is none, and the signal joins the image. EVALUATE is followed by
 // the image; the answer is the image half a clock period later, with a word more at its end: the
 // number, from 1, of a signal that has an unknown bit, or 0. The image is each signal's words.
+// A length with PEEK added leaves the image alone: the answer is the width, the signal's words, and
+// a word that is 1 if all its bits are known.
 #pragma once
 
 #include <sys/socket.h>
@@ -11,7 +13,7 @@
 #include <cerrno>
 #include <cstdint>
 
-constexpr uint32_t EVALUATE = 0;
+constexpr uint32_t EVALUATE = 0, PEEK = 1u << 31;
 
 constexpr unsigned words_for(unsigned bits) { return (bits + 31) / 32; }
 

@@ -19,12 +19,18 @@ class RemoteDesign final : public Design {
         for (Signal& signal : signals) {
             if (signal.name == name) return signal.pin();
         }
-        const uint32_t length = std::strlen(name);
-        uint32_t bits = 0;
-        if (!link.put(&length, 4) || !link.put(name, length) || !link.get(&bits, 4)) throw Lost{};
+        const uint32_t bits = ask(0, name);
         if (!bits) return {};
         signals.push_back({name, bits, std::vector<uint32_t>(words_for(bits))});
         return signals.back().pin();
+    }
+
+    Pin peek(const char* name) override {
+        const uint32_t bits = ask(PEEK, name);
+        message.resize(words_for(bits) + 1);
+        if (!link.get(message.data(), 4 * message.size())) throw Lost{};
+        if (!message.back()) throw unknown(name);
+        return {reinterpret_cast<uint8_t*>(message.data()), bits};
     }
 
     void evaluate(uint64_t time) override {
@@ -40,7 +46,7 @@ class RemoteDesign final : public Design {
             next += signal.words.size();
         }
         // The reset takes hold at the first clock edge, which is the second evaluation.
-        if (*next && time) throw Fault{signals[*next - 1].name + " has an unknown value (X or Z)"};
+        if (*next && time) throw unknown(signals[*next - 1].name);
     }
 
   private:
@@ -51,6 +57,18 @@ class RemoteDesign final : public Design {
 
         Pin pin() { return {reinterpret_cast<uint8_t*>(words.data()), bits}; }
     };
+
+    static Fault unknown(const std::string& name) {
+        return {name + " has an unknown value (X or Z)"};
+    }
+
+    // Gives the signal's width.
+    uint32_t ask(uint32_t flags, const char* name) const {
+        const uint32_t length = std::strlen(name), request = length | flags;
+        uint32_t bits = 0;
+        if (!link.put(&request, 4) || !link.put(name, length) || !link.get(&bits, 4)) throw Lost{};
+        return bits;
+    }
 
     const Link link;
     std::deque<Signal> signals;
