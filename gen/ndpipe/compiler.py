@@ -27,6 +27,7 @@ from ndpipe.passes.lower import lower
 from ndpipe.passes.shifts import prepare_program
 from ndpipe.passes.spill import check_on_chip, plan_scratch
 from ndpipe.report.advice import Change
+from ndpipe.report.area import estimate
 from ndpipe.report.data import report
 from ndpipe.report.doubles import double_literals
 from ndpipe.report.manifest import manifest
@@ -35,6 +36,7 @@ from ndpipe.schedule import schedule_kernel
 from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import identifier
 
+_OUTLINES = "outlines.zip"
 _PORT = re.compile(r"interrupt|ap_clk|ap_rst_n|([sm]_axis?|probe)_\w+")
 
 
@@ -76,14 +78,23 @@ class Compiled:
         return [self.program.source, *map(Path, self.options.libraries)]
 
     def hardware(self) -> Hardware:
+        watched = tuple(probe for schedule in self.schedules for probe in probes(schedule))
+        return Hardware((self._generated() / "design.v").read_text(encoding="utf-8"), watched)
+
+    def area(self) -> dict[str, Any]:
+        """An estimate for the ECP5. It needs the hardware, but no synthesis."""
+        signatures = (schedule.kernel.signature for schedule in self.schedules)
+        files = {signature.name: Path(signature.location.file).name for signature in signatures}
+        return estimate(self._generated() / _OUTLINES, self.top, files)
+
+    def _generated(self) -> Path:
         def generate(folder: Path) -> None:
             with progress.task(f"Generating {self.top}"):
-                verilog = to_verilog(self.top, self.schedules, self.routes)
+                outlines = folder / _OUTLINES
+                verilog = to_verilog(self.top, self.schedules, self.routes, outlines=outlines)
             (folder / "design.v").write_text(verilog, encoding="utf-8")
 
-        folder = cache.cached("verilog", self._key(), generate)
-        watched = tuple(probe for schedule in self.schedules for probe in probes(schedule))
-        return Hardware((folder / "design.v").read_text(encoding="utf-8"), watched)
+        return cache.cached("verilog", self._key(), generate)
 
     def _key(self) -> list[str]:
         """All that the Verilog depends on. Its comments quote the source."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ndpipe import tools
 from ndpipe.errors import Error, OptionError
@@ -30,23 +30,12 @@ def compile_file(args: Namespace) -> Compiled:
 
 
 def build(args: Namespace) -> None:
+    from ndpipe.report.summary import summary
+
     design = Design(compile_file(args))
     paths = design.write(args.output)
-    for name, kernel in design.report["kernels"].items():
-        print(f"{name}: {_summary(kernel)}")
+    print(summary(design.report, design.area))
     print("wrote", ", ".join(map(str, paths)))
-
-
-def _summary(kernel: dict[str, Any]) -> str:
-    parts = [f"{kernel['kind']} kernel", f"depth {kernel['depth']}"]
-    if kernel["simd"] > 1:
-        parts.append(count(kernel["simd"], "lane"))
-    if kernel["compute_units"] > 1:
-        parts.append(count(kernel["compute_units"], "compute unit"))
-    parts += [
-        count(len(kernel[f"{noun}s"]), noun) for noun in ("loop", "barrier") if kernel[f"{noun}s"]
-    ]
-    return ", ".join(parts)
 
 
 def synth(args: Namespace) -> None:

@@ -69,6 +69,11 @@ class Design:
         """What was built for each kernel, as in report.json."""
         return json.loads(json.dumps(self._compiled.report))
 
+    @cached_property
+    def area(self) -> dict[str, Any]:
+        """Estimated LUTs, flip-flops, RAM blocks and DSPs by line and owner, as in area.json."""
+        return self._compiled.area()
+
     @property
     def warnings(self) -> tuple[str, ...]:
         """The build's warnings, worded as the command line prints them."""

@@ -23,6 +23,7 @@ def design_files(compiled: Compiled) -> dict[str, str]:
         f"{compiled.program.source.stem}.v": compiled.hardware().verilog,
         "manifest.json": as_json(compiled.manifest),
         "report.json": as_json(compiled.report),
+        "area.json": as_json(compiled.area()),
     }
 
 
