@@ -32,9 +32,9 @@ def compile_file(args: Namespace) -> Compiled:
 def build(args: Namespace) -> None:
     from ndpipe.report.summary import summary
 
-    design = Design(compile_file(args))
-    paths = design.write(args.output)
-    print(summary(design.report, design.area))
+    compiled = compile_file(args)
+    paths = outputs.write(args.output, outputs.design_files(compiled), inputs=compiled.inputs)
+    print(summary(compiled.report, compiled.area()))
     print("wrote", ", ".join(map(str, paths)))
 
 

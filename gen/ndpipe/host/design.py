@@ -80,9 +80,13 @@ class Design:
         return self._compiled.warnings
 
     def write(self, directory: str | os.PathLike[str]) -> list[Path]:
-        """Writes the Verilog, manifest.json and report.json, and returns their paths."""
+        """Writes all that `ndpipe build` does.
+
+        Returns three of the paths: of the Verilog, manifest.json and report.json.
+        """
         files = outputs.design_files(self._compiled)
-        return outputs.write(Path(directory), files, inputs=self._compiled.inputs)
+        # Programs unpack these three, so the list must not grow.
+        return outputs.write(Path(directory), files, inputs=self._compiled.inputs)[:3]
 
     def synthesize(self, target: str = "ecp5") -> dict[str, Any]:
         """Maps the Verilog to an FPGA family with Yosys, and returns the content of synth.json."""

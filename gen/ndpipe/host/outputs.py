@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ndpipe.errors import Error
 
@@ -18,12 +18,15 @@ def as_json(content: object) -> str:
     return json.dumps(content, indent=2) + "\n"
 
 
-def design_files(compiled: Compiled) -> dict[str, str]:
+def design_files(compiled: Compiled, profile: dict[str, Any] | None = None) -> dict[str, str]:
+    from ndpipe.report.integration import integration_files
+
     return {
         f"{compiled.program.source.stem}.v": compiled.hardware().verilog,
         "manifest.json": as_json(compiled.manifest),
         "report.json": as_json(compiled.report),
         "area.json": as_json(compiled.area()),
+        **integration_files(compiled.manifest, compiled.program.source.stem),
     }
 
 

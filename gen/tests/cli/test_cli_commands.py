@@ -14,8 +14,11 @@ def test_build_writes_what_python_writes(ndpipe):
     done = ndpipe("build one.cl")
     assert (done.status, done.err) == (0, "")
     assert done.out.startswith("axpy: ndrange kernel, depth ")
-    assert done.out.endswith("wrote out/one.v, out/manifest.json, out/report.json\n")
-    for path in build("one.cl").write("python"):
+    written = done.out.splitlines()[-1].removeprefix("wrote ").split(", ")
+    assert written[:3] == ["out/one.v", "out/manifest.json", "out/report.json"]
+    build("one.cl").write("python")
+    assert {path.name for path in Path("python").iterdir()} == {Path(p).name for p in written}
+    for path in Path("python").iterdir():
         assert path.read_bytes() == Path("out", path.name).read_bytes()
 
 
