@@ -19,7 +19,7 @@ _BANKS = "buffers are never interleaved; --bank KERNEL.ARG=N gives one an AXI ma
 _FUSING = "every operation is rounded by itself; call fma() where you want one rounding"
 _LIBRARY = "ndpipe cannot use RTL libraries; give their C models with --library FILE.cl"
 _PROGRESS = "progress is shown whenever the output is a terminal"
-_PROFILE = "`ndpipe run` prints each launch's cycles, and report.json has each loop's II"
+_PROFILE = "`ndpipe run --profile` measures occupancy, stalls and traffic by line"
 _ENGINES = "one build serves all; choose with `ndpipe run --engine model` or `--engine verilator`"
 
 FLAGS = {

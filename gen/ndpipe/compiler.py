@@ -77,9 +77,11 @@ class Compiled:
         """The files that the user named, which no output may replace."""
         return [self.program.source, *map(Path, self.options.libraries)]
 
-    def hardware(self) -> Hardware:
+    def hardware(self, *, profile: bool = False) -> Hardware:
+        """With `profile`, the same design with counters in it, which only a simulator is given."""
         watched = tuple(probe for schedule in self.schedules for probe in probes(schedule))
-        return Hardware((self._generated() / "design.v").read_text(encoding="utf-8"), watched)
+        verilog = self._generated(profile=profile) / "design.v"
+        return Hardware(verilog.read_text(encoding="utf-8"), watched)
 
     def area(self) -> dict[str, Any]:
         """An estimate for the ECP5. It needs the hardware, but no synthesis."""
@@ -87,14 +89,16 @@ class Compiled:
         files = {signature.name: Path(signature.location.file).name for signature in signatures}
         return estimate(self._generated() / _OUTLINES, self.top, files)
 
-    def _generated(self) -> Path:
+    def _generated(self, *, profile: bool = False) -> Path:
         def generate(folder: Path) -> None:
             with progress.task(f"Generating {self.top}"):
-                outlines = folder / _OUTLINES
-                verilog = to_verilog(self.top, self.schedules, self.routes, outlines=outlines)
+                outlines = None if profile else folder / _OUTLINES
+                verilog = to_verilog(
+                    self.top, self.schedules, self.routes, outlines=outlines, profile=profile
+                )
             (folder / "design.v").write_text(verilog, encoding="utf-8")
 
-        return cache.cached("verilog", self._key(), generate)
+        return cache.cached("verilog", [*self._key(), str(profile)], generate)
 
     def _key(self) -> list[str]:
         """All that the Verilog depends on. Its comments quote the source."""

@@ -125,7 +125,7 @@ class Design:
         seed: decides the random stalls of the memory and the streams.
         buffer_offset: start every buffer this many bytes past its 64 KiB boundary.
         connect: feeds what each output stream gives to an input stream, as {OUT: IN}.
-        profile: not supported yet.
+        profile: count stalls and traffic in the simulated Verilog, for `Result.profile`.
         """
         settings = Settings(
             engine=engine,

@@ -20,12 +20,15 @@ def as_json(content: object) -> str:
 
 def design_files(compiled: Compiled, profile: dict[str, Any] | None = None) -> dict[str, str]:
     from ndpipe.report.integration import integration_files
+    from ndpipe.report.page import read_sources, render
 
+    area, sources = compiled.area(), read_sources(compiled.program)
     return {
         f"{compiled.program.source.stem}.v": compiled.hardware().verilog,
         "manifest.json": as_json(compiled.manifest),
         "report.json": as_json(compiled.report),
-        "area.json": as_json(compiled.area()),
+        "area.json": as_json(area),
+        "report.html": render(compiled.report, area, compiled.manifest, sources, profile),
         **integration_files(compiled.manifest, compiled.program.source.stem),
     }
 

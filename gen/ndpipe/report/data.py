@@ -44,21 +44,19 @@ def report(
 
 
 def _channel(program: Program, route: Route, schedules: Sequence[Schedule]) -> Entry:
-    ends: Entry = dict.fromkeys(("writer", "reader", "writer_copy", "reader_copy"))
-    for k, schedule in enumerate(schedules):
-        signature = schedule.kernel.signature
-        copy = sum(earlier.kernel.signature.name == signature.name for earlier in schedules[:k])
-        for unit in (unit for unit in schedule.units if unit.kind in TRANSFERS):
-            if unit.sites[0].detail.channel == route.name:
-                end = "writer" if unit.kind is Kind.SEND else "reader"
-                ends[end] = signature.name
-                ends[f"{end}_copy"] = copy if signature.kind == "autorun" else None
+    users = {
+        unit.kind: schedule.kernel.signature.name
+        for schedule in schedules
+        for unit in schedule.units
+        if unit.kind in TRANSFERS and unit.sites[0].detail.channel == route.name
+    }
     return {
         "name": route.name,
         **_declared(program, route.channel.location),
         "bytes": route.channel.size,
         "depth": route.channel.depth,
-        **ends,
+        "writer": users.get(Kind.SEND),
+        "reader": users.get(Kind.RECEIVE),
         "port": route.port,
     }
 
