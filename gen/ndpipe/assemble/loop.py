@@ -14,6 +14,7 @@ from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.region import Owner, build_region, split
 from ndpipe.hw.copies import CopyPool
 from ndpipe.ir.ops import Kind, Loop, Op
+from ndpipe.verilog import tagged
 
 
 def build_loop(context: Context, outer: Module, op: Op, requests: Any) -> Any:
@@ -31,7 +32,7 @@ class _LoopBuilder:
         self.control = m.submodules.control = context.make(context.schedule.paces[op].control)
         self.cells = Cells(m, context.schedule, op)
         self.places: CopyPool | None = None
-        context.controls[op] = self.control
+        context.controls[op] = tagged(self.control, owners.of_op(op))
         context.waiting[op] = self.control.occupied
         context.unfinished.append(self.control.occupied)
 

@@ -116,6 +116,11 @@ class Conduit:
     def outgoing(self) -> bool:
         return self.port is not None and self.port.startswith(_OUTGOING)
 
+    @staticmethod
+    def capacity_for(depth: int) -> int:
+        """The most values that the queue holds. A `Fifo` has one more at its output."""
+        return SkidBuffer.CAPACITY if depth <= SkidBuffer.CAPACITY else depth + 1
+
     def queue(self, make: Callable[..., Any]) -> SkidBuffer | Fifo:
         shallow = self.depth <= SkidBuffer.CAPACITY
         return make(SkidBuffer, self.width) if shallow else make(Fifo, self.width, self.depth)
@@ -138,8 +143,8 @@ class Shell(wiring.Component):
     `control` nor a window. A core may name conduits in attributes `receives_from` and `sends_to`;
     it then has a stream for each, `receive0`, `receive1`, ... and `send0`, `send1`, ...
 
-    `make(block, *args)` builds each of the shell's own blocks. `observer(m, cores, axi, queues)` may
-    add logic to the top module that watches the cores, each master and each conduit's queue.
+    `make(block, *args)` builds each of the shell's own blocks. `observer(m, cores, axi, queues)`
+    may add logic to the top module that watches the cores, each master and each conduit's queue.
     """
 
     ap_clk: Signal
