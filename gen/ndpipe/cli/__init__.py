@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ndpipe.cli import commands, run
+from ndpipe.cli import commands, run, sweep
 from ndpipe.cli.parser import parse
 from ndpipe.errors import Error, OptionError
 from ndpipe.host.launch import NdpipeWarning
@@ -21,6 +21,7 @@ _COMMANDS = {
     "build": commands.build,
     "run": run.run,
     "synth": commands.synth,
+    "sweep": sweep.sweep,
     "tools": commands.show_tools,
 }
 
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", NdpipeWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = show_warning
             args = parse(sys.argv[1:] if argv is None else argv)
             _COMMANDS[args.command](args)
         sys.stdout.flush()
@@ -65,5 +66,5 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
-def _show_warning(message: object, *where: object, **rest: object) -> None:
+def show_warning(message: object, *where: object, **rest: object) -> None:
     print(f"ndpipe: warning: {message}", file=sys.stderr)

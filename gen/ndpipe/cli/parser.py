@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -57,10 +57,23 @@ examples:
       --then --launch add --global 64 in=@fill.out out=zeros:64
 """
 
+_SWEEP_EXAMPLES = """\
+In sizes and values, a macro or arithmetic on macros (+ - * /) is worked out for
+each point.
+
+examples:
+  ndpipe sweep matmul.cl --vary BLOCK=4,8 --vary bus-bits=128,512 --estimate \\
+      --global 32,32 --local BLOCK,BLOCK n=32 \\
+      a=random:1024 b=random:1024 c=zeros:1024
+  ndpipe sweep bfs.cl --vary cache=0,4096 --host search.py --send graph.npy
+"""
+
 _ASSIGNMENT = re.compile(r"[\w$]+=")
 # argparse keeps the order of options but not of positionals among them, so NAME=VALUE is passed
 # to it as the value of this option.
 _ARGUMENT = "--argument"
+# Of the options' values, only these can look like NAME=VALUE.
+_BEFORE_EQUALS = ("-o", "--waves", "--feed", "--connect", "--host", "--send")
 
 
 @dataclass
@@ -98,17 +111,26 @@ class _InOrder(argparse.Action):
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    """The command and its options. `options` holds the build options, `stages` the launches."""
+    """The command and its options.
+
+    `options` holds the build options, `build` their words, and `stages` the launches.
+    """
     command = words[0] if words else None
-    if command == "sweep":
-        raise OptionError("`ndpipe sweep` is not supported yet")
-    builds = command in ("build", "run", "synth")
-    own = ("--seed", "--profile") if command == "run" else ()
-    build, others = split_options(words, own) if builds else ([], words)
-    args = _grammar().parse_args(_mark_assignments(others) if command == "run" else others)
-    args.options = parse_options(build)
-    if command == "run":
+    launches = command in ("run", "sweep")
+    builds = launches or command in ("build", "synth")
+    own = ("--seed", "--profile") if launches else ()
+    build, others = split_options(_join_vary(words), own) if builds else ([], words)
+    args = _grammar().parse_args(_mark_assignments(others) if launches else others)
+    args.build, args.options = build, parse_options(build)
+    if launches:
         args.stages = _stages(args.steps or [])
+    return args
+
+
+def parse_run(source: Path, words: Sequence[str]) -> argparse.Namespace:
+    """`ndpipe run`, for a source whose name may look like an option or an argument."""
+    args = parse(["run", "K.cl", *words])
+    args.source = source
     return args
 
 
@@ -143,16 +165,21 @@ def _grammar() -> _Parser:
         "the written buffers and streams, as KERNEL/NAME.npy and streams/ID.npy",
         f"\n{_VALUES}\n{_RUN_EXAMPLES}",
     )
-    _add_launches(run)
+    _add_launches(run, _sizes)
     _add_streams(run)
-    _add_simulation(run)
+    _add_simulation(run, sweeping=False)
     synth = command(
         "synth", "count FPGA resources with Yosys", " [--target T]", "synth.json and the build"
     )
-    synth.add_argument(
-        "--target", metavar="T", default="ecp5", help="ecp5 (default), xilinx or intel"
+    _add_synthesis(synth)
+    sweep = command(
+        "sweep",
+        "measure run time and area over a grid of macros and options",
+        " --vary NAME=V1,V2... [LAUNCHES | --host SCRIPT.py]",
+        "sweep.json, sweep.csv and sweep.svg",
+        f"\n{_VALUES}\n{_SWEEP_EXAMPLES}",
     )
-    synth.add_argument("--place", action="store_true", help="not supported yet")
+    _add_sweep(sweep)
     tools = commands.add_parser(
         "tools",
         help="show or fetch the external programs",
@@ -163,7 +190,33 @@ def _grammar() -> _Parser:
     return parser
 
 
-def _add_launches(run: _Parser) -> None:
+def _add_synthesis(synth: _Parser) -> None:
+    add = synth.add_argument
+    add("--target", metavar="T", default="ecp5", help="ecp5 (default), xilinx or intel")
+    add("--place", action="store_true", help="not supported yet")
+
+
+def _add_sweep(sweep: _Parser) -> None:
+    _add_synthesis(sweep)
+    add = sweep.add_argument_group("sweep").add_argument
+    vary = "a macro, or a build option such as bus-bits=64,128 or subnormals=off,on; repeatable"
+    add("--vary", metavar="NAME=V1,V2...", action="append", required=True, help=vary)
+    add("--estimate", action="store_true", help="estimate the area, and skip Yosys")
+    resources = ["luts", "flip_flops", "block_rams", "dsps"]
+    area = f"what counts as area: {', '.join(resources)} (default: luts)"
+    add("--area", metavar="R", choices=resources, default="luts", help=area)
+    host = "in place of launches: a script whose run(device, point) returns the cycles"
+    add("--host", metavar="SCRIPT.py", type=Path, help=host)
+    send = "a file or folder that the script needs; repeatable"
+    add("--send", metavar="PATH", type=Path, action="append", default=[], help=send)
+    add("--jobs", metavar="N", type=int, help="local workers (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="use the workers of this dask scheduler")
+    _add_launches(sweep, sizes=str)  # they may name macros
+    _add_streams(sweep)
+    _add_simulation(sweep, sweeping=True)
+
+
+def _add_launches(run: _Parser, sizes: Callable[[str], object]) -> None:
     group = run.add_argument_group(
         "launches", "Each --launch takes the sizes and NAME=VALUE arguments after it."
     )
@@ -172,8 +225,8 @@ def _add_launches(run: _Parser) -> None:
         group.add_argument(option, action=_InOrder, dest="steps", help=about, **settings)
 
     add("--launch", "may be left out if there is one kernel", metavar="KERNEL")
-    add("--global", "work-items in all (default: 1)", metavar="X[,Y,Z]", type=_sizes)
-    add("--local", "work-items in a group (default: a legal size)", metavar="X[,Y,Z]", type=_sizes)
+    add("--global", "work-items in all (default: 1)", metavar="X[,Y,Z]", type=sizes)
+    add("--local", "work-items in a group (default: a legal size)", metavar="X[,Y,Z]", type=sizes)
     add("--background", "never wait for this launch; for kernels that loop for ever", nargs=0)
     add("--then", "wait for the launches so far; others start together", nargs=0)
     add(_ARGUMENT, argparse.SUPPRESS)
@@ -196,11 +249,10 @@ def _add_streams(run: _Parser) -> None:
     add("--connect", "OUT=IN", "feed an input with what an output gives")
 
 
-def _add_simulation(run: _Parser) -> None:
+def _add_simulation(run: _Parser, *, sweeping: bool) -> None:
     add = run.add_argument_group("simulation").add_argument
-    engines = (
-        "verilator (default), icarus, cocotb-icarus, cocotb-verilator, or model for no hardware"
-    )
+    engines = "verilator (default), icarus, cocotb-icarus, cocotb-verilator"
+    engines += "" if sweeping else ", or model for no hardware"
     add("--engine", metavar="E", default="verilator", help=engines)
     add("--memory", metavar="M", default="ideal", help="ideal (default), ddr or hostile")
     add("--check", action="store_true", help="also run the model, and compare the results")
@@ -208,11 +260,12 @@ def _add_simulation(run: _Parser) -> None:
     add("--atol", metavar="A", type=float, default=0.0, help="absolute tolerance of the check")
     allow = "make the model's findings of this kind warnings; may be repeated"
     add("--allow", metavar="KIND", action="append", default=[], help=allow)
-    add("--waves", metavar="FILE", type=Path, help="record the signals, as .vcd or .fst")
     add("--max-cycles", metavar="N", type=int, help="fail rather than wait longer for a launch")
     add("--max-steps", metavar="N", type=int, help="the same for the model, which has no clock")
     add("--seed", metavar="N", type=int, default=1, help="of random data and stalls (default: 1)")
-    add("--profile", action="store_true", help="not supported yet")
+    if not sweeping:
+        add("--waves", metavar="FILE", type=Path, help="record the signals, as .vcd or .fst")
+        add("--profile", action="store_true", help="not supported yet")
 
 
 def _sizes(text: str) -> tuple[int, ...]:
@@ -223,12 +276,16 @@ def _sizes(text: str) -> tuple[int, ...]:
     return tuple(int(part) for part in text.split(","))
 
 
+def _join_vary(words: Sequence[str]) -> Iterator[str]:
+    """Otherwise the value in `--vary --bus-bits=64,128` would be taken for a build option."""
+    remaining = iter(words)
+    for word in remaining:
+        yield f"--vary={next(remaining, '')}" if word == "--vary" else word
+
+
 def _mark_assignments(words: Sequence[str]) -> list[str]:
-    # Of the options' values, only these can look like NAME=VALUE.
     return [
-        f"{_ARGUMENT}={word}"
-        if _ASSIGNMENT.match(word) and before not in ("-o", "--waves", "--feed", "--connect")
-        else word
+        f"{_ARGUMENT}={word}" if _ASSIGNMENT.match(word) and before not in _BEFORE_EQUALS else word
         for before, word in zip(["", *words], words, strict=False)
     ]
 

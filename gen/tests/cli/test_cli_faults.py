@@ -93,7 +93,6 @@ MISUSES = [
     (f"run one.cl {GOOD} --profile", "not supported yet"),
     ("synth one.cl --target ice40", "unknown target 'ice40'"),
     ("synth one.cl --place", "--place is not supported yet"),
-    ("sweep one.cl --vary A=1,2", "not supported yet"),
     ("tools remove", "invalid choice"),
 ]
 

@@ -1,0 +1,95 @@
+"""The program that a worker runs to measure one point of a sweep."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+import traceback
+import warnings
+from argparse import Namespace
+from numbers import Integral
+from pathlib import Path
+
+from ndpipe.cli import run, show_warning
+from ndpipe.cli.commands import compile_file
+from ndpipe.cli.parser import parse_run
+from ndpipe.errors import Error, RunError
+from ndpipe.frontend.clang import files_read
+from ndpipe.host.design import Design
+from ndpipe.host.device import Device
+from ndpipe.sweep import child, grid
+from ndpipe.sweep.order import Mirror, Order
+from ndpipe.sweep.results import RESOURCES, Point
+
+_SIGNATURE = "run(device, point)"
+
+
+def measure(order: Order, mirror: Mirror) -> Point:
+    args = _arguments(order, mirror)
+    for file in files_read(args.source, args.options):
+        mirror.check(file)
+    compiled = compile_file(args)
+    design = Design(compiled)
+    if order.script is None:
+        cycles = sum(result.cycles or 0 for result in run.simulate(compiled, args))
+    else:
+        settings = {name: getattr(args, name) for name in run.PASSED_ON}
+        with design.open(connect=run.connections(args.connect), **settings) as device:
+            cycles = _run_script(mirror.path(order.script), device, order.values)
+        run.judge_findings(device.findings, args.allow)
+    if not cycles:
+        raise RunError("no launch was waited for, so there is no run time")
+    used = design.area["total"] if order.estimate else design.synthesize(order.target)
+    return Point(
+        values=order.values,
+        cycles=cycles,
+        # The one way in for a clock: with it, the table, the CSV and the plot give real time.
+        fmax_mhz=used.get("fmax_mhz"),
+        target=order.target,
+        estimated=order.estimate,
+        **{resource: used[resource] for resource in RESOURCES},
+    )
+
+
+def _arguments(order: Order, mirror: Mirror) -> Namespace:
+    """Those of `ndpipe run`, with every path led to the copy that was sent."""
+    args = parse_run(Path(mirror.path(order.source)), order.words)
+    args.output = mirror.root.with_name("out")
+    options = args.options
+    options.libraries = list(map(mirror.path, options.libraries))
+    options.clang = [f"-I{mirror.path(f[2:])}" if f[:2] == "-I" else f for f in options.clang]
+    for request in (request for stage in args.stages for request in stage):
+        request.values = {name: mirror.path(text) for name, text in request.values.items()}
+    args.feed = [(id, mirror.path(text)) for id, text in args.feed]
+    return args
+
+
+def _run_script(script: str, device: Device, values: dict[str, str]) -> int:
+    sys.path.insert(0, str(Path(script).parent.absolute()))
+    sys.argv = [script]
+    try:
+        function = runpy.run_path(script).get("run")
+        if not callable(function):
+            raise Error(f"{script} must define the function {_SIGNATURE}")
+        cycles = function(device, {name: grid.as_number(text) for name, text in values.items()})
+    except Error:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Error(_blame(script, error)) from error
+    if not isinstance(cycles, Integral) or isinstance(cycles, bool) or int(cycles) < 1:
+        raise Error(f"{script}: {_SIGNATURE} must return the cycles that it took, not {cycles!r}")
+    return int(cycles)
+
+
+def _blame(script: str, error: BaseException) -> str:
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == script]
+    where = f"{script}:{lines[-1]}" if lines else script
+    text = f"{where}: {type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, FileNotFoundError | ModuleNotFoundError):
+        text += "\nA script has only those of your files that --send names."
+    return text
+
+
+if __name__ == "__main__":
+    warnings.showwarning = show_warning
+    child.serve(measure)

@@ -1,0 +1,157 @@
+"""Hands points to dask workers: processes on this machine, or those of a scheduler."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
+from typing import Any
+
+import dask.config
+from dask.system import CPU_COUNT
+from distributed import Client, Future, KilledWorker, LocalCluster, Reschedule, Status, as_completed
+from distributed.worker import get_worker
+
+from ndpipe.errors import Error
+from ndpipe.sweep import child
+from ndpipe.sweep.order import Order
+from ndpipe.sweep.results import Point
+
+_LOOPBACK = "127.0.0.1"
+_CONNECT_SECONDS = 10
+_SETTINGS = {
+    # dask always opens an HTTP port on each node. This leaves nothing to ask for there.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.large-graph-warning-threshold": "1 TB",
+}
+
+
+@contextmanager
+def connect(address: str | None, *, jobs: int | None, points: int) -> Generator[Client]:
+    """To the scheduler at `address`, or else to `jobs` new local workers, by default one a core."""
+    workers = min(jobs or CPU_COUNT, points)
+    stack = ExitStack()
+    try:
+        stack.enter_context(dask.config.set(_SETTINGS))
+        stack.enter_context(_quiet())
+        yield _join(stack, address) if address else _start(stack, workers)
+    finally:
+        with _uninterrupted():
+            stack.close()
+
+
+def _join(stack: ExitStack, address: str) -> Client:
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise Error(
+            f"cannot reach a dask scheduler at {address}: {error}\n"
+            "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
+        ) from error
+    stack.callback(client.close)
+    if not client.nthreads():
+        print(f"waiting for a worker to join {address}", file=sys.stderr)
+    return client
+
+
+def _start(stack: ExitStack, workers: int) -> Client:
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ndpipe-sweep-"))
+    stack.enter_context(dask.config.set({"temporary-directory": folder}))
+    resource_tracker.ensure_running()  # started later, it would unblock SIGINT
+    with _uninterrupted():
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=0,
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+        stack.callback(cluster.close)
+        client = Client(cluster, set_as_default=False)
+        stack.callback(client.close)
+    return client
+
+
+@contextmanager
+def _uninterrupted() -> Generator[None]:
+    """Puts Ctrl-C off until the end. Processes that start meanwhile never get it."""
+    pressed: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if pressed:
+        os.kill(os.getpid(), signal.SIGINT)
+
+
+@contextmanager
+def _quiet() -> Generator[None]:
+    """dask logs a traceback for each fault that it recovers from. The others reach the table."""
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def measure(
+    client: Client, module: str, orders: Sequence[Order], contents: Mapping[str, bytes]
+) -> Iterator[tuple[Order, child.Reply]]:
+    """Yields each order as it ends. dask gives the work of a worker that dies to another."""
+    # Tasks and not scattered data: the scheduler keeps a task, but data dies with its worker.
+    needed = {digest for order in orders for digest in order.files.values()}
+    sent = {key: client.submit(bytes, contents[key], key=f"ndpipe_file-{key}") for key in needed}
+    futures: dict[Future, Order] = {}
+    for order in orders:
+        files = {digest: sent[digest] for digest in order.files.values()}
+        futures[client.submit(ndpipe_point, module, order, files, pure=False, retries=1)] = order
+    ended: Iterator[Any] = as_completed(futures, loop=client.loop)
+    for future in ended:
+        yield futures[future], _reply(future, futures[future])
+
+
+def _reply(future: Future, order: Order) -> child.Reply:
+    try:
+        return future.result()
+    except CancelledError as error:
+        raise Error(
+            "lost the scheduler\nThe finished points are kept, and the same command goes on."
+        ) from error
+    except KilledWorker:
+        reason = "each worker that took it died"
+    except Error as error:
+        reason = str(error)
+    except Exception as error:
+        reason = (
+            f"the cluster could not run it: {type(error).__name__}: {error}\n"
+            "The scheduler and each worker need the same ndpipe as this machine."
+        )
+    return child.Reply(Point(values=order.values, error=reason))
+
+
+def ndpipe_point(module: str, order: Order, contents: Mapping[str, bytes]) -> child.Reply:
+    """Runs on a worker, and names the task."""
+    worker = get_worker()
+    key = worker.get_current_task()
+
+    def poll() -> None:
+        # dask cannot stop a task that has begun. It only marks one that nobody wants any more.
+        task = worker.state.tasks.get(key)
+        closing = worker.status in (Status.closing, Status.closed)
+        if closing or task is None or task.state == "cancelled":
+            raise Reschedule
+
+    return child.call(module, order, contents, poll)

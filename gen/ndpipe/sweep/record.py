@@ -1,0 +1,50 @@
+"""The output folder of a sweep, kept up to date as points end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ndpipe.host import outputs
+from ndpipe.sweep import plot, results, table
+from ndpipe.sweep.results import FILES, PLOT, RESULTS, TABLE, Point, Ranking
+
+
+class Record:
+    def __init__(
+        self,
+        directory: Path,
+        grid: Sequence[dict[str, str]],
+        *,
+        title: str,
+        resource: str,
+        inputs: Sequence[Path],
+    ) -> None:
+        self.paths = [directory / name for name in FILES]
+        outputs.protect(self.paths, inputs=inputs)
+        self.stored = results.load(directory / RESULTS)
+        """The finished points of earlier sweeps, by key."""
+        self._directory = directory
+        self._title = title
+        self._resource = resource
+        self._inputs = inputs
+        self._ended: dict[tuple[str, ...], Point | None] = {tuple(v.values()): None for v in grid}
+
+    def add(self, point: Point) -> None:
+        self._ended[tuple(point.values.values())] = point
+
+    @property
+    def ranking(self) -> Ranking:
+        """Of the points so far, in the order of the grid."""
+        return Ranking([point for point in self._ended.values() if point], self._resource)
+
+    def save(self) -> None:
+        ranking = self.ranking
+        keys = {point.key for point in ranking.points}
+        earlier = [point for key, point in self.stored.items() if key not in keys]
+        files = {
+            RESULTS: results.as_file(ranking.points, earlier),
+            TABLE: table.as_csv(ranking),
+            PLOT: plot.as_svg(ranking, self._title),
+        }
+        outputs.write(self._directory, files, inputs=self._inputs)

@@ -1,0 +1,108 @@
+"""Measured points, their Pareto front, and sweep.json, which every later release must open."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from ndpipe.errors import Error
+from ndpipe.host.outputs import as_json
+
+FORMAT = 1
+FILES = RESULTS, TABLE, PLOT = "sweep.json", "sweep.csv", "sweep.svg"
+RESOURCES = {"luts": "LUTs", "flip_flops": "flip-flops", "block_rams": "block RAMs", "dsps": "DSPs"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """Its fields are those of sweep.json. One that failed has only `values` and `error`."""
+
+    values: dict[str, str]
+    error: str | None = None
+    key: str | None = None
+    cycles: int | None = None
+    fmax_mhz: float | None = None
+    target: str | None = None
+    estimated: bool | None = None
+    luts: int | None = None
+    flip_flops: int | None = None
+    block_rams: int | None = None
+    dsps: int | None = None
+
+    @property
+    def name(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.values.items())
+
+    @property
+    def microseconds(self) -> float | None:
+        return self.cycles / self.fmax_mhz if self.cycles and self.fmax_mhz else None
+
+
+class Ranking:
+    """The points of one grid, by run time against one resource."""
+
+    def __init__(self, points: Sequence[Point], resource: str) -> None:
+        self.points = points
+        self.resource = resource
+        self.finished = [point for point in points if point.error is None]
+        self.clocked = bool(self.finished) and all(point.fmax_mhz for point in self.finished)
+        """Whether run time is in microseconds. Cycles and microseconds are never compared."""
+        self.front: list[Point] = []
+        """The points that no other matches in both figures and beats in one, smallest first."""
+        for point in sorted(self.finished, key=self.place):
+            best = self.place(self.front[-1]) if self.front else None
+            if best is None or self.place(point) == best or self.place(point)[1] < best[1]:
+                self.front.append(point)
+
+    def place(self, point: Point) -> tuple[int, float]:
+        """A finished point's area and run time."""
+        time = point.microseconds if self.clocked else point.cycles
+        return getattr(point, self.resource), time or 0
+
+    @property
+    def time_label(self) -> str:
+        return "run time in microseconds" if self.clocked else "run time in cycles (no Fmax yet)"
+
+    @property
+    def area_label(self) -> str:
+        point = self.finished[0]
+        how = "an estimate, not synthesized" if point.estimated else "from Yosys"
+        return f"{RESOURCES[self.resource]} on {point.target} ({how})"
+
+
+def as_file(points: Sequence[Point], earlier: Sequence[Point]) -> str:
+    lists = {"points": points, "earlier": earlier}
+    return as_json({"format": FORMAT, **{k: list(map(asdict, v)) for k, v in lists.items()}})
+
+
+def load(path: Path) -> dict[str, Point]:
+    """The finished points of a sweep.json, by key; none if there is no such file."""
+    advice = "Delete it to start afresh, or choose another folder with -o."
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            raise Error(
+                f"{path} has format {stored['format']!r}, and this ndpipe reads format {FORMAT}\n"
+                + advice
+            )
+        entries = [*stored["earlier"], *stored["points"]]
+        return {entry["key"]: _finished(entry) for entry in entries if entry["error"] is None}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, TypeError, KeyError) as error:
+        raise Error(f"{path} does not hold the results of a sweep\n{advice}") from error
+
+
+def _finished(entry: dict[str, Any]) -> Point:
+    """A later release may add fields."""
+    point = Point(**{field.name: entry[field.name] for field in fields(Point)})
+    counted = all(isinstance(entry[name], int) for name in ("cycles", *RESOURCES))
+    clock = isinstance(point.fmax_mhz, int | float | None)
+    if not (counted and clock and isinstance(point.values, dict)):
+        raise TypeError
+    return point
