@@ -20,6 +20,7 @@ from ndpipe.errors import (
 from ndpipe.host.design import Design, build
 from ndpipe.host.device import Device
 from ndpipe.host.launch import Launch, Local, NdpipeWarning, Result
+from ndpipe.host.soc import add_to_litex
 
 __all__ = [
     "CheckError",
@@ -35,5 +36,6 @@ __all__ = [
     "RunError",
     "SourceError",
     "ToolError",
+    "add_to_litex",
     "build",
 ]
