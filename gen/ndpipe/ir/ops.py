@@ -257,6 +257,8 @@ class Hints:
     """Each array that it names, or "" for all, with the least distance of a dependence, if any."""
     outliving: frozenset[int] = frozenset()
     """The private memories that are declared outside the loop. `ivdep` speaks of no others."""
+    temporary: frozenset[int] = frozenset()
+    """Those that are declared inside it, and so keep nothing from one iteration to the next."""
     restarts: bool = False
     """A pass has put this loop around one that may end early, to take it up again."""
     restarted: bool = False

@@ -19,6 +19,7 @@ from ndpipe.passes.masks import settle_masks
 from ndpipe.passes.narrow import narrow
 from ndpipe.passes.patterns import find_patterns
 from ndpipe.passes.promote import promote_updates
+from ndpipe.passes.registers import keep_in_registers
 from ndpipe.passes.relaxed import balance_chains, carry_elements, split_accumulators
 from ndpipe.passes.restart import restart_on_overlap
 from ndpipe.passes.reuse import reuse_stored
@@ -30,6 +31,7 @@ from ndpipe.passes.subtotals import split_subtotals
 from ndpipe.passes.thread import thread_through_nests
 
 _PASSES = (
+    keep_in_registers,
     hoist_loads,
     promote_updates,
     split_subtotals,

@@ -77,6 +77,19 @@ def _divide(a, b, width):
     return quotient % (1 << width) | (a - quotient * b) << width
 
 
+def _atomic(operation, old, data, width):
+    match operation:
+        case "xchg":
+            return data
+        case "cmpxchg":
+            return data if data >> width == old else old
+        case "min" | "max" | "umin" | "umax":
+            key = None if operation[0] == "u" else lambda x: as_signed(x, width)
+            return (min if "min" in operation else max)(old, data, key=key)
+        case _:
+            return _PLAIN[Kind(operation)](old, data)
+
+
 def compute(op, values):
     """The value of an operation that has no effect and no state."""
     widths = [arg.width for arg in op.args]
@@ -116,7 +129,7 @@ def compute(op, values):
 
 
 def interpret(kernel, launch):
-    """Updates the launch's arrays in place. Equal arrays must be the same object."""
+    """Updates the launch's arrays in place. Those that overlap must be views of one array."""
     _Run(kernel, launch).groups()
 
 
@@ -147,10 +160,12 @@ class _Run:
             elif arg.kind == "local":
                 self.inputs[f"arg_{arg.name}"] = 0  # Its size, which no kernel can ask for.
             else:
-                if id(value) not in addresses:
-                    addresses[id(value)] = len(self.buffers) * BUFFER_SPACING
-                    self.buffers.append(memoryview(value.reshape(-1).view(np.uint8)))
-                self.inputs[f"arg_{arg.name}"] = addresses[id(value)]
+                owner = value if value.base is None else value.base
+                if id(owner) not in addresses:
+                    addresses[id(owner)] = len(self.buffers) * BUFFER_SPACING
+                    self.buffers.append(memoryview(owner.reshape(-1).view(np.uint8)))
+                offset = value.ctypes.data - owner.ctypes.data
+                self.inputs[f"arg_{arg.name}"] = addresses[id(owner)] + offset
 
     def groups(self):
         x, y, z = self.local_size
@@ -231,6 +246,12 @@ class _Item:
                 return self.head[op.detail]
             case Kind.POSITION:
                 return self.position[op.detail.field]
+            case Kind.STORE if op.detail.atomic:
+                old = self._access(op.detail, *args[:2])
+                self._access(
+                    op.detail, *args[:2], _atomic(op.detail.atomic, old, args[2], op.width)
+                )
+                return old
             case Kind.LOAD | Kind.STORE:
                 return self._access(op.detail, *args)
             case _:

@@ -12,7 +12,7 @@ Properties = Mapping[str, int | None]
 _IVDEP = "ndpipe.ivdep"
 
 
-def read_hints(asked: Properties, outliving: frozenset[int]) -> Hints:
+def read_hints(asked: Properties, outliving: frozenset[int], temporary: frozenset[int]) -> Hints:
     """`safelen` counts the source's iterations, of which `unrolled` have become one."""
     unrolled = asked.get("ndpipe.unroll_count") or 1
     promises = [
@@ -28,6 +28,7 @@ def read_hints(asked: Properties, outliving: frozenset[int]) -> Hints:
         pipelined="ndpipe.disable_loop_pipelining" not in asked,
         ivdep=tuple(promises),
         outliving=outliving,
+        temporary=temporary,
     )
 
 

@@ -19,6 +19,7 @@ from ndpipe.passes.lower import arithmetic, atomics, builtins, copies, printing,
 from ndpipe.passes.lower.accesses import Accesses, Target
 from ndpipe.passes.lower.channels import element_addresses, transfer
 from ndpipe.passes.lower.constants import member
+from ndpipe.passes.lower.counters import WideCounters
 from ndpipe.passes.lower.pointers import Pointers
 from ndpipe.passes.pinning import PIN
 from ndpipe.passes.prepare import FLOAT_PREFIX
@@ -61,6 +62,7 @@ class Instructions:
         self.loop_numbers = loop_numbers
         self.pointers = pointers
         self._definitions = {i.name: i for block in function.blocks for i in block.instructions}
+        self.counters = WideCounters(b, layout.pointer_bits, self._definitions, self.value)
         self.location = kernel.signature.location
         self._by_zero: set[str] = set()
         structs: dict[str, Op] = {}
@@ -123,7 +125,9 @@ class Instructions:
             case "call":
                 return self._builtin(instruction, enable)
             case _:
-                return self._compute(instruction)
+                result = self._compute(instruction)
+                self.counters.follow(instruction, result)
+                return result
 
     def unsupported(self, what: str) -> SourceError:
         return SourceError.at(self.location, f"{what} is not supported yet")
@@ -191,7 +195,10 @@ class Instructions:
         b = self.b
         if _length(instruction.type) > 1:
             raise self.unsupported("a vector of pointers")
-        base, *indices = map(self.value, instruction.operands)
+        pointer, *offsets = instruction.operands
+        external = pointer.type in map(llvm.PointerType, (llvm.Space.GLOBAL, llvm.Space.CONSTANT))
+        base = self.value(pointer)
+        indices = map(self.counters.widened if external else self.value, offsets)
         whole: llvm.Type = llvm.ArrayType(instruction.element_type, 0)
         for index in indices:
             is_field = isinstance(whole, llvm.StructType)

@@ -111,14 +111,14 @@ class Pointers:
         names = sorted(target for target in self._reach(handle) if target[1:] in self._channels)
         return {self.addresses[name]: (name[1:], self._channels[name[1:]]) for name in names}
 
-    def outliving(self, inside: Iterable[Instruction]) -> frozenset[int]:
-        """The memories whose variables are known to be declared outside these instructions."""
+    def declared(self, inside: Iterable[Instruction]) -> tuple[frozenset[int], frozenset[int]]:
+        """The memories known to be declared outside these instructions, and those among them."""
         begun: dict[bool, set[int]] = {True: set(), False: set()}
         within = set(inside)
         for start in (i for i in self._instructions if i.callee.startswith("llvm.lifetime.start")):
             memories = (self._memories.get(target) for target in self._of(start.operands[-1]))
             begun[start in within].update(memory.number for memory in memories if memory)
-        return frozenset(begun[False] - begun[True])
+        return frozenset(begun[False] - begun[True]), frozenset(begun[True] - begun[False])
 
     def leads_nowhere(self, pointer: Value) -> bool:
         return not self._reach(pointer)

@@ -1,0 +1,36 @@
+"""A private variable needs no RAM if one region reaches it, and only at constant addresses."""
+
+import numpy as np
+import pytest
+from ir_interpreter import interpret
+from kernel_rig import build, lowered, write
+
+import ndpipe
+from ndpipe import passes
+
+HEAD = """typedef struct { int key; char tag; short rest[3]; int weight; } Item;
+kernel void k(global const Item *a, global Item *out, int n) {"""
+CHANGE = "item.key += 1; out[i] = item;"
+
+
+@pytest.mark.parametrize(
+    ("body", "rams"),
+    [
+        (f"int i = get_global_id(0); Item item = a[i]; {CHANGE}", False),
+        (f"int i = get_global_id(0); Item item = a[i]; if (n & 1) item = a[7]; {CHANGE}", False),
+        (f"for (int i = 0; i < n; i++) {{ Item item = a[i]; {CHANGE} }}", False),
+        (
+            f"Item item; for (int i = 0; i < n; i++) {{ if (i % 4 < 1) item = a[i]; {CHANGE} }}",
+            True,
+        ),
+    ],
+)
+def test_a_struct_that_is_copied(body, rams, tmp_path):
+    source = write(tmp_path, f"{HEAD} {body} }}")
+    assert bool(build(source).report["kernels"]["k"]["memories"]) == rams
+    a = np.random.default_rng(1).integers(0, 99, 8 * 16, np.uint8)
+    got, wanted = (ndpipe.Launch("k", [a, 0 * a, np.int32(7)], (1,), (1,)) for _ in range(2))
+    build(source).run(wanted, engine="model")
+    interpret(passes.improve(lowered(source)["k"]), got)
+    assert wanted.args[1].any()
+    assert (got.args[1] == wanted.args[1]).all()
