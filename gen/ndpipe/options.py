@@ -52,6 +52,9 @@ class BuildOptions:
     """Files of OpenCL C that are read before the source."""
     ignored: list[str] = field(default_factory=list[str])
     """A warning for each flag that has no effect."""
+    cramped: int | None = None
+    """For tests; no flag sets it. The most entries of each link, and the most slots, groups and
+    copies, wherever more would only add speed."""
 
 
 def parse_options(words: Iterable[str]) -> BuildOptions:

@@ -7,6 +7,7 @@ from ndpipe.ir.ops import Kernel
 from ndpipe.options import BuildOptions
 from ndpipe.passes import fit
 from ndpipe.schedule.check import check
+from ndpipe.schedule.links import cramp_links
 from ndpipe.schedule.pipelines import schedule_regions
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.sizing import derive_sizes, trial_sizes
@@ -17,6 +18,9 @@ def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
     sizes = trial_sizes(kernel)
     sizes = derive_sizes(schedule_regions(fit(kernel, sizes), options, sizes))
     schedule = schedule_regions(fit(kernel, sizes), options, sizes)
+    if options.cramped:
+        for pipeline in schedule.pipelines():
+            cramp_links(pipeline, options.cramped)
     check(schedule)
     _check_asked_ii(schedule)
     return schedule

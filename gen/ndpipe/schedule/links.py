@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ndpipe.hw.fifo import ReservedFifo
 from ndpipe.ir.bits import sources
-from ndpipe.ir.ops import EFFECTS, Kind, Op
+from ndpipe.ir.ops import EFFECTS, Kind, Op, gathers_group
 from ndpipe.schedule.model import Link, Pipeline
 
 
@@ -72,3 +72,11 @@ def size_links(pipeline: Pipeline, groups: int | None, most_items: int | None) -
         else:
             link.depth = pipeline.capacity(link.source, link.target)
             link.depth = min(link.depth, most_items or link.depth)
+
+
+def cramp_links(pipeline: Pipeline, most: int) -> None:
+    """Shortens all but those that must hold a group while it gathers."""
+    gatherings = [pipeline.segment[op] for op in pipeline.timing if gathers_group(op)]
+    for link in pipeline.links:
+        if not link.per_group and not any(link.source <= k < link.target for k in gatherings):
+            link.depth = min(link.depth, most)

@@ -66,7 +66,8 @@ def _groups(trial: Schedule) -> int:
     kernel = trial.kernel
     if takes_one_group(kernel):
         return 1
-    if asked := trial.options.groups_in_flight or kernel.signature.groups_in_flight:
+    options = trial.options
+    if asked := options.cramped or options.groups_in_flight or kernel.signature.groups_in_flight:
         return asked
     items = kernel.group_items or USUAL_GROUP
     if not kernel.signature.reqd_work_group_size:
@@ -90,7 +91,7 @@ def _slots(trial: Schedule, op: Op, groups: int | None, lone: bool) -> int:
         return 1
     limit = None if pace.streams else loop.hints.max_interleaving
     items_in_flight = (groups or 0) * (trial.kernel.group_items or 0)
-    return min(filter(None, [pace.slots_wanted, limit, items_in_flight]))
+    return min(filter(None, [pace.slots_wanted, limit, items_in_flight, trial.options.cramped]))
 
 
 def _passed(trial: Schedule, give_back: Op) -> list[Op]:
@@ -108,6 +109,7 @@ def _scratch_copies(trial: Schedule, give_back: Op, groups: int | None) -> int:
         least, wanted = items, items * (groups or 1)
     else:
         least, wanted = 1, top.latency(top.segment[give_back.args[0]], give_back) + 2
+    wanted = trial.options.cramped or wanted
     tile, most = (
         signature.scratch.tile,
         affordable_copies(signature, signature.scratch.bytes_per_item),
@@ -128,4 +130,5 @@ def _copies(trial: Schedule, give_back: Op, memory: Memory, groups: int | None) 
         wanted = sum(trial.paces[op].turns + 1 for op in loops)
     else:
         wanted = top.latency(first, give_back) + 2
+    wanted = trial.options.cramped or wanted
     return max(least, _asked_copies(memory) or min(wanted, max(COPIES_BUDGET // memory.size, 2)))

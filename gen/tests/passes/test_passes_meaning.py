@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from ir_interpreter import interpret
 from kernel_rig import build, lowered, write
-from random_kernels import random_kernel, source_of
+from random_kernels import random_draft
+from random_kernels.case import KERNEL, arrays
 
 import ndpipe
 from ndpipe import passes
 from ndpipe.ir.ops import Kind, walk
-
-PER_FILE = 8
 
 
 def stages(kernel, monkeypatch):
@@ -29,21 +28,17 @@ def is_settled(kernel):
 
 
 @pytest.mark.parametrize(
-    "batch", [0, 1, *(pytest.param(batch, marks=pytest.mark.slow) for batch in range(2, 6))]
+    "seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 48))]
 )
-def test_random_kernels(batch, tmp_path, monkeypatch):
-    kernels = [random_kernel(batch * PER_FILE + k, statements=8) for k in range(PER_FILE)]
-    source = write(tmp_path, source_of(kernels))
-    options = ["--address-bits=64"] * (batch % 2)
-    before = lowered(source, *options)
-    for kernel in kernels:
-        wanted = kernel.launch()
-        build(source, *options).run(wanted, engine="model")
-        for k, stage in enumerate(stages(before[kernel.name], monkeypatch)):
-            if is_settled(stage):
-                got = kernel.launch()
-                interpret(stage, got)
-                assert (got.args[0] == wanted.args[0]).all(), f"stage {k} of\n{kernel.text}"
+def test_a_random_kernel(seed, tmp_path, monkeypatch):
+    case = random_draft(seed, without=["channels"]).case()
+    source, wanted = write(tmp_path, case.text), case.launch(0)
+    build(source, *case.options).run(wanted, engine="model")
+    for k, stage in enumerate(stages(lowered(source, *case.options)[KERNEL], monkeypatch)):
+        if is_settled(stage):
+            interpret(stage, got := case.launch(0))
+            same = map(np.array_equal, arrays(got), arrays(wanted))
+            assert all(same), f"stage {k} of\n{case.text}"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,132 @@
+"""Statements and control flow. Every loop has a bound that its body cannot move."""
+
+import math
+from dataclasses import replace
+
+from random_kernels.idioms import Idioms
+
+_PRAGMAS = (
+    *("max_concurrency 2", "max_interleaving 2"),
+    *("speculated_iterations 0", "speculated_iterations 2", "disable_loop_pipelining"),
+)
+_MOST_UNROLLED = 5
+"""Accesses in a body that may be unrolled. Their address checks grow with the square."""
+_MOST_ITERATIONS = 24
+"""Of a nest, about. Simulation is slow, and faults show in the first few."""
+
+
+class Statements(Idioms):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.budget = self.r.choice([2, 3, 4, 5, 6, 9])
+        self.gathers = bool(self.uses & {"barriers", "copies"})
+
+    def block(self, scope, **changes):
+        inner = replace(scope, depth=scope.depth + 1, **changes)
+        return "{\n" + "\n".join(self.statement(inner) for _ in range(self.r.randint(1, 3))) + "\n}"
+
+    def statement(self, scope):
+        self.budget -= 1
+        uses, variable = self.uses, self.variable()
+        nests = self.budget > 0 and scope.depth < 3
+        loops = nests and (not scope.counters or "nests" in uses) and self.room(scope) > 1
+        gathers = self.gathers and scope.together
+        exits = ["break", "continue"] * scope.may_leave + ["return"] * (not self.gathers)
+        weights = [
+            (2, lambda s: f"{variable} {self.pick('=', '^=', '^=')} {self.value(s)};"),
+            (3, lambda s: f"{self.place(s)} = {self.value(s)};"),
+            (4 * ("updates" in uses), self.update),
+            (("updates" in uses) * ("own" in uses), self.recurrence),
+            (("branches" in uses) * ("own" in uses), self.compaction),
+            (3 * ("runs" in uses), self.run),
+            (3 * ("floats" in uses), self.float_update),
+            (3 * ("record" in uses), self.records),
+            (3 * ("vector" in uses), self.vectors),
+            (4 * ("atomics" in uses), self.atomic),
+            (5 * ("channels" in uses), self.channel),
+            ("array" in uses, self.shift),
+            ("array" in uses, self.small_array),
+            ("fences" in uses, lambda s: "mem_fence(CLK_GLOBAL_MEM_FENCE);"),
+            ("helpers" in uses, lambda s: f"{variable} = fold({variable}, {self.value(s, 1)});"),
+            (2 * nests * ("branches" in uses), self.branch),
+            (loops * (3 if scope.counters else 30 if self.single else 6), self.loop),
+            (2 * nests * ("goto" in uses), self.jumps),
+            (5 * gathers * ("barriers" in uses), self.exchange),
+            (3 * gathers * ("copies" in uses), self.group_copy),
+            (3 * gathers * loops, self.shared_flow),
+            (
+                bool(exits and scope.depth and "branches" in uses),
+                lambda s: f"if {self.condition(s)} {self.pick(*exits)};",
+            ),
+        ]
+        (make,) = self.r.choices([make for _, make in weights], [weight for weight, _ in weights])
+        return self.optional(make(scope), ";")
+
+    def room(self, scope):
+        """The iterations that a new loop may have."""
+        taken = math.prod(max(most, 1) for _, most in scope.counters)
+        return _MOST_ITERATIONS // (1 if self.single else 2) // taken
+
+    def branch(self, scope):
+        def arm():
+            return self.block(scope, together=False)
+
+        return self.pick(
+            lambda: f"if {self.condition(scope)} {arm()}",
+            lambda: f"if {self.condition(scope)} {arm()} else {arm()}",
+            lambda: (
+                f"switch ({self.value(scope, 1)} & 7) {{\ncase 0: case 5: {arm()}\n"
+                f"case 2: {arm()} break;\ndefault: {arm()}\n}}"
+            ),
+        )
+
+    def loop(self, scope):
+        r, i, room = self.r, self.fresh("i"), self.room(scope)
+        most = r.choice(
+            [n for n in ((2, 3, 7, 7, 15) if self.single else (2, 3, 3, 7)) if n <= room]
+        )
+        bound = self.pick(
+            str(most),
+            most > 2 and f"({self.value(scope, 1)} & {most})",
+            most > 2 and f"(({self.shared_value(scope)} | {r.choice([0, 2, 4])}) & {most})",
+        )
+        counters = (*scope.counters, (i, most))
+        body = self.block(scope, together=False, may_leave=True, counters=counters)
+        unrolls = ["unroll 2", "unroll 2", "unroll 3", *["unroll"] * 4 * (bound in ("2", "3"))]
+        pragma = self.pick(*_PRAGMAS, *unrolls * (body.count("[") <= _MOST_UNROLLED))
+        wanted = "pragmas" in self.uses and r.random() < 0.6
+        pragma = self.optional(f"#pragma {pragma}\n") * wanted
+        kind = self.pick("int", "int", "int", "uint", "size_t", "long", "uchar", "short")
+        return self.pick(
+            *[f"{pragma}for ({kind} {i} = 0; {i} < {bound}; {i}++) {body}"] * 4,
+            f"{pragma}for (int {i} = {bound}; {i} >= 1; {i} -= {self.pick('1', '2')}) {body}",
+            f"{{\nuint {i} = 0;\n{pragma}do {body} while (++{i} < {bound});\n}}",
+            *["text" in self.uses and most >= 7 and f"for (int {i} = 0; text[{i}]; {i}++) {body}"]
+            * 9,
+        )
+
+    def jumps(self, scope):
+        """A jump out of a nest, or into the middle of a loop."""
+        top, middle, n = self.fresh("top"), self.fresh("middle"), self.fresh("turn")
+        first, second = (self.block(scope, together=False) for _ in range(2))
+        jump = f"if {self.condition(scope)} goto {middle};"
+        return self.pick(
+            f"{{\nint {n} = 0;\n{jump}\n{top}: {first}\n{middle}: {second}\n"
+            f"if (++{n} < 3) goto {top};\n}}",
+            f"for (int {n} = 0; {n} < 4; {n}++) {{\ndo {{ {jump} }} while (++{n} & 1);\n"
+            f"{first}\n}}\n{second}\n{middle}:;",
+        )
+
+    def shared_flow(self, scope):
+        i, x = self.fresh("i"), self.shared_value(scope)
+        if self.r.random() < 0.3:
+            return f"if ({x} & 1) {self.block(scope, may_leave=False)}"
+        counters = {
+            "counters": (*scope.counters, (i, 3)),
+            "shared_counters": (*scope.shared_counters, i),
+        }
+        body = self.block(scope, may_leave=False, **counters)
+        leave = f"if (((ulong){x} + {i} & 3) == 1) {self.pick('break', 'continue')};"
+        parts = self.r.sample([body, self.pick(";", self.optional(leave, ";"))], 2)
+        loop = f"for (int {i} = 0; {i} < ({self.shared_value(scope)} & 3); {i}++)"
+        return "\n".join([f"{loop} {{", *parts, "}"])
