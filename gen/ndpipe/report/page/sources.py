@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,11 +18,12 @@ def read_sources(program: Program) -> dict[str, list[str]]:
 
     The report knows a file by its name alone, so of two headers with one name neither is shown.
     """
-    named = {Path(location.file) for location in _locations(program) if location}
-    headers = sorted(named - {program.source})
-    uses = Counter(path.name for path in [program.source, *headers])
-    shown = [program.source, *(path for path in headers if uses[path.name] == 1)]
-    return {path.name: _lines(path) for path in shown}
+    named = sorted({location.file for location in _locations(program) if location})
+    files = {os.path.abspath(file): Path(file) for file in [*named, program.source]}
+    uses = Counter(path.name for path in files.values())
+    known = sorted((path.name, path) for path in files.values() if uses[path.name] == 1)
+    shown = {program.source.name: program.source} | dict(known)
+    return {name: _lines(path) for name, path in shown.items()}
 
 
 def _locations(program: Program) -> Iterator[Location | None]:
