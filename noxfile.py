@@ -105,3 +105,9 @@ def pocl(session: nox.Session) -> None:
 def fuzz(session: nox.Session) -> None:
     """Compare random kernels on the model, PoCL and the hardware; see `./dev fuzz --help`."""
     python(session, "gen/tests/support/fuzz.py", *session.posargs)
+
+
+@nox.session
+def screenshot(session: nox.Session) -> None:
+    """Remake docs/report.png, the picture of report.html, with Chromium."""
+    python(session, "gen/tests/support/screenshot.py")
