@@ -11,7 +11,6 @@ MISSING = "no Chromium was found: install it, or name it in NDPIPE_CHROMIUM"
 _FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
-    "--disable-lcd-text",  # its coloured fringes suit one screen, and make a picture larger
 ]
 
 

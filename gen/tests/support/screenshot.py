@@ -1,10 +1,12 @@
 """Remakes the README's picture of report.html: `./dev screenshot`."""
 
+import io
 import sys
 import tempfile
 from pathlib import Path
 
 from browser import MISSING, chromium, find_chromium
+from PIL import Image
 
 import ndpipe
 
@@ -12,6 +14,13 @@ CHECKOUT = Path(__file__).parents[3]
 PICTURE = CHECKOUT / "docs/report.png"
 WIDTH = 1360
 MOST_BYTES = 200_000
+
+
+def with_palette(picture):
+    smaller = io.BytesIO()
+    image = Image.open(io.BytesIO(picture)).convert("RGB")
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=4).save(smaller, "PNG", optimize=True)
+    return smaller.getvalue()
 
 
 def main():
@@ -22,7 +31,7 @@ def main():
         page.goto(Path(folder, "report.html").as_uri())
         source = page.locator("#source").bounding_box()
         top = {"x": 0, "y": 0, "width": WIDTH, "height": source["y"] + source["height"] + 12}
-        picture = page.screenshot(full_page=True, clip=top)
+        picture = with_palette(page.screenshot(full_page=True, clip=top))
     if len(picture) > MOST_BYTES:
         sys.exit(f"the picture takes {len(picture):,} bytes, and may take {MOST_BYTES:,}")
     PICTURE.write_bytes(picture)
