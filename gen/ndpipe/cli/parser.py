@@ -157,7 +157,7 @@ def _grammar() -> _Parser:
         sub.add_argument("-o", dest="output", metavar="DIR", type=Path, default="out", help=about)
         return sub
 
-    command("build", "compile a file to Verilog", "", "K.v, manifest.json and report.json")
+    command("build", "compile a file to Verilog", "", "K.v, its manifest, reports and driver")
     run = command(
         "run",
         "simulate launches of a file's kernels",

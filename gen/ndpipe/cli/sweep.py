@@ -20,6 +20,7 @@ from ndpipe.host.settings import MODEL, Settings
 from ndpipe.host.wording import count, suggest
 from ndpipe.options import parse_options
 from ndpipe.sweep import grid, table
+from ndpipe.sweep.interrupts import uninterrupted
 from ndpipe.sweep.order import Order
 from ndpipe.sweep.results import FILES, Point
 
@@ -39,7 +40,8 @@ def sweep(args: Namespace) -> None:
             f"`ndpipe sweep` needs {' and '.join(missing)}, from the optional extra 'sweep'\n"
             "Install ndpipe with it; in a clone, that is pip install '.[sweep]'."
         )
-    from ndpipe.sweep.record import Record
+    with uninterrupted():  # matplotlib's compiled modules would turn it into an ImportError
+        from ndpipe.sweep.record import Record
 
     planner = _Planner(args, axes)
     points = list(grid.points(axes))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
-import signal
 import sys
 import tempfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -20,6 +18,7 @@ from distributed.worker import get_worker
 
 from ndpipe.errors import Error
 from ndpipe.sweep import child
+from ndpipe.sweep.interrupts import uninterrupted
 from ndpipe.sweep.order import Order
 from ndpipe.sweep.results import Point
 
@@ -44,7 +43,7 @@ def connect(address: str | None, *, jobs: int | None, points: int) -> Generator[
         stack.enter_context(_quiet())
         yield _join(stack, address) if address else _start(stack, workers)
     finally:
-        with _uninterrupted():
+        with uninterrupted():
             stack.close()
 
 
@@ -66,7 +65,7 @@ def _start(stack: ExitStack, workers: int) -> Client:
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ndpipe-sweep-"))
     stack.enter_context(dask.config.set({"temporary-directory": folder}))
     resource_tracker.ensure_running()  # started later, it would unblock SIGINT
-    with _uninterrupted():
+    with uninterrupted():
         cluster = LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -80,21 +79,6 @@ def _start(stack: ExitStack, workers: int) -> Client:
         client = Client(cluster, set_as_default=False)
         stack.callback(client.close)
     return client
-
-
-@contextmanager
-def _uninterrupted() -> Generator[None]:
-    """Puts Ctrl-C off until the end. Processes that start meanwhile never get it."""
-    pressed: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        signal.signal(signal.SIGINT, handler)
-    if pressed:
-        os.kill(os.getpid(), signal.SIGINT)
 
 
 @contextmanager

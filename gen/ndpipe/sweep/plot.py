@@ -29,12 +29,11 @@ _CORNERS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
 def as_svg(ranking: Ranking, title: str) -> bytes:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(8, 5.5))
-        figure.subplots_adjust(left=0.14, right=0.96, top=0.92)
+        figure.subplots_adjust(left=0.14, right=0.96, top=0.87)
         axes = figure.add_subplot()
         failed = len(ranking.points) - len(ranking.finished)
-        axes.set_title(
-            f"{title} ({count(failed, 'point')} failed)" if failed else title, loc="left"
-        )
+        title += f" ({count(failed, 'point')} failed)" if failed else ""
+        figure.suptitle(title, x=0.14, y=0.965, ha="left")
         if ranking.finished:
             _draw(axes, ranking)
             _label(axes, ranking)
@@ -59,14 +58,15 @@ def _draw(axes: Axes, ranking: Ranking) -> None:
         axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=whole))
         axis.set_major_formatter("{x:,.12g}")
     axes.grid(alpha=0.25)
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1.05), ncols=2, frameon=False, borderpad=0)
 
 
 def _label(axes: Axes, ranking: Ranking) -> None:
-    """Names each point that has room for it, those of the front first."""
+    """Gives the values of each point that has room, those of the front first."""
+    axes.set_title(f"labels: {' / '.join(ranking.points[0].values)}", loc="left", fontsize=9)
     names: dict[tuple[int, float], dict[str, None]] = {}
     for point in [*ranking.front, *ranking.finished]:
-        names.setdefault(ranking.place(point), {})[point.name] = None
+        names.setdefault(ranking.place(point), {})[" / ".join(point.values.values())] = None
     front = set(map(ranking.place, ranking.front))
     taken = [Bbox([centre, centre]).padded(4) for centre in axes.transData.transform(list(names))]
     for place, here in names.items():
@@ -85,7 +85,7 @@ def _label(axes: Axes, ranking: Ranking) -> None:
                 fontsize=8,
             )
             box = label.get_window_extent()
-            if axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1 and not box.count_overlaps(taken):
+            if axes.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
                 taken.append(box)
                 break
             label.remove()

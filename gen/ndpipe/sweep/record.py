@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ndpipe.host import outputs
 from ndpipe.sweep import plot, results, table
+from ndpipe.sweep.interrupts import uninterrupted
 from ndpipe.sweep.results import FILES, PLOT, RESULTS, TABLE, Point, Ranking
 
 
@@ -38,7 +39,9 @@ class Record:
         """Of the points so far, in the order of the grid."""
         return Ranking([point for point in self._ended.values() if point], self._resource)
 
+    @uninterrupted()
     def save(self) -> None:
+        """Ctrl-C waits, so that the latest point is kept and the three files agree."""
         ranking = self.ranking
         keys = {point.key for point in ranking.points}
         earlier = [point for key, point in self.stored.items() if key not in keys]

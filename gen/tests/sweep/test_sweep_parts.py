@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import signal
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,6 +14,7 @@ from ndpipe import Error, cache
 from ndpipe.cli.parser import parse
 from ndpipe.sweep import grid, plot, results, table
 from ndpipe.sweep.order import Mirror, Order
+from ndpipe.sweep.record import Record
 from ndpipe.sweep.results import Point, Ranking
 
 MACROS = {"N": "64", "B": "0x8", "SCALE": "2.5"}
@@ -119,9 +121,22 @@ def test_the_outputs_agree():
     assert [row["pareto"] for row in rows] == ["1", "0", "1", "0"]
     assert (rows[0]["area_from"], rows[3]["error"]) == ("estimate", failed.error)
     assert set(texts(plot.as_svg(ranking, "k.cl"))) >= {
-        *("P=$a$<", "P=b", "P=c", "Pareto front", "k.cl (1 point failed)"),
+        *("labels: P", "$a$<", "b", "c", "Pareto front", "k.cl (1 point failed)"),
         "LUTs on ecp5 (an estimate, not synthesized)",
     }
+
+
+def test_ctrl_c_while_a_point_is_saved_does_not_lose_it(tmp_path, monkeypatch):
+    record = Record(tmp_path, [{"P": "a"}], title="k.cl", resource="luts", inputs=[])
+    record.add(point("a", 1, 2, key="k"))
+    monkeypatch.setattr(plot, "as_svg", lambda *args: signal.raise_signal(signal.SIGINT) or b"")
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            record.save()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert list(results.load(tmp_path / "sweep.json")) == ["k"]
 
 
 def test_format_1_opens_and_is_still_written(tmp_path):
