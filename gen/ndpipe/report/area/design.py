@@ -117,16 +117,22 @@ class Design:
 
     def _merge_twins(self) -> None:
         """Keeps the first of the cells that do the same with the same inputs."""
+        inputs, kept = self._inputs, np.arange(self._size, dtype=np.int32)
+        costly = self.cost != Cost.FREE
+        cells = np.flatnonzero(self.paid & costly)
         for _ in range(_MERGE_ROUNDS):
-            cells = np.flatnonzero(self.paid & (self.cost != Cost.FREE))
-            rows = np.column_stack([self._inputs[cells], self.table[cells], self.cost[cells]])
+            rows = np.column_stack([kept[inputs[cells]], self.table[cells], self.cost[cells]])
             _, first, kind = np.unique(rows @ _MIXERS, return_index=True, return_inverse=True)
-            if len(first) == len(cells):
-                return
-            kept = np.arange(self._size, dtype=np.int32)
+            twins = cells[cells != cells[first[kind]]]
             kept[cells] = cells[first[kind]]
-            self.paid[cells] = kept[cells] == cells
-            self._inputs, self.source = kept[self._inputs], kept[self.source]
+            kept = kept[kept]
+            self.paid[twins] = False
+            # Only the readers of what was just merged can have become alike.
+            merged = np.zeros(self._size, np.bool_)
+            merged[kept[twins]] = True
+            reading = merged[kept][inputs].view(np.uint32).ravel() != 0
+            cells = np.flatnonzero(self.paid & costly & reading)
+        self._inputs, self.source = kept[inputs], kept[self.source]
 
     def _drop_spare_luts(self) -> None:
         """Those that have become inverters, or that now fit in their only reader."""
