@@ -36,7 +36,7 @@ def drive_events(
         "groups": retiring & context.counter(m, retiring).last,
     }
     for op, body in schedule.bodies.items():
-        found[body] |= _loop(context, m, op, context.clusters[body][0].fire)
+        found[body] |= _loop(context, m, op)
     for port, (subject, meter) in zip(ports, unit_meters(schedule).items(), strict=True):
         m.d.comb += [port[name].eq(found[subject][name]) for name in meter]
 
@@ -57,19 +57,20 @@ def _region(clusters: Sequence[Cluster]) -> Events:
     }
 
 
-def _loop(context: Context, m: Module, op: Op, issuing: Value) -> Events:
+def _loop(context: Context, m: Module, op: Op) -> Events:
+    """The interval is timed at the body's end, as queues inside let the first issues run ahead."""
     control = context.controls[op]
-    counted = control.finish.valid
+    counted = through = control.finish.valid
     if context.schedule.paces[op].streams:
         counted = control.resume.valid & (control.resume.payload.again | control.ended)
-    gap = Signal(32)  # cycles since the latest issue, or 0 if the loop has been empty since
-    m.d.sync += gap.eq(Mux(issuing, 1, Mux(control.occupied & gap.any(), gap + 1, 0)))
+    gap = Signal(32)  # cycles since the latest came through, or 0 if the loop has been empty since
+    m.d.sync += gap.eq(Mux(through, 1, Mux(control.occupied & gap.any(), gap + 1, 0)))
     return {
         "active": control.occupied,
         "entries": _taken(control.enter),
         "iterations": counted,
-        "gaps": issuing & gap.any(),
-        "gap_cycles": Mux(issuing, gap, 0),
+        "gaps": through & gap.any(),
+        "gap_cycles": Mux(through, gap, 0),
     }
 
 

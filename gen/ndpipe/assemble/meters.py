@@ -36,7 +36,7 @@ _BODY: Meter = _REGION | {
     "active": 1,  # the loop holds a context
     "entries": 1,
     "iterations": 1,  # those that were not issued past the exit
-    "gaps": 1,  # an issue that follows another, with the loop active in between
+    "gaps": 1,  # an iteration that ends after another, with the loop active in between
     "gap_cycles": 32,
 }
 _STATION: Meter = {

@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Container, Iterable
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -61,6 +62,7 @@ def simulate(compiled: Compiled, args: Namespace) -> list[Result]:
         drained = _stream_files(streams, written)
         inputs = [*compiled.inputs, *reader.files]
         targets = [args.output / name for name in (*written, *drained)]
+        targets += [args.output / "profile.json"] * args.profile
         outputs.protect(targets + ([args.waves] if args.waves else []), inputs=inputs)
 
         for id, data in feeds:
@@ -79,7 +81,19 @@ def simulate(compiled: Compiled, args: Namespace) -> list[Result]:
     paths = outputs.write(args.output, files, inputs=inputs)
     for path, array in zip(paths, written.values(), strict=True):
         print(f"wrote {path}: {_preview(array)}")
+    if profile := device.profile:
+        _report_profile(compiled, profile, args.output, inputs)
     return results
+
+
+def _report_profile(
+    compiled: Compiled, profile: dict[str, Any], folder: Path, inputs: list[Path]
+) -> None:
+    from ndpipe.report.profile.table import table
+
+    files = {**outputs.design_files(compiled, profile), "profile.json": outputs.as_json(profile)}
+    print("wrote", ", ".join(map(str, outputs.write(folder, files, inputs=inputs))))
+    print(table(profile))
 
 
 def connections(pairs: list[tuple[str, str]]) -> dict[str, str]:

@@ -28,6 +28,7 @@ from ndpipe.job import Finding, Job, Outcome
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
     from ndpipe.host.checker import Checker
+    from ndpipe.host.profiler import Profiler
     from ndpipe_model import Model
 
 
@@ -99,6 +100,11 @@ class Device:
     def findings(self) -> tuple[Finding, ...]:
         """All that the model has found so far, also in background and autorun kernels."""
         return tuple(self._findings)
+
+    @property
+    def profile(self) -> dict[str, Any] | None:
+        """With `profile=True`: as `Result.profile`, from the opening to the last wait or drain."""
+        return self._profiler.whole() if self._settings.profile else None
 
     def run(self, *launches: Launch) -> Result:
         """Starts the launches together and waits for all of them."""
@@ -217,7 +223,7 @@ class Device:
             return self._model
         from ndpipe import sim
 
-        hardware = self._compiled.hardware()
+        hardware = self._compiled.hardware(profile=settings.profile)
         engine = sim.open_engine(
             settings.engine,
             verilog=hardware.verilog,
@@ -230,7 +236,15 @@ class Device:
             connect=self._streams.connect,
         )
         self._engines.callback(engine.close)
+        if settings.profile:
+            engine.observer = self._profiler.reading(engine.simulator.peek)
         return engine
+
+    @cached_property
+    def _profiler(self) -> Profiler:
+        from ndpipe.host.profiler import Profiler
+
+        return Profiler(self._compiled, self._settings.memory)
 
     @cached_property
     def _checker(self) -> Checker:
@@ -271,6 +285,7 @@ class Device:
                 if added.printout and jobs and not added.background:
                     findings |= dict.fromkeys(self._checker.printed(added.printout, jobs))
             findings |= dict.fromkeys(self._deliver(batch.regions))
+        started = [job for jobs in batch.jobs for job in jobs]
         return Result(
             cycles=self._cycles(every),
             launches=tuple(
@@ -283,6 +298,7 @@ class Device:
                 for call, some, (text, lost) in zip(batch.calls, outcomes, outputs, strict=True)
             ),
             findings=tuple(findings),
+            profile=self._profiler.of(started) if self._settings.profile else None,
         )
 
     def _print(self, added: Additions) -> tuple[str, bool]:

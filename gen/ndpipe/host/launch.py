@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 from ndpipe.job import Finding
 
@@ -60,6 +61,8 @@ class Result:
     launches: tuple[LaunchResult, ...]
     findings: tuple[Finding, ...]
     """What the model found wrong without stopping. Empty if the model did not run."""
+    profile: dict[str, Any] | None = field(default=None, repr=False)
+    """With `profile=True`: all that the device did from the first start to the last done."""
 
     @property
     def output(self) -> str:

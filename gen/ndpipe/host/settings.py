@@ -30,8 +30,8 @@ class Settings:
     buffer_offset: int
 
     def __post_init__(self) -> None:
-        if self.profile:
-            raise OptionError("profiling is not supported yet")
+        if self.profile and self.engine == MODEL:
+            raise OptionError("the model has no clock to profile; a profile needs another engine")
         if self.engine != MODEL:
             _check_simulator(self.engine, self.memory)
         if self.waves is not None:

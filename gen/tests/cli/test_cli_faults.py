@@ -90,7 +90,7 @@ MISUSES = [
     (f"run one.cl {GOOD} --memory fast", "unknown memory 'fast'"),
     (f"run one.cl {GOOD} --seed -1", "the seed must be"),
     (f"run one.cl {GOOD} --max-cycles many", "--max-cycles"),
-    (f"run one.cl {GOOD} --profile", "not supported yet"),
+    (f"run one.cl {GOOD} --profile --engine model", "the model has no clock to profile"),
     ("synth one.cl --target ice40", "unknown target 'ice40'"),
     ("synth one.cl --place", "--place is not supported yet"),
     ("tools remove", "invalid choice"),

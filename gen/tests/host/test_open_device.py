@@ -102,7 +102,7 @@ def test_closing_abandons_what_was_not_waited_for(device):
         ({"engine": "verilater"}, "unknown engine 'verilater'; did you mean 'verilator'?"),
         ({"engine": "modle"}, "did you mean 'model'?"),
         ({"memory": "quick"}, "unknown memory 'quick'; choose from ideal"),
-        ({"profile": True}, "profiling is not supported yet"),
+        ({"profile": True, "engine": "model"}, "the model has no clock to profile"),
         ({"connect": {"out": "in"}}, "the design has no output stream 'out'; there are none"),
         ({"engine": "model", "waves": "w.fst"}, "the model has no signals"),
         ({"waves": True}, "waves must be the name of a file"),

@@ -1,0 +1,314 @@
+"""Finds what held one kernel back.
+
+A slow place makes everything before it wait for room and everything after it wait for work, so the
+place that waits most is often innocent. The search therefore looks first for something that is
+busy nearly all the time, then for a limit on the work in flight. Only then does it follow the
+longest wait, and if that is for a loop, it starts again inside.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ndpipe.errors import Location
+from ndpipe.hw.memory.update import UpdateCache
+from ndpipe.hw.shell import master_name
+from ndpipe.ir.ops import (
+    ACCESSES,
+    TRANSFERS,
+    Kind,
+    Op,
+    gathers_group,
+    is_atomic,
+    reads_memory,
+    walk,
+)
+from ndpipe.passes.channels import takes_one_group
+from ndpipe.report.entries import place, target_of
+from ndpipe.report.profile.lines import bytes_moved, bytes_used
+from ndpipe.report.profile.measurement import Measurement, interval, verb_of
+from ndpipe.schedule.conflicts import is_global
+from ndpipe.schedule.masters import master_of
+from ndpipe.schedule.model import Pipeline
+from ndpipe.schedule.result import Schedule
+
+_FULL_RATE = 0.9
+"""The share of cycles in which a region must start something for nothing to be holding it back."""
+_SATURATED = 0.8
+"""The share of cycles that something must account for to be the limit by itself."""
+_TELLING = 1 / 3
+"""The share of a region's lost cycles that a wait must explain to be named."""
+
+
+class Cause(NamedTuple):
+    kind: str
+    location: Location
+    words: str
+    """Completes "The kernel ..."."""
+    op: Op | None = None
+    """The channel operation, if that is the cause."""
+
+
+class _Region(NamedTuple):
+    loop: Op | None
+    pipeline: Pipeline
+    cycles: int
+    """Against which it is judged: those of the kernel, or of a loop that holds it or is it."""
+
+    @property
+    def station(self) -> list[Op]:
+        return [op for segment in self.pipeline.segments for op in segment.station]
+
+
+class Search:
+    def __init__(self, schedule: Schedule, measured: Measurement) -> None:
+        self._schedule, self._counts = schedule, measured.counts
+        self._signature = schedule.kernel.signature
+        self._cycles = self._counts[schedule]["cycles"] * self._signature.compute_units
+        # A DRAM has one data bus for both directions.
+        self._on_bus = "on_used_bus" if measured.memory == "ddr" else "on_busy_bus"
+        self._launches = sum(span.kernel == self._signature.name for span in measured.spans)
+
+    def cause(self) -> Cause:
+        groups, units = self._counts[self._schedule.top]["groups"], self._signature.compute_units
+        if 0 < groups < units * self._launches and units > 1:
+            words = f"has too few groups to give one to each of its {units} compute units"
+            return self._cause("groups", None, words + " ({at})")
+        return self._within(_Region(None, self._schedule.top, self._cycles))
+
+    def _within(self, region: _Region) -> Cause:
+        inner = walk(region.loop.detail.body) if region.loop else self._schedule.ops
+        bodies = self._schedule.bodies
+        regions = [
+            region,
+            *(_Region(op, bodies[op], region.cycles) for op in inner if op in bodies),
+        ]
+        tests = (self._full_rate, self._interlock, self._channel, self._bus, self._backlog)
+        found = (cause for test in tests for each in regions for cause in test(each))
+        return next(found, None) or self._in_flight(region) or self._longest_wait(region)
+
+    def _passes(self, region: _Region) -> int:
+        """Not counting iterations that come after the exit, or that poll in vain."""
+        passes = self._counts[region.pipeline]["iterations" if region.loop else "starts"]
+        if all(op.detail.blocking for op in region.station if op.kind in TRANSFERS):
+            return passes
+        counts = (self._counts[op] for op in region.station)
+        return min(passes, max(own.get("transfers", own["requests"]) for own in counts))
+
+    def _saturates(self, region: _Region, waits: int) -> bool:
+        """Whether the region hardly does anything but pass items and wait for this."""
+        passes = self._passes(region)
+        return waits + passes >= _SATURATED * region.cycles and self._tells(region, waits)
+
+    def _tells(self, region: _Region, waits: int) -> bool:
+        return waits > 0 and waits >= _TELLING * (region.cycles - self._passes(region))
+
+    def _full_rate(self, region: _Region) -> Iterator[Cause]:
+        if (passes := self._passes(region)) >= _FULL_RATE * region.cycles:
+            lanes = self._signature.simd
+            items = f"{lanes} work-items" if lanes > 1 else "a work-item"
+            what = "the loop at {at} starts an iteration" if region.loop else f"it starts {items}"
+            where = "" if region.loop else " ({at})"
+            words = f"runs at full rate: {what} in {self._share(passes)}{where}"
+            yield self._cause("none", region.loop, words)
+
+    def _interlock(self, region: _Region) -> Iterator[Cause]:
+        if self._saturates(region, self._counts[region.pipeline]["interlocked"]):
+            yield self._paced(region)
+
+    def _channel(self, region: _Region) -> Iterator[Cause]:
+        ops = [op for op in region.station if op.kind in TRANSFERS]
+        ops = [op for op in ops if self._saturates(region, self._counts[op]["refused"])]
+        # Of several that are polled, one that never has a value is only a way to stop the kernel.
+        for op in self._ranked(ops, "transfers"):
+            yield self._blame(op)
+
+    def _bus(self, region: _Region) -> Iterator[Cause]:
+        for op in filter(is_global, region.station):
+            if self._counts[op][self._on_bus] >= _SATURATED * region.cycles:
+                yield self._bus_bound(op)
+
+    def _backlog(self, region: _Region) -> Iterator[Cause]:
+        for op in self._ranked(region.station, "held")[:1]:
+            own_fault = op.kind in ACCESSES or op.kind is Kind.GUARD
+            if own_fault and self._saturates(region, self._counts[op]["held"]):
+                yield self._blame(op)
+
+    def _in_flight(self, region: _Region) -> Cause | None:
+        own = self._counts[region.pipeline]
+        if self._tells(region, own["borrowing"]):
+            words = (
+                "is bound by the copies of its private arrays ({at}): a work-item waits for one in "
+                + self._share(own["borrowing"])
+            )
+            return self._cause("copies", None, words)
+        if not self._tells(region, own.get("pooled", 0)):
+            return None
+        groups = self._schedule.sizes.groups
+        waits = self._ranked(list(filter(gathers_group, region.station)), "stalled")
+        fixed = takes_one_group(self._schedule.kernel)
+        words = (
+            f"is bound by too few groups in flight ({{at}}): with {groups} inside, the next waits "
+            f"in {self._share(own['pooled'])}; "
+            + ("the order of its channel allows no more" if fixed else "try `--groups-in-flight`")
+        )
+        return self._cause("groups", waits[0] if waits else None, words)
+
+    def _longest_wait(self, region: _Region) -> Cause:
+        # A barrier only passes on the delay of whatever comes before it.
+        ops = self._ranked([op for op in region.station if op.kind is not Kind.BARRIER], "stalled")
+        op = ops[0] if ops and self._tells(region, self._counts[ops[0]]["stalled"]) else None
+        if op and op.kind is Kind.LOOP:
+            body = self._schedule.bodies[op]
+            return self._within(_Region(op, body, self._counts[body]["active"]))
+        if op and op.kind in TRANSFERS and self._tells(region, self._counts[op]["refused"]):
+            return self._blame(op)
+        if self._only_fills(region):
+            return self._too_short(region)
+        if op and op.kind not in TRANSFERS and self._sets_the_pace(region, op):
+            return self._blame(op)
+        return self._paced(region) if region.loop or not op else self._blame(op)
+
+    def _only_fills(self, region: _Region) -> bool:
+        """Whether it starts items at full rate for as long as there are any."""
+        own = self._counts[region.pipeline]
+        if not region.loop:
+            return 2 * own["unfed"] >= region.cycles - own["starts"]
+        return _FULL_RATE * self._interval(region) <= 1
+
+    def _sets_the_pace(self, region: _Region, op: Op) -> bool:
+        """It does not if the loop is as slow as its schedule says, for some other reason."""
+        if not region.loop:
+            return True
+        limit = self._schedule.paces[region.loop].ii
+        scheduled = max(limit.cycles, region.loop.detail.hints.ii or 1)
+        return op in limit.chain or scheduled < _SATURATED * self._interval(region)
+
+    def _interval(self, region: _Region) -> float:
+        return interval(self._counts[region.pipeline]) or 1
+
+    def _too_short(self, region: _Region) -> Cause:
+        own = self._counts[region.pipeline]
+        if not region.loop:
+            words = (
+                "has too little work to stay full ({at}): starting, draining and the last stores "
+                f"take {self._share(own['unfed'])}"
+            )
+            return self._cause("startup", None, words)
+        words = (
+            "has too few iterations to keep the loop at {at} full: "
+            f"{own['iterations'] / max(own['entries'], 1):,.3g} for each entry"
+        )
+        return self._cause("startup", region.loop, words)
+
+    def _paced(self, region: _Region) -> Cause:
+        """What the schedule itself says keeps iterations apart."""
+        if not region.loop:
+            found = region.pipeline.recurrences()
+            slowest = max(found, key=region.pipeline.spacing, default=None)
+            if slowest is None:
+                return self._too_short(region)
+            words = (
+                "is bound by a recurrence: each work-item waits for the last one's store at {at}"
+            )
+            return self._cause("recurrence", slowest.writer, words)
+        pace = self._schedule.paces[region.loop]
+        limit = pace.ii if pace.ii.cycles > 1 else pace.alone
+        rate = f"an iteration starts every {self._interval(region):,.1f} cycles"
+        if (pace.loop.hints.ii or 1) > pace.ii.cycles:
+            kind, reason = "loop", "`#pragma ii` asks for it"
+        elif limit.cycles == 1:
+            kind, reason = "loop", "it is left and entered too often to stay full"
+        else:
+            taking_turns = limit.chain in self._schedule.constraints.gangs.values()
+            kind = "recurrence" if limit.chain and not taking_turns else "loop"
+            reason = limit.reason
+            if pace.ii.cycles == 1:
+                reason += ", and too little other work is in the loop to fill the wait"
+        what = "a recurrence in the loop" if kind == "recurrence" else "the loop"
+        return self._cause(kind, region.loop, f"is bound by {what} at {{at}}: {rate}, as {reason}")
+
+    def _blame(self, op: Op) -> Cause:
+        own = self._counts[op]
+        stalls = f"stalls in {self._share(own['stalled'])}"
+        if op.kind in TRANSFERS:
+            state = "empty" if op.kind is Kind.RECEIVE else "full"
+            words = (
+                f"is bound by channel '{op.detail.channel}', which the {verb_of(op)} at {{at}} "
+                f"finds {state} in {self._share(own['refused'])}"
+            )
+            return self._cause("channel", op, words)._replace(op=op)
+        if op.kind not in ACCESSES:
+            words = f"is bound by a dependence: the access at {{at}} {stalls}, for an earlier one"
+            return self._cause("dependence", op, words)
+        if not is_global(op):
+            words = f"is bound by arbitration: {_named(op)} shares a RAM port, and {stalls}"
+            return self._cause("arbitration", op, words)
+        if own[self._on_bus] >= _SATURATED * own["inside"]:
+            return self._bus_bound(op)
+        return self._unit_bound(op, stalls)
+
+    def _unit_bound(self, op: Op, stalls: str) -> Cause:
+        """For a global access on a bus that has time to spare."""
+        own, schedule = self._counts[op], self._schedule
+        unit = next(unit for unit in schedule.units if op in unit.sites)
+        if is_atomic(op):
+            peers = [other for other in self._on_master_of(op) if is_atomic(other)]
+        else:
+            peers = [site for site in unit.sites if site.kind is op.kind]
+        steps = max(own["hits"] + own["misses"], sum(self._counts[p]["requests"] for p in peers))
+        # All compute units share one engine for atomics.
+        sharers = self._signature.compute_units if is_atomic(op) else 1
+        if steps * sharers >= _SATURATED * own["inside"]:
+            words = (
+                f"is bound by a unit that serves one word or line a cycle: {_named(op)} {stalls}"
+            )
+            return self._cause("unit", op, words)
+        if unit.block.kind is UpdateCache and own["misses"] < (1 - _FULL_RATE) * own["hits"]:
+            words = f"is bound by a dependence: {_named(op)} {stalls}, for a store to its word"
+            return self._cause("dependence", op, words)
+        if reads_memory(op):
+            stalls = f"takes {own['dwell'] / max(own['passes'], 1):,.0f} cycles, and {stalls}"
+        return self._cause("latency", op, f"is bound by memory latency: {_named(op)} {stalls}")
+
+    def _bus_bound(self, waiter: Op) -> Cause:
+        """Names the access that takes most of the bus, which need not be the one that waits."""
+        schedule, counts = self._schedule, self._counts
+        busy = counts[waiter][self._on_bus]
+        rivals = [
+            op
+            for op in self._on_master_of(waiter)
+            if 2 * counts[op][self._on_bus] >= busy
+            and (self._on_bus == "on_used_bus" or op.kind is waiter.kind)
+        ]
+        op = max(rivals, key=lambda op: bytes_moved(schedule, op, counts))
+        name = master_name(master_of(self._signature, [op]))
+        words = f"is bound by the memory bus: {name} is busy in {self._share(busy)}"
+        words += f", above all for {_named(op)}"
+        if bytes_used(op, counts) < _SATURATED * (moved := bytes_moved(schedule, op, counts)):
+            words += f", which uses {bytes_used(op, counts) / moved:.0%} of the bytes that it moves"
+        return self._cause("bus", op, words)
+
+    def _on_master_of(self, op: Op) -> list[Op]:
+        master, accesses = master_of(self._signature, [op]), filter(is_global, self._schedule.ops)
+        return [other for other in accesses if master_of(self._signature, [other]) == master]
+
+    def _ranked(self, ops: Sequence[Op], name: str) -> list[Op]:
+        return sorted(ops, key=lambda op: -self._counts[op][name])
+
+    def _share(self, cycles: int) -> str:
+        return f"{cycles / self._cycles:.0%} of the cycles"
+
+    def _cause(self, kind: str, op: Op | None, words: str) -> Cause:
+        """`{at}` in the words stands for the operation's line, or else the kernel's."""
+        location = (op and op.location) or self._signature.location
+        at = (
+            location.brief if "file" in place(self._schedule, location) else f"line {location.line}"
+        )
+        return Cause(kind, location, words.replace("{at}", at))
+
+
+def _named(op: Op) -> str:
+    link = {"load": "of", "store": "to", "atomic": "on"}[verb_of(op)]
+    return f"the {verb_of(op)} {link} '{target_of(op)}' at {{at}}"

@@ -1,0 +1,91 @@
+"""A kernel's measurements for each loop, and each operation that can stall."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ndpipe.assemble.probes import watched
+from ndpipe.errors import Location
+from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Op, is_atomic, reads_memory
+from ndpipe.report.entries import Entry, by_line, place, target_of
+from ndpipe.report.profile.measurement import Counts, interval, kind_of, ratio, verb_of
+from ndpipe.schedule.conflicts import is_global
+from ndpipe.schedule.masters import master_of
+from ndpipe.schedule.result import Schedule
+
+_Site = tuple[Schedule, Op]
+
+
+def line_entries(copies: Sequence[Schedule], counts: Counts) -> list[Entry]:
+    """Lanes, unrolled bodies and copies make many sites of one place in the source."""
+    alike: dict[tuple[Location | None, str], list[_Site]] = {}
+    for schedule in copies:
+        for op in watched(schedule):
+            if not (op.kind is Kind.LOOP and op.detail.hints.restarts):
+                alike.setdefault((op.location, _what(op)), []).append((schedule, op))
+    return by_line(_entry(sites, counts) for sites in alike.values())
+
+
+def _what(op: Op) -> str:
+    if op.kind in TRANSFERS:
+        return f"{verb_of(op)} '{op.detail.variable}'"
+    if op.kind in ACCESSES:
+        return f"{verb_of(op)} '{target_of(op)}'"
+    return "dependence check" if op.kind is Kind.GUARD else verb_of(op)
+
+
+def _entry(sites: Sequence[_Site], counts: Counts) -> Entry:
+    schedule, op = sites[0]
+    total = Counter[str]()
+    for owner, site in sites:
+        total.update(counts[owner.bodies.get(site, site)])
+    more: Entry = {}
+    requests, stalls = total["requests"], total["stalled"]
+    if op.kind is Kind.LOOP:
+        requests, stalls = total["starts"], max(total["active"] - total["starts"], 0)
+        more = {name: total[name] for name in ("iterations", "entries")}
+        more["ii"] = interval(total)
+    elif op.kind in TRANSFERS:
+        stalls, more = total["refused"], {"transfers": total["transfers"]}
+    elif is_global(op):
+        more = _global(sites, total, counts)
+    instances = len(sites) * schedule.kernel.signature.compute_units
+    cycles = instances * counts[schedule]["cycles"]
+    return {
+        **place(schedule, op.location or schedule.kernel.signature.location),
+        "kind": kind_of(op),
+        "what": _what(op),
+        "instances": instances,
+        "requests": requests,
+        "occupancy": ratio(requests, cycles),
+        "stall_cycles": stalls,
+        "stall": ratio(stalls, cycles),
+        **more,
+    }
+
+
+def _global(sites: Sequence[_Site], total: Counter[str], counts: Counts) -> Entry:
+    schedule, op = sites[0]
+    cached = total["hits"] + total["misses"] > 0
+    moved = round(sum(bytes_moved(owner, site, counts) for owner, site in sites))
+    return {
+        "master": master_of(schedule.kernel.signature, [op]),
+        **{name: total[name] if cached else None for name in ("hits", "misses")},
+        "bytes_used": sum(bytes_used(site, counts) for _, site in sites),
+        "bytes_moved": None if is_atomic(op) else moved,
+        "latency": ratio(total["dwell"], total["passes"]) if reads_memory(op) else None,
+    }
+
+
+def bytes_used(op: Op, counts: Counts) -> int:
+    """An atomic both reads and writes its bytes."""
+    return counts[op]["bytes_used"] * (2 if is_atomic(op) else 1)
+
+
+def bytes_moved(schedule: Schedule, op: Op, counts: Counts) -> float:
+    """Stores that share a unit share its beats too, by the bytes that each writes."""
+    unit = next(unit for unit in schedule.units if op in unit.sites)
+    used = sum(bytes_used(site, counts) for site in unit.sites if site.kind is op.kind)
+    share = bytes_used(op, counts) / used if used else 0
+    return share * counts[op]["beats"] * schedule.options.bus_bits / 8
