@@ -265,7 +265,8 @@ def _add_simulation(run: _Parser, *, sweeping: bool) -> None:
     add("--seed", metavar="N", type=int, default=1, help="of random data and stalls (default: 1)")
     if not sweeping:
         add("--waves", metavar="FILE", type=Path, help="record the signals, as .vcd or .fst")
-        add("--profile", action="store_true", help="not supported yet")
+        profile = "measure stalls, traffic and the bottleneck; writes profile.json and report.html"
+        add("--profile", action="store_true", help=profile)
 
 
 def _sizes(text: str) -> tuple[int, ...]:
