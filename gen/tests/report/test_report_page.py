@@ -287,6 +287,37 @@ def test_the_bytes_do_not_depend_on_the_folder_or_the_process(design, folder, tm
     assert (tmp_path / "report.html").read_bytes() == (folder / "report.html").read_bytes()
 
 
+def test_a_profile_is_shown_as_measured(browser, design, tmp_path):
+    data, out = np.arange(64, dtype=np.int32), np.zeros(64, np.int32)
+    profile = design.run(
+        ndpipe.Launch("items", [data, out, 3], global_size=(64,), local_size=(16,)),
+        ndpipe.Launch("line", [data.copy(), 4]),
+        ndpipe.Launch("$größe", [data.copy(), 4]),
+        engine="icarus",
+        profile=True,
+    ).profile
+    sources = read_sources(design._compiled.program)
+    text = render(design.report, design.area, design.manifest, sources, profile)
+    (tmp_path / "report.html").write_text(text, "utf-8")
+    with opened(browser, tmp_path / "report.html") as page:
+        assert_sound(page)
+        verdict = page.locator("#bottleneck").text_content()
+        assert f"{profile['cycles']:,} cycles" in verdict
+        assert profile["bottleneck"]["sentence"].replace("`", "") in verdict
+        lines = profile["kernels"]["items"]["lines"]
+        columns = {"Requests": "requests", "Stall cycles": "stall_cycles", "Cache hits": "hits"}
+        assert_shows(page, "k0-measured", lines, columns)
+        busy = max(each["occupancy"] for each in lines if each["line"] == 10)
+        assert page.locator("#L10 .busy").text_content() == f"{busy:.0%}"
+        assert_shows(page, "measured-bus", profile["masters"], {"Bytes moved": "bytes_moved"})
+        assert_shows(page, "measured-channels", profile["channels"], {"Most fill": "most_fill"})
+        bars = page.locator("#timeline rect title").all_text_contents()
+        spans = profile["timeline"]["launches"] + profile["timeline"]["groups"]
+        assert Counter(bar.split("cycles ")[1] for bar in bars) == Counter(
+            f"{span['start']:,} to {span['end']:,}" for span in spans
+        )
+
+
 def test_a_diagram_grows_with_the_source_and_not_with_the_hardware(browser, tmp_path):
     (tmp_path / "large.cl").write_text(f"""
         __attribute__((reqd_work_group_size(512, 1, 1), num_simd_work_items(512)))

@@ -39,8 +39,8 @@ def _notes(report: Entry, profile: Entry | None) -> Iterator[tuple[Entry, Note]]
         yield from _of_kernel(kernel)
     for name, measured in profile["kernels"].items() if profile else ():
         if (found := measured["bottleneck"]) and found["kind"] != "none":
-            text = f"bottleneck: {found['sentence']}"
-            yield found, Note("slow", text, f"{report['kernels'][name]['id']}-profile")
+            target = f"{report['kernels'][name]['id']}-profile"
+            yield found, Note("slow", f"bottleneck of {name}", target)
 
 
 def _of_kernel(kernel: Entry) -> Iterator[tuple[Entry, Note]]:
