@@ -13,7 +13,7 @@ from ndpipe.assemble.meters import CLOCK, event_layouts, meters, unit_meters, wi
 from ndpipe.hw.counters import WORD, Counters, GroupLog
 from ndpipe.hw.fifo import count
 from ndpipe.hw.memory.interconnect import READ_BEATS_AHEAD
-from ndpipe.ir.ops import Kind, Op, is_atomic
+from ndpipe.ir.ops import Kind, Op
 from ndpipe.passes.channels import Route
 from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.masters import master_of
@@ -131,11 +131,8 @@ def _core(
         events = {name: total([unit[name] for unit in getattr(core, port)]) for name in meter}
         if isinstance(subject, Op) and is_global(subject):
             reading, writing = loads[master_of(schedule.kernel.signature, [subject])]
-            either = reading | writing
-            own = (
-                reading if subject.kind is Kind.LOAD else either if is_atomic(subject) else writing
-            )
+            own = reading if subject.kind is Kind.LOAD else writing
             events["on_busy_bus"] = Mux(own, events["on_busy_bus"], 0)
-            events["on_used_bus"] = Mux(either, events["on_used_bus"], 0)
+            events["on_used_bus"] = Mux(reading | writing, events["on_used_bus"], 0)
         found[subject] = events
     return found

@@ -187,6 +187,16 @@ def test_a_slow_writer_is_found_behind_autorun_copies(partners):
     assert "'slow_source', which is bound by a recurrence" in profile["bottleneck"]["sentence"]
 
 
+def test_a_background_launch_is_seen_from_a_later_one():
+    with ndpipe.build(HERE / "partners.cl").open(profile=True, engine="icarus") as device:
+        device.run(Launch("quick_source", [1000], background=True))
+        profile = device.run(Launch("slow_sink", [ints(1), 30])).profile
+    assert profile["bottleneck"]["kernel"] == "slow_sink"
+    assert channel(profile, "values")["transfers"] == 30
+    source = profile["timeline"]["launches"][0]
+    assert source == {"kernel": "quick_source", "start": 0, "end": profile["cycles"]}
+
+
 def test_the_wait_for_a_design_to_settle_is_left_out():
     design = ndpipe.build(HERE / "piped.cl")
     with design.open(profile=True, engine="icarus") as device:
@@ -205,7 +215,7 @@ def test_rarer_causes():
         (Launch("ports", [ints(N)], N), ("arbitration", 5)),
         (Launch("tally", [ints(4), ints(4)], N), ("unit", 9)),
         (Launch("collide", [np.arange(200, dtype=np.int32) % 2, ints(2), 200]), ("dependence", 15)),
-        (Launch("nest", [ints(8), 8, N]), ("none", 21)),
+        (Launch("nest", [ints(64), 64, 256]), ("none", 21)),
         (Launch("update", [ints(N), floats, N]), ("dependence", 27)),
     ]
     with ndpipe.build(HERE / "others.cl").open(profile=True) as device:

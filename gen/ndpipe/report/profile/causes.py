@@ -26,7 +26,7 @@ from ndpipe.ir.ops import (
 )
 from ndpipe.passes.channels import takes_one_group
 from ndpipe.report.entries import place, target_of
-from ndpipe.report.profile.lines import bytes_moved, bytes_used
+from ndpipe.report.profile.lines import bytes_moved, bytes_used, unit_of
 from ndpipe.report.profile.measurement import Measurement, interval, verb_of
 from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.masters import master_of
@@ -84,7 +84,14 @@ class Search:
             region,
             *(_Region(op, bodies[op], region.cycles) for op in inner if op in bodies),
         ]
-        tests = (self._full_rate, self._interlock, self._channel, self._bus, self._backlog)
+        tests = (
+            self._full_rate,
+            self._interlock,
+            self._channel,
+            self._unit,
+            self._bus,
+            self._backlog,
+        )
         found = (cause for test in tests for each in regions for cause in test(each))
         return next(found, None) or self._in_flight(region) or self._longest_wait(region)
 
@@ -123,6 +130,22 @@ class Search:
         # Of several that are polled, one that never has a value is only a way to stop the kernel.
         for op in self._ranked(ops, "transfers"):
             yield self._blame(op)
+
+    def _unit(self, region: _Region) -> Iterator[Cause]:
+        """One that is busy all the time, as it has several steps to take for each item."""
+        for op in filter(is_global, region.station):
+            own, unit = self._counts[op], unit_of(self._schedule, op)
+            if is_atomic(op):
+                peers = filter(is_atomic, self._on_master_of(op))
+                sharers, what = self._signature.compute_units, "the engine for atomics"
+            else:
+                peers = (site for site in unit.sites if site.kind is op.kind)
+                sharers, what = 1, "the cache" if unit.cache_bytes else "the unit"
+            requests = sum(self._counts[peer]["requests"] for peer in peers)
+            steps = max(requests * sharers, own["hits"] + own["misses"])
+            if _SATURATED * steps > self._passes(region) and steps >= _SATURATED * region.cycles:
+                words = f"is bound by {what} that serves {_named(op)}, which is busy in "
+                yield self._cause("unit", op, words + self._share(steps))
 
     def _bus(self, region: _Region) -> Iterator[Cause]:
         for op in filter(is_global, region.station):
@@ -198,7 +221,7 @@ class Search:
             return self._cause("startup", None, words)
         words = (
             "has too few iterations to keep the loop at {at} full: "
-            f"{own['iterations'] / max(own['entries'], 1):,.3g} for each entry"
+            f"{own['iterations'] / max(own['entries'], 1):,.1f} for each entry"
         )
         return self._cause("startup", region.loop, words)
 
@@ -247,24 +270,7 @@ class Search:
             return self._cause("arbitration", op, words)
         if own[self._on_bus] >= _SATURATED * own["inside"]:
             return self._bus_bound(op)
-        return self._unit_bound(op, stalls)
-
-    def _unit_bound(self, op: Op, stalls: str) -> Cause:
-        """For a global access on a bus that has time to spare."""
-        own, schedule = self._counts[op], self._schedule
-        unit = next(unit for unit in schedule.units if op in unit.sites)
-        if is_atomic(op):
-            peers = [other for other in self._on_master_of(op) if is_atomic(other)]
-        else:
-            peers = [site for site in unit.sites if site.kind is op.kind]
-        steps = max(own["hits"] + own["misses"], sum(self._counts[p]["requests"] for p in peers))
-        # All compute units share one engine for atomics.
-        sharers = self._signature.compute_units if is_atomic(op) else 1
-        if steps * sharers >= _SATURATED * own["inside"]:
-            words = (
-                f"is bound by a unit that serves one word or line a cycle: {_named(op)} {stalls}"
-            )
-            return self._cause("unit", op, words)
+        unit = unit_of(self._schedule, op)
         if unit.block.kind is UpdateCache and own["misses"] < (1 - _FULL_RATE) * own["hits"]:
             words = f"is bound by a dependence: {_named(op)} {stalls}, for a store to its word"
             return self._cause("dependence", op, words)

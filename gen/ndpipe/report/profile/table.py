@@ -46,7 +46,7 @@ def _row(entry: Entry) -> tuple[str, str, str, str, str, str]:
     if entry.get("ii"):
         notes.append(f"II {entry['ii']:.2f}")
     if entry.get("hits") is not None:
-        notes.append(f"{entry['hits'] / (entry['hits'] + entry['misses']):.1%} hits")
+        notes.append(f"{entry['hits']:,} hits, {entry['misses']:,} misses")
     if entry.get("bytes_moved"):
         notes.append(f"{entry['bytes_used']:,} bytes used, {entry['bytes_moved']:,} moved")
     return (
