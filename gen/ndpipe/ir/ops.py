@@ -388,12 +388,11 @@ def gathers_group(op: Op) -> bool:
 
 def conjuncts(condition: Op) -> list[Op]:
     """The flags whose AND is `condition`."""
-    found: list[Op] = []
+    seen: dict[Op, None] = {}
     pending = [condition]
     while pending:
         op = pending.pop()
-        if op.kind is Kind.AND:
+        if op.kind is Kind.AND and op not in seen:
             pending += op.args
-        else:
-            found.append(op)
-    return found
+        seen[op] = None
+    return [op for op in seen if op.kind is not Kind.AND]

@@ -141,10 +141,7 @@ class GlobalBundles:
         """The bytes by which an address is likely to move from request to request, or 0."""
         if self._kernel.single:
             loop = self._loops.get(member.op)
-            # After a restart it might keep what a discarded load had failed to read, unreported.
-            if loop is None or loop.hints.restarted:
-                return 0
-            return dict(member.access.strides).get(loop.number, 0)
+            return dict(member.access.strides).get(loop.number, 0) if loop else 0
         along_x = (
             signed(factor, member.op.args[0].width)
             for value, factor in member.address.terms

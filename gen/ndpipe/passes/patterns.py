@@ -83,9 +83,11 @@ def _along_loop(loop: Loop) -> Slopes:
     inside = set(walk(loop.body))
 
     def step(carried: Op, following: Op) -> float:
-        if following.kind is Kind.SELECT:
-            arms = [step(carried, arm) for arm in following.args[1:] if arm is not carried]
-            return arms[0] if len(arms) == 1 else _WILD
+        while following.kind is Kind.SELECT:
+            arms = [arm for arm in following.args[1:] if arm is not carried]
+            if len(arms) != 1:
+                return _WILD
+            following = arms[0]
         if following.kind not in (Kind.ADD, Kind.SUB) or carried not in following.args:
             return _WILD
         by = following.args[following.args[0] is carried]

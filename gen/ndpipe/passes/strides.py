@@ -70,9 +70,19 @@ def _negative(op: Op) -> bool:
 
 def _counts(carried: Op, following: Op) -> int:
     """The direction of a counter, also of one that steps only on some condition."""
-    if following.kind is Kind.SELECT:
-        trends = {_counts(carried, arm) for arm in following.args[1:] if arm is not carried}
-        return trends.pop() if len(trends) == 1 else 0
+    trends: set[int] = set()
+    pending, seen = [following], {carried}
+    while pending:
+        if (op := pending.pop()) not in seen:
+            seen.add(op)
+            if op.kind is Kind.SELECT:
+                pending += op.args[1:]
+            else:
+                trends.add(_step_sign(carried, op))
+    return trends.pop() if len(trends) == 1 else 0
+
+
+def _step_sign(carried: Op, following: Op) -> int:
     if following.kind in (Kind.ADD, Kind.SUB) and following.args[0] is carried:
         return -1 if _negative(following.args[1]) != (following.kind is Kind.SUB) else 1
     return 0

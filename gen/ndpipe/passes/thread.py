@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from ndpipe.ir.ops import Kernel, Kind, Loop, Op, conjuncts, walk
@@ -29,32 +30,35 @@ def thread_through_nests(kernel: Kernel) -> Kernel:
     return kernel
 
 
-def _truth(flag: Op, known: dict[Op, int]) -> int | None:
-    if flag in known or flag.kind not in _LOGIC:
-        return known.get(flag, flag.constant)
-    a, b = (_truth(arg, known) for arg in flag.args)
-    if flag.kind is Kind.XOR:
-        return None if a is None or b is None else a ^ b
-    decisive = int(flag.kind is Kind.OR)
-    return decisive if decisive in (a, b) else a if a == b else None
-
-
 def _threads(outer: Loop, inner: Op) -> Iterator[tuple[Op, _Thread]]:
     """The outer loop may keep its own value only when the inner one runs no second iteration."""
     later = set(outer.body[outer.body.index(inner) :])
     running = {test: 1 for test in conjuncts(inner.detail.again)}
     running |= {t.args[0]: 0 for t in running if t.kind is Kind.XOR and t.args[1].constant == 1}
 
+    # Flags and choices share their parts, so there may be far more paths than operations.
+    @cache
+    def truth(flag: Op) -> int | None:
+        if flag in running or flag.kind not in _LOGIC:
+            return running.get(flag, flag.constant)
+        a, b = map(truth, flag.args)
+        if flag.kind is Kind.XOR:
+            return None if a is None or b is None else a ^ b
+        decisive = int(flag.kind is Kind.OR)
+        return decisive if decisive in (a, b) else a if a == b else None
+
+    @cache
     def known_before(flag: Op) -> bool:
         return flag not in later or (flag.kind in _LOGIC and all(map(known_before, flag.args)))
 
+    @cache
     def chooses(value: Op, result: tuple[Op, Op], kept: Op | None) -> bool:
         """`kept` is None on the path that is taken while the inner loop runs."""
         if value.kind is not Kind.SELECT or not known_before(value.args[0]):
             return value is kept or (value.kind is Kind.RESULT and value.args == result)
-        truth = _truth(value.args[0], running)
+        taken = truth(value.args[0])
         arms = zip(value.args[1:], (0, 1), strict=True)
-        return all(chooses(arm, result, handed if truth == other else kept) for arm, other in arms)
+        return all(chooses(arm, result, handed if taken == other else kept) for arm, other in arms)
 
     for carried, following in inner.detail.next.items():
         handed = carried.args[0]
@@ -108,13 +112,18 @@ class _Threads(Rewriter):
 
     def _choose(self, choice: Op, result: Op, kept: Op) -> Op:
         """The outer loop's choice, made in each iteration of the inner one instead."""
-        if choice.kind is not Kind.SELECT:
-            return result if choice.kind is Kind.RESULT else kept
-        flag, *arms = choice.args
-        return self.b.select(self._flag(flag), *(self._choose(arm, result, kept) for arm in arms))
 
-    def _flag(self, flag: Op) -> Op:
-        return self.new.get(flag) or self.b.binary(flag.kind, *map(self._flag, flag.args))
+        @cache
+        def flag(op: Op) -> Op:
+            return self.new.get(op) or self.b.binary(op.kind, *map(flag, op.args))
+
+        @cache
+        def chosen(op: Op) -> Op:
+            if op.kind is not Kind.SELECT:
+                return result if op.kind is Kind.RESULT else kept
+            return self.b.select(flag(op.args[0]), *map(chosen, op.args[1:]))
+
+        return chosen(choice)
 
     def op(self, op: Op) -> Op:
         if op not in self.found:
