@@ -1,6 +1,7 @@
 """Runs one random kernel in several ways, and says where they part. The model is the reference."""
 
 import itertools
+import signal
 import traceback
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from ir_interpreter import interpret
+from pocl_rig import PoclCrash
 from random_kernels.case import KERNEL, STREAM, arrays
 
 import ndpipe
@@ -22,6 +24,8 @@ STAGES = ("report", "interpreter", "pocl", "hardware")
 _LAUNCHES = {"hostile": (0, 1, 2), "ideal": (3, 4)}
 """For each memory, those that one device runs in a row. Quick answers make other races."""
 _PAGE = 4096
+_MOST_SECONDS = 60
+"""Of this process's own processor time, for one stage."""
 _MOST_CYCLES = 100_000
 _ENOUGH_CYCLES = 2000
 """A device that has run so long starts no further launch. Other seeds would find more."""
@@ -37,6 +41,11 @@ class Failure(Exception):
 
 @contextmanager
 def _blamed_on(stage):
+    def give_up(_, frame):
+        raise Failure(stage, "a hang", "".join(traceback.format_stack(frame, 8)))
+
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
     try:
         yield
     except Failure:
@@ -44,7 +53,11 @@ def _blamed_on(stage):
     except Exception as error:
         raised = traceback.extract_tb(error.__traceback__)[-1]
         symptom = f"{type(error).__name__} in {Path(raised.filename).name}:{raised.name}"
-        raise Failure(stage, symptom, "".join(traceback.format_exception(error, -4))) from error
+        raise Failure(
+            stage, symptom, "".join(traceback.format_exception(error, limit=-4))
+        ) from error
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def check(case, folder, stages, pocl=None):
@@ -61,12 +74,13 @@ def check(case, folder, stages, pocl=None):
     if "report" in stages:
         with _blamed_on("report"):
             assert design.report["kernels"]
-    for stage in ("interpreter", "pocl"):
-        if stage in stages and not case.has_channels:
-            with _blamed_on(stage):
-                run = _interpreter(compiled) if stage == "interpreter" else _on_pocl(pocl, case)
-                for memory, numbers in _LAUNCHES.items():
-                    _compare(stage, _results(case, numbers, run), wanted[memory])
+    covered = {name for schedule in compiled.schedules for name in _parts(schedule)}
+    if "interpreter" in stages and not case.has_channels:
+        with _blamed_on("interpreter"):
+            _compare_all("interpreter", case, _interpreter(compiled), wanted)
+    if "pocl" in stages:
+        with _blamed_on("pocl"):
+            covered.add(("PoCL", _ask_pocl(pocl, case, wanted)))
     if "hardware" in stages:
         # Buffers then straddle a page, where bursts must end and caches watch for stores.
         settings = {"buffer_offset": _PAGE - 16 * (case.seed % 20), "seed": case.seed}
@@ -75,7 +89,7 @@ def check(case, folder, stages, pocl=None):
             with _blamed_on("hardware"):
                 got = _on_device(design, case, numbers, memory=memory, **settings)
             _compare("hardware", got, wanted[memory])
-    return {name for schedule in compiled.schedules for name in _parts(schedule)}
+    return covered
 
 
 def _results(case, numbers, run):
@@ -114,9 +128,23 @@ def _interpreter(compiled):
     return lambda launch: interpret(kernel, launch)
 
 
-def _on_pocl(pocl, case):
-    # Optimising, PoCL would take pointers of different types never to overlap.
-    return lambda launch: pocl.run(case.text, launch, ["-cl-opt-disable"])
+def _ask_pocl(pocl, case, wanted):
+    def run(launch):
+        # Optimising, PoCL would take pointers of different types never to overlap.
+        pocl.run(case.text, launch, ["-cl-opt-disable"])
+
+    if case.has_channels:
+        return "lacks channels"
+    try:
+        _compare_all("pocl", case, run, wanted)
+    except PoclCrash:
+        return "crashes"
+    return "agrees"
+
+
+def _compare_all(stage, case, run, wanted):
+    for memory, numbers in _LAUNCHES.items():
+        _compare(stage, _results(case, numbers, run), wanted[memory])
 
 
 def _compare(stage, got, wanted):

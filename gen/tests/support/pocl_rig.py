@@ -29,7 +29,11 @@ _EXACT = ("-cl-std=CL1.2", "-cl-fp32-correctly-rounded-divide-sqrt")
 
 
 class PoclError(Exception):
-    """PoCL refused the source, crashed or hung."""
+    """PoCL refused the source or the launch."""
+
+
+class PoclCrash(Exception):
+    """PoCL crashed or hung."""
 
 
 class Pocl:
@@ -67,7 +71,7 @@ class Pocl:
             return pickle.load(child.stdout)
         self._stop()
         log = Path(self._folder.name, "log").read_text(errors="replace")
-        raise PoclError(f"PoCL {'crashed' if answered else 'hung'}\n{log[-2000:]}")
+        raise PoclCrash(f"PoCL {'crashed' if answered else 'hung'}\n{log[-2000:]}")
 
     def _start(self):
         settings = {

@@ -12,6 +12,15 @@ class Idioms(Values):
         sign = self.pick("+", "+", "^", "-", "*")
         return f"{self.place(scope)} {sign}= (ulong){self.value(scope, 1)};"
 
+    def scatter(self, scope):
+        """A histogram, or a sum in one word."""
+        (pointer, _), (keys, kind) = self.pointer(), self.pointer()
+        at = self.affine(scope, SPAN // size_of(kind)) or "0"
+        key = self.pick(f"{keys}[{at}]", f"in[{at}]", f"(in[{at}] ^ in[{at} + 1])")
+        index = self.pick(*[f"{key} & {mask}" for mask in (3, 7, 31, 31)], str(self.r.randrange(4)))
+        guard = self.pick(" ", " ", self.optional(f"if {self.condition(scope, 0)} "))
+        return f"{guard}{pointer}[{index}] {self.pick(*'++^*')}= (ulong){self.value(scope, 0)};"
+
     def float_update(self, scope):
         index, x = self.index(scope, SUMS), f"(char){self.value(scope, 0)} * 0.3f"
         return self.pick(f"sum[{index}] += {x};", f"real += {x};", f"real = sum[{index}] - real;")

@@ -50,6 +50,7 @@ class Statements(Idioms):
             ("helpers" in uses, lambda s: f"{variable} = fold({variable}, {self.value(s, 1)});"),
             (2 * nests * ("branches" in uses), self.branch),
             (loops * (3 if scope.counters else 30 if self.single else 6), self.loop),
+            (50 * loops * self.single * ("lean" in uses) * (self.room(scope) > 6), self.lean_loop),
             (2 * nests * ("goto" in uses), self.jumps),
             (5 * gathers * ("barriers" in uses), self.exchange),
             (3 * gathers * ("copies" in uses), self.group_copy),
@@ -104,6 +105,19 @@ class Statements(Idioms):
             *["text" in self.uses and most >= 7 and f"for (int {i} = 0; text[{i}]; {i}++) {body}"]
             * 9,
         )
+
+    def lean_loop(self, scope):
+        """Long enough to fill a small cache, and with too few accesses to rule one out."""
+        i, most = self.fresh("i"), 7 if scope.counters else 31
+        inner = replace(scope, counters=(*scope.counters, (i, most)))
+        kinds = [self.scatter] * 4 + [self.recurrence, self.run, self.update]
+        body = [
+            self.optional(make(inner), ";")
+            for make in self.r.choices(kinds, k=self.r.randint(1, 2))
+        ]
+        self.budget -= 1 + len(body)
+        bound = self.pick(f"((q | {most // 2 + 1}) & {most})", f"({self.value(scope, 0)} & {most})")
+        return "\n".join([f"for (int {i} = 0; {i} < {bound}; {i}++) {{", *body, "}"])
 
     def jumps(self, scope):
         """A jump out of a nest, or into the middle of a loop."""

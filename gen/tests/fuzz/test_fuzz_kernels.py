@@ -1,0 +1,56 @@
+"""A few random kernels, those that once found a fault, and the fuzzer's own power to find one."""
+
+import itertools
+from pathlib import Path
+
+import pytest
+from fuzz import shrink
+from fuzz_checks import STAGES, Failure, check
+from pocl_rig import Pocl
+from random_kernels import Case, random_draft
+
+from ndpipe.ir.alias import Aliases
+
+WITHOUT_POCL = [stage for stage in STAGES if stage != "pocl"]
+FOUND = sorted(Path(__file__).with_name("found").glob("*.cl"))
+
+
+@pytest.mark.parametrize("seed", [2, 8, 11])
+def test_a_seed(seed, tmp_path):
+    assert ("operation", "store") in check(random_draft(seed).case(), tmp_path, WITHOUT_POCL)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3, 8))
+def test_a_seed_with_pocl(seed, tmp_path):
+    with Pocl() as pocl:
+        assert ("operation", "store") in check(random_draft(seed).case(), tmp_path, STAGES, pocl)
+
+
+@pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
+def test_a_kernel_that_found_a_fault(path, tmp_path):
+    assert ("operation", "store") in check(Case.load(path), tmp_path, WITHOUT_POCL)
+
+
+def test_a_planted_fault_is_found(tmp_path, monkeypatch):
+    """The passes are made to believe that two arguments never overlap."""
+    text = """__kernel void k(__global uint *xs, __global uint *ys) {
+        for (int i = 0; i < 60; i++) xs[i] += ys[20] + 1;
+    }"""
+    case = Case(1, [], None, None, dict.fromkeys(["xs", "ys", "zs", "in", "flat"], 4), text)
+    check(case, tmp_path, ["interpreter"])
+    monkeypatch.setattr(Aliases, "ever", lambda _, a, b: a.buffers == b.buffers)
+    with pytest.raises(Failure, match="interpreter: a mismatch"):
+        check(case, tmp_path, ["interpreter"])
+
+
+def test_shrinking_leaves_a_small_kernel_that_is_still_valid(tmp_path):
+    def fails(case):
+        return "atomic_" in case.text
+
+    drafts = (random_draft(seed) for seed in itertools.count())
+    draft = next(d for d in drafts if d.case().text.count("atomic_") > 2)
+    small = shrink(draft, fails).case()
+    assert small.text.count("atomic_") == 1
+    assert small.options == []
+    assert ("operation", "store") in check(small, tmp_path, ["interpreter"])
