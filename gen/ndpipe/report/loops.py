@@ -44,7 +44,11 @@ def _loop(schedule: Schedule, op: Op) -> Entry:
         **site(schedule, op),
         "ii": ii,
         "reason": sentence(reason),
-        "chain": [_link(schedule, pace, link) for link in chain if link.kind not in _STORAGE],
+        "chain": [
+            _link(schedule, pace, link)
+            for link in chain
+            if link.kind not in _STORAGE and link in pace.body.timing
+        ],
         "recurrence": pace.alone.cycles,
         "slots": pace.slots,
         "interleaving": pace.contexts,
@@ -59,8 +63,12 @@ def _link(schedule: Schedule, pace: Pace, op: Op) -> Entry:
     name = _OPERATIONS.get(op.kind, str(op.kind))
     if op.kind in ACCESSES or op.kind in TRANSFERS:
         name = f"{name} '{target_of(op)}'"
-    timing = pace.body.timing.get(op)
-    cycles = pace.inner_depth(op) if op.kind is Kind.LOOP else timing.latency if timing else 0
+    timing = pace.body.timing[op]
+    cycles = timing.latency - timing.slack * (pace.serial and pace.ahead == 1)
+    if op.kind is Kind.LOOP:
+        cycles = pace.inner_depth(op)
+    elif pace.ii.chain is pace.constraints.gangs.get(op):
+        cycles = 1  # its turn
     return {**place(schedule, op.location), "operation": name, "cycles": cycles}
 
 

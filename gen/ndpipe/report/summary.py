@@ -55,8 +55,8 @@ def _shape(kernel: Entry, bus_bits: int) -> Iterator[str]:
     dealt = ", each taking whole groups" * (units > 1)
     yield (
         f"{pipelines} {count(lanes, 'lane')} wide{dealt}, so up to "
-        f"{count(lanes * units, 'work-item')} a cycle; the {bus_bits}-bit bus can feed "
-        + (count(fed, "lane") if fed else "any number of lanes")
+        f"{count(lanes * units, 'work-item')} a cycle; the {bus_bits}-bit bus "
+        + (f"can feed {count(fed, 'lane')}" if fed else "is idle in its busiest part")
     )
     if lanes > 1:
         widest = (row := lanes * (kernel["issues_per_row"] or 1)) & -row

@@ -1,0 +1,28 @@
+"""Every command in the tutorial and the tuning guide prints what the page shows."""
+
+import re
+import shutil
+
+import pytest
+from kernel_rig import EXAMPLES, ROOT
+
+CONSOLE = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    for block in CONSOLE.findall((ROOT / "docs" / page).read_text()):
+        for session in block.split("$ ndpipe ")[1:]:
+            command, *shown = session.splitlines()
+            yield pytest.param(command, shown, id=f"{page}: {command[:70]}")
+
+
+@pytest.mark.parametrize(("command", "shown"), [*commands("tutorial.md"), *commands("tuning.md")])
+def test_a_command_prints_what_is_shown(ndpipe, command, shown):
+    shutil.copytree(EXAMPLES, "examples")
+    done = ndpipe(command)
+    printed = (done.out + done.err).splitlines()
+    assert shown
+    for line in shown:
+        pattern = ".*".join(map(re.escape, line.split("...")))
+        assert any(re.fullmatch(pattern, each) for each in printed), (line, printed)
+    assert done.status == any("error:" in line for line in shown)
