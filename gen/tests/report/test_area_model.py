@@ -96,16 +96,18 @@ def test_a_block_costs_what_its_instance_uses(used, library):
     assert using(lambda i: 0) == {}
 
 
-def test_a_queue_has_no_ram_for_bits_that_are_constant_or_unread(used, library):
-    def blocks(written, read):
-        def body(m, i):
-            m.submodules.queue = queue = library.make(Fifo, 108, 512)
-            m.d.comb += [queue.i.payload.eq(i[:written]), Cat(queue.i.valid, queue.o.ready).eq(i)]
-            return queue.o.payload[:read]
+@pytest.mark.parametrize(("written", "read", "blocks"), [(36, 108, 3), (108, 36, 1)])
+def test_a_queue_has_ram_for_constant_bits_but_not_for_unread_ones(
+    measure, library, written, read, blocks
+):
+    def body(m, i):
+        m.submodules.queue = queue = library.make(Fifo, 108, 512)
+        m.d.comb += [queue.i.payload.eq(i[:written]), Cat(queue.i.valid, queue.o.ready).eq(i[120:])]
+        return queue.o.payload[:read]
 
-        return used(body)["block_rams"]
-
-    assert [blocks(108, 108), blocks(72, 108), blocks(108, 36)] == [3, 2, 1]
+    area, verilog = measure(body)
+    real = synth.synthesize(verilog, "top", "ecp5")
+    assert area["total"]["block_rams"] == real["block_rams"] == blocks
 
 
 def test_logic_is_charged_to_the_first_tagged_signal_that_it_feeds(measure):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ndpipe.report.area.gates import ONE, UNKNOWN, Bits, Gates, Hard
+from ndpipe.report.area.gates import ONE, Bits, Gates, Hard
 from ndpipe.report.rams import Tiling, tiling
 
 _LUT_RAM_ROWS, _LUT_RAM_BITS = 16, 4
@@ -106,21 +106,19 @@ class Storage:
             controls += write.address[:low]
             controls += [g.both(on, slab) for on in dict.fromkeys(write.enables) for slab in slabs]
         control = g.needing(controls)
-        sources = [self._source(g, place) for place in range(self.width)]
-        columns = [bit if bit <= ONE else g.veiled(bit, control) for bit in sources]
+        columns = [self._ram_column(g, place, control) for place in range(self.width)]
         g.hard.append(Hard(kind, [columns], [self.depth, self._lanes], g.tag))
         slab = [bit if enable is None else g.register(bit, enable) for bit in address[low:]]
         return [
             g.choose(slab, [bit, *(g.veiled(bit) for _ in range(way.slabs - 1))]) for bit in columns
         ]
 
-    def _source(self, g: Gates, place: int) -> int:
-        """A constant if the column only ever holds that, for then it needs no RAM."""
-        written = [write.data[place] for write in self.writes]
-        if not self.contents:
-            return g.any(written)
-        values = {*self._column(place), *written}
-        return values.pop() if len(values) == 1 else g.needing([UNKNOWN, *written])
+    def _ram_column(self, g: Gates, place: int, control: int) -> int:
+        """Yosys drops a ROM's constant columns, but keeps one that is written with a constant."""
+        if not self.writes and len(values := set(self._column(place))) == 1:
+            return values.pop()
+        written = g.needing([write.data[place] for write in self.writes])
+        return g.veiled(written, control)
 
     def _bypass(
         self, g: Gates, word: Bits, address: Bits, enable: int, write: Write, *, old: bool
