@@ -5,6 +5,7 @@ import signal
 import traceback
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,8 @@ from ndpipe.ir.ops import ACCESSES, WIRING, Kind
 from ndpipe.options import parse_options
 from ndpipe.passes.lower import lower
 
-STAGES = ("report", "interpreter", "pocl", "hardware")
-"""What may follow the build and the model, the cheapest first."""
+STAGES = ("report", "interpreter", "hardware", "pocl")
+"""What may follow the build and the model."""
 _LAUNCHES = {"hostile": (0, 1, 2), "ideal": (3, 4)}
 """For each memory, those that one device runs in a row. Quick answers make other races."""
 _PAGE = 4096
@@ -78,9 +79,6 @@ def check(case, folder, stages, pocl=None):
     if "interpreter" in stages and not case.has_channels:
         with _blamed_on("interpreter"):
             _compare_all("interpreter", case, _interpreter(compiled), wanted)
-    if "pocl" in stages:
-        with _blamed_on("pocl"):
-            covered.add(("PoCL", _ask_pocl(pocl, case, wanted)))
     if "hardware" in stages:
         # Buffers then straddle a page, where bursts must end and caches watch for stores.
         settings = {"buffer_offset": _PAGE - 16 * (case.seed % 20), "seed": case.seed}
@@ -89,6 +87,9 @@ def check(case, folder, stages, pocl=None):
             with _blamed_on("hardware"):
                 got = _on_device(design, case, numbers, memory=memory, **settings)
             _compare("hardware", got, wanted[memory])
+    if "pocl" in stages:
+        with _blamed_on("pocl"):
+            covered.add(("PoCL", _ask_pocl(pocl, case, wanted)))
     return covered
 
 
@@ -129,17 +130,24 @@ def _interpreter(compiled):
 
 
 def _ask_pocl(pocl, case, wanted):
-    def run(launch):
-        # Optimising, PoCL would take pointers of different types never to overlap.
-        pocl.run(case.text, launch, ["-cl-opt-disable"])
-
+    """Its second try is the worse one, as it then takes different types never to overlap."""
     if case.has_channels:
         return "lacks channels"
-    try:
-        _compare_all("pocl", case, run, wanted)
-    except PoclCrash:
-        return "crashes"
-    return "agrees"
+    # PoCL 7.1 runs a loop of uniform length in step if every work-item comes to it once. That is
+    # wrong inside a loop of varying length, so it is told that some might not come.
+    text, failure = case.text.replace("do {", "if (get_local_id(0) < 256) do {"), None
+    for outcome, options in (("agrees", ["-cl-opt-disable"]), ("agrees when optimising", [])):
+        try:
+            _compare_all("pocl", case, partial(pocl.run, text, options=options), wanted)
+        except PoclCrash:
+            continue
+        except Failure as mismatch:
+            failure = mismatch
+        else:
+            return outcome
+    if failure:
+        raise failure
+    return "crashes"
 
 
 def _compare_all(stage, case, run, wanted):

@@ -15,10 +15,14 @@ class Idioms(Values):
     def scatter(self, scope):
         """A histogram, or a sum in one word."""
         (pointer, _), (keys, kind) = self.pointer(), self.pointer()
-        at = self.affine(scope, SPAN // size_of(kind)) or "0"
-        key = self.pick(f"{keys}[{at}]", f"in[{at}]", f"(in[{at}] ^ in[{at} + 1])")
+        at = self.affine(scope, min(SPAN // size_of(kind), INPUTS - 1)) or scope.counters[-1][0]
+        key = self.pick(
+            f"{keys}[{at}]", *[f"in[{at}]"] * 2, f"(in[{at}] ^ in[{at} + 1])", f"(q >> {at} % 29)"
+        )
         index = self.pick(*[f"{key} & {mask}" for mask in (3, 7, 31, 31)], str(self.r.randrange(4)))
         guard = self.pick(" ", " ", self.optional(f"if {self.condition(scope, 0)} "))
+        if "array" in self.uses and self.r.random() < 0.5:
+            pointer, index = "array", f"(uchar)({index}) % {self.length}"
         return f"{guard}{pointer}[{index}] {self.pick(*'++^*')}= (ulong){self.value(scope, 0)};"
 
     def float_update(self, scope):

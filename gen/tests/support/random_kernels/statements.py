@@ -50,11 +50,11 @@ class Statements(Idioms):
             ("helpers" in uses, lambda s: f"{variable} = fold({variable}, {self.value(s, 1)});"),
             (2 * nests * ("branches" in uses), self.branch),
             (loops * (3 if scope.counters else 30 if self.single else 6), self.loop),
-            (50 * loops * self.single * ("lean" in uses) * (self.room(scope) > 6), self.lean_loop),
+            (30 * loops * self.single * ("lean" in uses) * (self.room(scope) > 6), self.lean_loop),
             (2 * nests * ("goto" in uses), self.jumps),
             (5 * gathers * ("barriers" in uses), self.exchange),
             (3 * gathers * ("copies" in uses), self.group_copy),
-            (3 * gathers * loops, self.shared_flow),
+            (6 * gathers * loops, self.shared_flow),
             (
                 bool(exits and scope.depth and "branches" in uses),
                 lambda s: f"if {self.condition(s)} {self.pick(*exits)};",
@@ -108,13 +108,15 @@ class Statements(Idioms):
 
     def lean_loop(self, scope):
         """Long enough to fill a small cache, and with too few accesses to rule one out."""
-        i, most = self.fresh("i"), 7 if scope.counters else 31
+        r, i = self.r, self.fresh("i")
+        outer = not scope.counters and r.random() < 0.35
+        most = 7 if scope.counters or outer else 31
         inner = replace(scope, counters=(*scope.counters, (i, most)))
-        kinds = [self.scatter] * 4 + [self.recurrence, self.run, self.update]
-        body = [
-            self.optional(make(inner), ";")
-            for make in self.r.choices(kinds, k=self.r.randint(1, 2))
-        ]
+        kinds = [self.scatter] * 6 + [self.recurrence, self.run, self.update]
+        makers = [self.lean_loop if outer else r.choice(kinds)]
+        if r.random() < 0.3:
+            makers.insert(r.randrange(2), r.choice(kinds))
+        body = [self.optional(make(inner), ";") for make in makers]
         self.budget -= 1 + len(body)
         bound = self.pick(f"((q | {most // 2 + 1}) & {most})", f"({self.value(scope, 0)} & {most})")
         return "\n".join([f"for (int {i} = 0; {i} < {bound}; {i}++) {{", *body, "}"])
@@ -141,6 +143,7 @@ class Statements(Idioms):
         }
         body = self.block(scope, may_leave=False, **counters)
         leave = f"if (((ulong){x} + {i} & 3) == 1) {self.pick('break', 'continue')};"
-        parts = self.r.sample([body, self.pick(";", self.optional(leave, ";"))], 2)
+        meeting = self.optional(self.exchange(replace(scope, **counters)), ";")
+        parts = self.r.sample([body, meeting, self.pick(";", self.optional(leave, ";"))], 3)
         loop = f"for (int {i} = 0; {i} < ({self.shared_value(scope)} & 3); {i}++)"
         return "\n".join([f"{loop} {{", *parts, "}"])

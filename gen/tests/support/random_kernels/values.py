@@ -12,8 +12,8 @@ BITS |= {f"u{name}": bits for name, bits in BITS.items()}
 USUAL = ["uchar", "short", "uint", "uint", "int", "ulong"]
 POINTERS = ("x", "y", "z")
 FEATURES = {
-    **dict.fromkeys(["own", "input", "nests"], 0.75),
-    **dict.fromkeys(["flat", "barriers", "branches", "updates", "runs", "lean"], 0.45),
+    **dict.fromkeys(["own", "input", "nests", "lean"], 0.75),
+    **dict.fromkeys(["flat", "barriers", "branches", "updates", "runs"], 0.45),
     **dict.fromkeys(["array", "casts", "record", "vector", "pragmas", "division"], 0.3),
     **dict.fromkeys(["atomics", "copies", "floats", "rows", "choice"], 0.2),
     **dict.fromkeys(["goto", "channels", "fences", "text", "helpers"], 0.12),
