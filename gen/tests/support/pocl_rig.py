@@ -33,7 +33,7 @@ class PoclError(Exception):
 
 
 class PoclCrash(Exception):
-    """PoCL crashed or hung."""
+    """PoCL crashed, hung, or failed to run a launch that it had accepted."""
 
 
 class Pocl:
@@ -58,7 +58,8 @@ class Pocl:
         text = _UNFUSED + _UNROLL.sub("", text)
         answer = self._ask((text, (*_EXACT, *options), launch.kernel, contents, args, sizes))
         if isinstance(answer, str):
-            raise PoclError(answer)
+            accepted = answer.startswith("clWaitForEvents")
+            raise (PoclCrash if accepted else PoclError)(answer)
         for buffer, content in zip(buffers.values(), answer, strict=True):
             buffer.reshape(-1).view(np.uint8)[:] = np.frombuffer(content, np.uint8)
 
