@@ -25,6 +25,7 @@ from ndpipe.passes.pinning import PIN
 from ndpipe.passes.prepare import FLOAT_PREFIX
 
 _WITHOUT_EFFECT = ("lifetime", "assume", "experimental", "dbg", "donothing", "sideeffect")
+_EXTERNAL = (llvm.PointerType(llvm.Space.GLOBAL), llvm.PointerType(llvm.Space.CONSTANT))
 _FENCES = ("mem_fence", "read_mem_fence", "write_mem_fence")
 
 
@@ -196,7 +197,7 @@ class Instructions:
         if _length(instruction.type) > 1:
             raise self.unsupported("a vector of pointers")
         pointer, *offsets = instruction.operands
-        external = pointer.type in map(llvm.PointerType, (llvm.Space.GLOBAL, llvm.Space.CONSTANT))
+        external = pointer.type in _EXTERNAL
         base = self.value(pointer)
         indices = map(self.counters.widened if external else self.value, offsets)
         whole: llvm.Type = llvm.ArrayType(instruction.element_type, 0)
