@@ -30,7 +30,8 @@ def test_the_manual_gives_the_real_latencies():
         "Unsigned divide, remainder": [ops.Divide(bits, signed=False) for bits in widths],
         "Signed divide, remainder": [ops.Divide(bits, signed=True) for bits in widths],
     }
-    found = re.findall(r"^\| ([^|]+) \|((?: \d+ \|)+)$", MANUAL.read_text(), re.MULTILINE)
+    section = MANUAL.read_text().split("\n## Latency\n")[1].split("\n## ")[0]
+    found = re.findall(r"^\| ([^|]+) \|((?: \d+ \|)+)$", section, re.MULTILINE)
     documented = {title: [int(n) for n in re.findall(r"\d+", cells)] for title, cells in found}
     assert documented == {title: [op.latency for op in row] for title, row in rows.items()}
 

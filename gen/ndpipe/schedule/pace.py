@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ndpipe.hw.loop import TURNAROUND, GroupLoopControl, LoopControl
+from ndpipe.hw.memory import BURST_BEATS
 from ndpipe.hw.streaming import InterleavingLoopControl, SerialLoopControl
 from ndpipe.ir.ops import ACCESSES, Kind, Loop, Op, Pattern, is_atomic
 from ndpipe.schedule.blocks import Block, block
@@ -75,11 +76,17 @@ class Pace:
     def contexts(self) -> int:
         return 1 if self.serial else min(self.slots, self.loop.hints.max_interleaving or self.slots)
 
+    @property
+    def sparse(self) -> bool:
+        """Whether too few iterations are under way to hold a burst open."""
+        limited = self.loop.hints.speculated_iterations is not None and self.ahead < BURST_BEATS
+        return self.serial and (self.ahead == 1 or limited)
+
     def _round_trip(self, loops: Callable[[Op], int] | None = None) -> int:
         """With `loops`, the figure for the report. Without, the one that hardware is sized by."""
         until = self.body.only(Kind.FINISH if self.loop.grouped else Kind.RESUME)
         turnaround = SerialLoopControl.TURNAROUND if self.serial else TURNAROUND
-        lone = loops is not None and self.serial and self.ahead == 1
+        lone = loops is not None and self.sparse
         return self.body.latency(until=until, loops=loops, lone=lone) + turnaround
 
     @cached_property

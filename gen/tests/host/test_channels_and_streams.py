@@ -194,7 +194,9 @@ class Spoiler(Model):
 @pytest.fixture
 def hardware(design, monkeypatch):
     spoiler = Spoiler(design._compiled.program, subnormals=False)
-    monkeypatch.setattr(Compiled, "hardware", lambda _: type("", (), {"verilog": "", "probes": ()}))
+    monkeypatch.setattr(
+        Compiled, "hardware", lambda _, profile: type("", (), {"verilog": "", "probes": ()})
+    )
     monkeypatch.setattr(sim, "open_engine", lambda *args, **settings: spoiler)
     return spoiler
 

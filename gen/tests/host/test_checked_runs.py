@@ -35,7 +35,9 @@ class Spoiler(Model):
 @pytest.fixture
 def hardware(kernels, monkeypatch):
     spoiler = Spoiler(kernels._compiled.program)
-    monkeypatch.setattr(Compiled, "hardware", lambda _: SimpleNamespace(verilog="", probes=()))
+    monkeypatch.setattr(
+        Compiled, "hardware", lambda _, profile: SimpleNamespace(verilog="", probes=())
+    )
     monkeypatch.setattr(sim, "open_engine", lambda *args, **settings: spoiler)
     return spoiler
 

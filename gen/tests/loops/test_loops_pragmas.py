@@ -32,6 +32,7 @@ KERNEL(total) { EACH(i, n) *r += a[i]; }
 KERNEL(near_sometimes) { EACH(i, n) if (r[i]) a[i + 3] = a[i] + 1; }
 KERNEL(two_stores) { EACH(i, n) { a[i] = i; a[i + m] = 1; } }
 KERNEL(indirect) { EACH(i, n) a[b[i]] += 1; }
+KERNEL(twice_indirect) { EACH(i, n) a[b[b[i]]] += 1; }
 KERNEL(promised) {
 #pragma ivdep
     EACH(i, n) b[i] = a[i];
@@ -166,7 +167,6 @@ def test_a_loop_with_no_dependence_through_memory(loops, name):
         ("ahead", (RAW, 40, "window")),
         ("falling", (RAW, 40, "window")),
         ("behind", (WAR, 5, "pipeline order")),
-        ("total", (WAR, 1, "pipeline order")),
         ("near_sometimes", (RAW, 3, "window")),
         ("two_stores", (WAW, None, "shared store unit")),
     ],
@@ -176,13 +176,19 @@ def test_the_only_dependence_and_its_distance(loops, name, expected):
 
 
 def test_the_costliest_dependence_sets_the_ii(loops):
-    for name in ("ahead", "near_sometimes", "indirect"):
+    for name in ("ahead", "near_sometimes", "twice_indirect"):
         (loop,) = loops[name]
         assert loop["ii"] == max(d["cost"] for d in loop["dependences"]) > 1
 
 
 def test_a_wait_that_restrict_would_end_says_so(loops):
-    assert "declare 'a' and 'b' `restrict`" in loops["indirect"][0]["reason"]
+    assert "declare 'a' and 'b' `restrict`" in loops["twice_indirect"][0]["reason"]
+
+
+def test_updates_in_place_wait_for_no_memory(loops):
+    (total,), (indirect,) = loops["total"], loops["indirect"]
+    assert (total["ii"], total["dependences"]) == (1, [])
+    assert indirect["ii"] == 1 and (RAW, None, "update cache") in summary(indirect)
 
 
 def test_ivdep_for_one_array_leaves_the_others_checked(loops):

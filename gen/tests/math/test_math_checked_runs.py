@@ -37,7 +37,9 @@ def run(tmp_path_factory, monkeypatch):
                 return outcome
 
         spoiler = Spoiler(design._compiled.program, subnormals=False)
-        monkeypatch.setattr(Compiled, "hardware", lambda _: SimpleNamespace(verilog="", probes=()))
+        monkeypatch.setattr(
+            Compiled, "hardware", lambda _, profile: SimpleNamespace(verilog="", probes=())
+        )
         monkeypatch.setattr(sim, "open_engine", lambda *args, **settings: spoiler)
         x = np.linspace(-1, 1, 200, dtype=np.float32)
         args = [x, np.zeros_like(x), np.zeros_like(x), np.zeros(len(x), np.int32)]
