@@ -173,5 +173,5 @@ class Caches:
         lines = max(USUAL_BYTES // self._beat, _BLOCK_RAM_LINES)
         if op.detail.pattern is Pattern.INTERLEAVED and self._loops[op]:
             # Each context is in the middle of a line of its own, and they fall at random.
-            lines = max(lines, 2 * _power_of_two(self._sizes.slots[self._loops[op][0].number]))
+            lines = max(lines, 4 * _power_of_two(self._sizes.slots[self._loops[op][0].number]))
         return max(min(lines, _power_of_two(op.detail.reach // self._beat + 1)), FEWEST_LINES)

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.ir.ops import ACCESSES
+from ndpipe.hw.fifo import storage_for
+from ndpipe.hw.memory.bus import IN_FLIGHT
 from ndpipe.report.advice.trial import Change, Rebuild
 from ndpipe.report.barriers import barrier_entries
 from ndpipe.report.entries import Entry, place
 from ndpipe.report.memories import memory_entries, scratch_entry
 from ndpipe.report.rams import block_rams
+from ndpipe.schedule.cells import cell_rams
 from ndpipe.schedule.result import Schedule
 
-_UNIT_DEPTH = 128
 _FEWEST_SAVED = 1
-_FEWEST_SPILLED = 16
+_FEWEST_SPILLED = 8
 """Blocks that spilling must save to be worth its cost in speed."""
 
 
@@ -31,7 +32,7 @@ def space_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
     if private and held > _FEWEST_SPILLED:
         changed = rebuild(change.flags(private_memory="global"))
         if changed and (area := scratch_entry(changed)):
-            left = _blocks(changed) + _unit_blocks(changed)
+            left = _blocks(changed) + _queue_blocks(changed) - _queue_blocks(schedule)
             words = "build with `--private-memory=global`"
             cost = (
                 f"the host then allocates {area['bytes']:,} bytes ({area['slots']} slots of "
@@ -47,11 +48,15 @@ def _blocks(schedule: Schedule) -> int:
     return schedule.kernel.signature.compute_units * sum(entry["block_rams"] for entry in entries)
 
 
-def _unit_blocks(schedule: Schedule) -> int:
-    """Those of the queues through which spilled arrays are reached."""
-    spilled = sum(op.kind in ACCESSES and op.detail.spilled is not None for op in schedule.ops)
-    each = block_rams(schedule.options.bus_bits, _UNIT_DEPTH)
-    return schedule.kernel.signature.compute_units * spilled * each
+def _queue_blocks(schedule: Schedule) -> int:
+    """Those that hold work in flight: in load-store units, beside them, and in loops."""
+    links = (link for p in schedule.pipelines() for link in p.links if not link.barrier)
+    cells = (ram for op in schedule.bodies for ram in cell_rams(schedule, op))
+    shapes = [(each.width, each.depth) for each in (*links, *cells)]
+    ports = sum(unit.reads + unit.writes for unit in schedule.units)
+    shapes += [(schedule.options.bus_bits, IN_FLIGHT)] * ports
+    blocks = (block_rams(*shape) for shape in shapes if storage_for(*shape) == "block_ram")
+    return schedule.kernel.signature.compute_units * sum(blocks)
 
 
 def _entry(schedule: Schedule, kind: str, words: str, cost: str, after: int) -> Entry:
