@@ -56,8 +56,8 @@ kernel void held(ARGUMENTS) {
 }
 
 kernel void tabled(ARGUMENTS) {
-    int table[1024], s = a[get_global_id(0)];
-    EACH(i, 1024) table[i] = s ^ i;
-    EACH(i, 8) s += table[s & 1023];
+    int table[2048], s = a[get_global_id(0)];
+    EACH(i, 2048) table[i] = s ^ i;
+    EACH(i, 8) s += table[s & 2047];
     out[get_global_id(0)] = s;
 }
