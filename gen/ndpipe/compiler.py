@@ -83,6 +83,7 @@ class Compiled:
         verilog = self._generated(profile=profile) / "design.v"
         return Hardware(verilog.read_text(encoding="utf-8"), watched)
 
+    @cached_property
     def area(self) -> dict[str, Any]:
         """An estimate for the ECP5. It needs the hardware, but no synthesis."""
         signatures = (schedule.kernel.signature for schedule in self.schedules)

@@ -34,7 +34,7 @@ def build(args: Namespace) -> None:
 
     compiled = compile_file(args)
     paths = outputs.write(args.output, outputs.design_files(compiled), inputs=compiled.inputs)
-    print(summary(compiled.report, compiled.area()))
+    print(summary(compiled.report, compiled.area))
     print("wrote", ", ".join(map(str, paths)))
 
 

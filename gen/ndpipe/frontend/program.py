@@ -116,6 +116,11 @@ class Signature:
     printing: Printing | None = None
 
     @property
+    def working_units(self) -> int:
+        """The compute units among which one launch is shared."""
+        return self.compute_units if self.kind == "ndrange" else 1
+
+    @property
     def areas(self) -> dict[str, int]:
         """The buffers that the host adds to the arguments: the name and width of each register."""
         both = {"scratch": self.scratch, "printf": self.printing}

@@ -72,7 +72,7 @@ class Design:
     @cached_property
     def area(self) -> dict[str, Any]:
         """Estimated LUTs, flip-flops, RAM blocks and DSPs by line and owner, as in area.json."""
-        return self._compiled.area()
+        return json.loads(json.dumps(self._compiled.area))
 
     @property
     def warnings(self) -> tuple[str, ...]:

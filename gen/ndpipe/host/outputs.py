@@ -22,7 +22,7 @@ def design_files(compiled: Compiled, profile: dict[str, Any] | None = None) -> d
     from ndpipe.report.integration import integration_files
     from ndpipe.report.page import read_sources, render
 
-    area, sources = compiled.area(), read_sources(compiled.program)
+    area, sources = compiled.area, read_sources(compiled.program)
     return {
         f"{compiled.program.source.stem}.v": compiled.hardware().verilog,
         "manifest.json": as_json(compiled.manifest),

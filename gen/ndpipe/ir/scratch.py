@@ -56,7 +56,7 @@ def copy_address(
     address = b.binary(Kind.ADD, address, array.start * lanes * scratch.tile)
     for index, step in (
         (
-            b.outermost(Kind.INPUT, (_units(signature) - 1).bit_length(), "unit"),
+            b.outermost(Kind.INPUT, (signature.working_units - 1).bit_length(), "unit"),
             copies * copy_bytes,
         ),
         (b.slice(copy, tile_bits, copy.width - tile_bits), scratch.tile * copy_bytes),
@@ -67,12 +67,12 @@ def copy_address(
 
 
 def affordable_copies(signature: Signature, bytes_per_item: int) -> int:
-    return max(_BUDGET // (bytes_per_item * signature.simd * _units(signature)), 2)
+    return max(_BUDGET // (bytes_per_item * signature.simd * signature.working_units), 2)
 
 
 def scratch_slots(signature: Signature, sizes: Sizes) -> int:
     """The work-items that a kernel's scratch area has room for."""
-    return sizes.copies.get(SCRATCH_POOL, 1) * signature.simd * _units(signature)
+    return sizes.copies.get(SCRATCH_POOL, 1) * signature.simd * signature.working_units
 
 
 def pool_of(access: Access) -> int | None:
@@ -89,7 +89,3 @@ def _pitch(array: SpilledArray) -> int:
 
 def _stepped(b: Builder, address: Op, index: Op, step: int) -> Op:
     return b.binary(Kind.ADD, address, b.binary(Kind.MUL, b.zext(index, address.width), step))
-
-
-def _units(signature: Signature) -> int:
-    return signature.compute_units if signature.kind == "ndrange" else 1

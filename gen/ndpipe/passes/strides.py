@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ndpipe.ir.bits import signed, trailing_ones
 from ndpipe.ir.linear import Linearizer
-from ndpipe.ir.ops import ACCESSES, EFFECTS, Kernel, Kind, Loop, Op, walk
+from ndpipe.ir.ops import ACCESSES, Kernel, Kind, Loop, Op, walk
 from ndpipe.ir.rewrite import Rewriter
+from ndpipe.passes.hoist import changing_values
 
 
 def find_strides(kernel: Kernel) -> Kernel:
@@ -20,15 +21,13 @@ class _Motion:
     def __init__(self, loop: Loop, linear: Linearizer) -> None:
         self.loop = loop
         self._linear = linear
-        self._changing: set[Op] = set()
+        self._changing = changing_values(loop)
         self.trends: dict[Op, int] = {}
         """1 or -1 for what seems to move one way; missing for what jumps about or stays."""
         for op in walk(loop.body):
             moving = [arg for arg in op.args if arg in self._changing]
-            if moving or op.kind is Kind.CARRIED or op.kind in EFFECTS:
-                self._changing.add(op)
-                if trend := self._trend(op, moving):
-                    self.trends[op] = trend
+            if op in self._changing and (trend := self._trend(op, moving)):
+                self.trends[op] = trend
 
     def stride(self, address: Op) -> int | None:
         total = 0

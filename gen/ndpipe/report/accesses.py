@@ -9,7 +9,6 @@ from ndpipe.ir.ops import ACCESSES, Op, Pattern
 from ndpipe.report.entries import Entry, by_line, sentence, site
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.result import Schedule
-from ndpipe.schedule.units import Unit
 
 _UNITS: dict[object, str] = {
     CachedLoad: "cache",
@@ -26,7 +25,6 @@ _REASONS = {
 
 
 def access_entries(schedule: Schedule) -> list[Entry]:
-    units = {op: unit for unit in schedule.units for op in unit.sites}
     stalling = {op for p in schedule.pipelines() for s in p.segments for op in s.station}
     entries: list[Entry] = []
     for op in (op for op in schedule.ops if op.kind in ACCESSES):
@@ -40,12 +38,12 @@ def access_entries(schedule: Schedule) -> list[Entry]:
             "elements": access.merged or access.lanes,
         }
         on_chip = {"unit": "arbitrated" if op in stalling else "stall_free"}
-        entries.append(entry | (on_chip if memory else _global(schedule, op, units[op])))
+        entries.append(entry | (on_chip if memory else _global(schedule, op)))
     return by_line(entries)
 
 
-def _global(schedule: Schedule, op: Op, unit: Unit) -> Entry:
-    access = op.detail
+def _global(schedule: Schedule, op: Op) -> Entry:
+    access, unit = op.detail, schedule.unit_of[op]
     plain = "atomic" if access.atomic else "window" if access.slide else "burst"
     kind = _UNITS.get(unit.block.kind, plain)
     if kind in _REASONS:

@@ -62,16 +62,17 @@ def _seldom(op: Op, loop: Loop) -> bool:
 
 def demands(schedule: Schedule) -> list[Demand]:
     signature, beat = schedule.kernel.signature, schedule.options.bus_bits // 8
-    unit_of = {op: unit for unit in schedule.units for op in unit.sites}
 
     def demand(loop: Op | None, ops: list[Op]) -> Demand:
         beats = defaultdict[tuple[int, Kind], float](float)
         for op in filter(is_global, ops):
             if loop is None or not _seldom(op, loop.detail):
-                beats[master_of(signature, [op]), op.kind] += beats_of(op, unit_of[op], beat)
+                way = master_of(signature, [op]), op.kind
+                beats[way] += beats_of(op, schedule.unit_of[op], beat)
         ii = max(schedule.paces[loop].ii.cycles, loop.detail.hints.ii or 1) if loop else 1
-        units = signature.compute_units if signature.kind == "ndrange" else 1
-        return Demand(loop, ii, max(beats.values(), default=0), signature.simd, units)
+        return Demand(
+            loop, ii, max(beats.values(), default=0), signature.simd, signature.working_units
+        )
 
     leaves = (op for op in schedule.bodies if all(o.kind is not Kind.LOOP for o in op.detail.body))
     return [demand(op, op.detail.body) for op in leaves] or [demand(None, schedule.kernel.body)]

@@ -90,7 +90,8 @@ class Caches:
         asked = self._asked(op)
         return self._options.caches.get("") if asked is None else asked
 
-    def _rivals(self, op: Op) -> list[Op]:
+    def rivals(self, op: Op) -> list[Op]:
+        """The other stores that may change what an access reaches."""
         return [s for s in self._stores if s is not op and self._aliases.ever(s.detail, op.detail)]
 
     def update_words(self, load: Op, store: Op) -> int:
@@ -106,19 +107,13 @@ class Caches:
             and set(conjuncts(load.args[1])) <= set(conjuncts(store.args[1]))
         )
         private = all(arg.restrict for arg in self._arguments(load)) or not self._receives
-        alone = not any(
-            self._loops[store][0] in self._loops[rival] for rival in self._rivals(store)
-        )
+        alone = not any(self._loops[store][0] in self._loops[rival] for rival in self.rivals(store))
         if not (aligned and in_place and private and alone) or self._synchronises:
             return 0
         if size == 0 or access.speculative:
             return 0
         usual = min(USUAL_BYTES, _power_of_two(access.reach))
         return _fitting(size or usual, access.bytes, FEWEST_WORDS)
-
-    def spoilers(self, store: Op) -> tuple[Op, ...]:
-        """The other stores that may change what an update cache holds."""
-        return tuple(self._rivals(store))
 
     def for_loads(self, loads: list[Op]) -> dict[Op, Cache | Refusal]:
         found = dict(self._wanted(loads))
@@ -152,7 +147,7 @@ class Caches:
                 "a channel, fence, atomic or volatile access may announce others' stores "
                 "(declare the argument `__constant`, or `restrict` with `ndpipe_cache`)"
             )
-        rivals = [] if constant else self._rivals(op)
+        rivals = [] if constant else self.rivals(op)
         earlier = tuple(store for store in rivals if self._may_precede(store, op))
         if uniform and not earlier:
             return Cache(0)

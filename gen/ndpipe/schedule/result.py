@@ -41,6 +41,10 @@ class Schedule:
         return {op: pace.body for op, pace in self.paces.items()}
 
     @cached_property
+    def unit_of(self) -> dict[Op, Unit]:
+        return {op: unit for unit in self.units for op in unit.sites}
+
+    @cached_property
     def nesting(self) -> dict[Op, tuple[int, int | None]]:
         """Each operation's number in program order, and that of the source's loop around it."""
         found: dict[Op, tuple[int, int | None]] = {}

@@ -80,7 +80,7 @@ def plan_units(kernel: Kernel, options: BuildOptions, c: Constraints, caches: Ca
 def _update_unit(update: Update, options: BuildOptions, caches: Caches) -> Unit:
     load, store, words = update
     made = block(UpdateCache, bus_for(options), size=load.detail.bytes, words=words)
-    return Unit(made, [load, store], words * load.detail.bytes, caches.spoilers(store))
+    return Unit(made, [load, store], words * load.detail.bytes, tuple(caches.rivals(store)))
 
 
 def _keeping_unit(op: Op, cache: Cache, options: BuildOptions) -> Unit:

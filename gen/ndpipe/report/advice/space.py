@@ -24,10 +24,10 @@ def space_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
     held, change = _blocks(schedule), Change.of(schedule)
     if (schedule.sizes.groups or 1) > 1 and held > _FEWEST_SAVED:
         changed = rebuild(change.flags(groups_in_flight=1))
-        if changed and held - _blocks(changed) >= _FEWEST_SAVED:
+        if changed and held - (left := _blocks(changed)) >= _FEWEST_SAVED:
             words = "build with `--groups-in-flight=1`"
             cost = "each group then waits for the last to finish"
-            yield _entry(schedule, "groups-in-flight", words, cost, _blocks(changed))
+            yield _entry(schedule, "groups-in-flight", words, cost, held, left)
     private = any(memory.space is Space.PRIVATE for memory in schedule.memories)
     if private and held > _FEWEST_SPILLED:
         changed = rebuild(change.flags(private_memory="global"))
@@ -39,7 +39,7 @@ def space_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
                 f"{area['bytes_per_item']:,}), and DRAM is several times slower"
             )
             if held - left >= _FEWEST_SPILLED:
-                yield _entry(schedule, "private-memory", words, cost, left)
+                yield _entry(schedule, "private-memory", words, cost, held, left)
 
 
 def _blocks(schedule: Schedule) -> int:
@@ -59,8 +59,7 @@ def _queue_blocks(schedule: Schedule) -> int:
     return schedule.kernel.signature.compute_units * sum(blocks)
 
 
-def _entry(schedule: Schedule, kind: str, words: str, cost: str, after: int) -> Entry:
-    before = _blocks(schedule)
+def _entry(schedule: Schedule, kind: str, words: str, cost: str, before: int, after: int) -> Entry:
     return {
         "kind": kind,
         **place(schedule, schedule.kernel.signature.location),
