@@ -13,6 +13,7 @@ from monitors import (
     latest,
     moves,
     offer_stands,
+    previous,
     queued,
     tally,
 )
@@ -180,9 +181,26 @@ def streaming_body(loop, most):
     return running, resume.valid & ~counts
 
 
-def check_serial(model, slots, window):
-    loop = Loop(model, SerialLoopControl(slots, window))
+def turns_around_in(loop, cycles):
+    """So long after a report that counts, the context's next iteration is offered, or the next
+    context's first, if that one is waiting and there is room for it."""
+    model, ports = loop.model, loop.ports
+    issue, resume = ports.issue, ports.resume
+    asked, ended = resume.valid & resume.payload.again, resume.valid & ports.ended
+    for _ in range(cycles - 1):
+        asked, ended = previous(model, asked), previous(model, ended)
+    room = ~Cat(loop.held).all() & (issue.ready | ~issue.valid)
+    model.require("next_iteration_on_time", implies(previous(model, asked), issue.valid))
+    model.require("next_context_on_time", implies(ended & room, ports.enter.valid))
+    starts = issue.valid & issue.payload.first
+    model.require("entry_issues_next_cycle", implies(previous(model, loop.enters), starts))
+    model.cover("next_context_follows", ended & loop.enters)
+
+
+def check_serial(model, slots, window, prompt):
+    loop = Loop(model, SerialLoopControl(slots, window, prompt=prompt))
     running, wasted = streaming_body(loop, window)
+    turns_around_in(loop, 1 if prompt else SerialLoopControl.TURNAROUND)
     model.require("one_context_at_a_time", sum(running) <= 1)
     if window == 1:
         model.require("never_speculates", ~wasted)
@@ -237,9 +255,11 @@ def test_group_loop_control(slots, group_size, cycles, for_ever, tmp_path):
     verify(check, cycles, tmp_path, for_ever=for_ever)
 
 
+@pytest.mark.parametrize("prompt", [False, True])
 @pytest.mark.parametrize("window", [slow(1), slow(3)])
-def test_serial_loop_control(window, tmp_path):
-    verify(partial(check_serial, slots=2, window=window), 12, tmp_path, for_ever=True)
+def test_serial_loop_control(window, prompt, tmp_path):
+    check = partial(check_serial, slots=2, window=window, prompt=prompt)
+    verify(check, 12, tmp_path, for_ever=True)
 
 
 @pytest.mark.parametrize(("slots", "depth"), [slow(2, 2), slow(3, 1)])

@@ -135,6 +135,11 @@ def gaps(cycles):
     return {later - earlier for earlier, later in pairwise(cycles)}
 
 
+def gaps_between(contexts):
+    """From each context's last iteration that counted to the next one's first."""
+    return {later.issued[0] - earlier.issued[-1] for earlier, later in pairwise(contexts)}
+
+
 @bench.test(pace=PACES)
 async def serial_contexts_follow_one_another(tb, pace):
     contexts = await Body(tb, uneven_trips(tb), latency=2, jitter=3).run(pace)
@@ -145,18 +150,39 @@ async def serial_contexts_follow_one_another(tb, pace):
 async def a_window_covers_the_round_trip(tb):
     window, latency = tb.parameters.depth, 3
     contexts = await Body(tb, [13] * 3, latency=latency).run()
-    round_trip = latency + SerialLoopControl.TURNAROUND
+    round_trip = latency + tb.parameters.turnaround
     for context in contexts:
         assert gaps(context.issued[::window]) == {max(round_trip, window)}
     if tb.parameters.slots > 1:
-        assert all(b.issued[0] - a.issued[-1] <= round_trip for a, b in pairwise(contexts))
+        assert gaps_between(contexts) == {round_trip}
 
 
-@pytest.mark.parametrize(("slots", "window"), [(1, 1), (1, 4), (3, 2), (4, 6)])
-def test_serial_loop_control(simulate, slots, window):
+@bench.test(latency=[1, 4])
+async def the_next_context_starts_a_turnaround_after_the_last_report(tb, latency):
+    """Even after a context of one iteration, given the slots to cover its way out."""
+    contexts = await Body(tb, uneven_trips(tb), latency=latency).run()
+    assert gaps_between(contexts) == {latency + tb.parameters.turnaround}
+
+
+@pytest.mark.parametrize(
+    ("slots", "window", "prompt"),
+    [
+        (1, 1, False),
+        (1, 4, False),
+        (3, 2, False),
+        (4, 6, False),
+        (2, 1, True),
+        (3, 2, True),
+        (4, 6, True),
+    ],
+)
+def test_serial_loop_control(simulate, slots, window, prompt):
     tests = ["serial_contexts_follow_one_another", "a_window_covers_the_round_trip"]
+    if slots > 2:
+        tests.append("the_next_context_starts_a_turnaround_after_the_last_report")
+    control = SerialLoopControl(slots, window, prompt=prompt)
     shape = {"slots": slots, "contexts": 1, "depth": window, "unreported": window}
-    simulate(SerialLoopControl(slots, window), tests=tests, **shape)
+    simulate(control, tests=tests, turnaround=1 if prompt else control.TURNAROUND, **shape)
 
 
 @bench.test(pace=PACES)
