@@ -102,6 +102,6 @@ def test_iterations_wait_only_for_atomics_whose_order_shows(tmp_path, body, wait
         ),
     ],
 )
-def test_refusals(tmp_path, text, message):
+def test_an_atomic_that_has_no_hardware_is_refused_at_its_line(tmp_path, text, message):
     with pytest.raises(ndpipe.Error, match=message):
         build(write(tmp_path, text))

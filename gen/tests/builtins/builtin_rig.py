@@ -4,7 +4,6 @@ import itertools
 import re
 
 import numpy as np
-import pytest
 from ir_interpreter import interpret
 from kernel_rig import build, lowered, write
 
@@ -19,11 +18,6 @@ FLOATS = {"float": "f4", "double": "f8"}
 _NAMES = {np.dtype(code): name for name, code in (INTEGERS | FLOATS).items()}
 
 
-def slow_unless(quick, cases):
-    """Parameters of a test, of which only some run every time."""
-    return [pytest.param(each, marks=() if each in quick else pytest.mark.slow) for each in cases]
-
-
 def _shape(type):
     """The scalar, the lanes, and the lanes with any padding."""
     scalar, lanes = re.fullmatch(r"([a-z]+)(\d*)", type).groups()
@@ -32,9 +26,10 @@ def _shape(type):
 
 
 class Table:
-    """A kernel with a row for each operand. `results` gives each expression's type.
+    """A kernel that evaluates each expression on each row of operands.
 
-    A column of two dimensions holds vectors.
+    `results` gives each expression's type. Each column is an operand, under the name that the
+    expressions use. A column of two dimensions holds vectors.
     """
 
     def __init__(self, folder, results, *options, **columns):
@@ -94,7 +89,7 @@ class Table:
         self.assert_same(self._run(lambda launch: interpret(kernel, launch), self._rows), wanted)
         return wanted
 
-    def simulated(self, engine):
+    def assert_hardware_matches_model(self, engine):
         design = build(self._source, *self._options, "-DITEM_A_ROW")
         got, wanted = (
             self._run(lambda launch, engine=each: design.run(launch, engine=engine), self._rows)

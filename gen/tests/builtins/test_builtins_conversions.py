@@ -5,7 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from builtin_rig import FLOATS, INTEGERS, Table, float_edges, flushed, integer_edges, slow_unless
+from builtin_rig import FLOATS, INTEGERS, Table, float_edges, flushed, integer_edges
+from kernel_rig import slow_unless
 
 TO_WHOLE = {"_rte": round, "_rtz": math.trunc, "_rtp": math.ceil, "_rtn": math.floor}
 
@@ -100,7 +101,7 @@ def check(folder, cases, values, *, subnormals=False):
     kernel.assert_same(got, {text: wanted for text, (_, wanted) in cases.items()})
 
 
-@pytest.mark.parametrize("source", slow_unless(("int", "ulong", *FLOATS), INTEGERS | FLOATS))
+@pytest.mark.parametrize("source", slow_unless(INTEGERS | FLOATS, ("int", "ulong", *FLOATS)))
 def test_convert(source, tmp_path):
     values = operands(source)
     check(tmp_path, conversions(source, values), values)

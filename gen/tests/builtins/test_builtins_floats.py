@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from builtin_rig import FLOATS, Table, float_edges, flushed, product, slow_unless
+from builtin_rig import FLOATS, Table, float_edges, flushed, product
+from kernel_rig import slow_unless
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -80,7 +81,7 @@ def vectors(code, lanes):
     return np.concatenate([np.ldexp(shares, powers[:, None]).astype(code), edges])
 
 
-@pytest.mark.parametrize("lanes", slow_unless((1, 4), (1, 2, 3, 4)))
+@pytest.mark.parametrize("lanes", slow_unless((1, 2, 3, 4), (1, 4)))
 @pytest.mark.parametrize("type", FLOATS)
 def test_geometric(type, lanes, tmp_path):
     code, vector = FLOATS[type], f"{type}{lanes}".removesuffix("1")

@@ -13,7 +13,9 @@ def test_integers(type, tmp_path):
     calls = ["clz(a)", "popcount(a)", "hadd(a, b)", "rhadd(a, b)", "sub_sat(a, b)", "rotate(a, b)"]
     calls += ["mad_sat(a, b, c)", "mad_hi(a, b, c)", "bitselect(a, b, c)", "convert_uchar_sat(a)"]
     calls += [f"shuffle(({type}4)(a, b, c, 1), (u{type}2)c).x", "as_int(convert_float_rtn(a))"]
-    Table(tmp_path, dict.fromkeys(calls, type), a=a, b=b, c=c).simulated("icarus")
+    Table(tmp_path, dict.fromkeys(calls, type), a=a, b=b, c=c).assert_hardware_matches_model(
+        "icarus"
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,4 +43,4 @@ def test_floats(type, options, tmp_path):
         "({ ushort h; vstore_half_rtp(p.x, 0, (half *)&h); vload_half(0, (half *)&h); })": "float",
         "all(isnormal(p))": "int",
     }
-    Table(tmp_path, results, *options, p=p).simulated("icarus")
+    Table(tmp_path, results, *options, p=p).assert_hardware_matches_model("icarus")

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from builtin_rig import INTEGERS, Table, integer_edges, product, slow_unless
+from builtin_rig import INTEGERS, Table, integer_edges, product
+from kernel_rig import slow_unless
 
 
 def meanings(type):
@@ -63,7 +64,7 @@ def meanings(type):
     return table
 
 
-@pytest.mark.parametrize("type", slow_unless(("char", "ulong"), INTEGERS))
+@pytest.mark.parametrize("type", slow_unless(INTEGERS, ("char", "ulong")))
 def test_scalars(type, tmp_path):
     edges, table = integer_edges(INTEGERS[type]), meanings(type)
     a, b = (np.tile(column, 3) for column in product(edges, edges))

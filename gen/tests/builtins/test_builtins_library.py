@@ -17,7 +17,7 @@ def test_a_kernel_without_library_calls_compiles_none_of_it(tmp_path, monkeypatc
     assert lowered(write(tmp_path, f"__kernel void k(__global int *p) {{ {body} }}"))
 
 
-def test_only_the_file_that_defines_a_function_is_compiled():
+def test_the_file_that_defines_a_function_is_tried_first():
     for name, file in {
         "smoothstep": "common.cl",
         "clamp": "common.cl",

@@ -31,7 +31,7 @@ def cut(values):
 
 
 @pytest.mark.parametrize("engine", ["model", "icarus"])
-def test_each_moves_its_own_elements_and_no_others(engine, tmp_path):
+def test_each_form_moves_its_own_elements_and_no_others(engine, tmp_path):
     rng = np.random.default_rng(1)
     source, table = rng.integers(-999, 999, 33, "i2"), rng.integers(-999, 999, 12, "i4")
     halves = rng.uniform(1, 100, 15).astype("f2")

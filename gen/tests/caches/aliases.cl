@@ -1,4 +1,4 @@
-// test_caches_aliases.py passes these overlapping parts of one buffer. All stay within 64 words.
+// test_caches_aliases.py passes these overlapping parts of one buffer. An item uses 64 words.
 
 #define EACH(i, count) for (int i = 0; i < (count); i++)
 #define ARGUMENTS global uint *a, global uint *b, global uint *c, int n

@@ -1,3 +1,5 @@
+"""Each test module names its kernel file in `SOURCE`, and these fixtures build and open that."""
+
 from pathlib import Path
 
 import pytest

@@ -55,7 +55,6 @@ def test_non_blocking_calls_fail_only_on_a_full_or_empty_channel(design, memory)
 
 def test_polling_loops_lose_and_repeat_nothing(device):
     device.feed("poll_in", np.arange(60, dtype=np.int32))
-    # The model's writer would never find a reader waiting at a channel of depth 0.
     device.run(Launch("insist", [60]), Launch("poll", [60]))
     out = device.drain("poll_out").tolist()
     assert sorted(out, key=lambda v: v & 1) == [*range(0, 60, 2), *range(1, 60, 2)]

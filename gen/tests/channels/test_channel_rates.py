@@ -19,7 +19,7 @@ EXPECTED = {
 
 @pytest.mark.parametrize("name", EXPECTED)
 @pytest.mark.parametrize("memory", ["ideal", "hostile"])
-def test_it_runs_at_one_iteration_a_cycle(design, name, memory):
+def test_a_loop_is_right_and_on_the_ideal_memory_starts_an_iteration_a_cycle(design, name, memory):
     with design.open(memory=memory, check=True) as device:
         device.feed("added_in", INDEX)
         result = device.run(Launch(name, [DATA, np.zeros_like(DATA), COUNT]))

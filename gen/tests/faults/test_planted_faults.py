@@ -41,6 +41,6 @@ def test_a_failed_check_is_a_catch(plant):
         ("x", "y", "2 times"),
     ],
 )
-def test_nothing_else_is(plant, text, replacement, complaint):
+def test_a_pass_a_crash_or_a_misfit_is_no_catch(plant, text, replacement, complaint):
     with pytest.raises(Unproven, match=complaint):
         plant(text, replacement)

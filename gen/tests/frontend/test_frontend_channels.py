@@ -1,7 +1,9 @@
+"""The syntax of channels and autorun kernels: what it is rewritten to, and its errors."""
+
 from pathlib import Path
 
 import pytest
-from opt_rig import optimise
+from frontend_rig import all_instructions, optimise
 
 from ndpipe.errors import Location
 from ndpipe.frontend import load
@@ -21,7 +23,7 @@ def operations(code):
     return [each for each in code if each.callee in (CHANNEL_READ, CHANNEL_WRITE)]
 
 
-def test_declarations(load_text, tmp_path):
+def test_a_declaration_gives_its_shape_type_depth_and_io_id(load_text, tmp_path):
     (tmp_path / "links.h").write_text("#define LINK(T, name) KEYWORD T name\nLINK(bool, done);\n")
     program = load_text(
         """
@@ -132,7 +134,7 @@ def test_a_pointer_that_comes_through_a_channel_may_be_any_buffer(load_text):
     assert program.kernels["k"].args[0].access == "write"
 
 
-def test_autorun(load_text):
+def test_an_autorun_kernel_has_a_shape_of_copies_and_may_ask_for_its_id(load_text):
     program = load_text("""
         int column(void) { return get_compute_id(1); }
         __attribute__((max_global_work_dim(0), autorun, num_compute_units(2, 3, 4)))
@@ -221,9 +223,7 @@ def test_rewriting_changes_no_other_code(tmp_path, monkeypatch):
         Path(name).write_bytes(source + ending)
         program = load(name, BuildOptions())
         body = [
-            (each.opcode, each.operands, each.location)
-            for function in program.module.functions.values()
-            for each in instructions(function)
+            (each.opcode, each.operands, each.location) for each in all_instructions(program.module)
         ]
         warnings = [each for each in program.warnings if "character encoding" not in each]
         return body, program.module.variables[".str"].initializer, warnings

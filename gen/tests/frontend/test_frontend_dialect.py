@@ -1,16 +1,14 @@
+"""The vendor attributes of kernels and memories, and unrolling: honoured, refused or warned of."""
+
 import pytest
-from opt_rig import optimise
+from frontend_rig import all_instructions, optimise, warning_heads
 
 from ndpipe.errors import Location
 from ndpipe.frontend.calls import instructions
 
 
-def first_lines(program):
-    return [warning.splitlines()[0] for warning in program.warnings]
-
-
 def loops(program):
-    code = [each for f in program.module.functions.values() for each in instructions(f)]
+    code = all_instructions(program.module)
     return {each.loop.location: each.loop.properties for each in code if each.loop}
 
 
@@ -145,7 +143,7 @@ def test_nothing_is_ignored_in_silence(load_text):
             for (int i = 0; i < 4; i++) p[i]++;
         }
     """)
-    named = {int(line.split(":")[1]): line.split("'")[1] for line in first_lines(program)}
+    named = {int(line.split(":")[1]): line.split("'")[1] for line in warning_heads(program)}
     assert named == {
         1: "register",
         2: "numbanks",
@@ -164,7 +162,7 @@ def test_nothing_is_ignored_in_silence(load_text):
         17: "clang loop",
     }
     assert len(program.warnings) == len(named)
-    assert all("is ignored: " in line for line in first_lines(program))
+    assert all("is ignored: " in line for line in warning_heads(program))
     assert "noinline" not in program.text
     assert "k" in optimise(program.text, "verify").functions
 
@@ -211,7 +209,7 @@ def test_misplaced_unroll_pragmas(load_text):
     assert loops(program) == {
         Location("k.cl", 8, 11): {"llvm.loop.unroll.count": 2, "ndpipe.ii": 1}
     }
-    assert first_lines(program) == [
+    assert warning_heads(program) == [
         f"k.cl:{line}:13: warning: pragma 'unroll' is ignored: no loop follows it"
         for line in (3, 10)
     ]

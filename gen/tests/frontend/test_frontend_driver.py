@@ -1,7 +1,9 @@
+"""Loading a file with clang: diagnostics, odd file names, the choice of kernels, and refusals."""
+
 from pathlib import Path
 
 import pytest
-from opt_rig import optimise
+from frontend_rig import all_instructions, optimise
 
 from ndpipe.errors import Location, OptionError, SourceError
 from ndpipe.frontend import load
@@ -11,7 +13,7 @@ from ndpipe.options import BuildOptions
 
 TWO_KERNELS = """
     void missing(void);
-    kernel void second_first(global int *p) { *p = 1; }
+    kernel void sound(global int *p) { *p = 1; }
     kernel void broken(void) { missing(); }
 """
 WARNS = "kernel void k(global char *p) { *p = 1000; }"
@@ -78,12 +80,12 @@ def test_no_kernel(refusal):
 
 
 def test_only_chosen_kernels_must_be_buildable(load_text, refusal):
-    assert list(load_text(TWO_KERNELS, "--kernel=second_first").kernels) == ["second_first"]
+    assert list(load_text(TWO_KERNELS, "--kernel=sound").kernels) == ["sound"]
     assert refusal(TWO_KERNELS).startswith("k.cl:3:28: error: 'missing' is declared but never")
 
 
 def test_an_unknown_kernel(load_text):
-    with pytest.raises(OptionError, match="it has second_first, broken\nDid you mean 'broken'"):
+    with pytest.raises(OptionError, match="it has sound, broken\nDid you mean 'broken'"):
         load_text(TWO_KERNELS, "--kernel=brokn")
 
 
@@ -149,7 +151,7 @@ def test_macros_and_inline_helpers(load_text):
 @pytest.mark.parametrize("option", ["-cl-mad-enable", "-cl-fast-relaxed-math", "-cl-opt-disable"])
 def test_options_neither_fuse_nor_forbid_optimisation(load_text, option):
     program = load_text("kernel void k(global float *p) { *p = p[1] * p[2] + p[3]; }", option)
-    opcodes = {each.opcode for f in program.module.functions.values() for each in instructions(f)}
+    opcodes = {each.opcode for each in all_instructions(program.module)}
     assert {"fmul", "fadd"} <= opcodes
     assert "optnone" not in program.text
 
@@ -174,6 +176,6 @@ def test_pragmas_neither_fuse_nor_forbid_optimisation(load_text):
 
 def test_a_null_pointer_is_zero(load_text):
     program = load_text("kernel void k(global int *p) { if (p) *p = 1; }")
-    code = [each for f in program.module.functions.values() for each in instructions(f)]
+    code = all_instructions(program.module)
     (test,) = [each for each in code if each.opcode == "icmp"]
     assert test.operands[1] == Zero(PointerType(Space.GLOBAL))

@@ -1,5 +1,7 @@
+"""Each loop pragma reaches its loop as metadata, or gets an error or a warning at its line."""
+
 import pytest
-from opt_rig import optimise
+from frontend_rig import all_instructions, optimise, warning_heads
 
 from ndpipe.errors import Location
 from ndpipe.frontend.calls import instructions
@@ -7,23 +9,22 @@ from ndpipe.frontend.calls import instructions
 
 def hints(module):
     """Each loop's place and ndpipe's properties of it, inner loops first."""
-    code = [each for f in module.functions.values() for each in instructions(f)]
     return [
         (
             each.loop.location,
-            {k.removeprefix("ndpipe."): v for k, v in each.loop.properties.items() if "ndp" in k},
+            {
+                k.removeprefix("ndpipe."): v
+                for k, v in each.loop.properties.items()
+                if k.startswith("ndpipe.")
+            },
         )
-        for each in code
+        for each in all_instructions(module)
         if each.loop
     ]
 
 
 def by_line(module):
     return {location.line: properties for location, properties in hints(module)}
-
-
-def first_lines(program):
-    return [warning.splitlines()[0] for warning in program.warnings]
 
 
 def test_every_pragma_reaches_its_loop_and_survives_opt(load_text):
@@ -151,7 +152,7 @@ def test_a_promise_that_might_reach_other_memory_is_dropped(load_text):
     """)
     assert by_line(program.module) == {4: {}, 9: {}, 16: {}}
     assert [
-        line.split(" warning: pragma 'ivdep' is ignored: ") for line in first_lines(program)
+        line.split(" warning: pragma 'ivdep' is ignored: ") for line in warning_heads(program)
     ] == [
         ["k.cl:3:13:", "'to' may point into 'p' or 'q'"],
         ["k.cl:8:13:", "the loop uses two different things named 'p'"],
@@ -171,7 +172,7 @@ def test_pragmas_with_no_loop(load_text):
         #pragma unroll
     """)
     assert by_line(program.module) == {4: {}}
-    assert first_lines(program) == [
+    assert warning_heads(program) == [
         f"k.cl:{place}: warning: pragma '{name}' is ignored: no loop follows it"
         for place, name in (
             ("1:9", "ivdep"),

@@ -6,15 +6,14 @@ import re
 import struct
 
 import pytest
+from frontend_rig import all_instructions, optimise
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from opt_rig import optimise
 
 from ndpipe import aoc, tools
 from ndpipe.errors import Error, Location, OptionError
 from ndpipe.frontend import formats, llvm, load, preprocess
 from ndpipe.frontend.builtins import Builtin, demangle
-from ndpipe.frontend.calls import instructions
 from ndpipe.frontend.channel_syntax import ChannelSyntax
 from ndpipe.frontend.diagnostics import read_clang
 from ndpipe.frontend.dialect import PRELUDE_NAME
@@ -154,7 +153,7 @@ def test_comments_strings_and_continuations_change_nothing(tmp_path_factory, bai
     module = prepare_program(program, pytest.fail)
     stored = getattr(module.variables["text"].initializer, "elements", ())
     assert bytes(each.bits for each in stored).rstrip(b"\0") == bait.encode()
-    code = [each for function in module.functions.values() for each in instructions(function)]
+    code = all_instructions(module)
     (loop,) = (each.loop for each in code if each.loop)
     assert (loop.location.line, loop.properties["ndpipe.ivdep"]) == (lines["for"], 7)
     (send,) = (each for each in code if "send" in each.callee)
@@ -381,7 +380,7 @@ def test_every_unit_gives_the_same_clock(megahertz):
 
 @QUICK
 @given(among("-clock --clock -fmax"), VALUES.filter(bool))
-def test_no_clock_is_an_error(flag, value):
+def test_a_clock_is_in_range_or_ignored_and_never_an_error(flag, value):
     options = parse_options([flag, value])
     assert 1 <= options.clock <= 1000
     assert not options.ignored or options.clock == BuildOptions().clock

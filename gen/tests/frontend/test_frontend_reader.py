@@ -1,8 +1,10 @@
+"""The reader of LLVM IR, on text that LLVM itself has printed, and the demangler."""
+
 import re
 
 import numpy as np
 import pytest
-from opt_rig import optimise
+from frontend_rig import all_instructions, optimise
 
 from ndpipe.errors import Location, ToolError
 from ndpipe.frontend import parse
@@ -252,7 +254,7 @@ def test_every_operand_has_the_type_of_its_definition(load_text, bits):
                         checked += 1
     assert checked > 500
     printed = len(re.findall(r"^  [%a-z]", program.text, re.MULTILINE))
-    assert printed == sum(len(list(instructions(f))) for f in program.module.functions.values())
+    assert printed == len(all_instructions(program.module))
 
 
 def test_demangles_what_clang_calls(load_text):

@@ -1,3 +1,5 @@
+"""What a signature says of a kernel: its arguments, how it uses each, and its group size."""
+
 import pytest
 
 from ndpipe.errors import Location

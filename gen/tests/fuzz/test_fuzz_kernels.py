@@ -15,21 +15,26 @@ WITHOUT_POCL = [stage for stage in STAGES if stage != "pocl"]
 FOUND = sorted(Path(__file__).with_name("found").glob("*.cl"))
 
 
+def assert_passes(case, folder, stages, pocl=None):
+    """`check` raises on any difference. A kernel with no store could show none."""
+    assert "store" in check(case, folder, stages, pocl).had["operation"]
+
+
 @pytest.mark.parametrize("seed", [4, 14, 15])
-def test_a_seed(seed, tmp_path):
-    assert "store" in check(random_draft(seed).case(), tmp_path, WITHOUT_POCL).had["operation"]
+def test_a_seed_passes(seed, tmp_path):
+    assert_passes(random_draft(seed).case(), tmp_path, WITHOUT_POCL)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [2, 17])
-def test_a_seed_with_pocl(seed, tmp_path):
+def test_a_seed_passes_with_pocl(seed, tmp_path):
     with Pocl() as pocl:
-        assert "store" in check(random_draft(seed).case(), tmp_path, STAGES, pocl).had["operation"]
+        assert_passes(random_draft(seed).case(), tmp_path, STAGES, pocl)
 
 
 @pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
-def test_a_kernel_that_found_a_fault(path, tmp_path):
-    assert "store" in check(Case.load(path), tmp_path, WITHOUT_POCL).had["operation"]
+def test_a_kernel_that_once_found_a_fault_passes(path, tmp_path):
+    assert_passes(Case.load(path), tmp_path, WITHOUT_POCL)
 
 
 def test_a_planted_fault_is_found(tmp_path, monkeypatch):
@@ -53,4 +58,4 @@ def test_shrinking_leaves_a_small_kernel_that_is_still_valid(tmp_path):
     small = shrink(draft, fails).case()
     assert small.text.count("atomic_") == 1
     assert small.options == []
-    assert "store" in check(small, tmp_path, ["interpreter"]).had["operation"]
+    assert_passes(small, tmp_path, ["interpreter"])

@@ -10,6 +10,7 @@ from random_kernels import Case
 
 
 def run(*words):
+    """With no stage beyond the build and the model."""
     command = [sys.executable, fuzz.__file__, *map(str, words), "--stages"]
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
 

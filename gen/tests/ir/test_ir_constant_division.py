@@ -14,7 +14,10 @@ from ndpipe.passes.narrow import narrow
 
 
 def divided(bits, width, divisor, signed):
-    """The operations that divide an input of `bits`, once it is extended to `width`."""
+    """The operations that divide an input of `bits`, once it is extended to `width`.
+
+    `signed` is empty for an unsigned division. For a signed one it tells how the input is extended.
+    """
     b = Builder()
     x = (b.sext if signed == "sext" else b.zext)(b.outermost(Kind.INPUT, bits, "x"), width)
     both = b.make(Kind.DIVIDE, 2 * width, (x, b.const(divisor, width)), bool(signed))

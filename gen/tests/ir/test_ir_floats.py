@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from ir_interpreter import interpret
-from kernel_rig import build, lowered, write
+from kernel_rig import build, write
+from passes_rig import assert_ir_matches_model, improved
 
 from ndpipe import Launch
 from ndpipe.ir.ops import Kind, walk
-from ndpipe.passes import improve
 
 NARROWED = [
     "x * 0.5",
@@ -45,7 +44,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def kernels(source):
-    return {name: improve(kernel) for name, kernel in lowered(source).items()}
+    return improved(source).kernels
 
 
 def operations(kernels, expression):
@@ -70,10 +69,6 @@ def test_the_model_computes_in_double_and_agrees(source, kernels, expression):
     edges = np.array([*sizes, *np.negative(sizes)], np.float32).view(np.uint32)
     x = np.concatenate([edges - 1, edges, edges + 1]).view(np.float32)
     name = f"k{EXPRESSIONS.index(expression)}"
-    ours, theirs = (
-        Launch(name, [x, np.roll(x, 25), np.zeros_like(x)], (len(x),), (1,)) for _ in range(2)
-    )
+    launch = Launch(name, [x, np.roll(x, 25), np.zeros_like(x)], (len(x),), (1,))
     with np.errstate(all="ignore"):
-        interpret(kernels[name], ours)
-    build(source).run(theirs, engine="model")
-    assert ours.args[2].tobytes() == theirs.args[2].tobytes()
+        assert_ir_matches_model(kernels[name], build(source), launch)

@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 WORDS = 4096
 HOSTILE = {"memory": "hostile", "check": True, "buffer_offset": 4096 - 64, "max_cycles": 500_000}
 
-# The operators and the workloads have the wider buses.
+# By file. The tests of the operators and of the workloads cover the wider buses.
 OPTIONS = {
     "control": ("--bus-bits=32",),
     "rules": ("--bus-bits=64",),
@@ -98,7 +98,7 @@ def test_with_one_group_in_flight(name):
 def test_no_unknown_bit_reaches_a_result(name):
     """Icarus has X, which a RAM gives for a word that was never written."""
     file, kernel = name.split("/")
-    out, sizes = words(1), SIZES[name][:2][-1]
+    out, sizes = words(1), SIZES[name][:2][-1]  # the second, or the only one
     launch = ndpipe.Launch(kernel, [out, words(2), 2], *sizes)
     design_of(file, f"--kernel={kernel}").run(launch, engine="cocotb-icarus", **HOSTILE)
     assert (out != words(1)).any()

@@ -1,16 +1,14 @@
 """Every operator at every width, in the compiler's IR and in its Verilog, against the model."""
 
-import functools
 import itertools
 from pathlib import Path
 
 import numpy as np
 import pytest
-from ir_interpreter import interpret
-from kernel_rig import build, lowered
+from kernel_rig import build
+from passes_rig import assert_ir_matches_model, improved
 
 import ndpipe
-from ndpipe.passes import improve
 
 SOURCE = Path(__file__).with_name("operators.cl")
 TYPES = {
@@ -39,17 +37,10 @@ def launch_of(name):
     return ndpipe.Launch(f"on_{name}", [np.zeros(RESULTS * items, dtype), pairs], (items,), (1,))
 
 
-@functools.cache
-def kernels():
-    return lowered(SOURCE)
-
-
 @pytest.mark.parametrize("name", TYPES)
-def test_the_ir(name):
-    got, wanted = launch_of(name), launch_of(name)
-    interpret(improve(kernels()[got.kernel]), got)
-    build(SOURCE).run(wanted, engine="model")
-    assert got.args[0].tobytes() == wanted.args[0].tobytes()
+def test_the_ir_agrees_with_the_model(name):
+    launch = launch_of(name)
+    assert_ir_matches_model(improved(SOURCE).kernels[launch.kernel], build(SOURCE), launch)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +53,7 @@ def test_the_ir(name):
     ],
     ids=" ".join,
 )
-def test_the_hardware(names, options):
+def test_the_hardware_agrees_with_the_model(names, options):
     launches = [launch_of(name) for name in names]
     design = build(SOURCE, *options, *(f"--kernel={launch.kernel}" for launch in launches))
     design.run(*launches, memory="hostile", check=True)

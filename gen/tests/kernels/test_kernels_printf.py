@@ -7,6 +7,7 @@ import pytest
 from kernel_rig import build, lowered, write
 
 import ndpipe
+from ndpipe.host.printout import Printout
 from ndpipe.ir.ops import Kind
 from ndpipe.passes import improve
 
@@ -79,8 +80,6 @@ def test_a_failed_run_shows_what_it_had_printed(tmp_path, capsys):
 
 
 def test_a_check_compares_the_text(monkeypatch):
-    from ndpipe.host.printout import Printout
-
     printf = Printout.printf
     monkeypatch.setattr(
         Printout,

@@ -37,7 +37,7 @@ def saved(folder, form, pragma="#pragma ivdep"):
 
 
 @pytest.mark.parametrize("pragma", ["", "#pragma ivdep"], ids=["as it is", "rewritten"])
-def test_the_ir_is_the_same(tmp_path, pragma):
+def test_the_ir_is_the_same_however_the_file_is_saved(tmp_path, pragma):
     def ir(folder, form):
         return [to_text(k) for k in lowered(saved(tmp_path / folder, form, pragma)).values()]
 

@@ -1,4 +1,7 @@
-"""Loops with random, heavily colliding accesses, on hardware, against sequential execution."""
+"""Loops with random, heavily colliding accesses, on hardware, against sequential execution.
+
+Each kernel of collisions.cl has a twin in Python here, and `GROUPS` pairs them up by name.
+"""
 
 from functools import partial
 from pathlib import Path

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernel_rig import build
+from kernel_rig import build, slow_unless
 
 import ndpipe
 
@@ -46,10 +46,7 @@ def design_of(shape, *kernels, distance=1):
     return build(SOURCE, *options, *(f"--kernel={twin.__name__}" for twin in kernels))
 
 
-@pytest.mark.parametrize(
-    "shape",
-    ["block_ram", *(pytest.param(s, marks=pytest.mark.slow) for s in SHAPES if s != "block_ram")],
-)
+@pytest.mark.parametrize("shape", slow_unless(SHAPES, ["block_ram"]))
 def test_a_word_may_come_again_at_any_distance_at_no_cost(shape):
     with design_of(shape, count, sometimes).open() as device:
         apart = [

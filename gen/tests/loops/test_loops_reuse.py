@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from ir_interpreter import interpret
 from kernel_rig import build, write
-from shift_rig import improved, of_kind
+from passes_rig import assert_ir_matches_model, improved, of_kind
 
 import ndpipe
 from ndpipe.ir.ops import Kind
@@ -73,7 +72,4 @@ def test_a_word_that_a_loop_updates_is_stored_after_it(source, name):
 
 def check_values(source, kernel, name):
     for n in (0, 1, 2, 5, 30):
-        got, wanted = launch_of(name, n), launch_of(name, n)
-        interpret(kernel, got)
-        build(source).run(wanted, engine="model")
-        assert got.args[0].tolist() == wanted.args[0].tolist()
+        assert_ir_matches_model(kernel, build(source), launch_of(name, n))

@@ -81,7 +81,7 @@ def test_a_speculative_load_may_pass_the_end_of_its_buffer(memory):
             assert found[0] == n
 
 
-def test_a_load_that_counts_may_not():
+def test_a_load_that_is_needed_may_not_pass_the_end_of_its_buffer():
     with pytest.raises(ndpipe.RunError, match="read"):
         build(SOURCE).run(ndpipe.Launch("length", [words(64), np.zeros(1, np.int32), 0]))
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from ir_interpreter import interpret
 from kernel_rig import build, lowered, write
-from shift_rig import improved
+from passes_rig import assert_ir_matches_model, improved
 
 import ndpipe
 from ndpipe.passes.dead import remove_dead
@@ -67,7 +66,4 @@ def test_a_sum_is_split_unless_its_running_value_matters(source, plain, name):
     outer = build(source).report["kernels"][name]["loops"][0]
     assert name in WHOLE or "inner loop" not in outer["reason"]
     for n in (0, 1, 3, 8, 20):
-        got, wanted = launch_of(name, n), launch_of(name, n)
-        interpret(improved(source).kernels[name], got)
-        build(source).run(wanted, engine="model")
-        assert got.args[1].tolist() == wanted.args[1].tolist()
+        assert_ir_matches_model(improved(source).kernels[name], build(source), launch_of(name, n))

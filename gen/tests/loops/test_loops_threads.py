@@ -1,4 +1,7 @@
-"""A value that a whole nest carries does not drain the inner loop between its runs."""
+"""A value that a whole nest carries does not drain the inner loop between its runs.
+
+`passes/thread.py` threads such a value through the nest.
+"""
 
 from pathlib import Path
 
@@ -12,8 +15,8 @@ SOURCE = Path(__file__).with_name("threads.cl")
 ROWS = 200
 
 
-def launch(kernel, seed):
-    """Returns it, and how many inner iterations the rows hold."""
+def launch_of(kernel, seed):
+    """A launch, and how many inner iterations its rows hold."""
     rng = np.random.default_rng(seed)
     starts = np.concatenate([[0], np.cumsum(rng.integers(0, 24, ROWS))]).astype(np.int32)
     count = int(starts[-1])
@@ -25,9 +28,9 @@ def launch(kernel, seed):
 def test_results_are_the_models(kernel):
     with build(SOURCE).open(memory="hostile", check=True) as device:
         for seed in range(3):
-            call, _ = launch(kernel, seed)
-            device.run(call)
-            assert call.args[2].any()
+            launch, _ = launch_of(kernel, seed)
+            device.run(launch)
+            assert launch.args[2].any()
 
 
 @pytest.mark.parametrize("kernel", ["total", "odd_rows"])
@@ -36,7 +39,7 @@ def test_the_outer_loop_does_not_wait(kernel):
 
 
 def test_rows_follow_each_other_closely():
-    call, iterations = launch("total", 1)
+    launch, iterations = launch_of("total", 1)
     design = build(SOURCE)
     inner = design.report["kernels"]["total"]["loops"][-1]
-    assert design.run(call).cycles < inner["ii"] * (iterations + 4 * ROWS) + 300
+    assert design.run(launch).cycles < inner["ii"] * (iterations + 4 * ROWS) + 300

@@ -1,19 +1,15 @@
 """The benchmark's single work-item cases that use no channel."""
 
-import runpy
-
 import numpy as np
 import pytest
-from kernel_rig import ROOT, build
+from kernel_rig import benchmark_cases, build, slow_unless
 
-CASES = runpy.run_path(ROOT / "benchmark" / "cases.py", run_name="benchmark_cases")["CASES"]
 NAMES = ["histogram", "histogram-one-bin", "weighted-histogram", "dot", "spmv", "edges"]
-IN_CI = {"histogram", "histogram-one-bin"}
-WORKLOADS = [pytest.param(n, marks=[] if n in IN_CI else [pytest.mark.slow]) for n in NAMES]
+WORKLOADS = slow_unless(NAMES, ["histogram", "histogram-one-bin"])
 
 
 def run(name, size, **options):
-    case = CASES[f"loops/{name}"](np.random.default_rng(1), size)
+    case = benchmark_cases()[f"loops/{name}"](np.random.default_rng(1), size)
     result = build(case.source, *case.options).run(case.launch, **options)
     assert case.is_correct()
     return case, result.cycles

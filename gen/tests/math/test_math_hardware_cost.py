@@ -55,7 +55,7 @@ def test_a_small_constant_power_needs_no_curve(kernels, expression):
     assert Kind.OPERATOR not in kinds(kernels[expression])
     x = [0.0, -0.0, 2.25, -3.0, 1e30, np.inf, -np.inf, np.nan]
     with np.errstate(all="ignore"):
-        wanted = np.float32([np.float_power(each, [POWERS[expression]] * 2)[0] for each in x])
+        wanted = np.float32(np.float_power(x, POWERS[expression]))
     wanted[np.isnan(wanted)] = np.nan
     assert results(kernels[expression], x).tobytes() == wanted.tobytes()
 

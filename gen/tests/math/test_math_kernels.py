@@ -25,7 +25,7 @@ def test_division_by_constants_and_of_arguments_over_several_launches(tmp_path):
         for n, m, wanted in [
             (0, 0, -1),
             (1000, -7, -140),
-            (1000, -7, -140),
+            (1000, -7, -140),  # again, with no argument changed
             (-(2**31), 3, -715827882),
         ]:
             out = np.zeros((len(x), 4), np.int32)

@@ -12,6 +12,7 @@ from ndpipe.passes import promote
 
 
 def calls(monkeypatch, module, name):
+    """A list that from now on gets the arguments of each call."""
     made, original = [], getattr(module, name)
     monkeypatch.setattr(module, name, lambda *args: made.append(args) or original(*args))
     return made

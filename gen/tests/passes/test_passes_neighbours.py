@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernel_rig import build
+from kernel_rig import build, slow_unless
 
 from ndpipe import Launch
 
@@ -20,14 +20,12 @@ BUILDS = {
 }
 
 
-@pytest.fixture(
-    params=["quick", *(pytest.param(k, marks=pytest.mark.slow) for k in BUILDS if k != "quick")]
-)
+@pytest.fixture(params=slow_unless(BUILDS, ["quick"]))
 def design(request):
     return build(SOURCE, *BUILDS[request.param])
 
 
-def among(design, names):
+def those_built(design, names):
     return [name for name in names if name in design.report["kernels"]]
 
 
@@ -49,7 +47,7 @@ def test_there_is_one_load_and_one_store(name):
 def test_a_stencil_moves_one_beat_for_each_beat_of_data(design):
     n, bus = 4096, design.manifest["bus_bits"]
     with design.open(check=True) as device:
-        for name in among(design, STENCILS):
+        for name in those_built(design, STENCILS):
             lanes = {"edged_lanes": 4, "unrolled_loop": 2}.get(name, 1)
             cycles = device.run(stencil(name, numbers(n), numbers(n))).cycles
             assert cycles <= max(n / lanes, n * 32 / bus) + 250, name
@@ -59,7 +57,7 @@ def test_a_stencil_moves_one_beat_for_each_beat_of_data(design):
 def test_answers_are_right_under_the_hostile_memory(design, offset):
     """A read of the beat before or after a buffer would fail the run."""
     with design.open(memory="hostile", check=True, buffer_offset=offset) as device:
-        for name in among(design, STENCILS + ([] if offset else RECORDS)):
+        for name in those_built(design, STENCILS + ([] if offset else RECORDS)):
             a, out = numbers(640), numbers(640, seed=2)
             before = out.copy()
             records = Launch(name, [a, out], (128,), (64,))
@@ -79,7 +77,7 @@ def test_a_window_sees_the_stores_of_its_own_loop(design, memory):
             same = data.copy()
             device.run(stencil("unrestricted_loop", data[2:][:n], data[2 + lead :][:n]))
             assert data.view(np.uint32).tolist() == wanted, lead
-            if lead == 0 and among(design, ["in_place"]):
+            if lead == 0 and those_built(design, ["in_place"]):
                 device.run(Launch("in_place", [same[2:][:n], n]))
                 assert same.view(np.uint32).tolist() == wanted
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ir_interpreter import interpret
 from kernel_rig import write
-from shift_rig import improved, of_kind
+from passes_rig import improved, of_kind
 
 import ndpipe
 from ndpipe.ir.ops import Kind

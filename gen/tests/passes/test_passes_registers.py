@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from ir_interpreter import interpret
-from kernel_rig import build, lowered, write
+from kernel_rig import build, write
+from passes_rig import assert_ir_matches_model, improved
 
 import ndpipe
-from ndpipe import passes
 
 HEAD = """typedef struct { int key; char tag; short rest[3]; int weight; } Item;
 kernel void k(global const Item *a, global Item *out, int n) {"""
@@ -25,12 +24,10 @@ CHANGE = "item.key += 1; out[i] = item;"
         ),
     ],
 )
-def test_a_struct_that_is_copied(body, rams, tmp_path):
+def test_a_copied_struct_needs_a_ram_only_if_it_outlives_an_iteration(body, rams, tmp_path):
     source = write(tmp_path, f"{HEAD} {body} }}")
     assert bool(build(source).report["kernels"]["k"]["memories"]) == rams
     a = np.random.default_rng(1).integers(0, 99, 8 * 16, np.uint8)
-    got, wanted = (ndpipe.Launch("k", [a, 0 * a, np.int32(7)], (1,), (1,)) for _ in range(2))
-    build(source).run(wanted, engine="model")
-    interpret(passes.improve(lowered(source)["k"]), got)
-    assert wanted.args[1].any()
-    assert (got.args[1] == wanted.args[1]).all()
+    launch = ndpipe.Launch("k", [a, 0 * a, np.int32(7)], (1,), (1,))
+    assert_ir_matches_model(improved(source).kernels["k"], build(source), launch)
+    assert launch.args[1].any()

@@ -5,14 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from kernel_rig import EXAMPLES, ROOT, build
+from kernel_rig import EXAMPLES, benchmark_cases, build
 from pocl_rig import Pocl, PoclError
 
 import ndpipe
 
 pytestmark = pytest.mark.slow
 
-CASES = runpy.run_path(str(ROOT / "benchmark/cases.py"))["CASES"]
 SMALL = {
     "brighten": ("groups/brighten-simd64", 2),
     "collatz": ("core/collatz", 1),
@@ -54,7 +53,7 @@ def test_no_example_is_left_out():
 @pytest.mark.parametrize("example", SMALL)
 def test_an_example_agrees(example, pocl):
     name, size = SMALL[example]
-    ours, theirs = (CASES[name](np.random.default_rng(1), size) for _ in range(2))
+    ours, theirs = (benchmark_cases()[name](np.random.default_rng(1), size) for _ in range(2))
     assert ours.source.stem == example
     # Sums keep the source's order on both sides, so that every bit can count.
     options = [option for option in ours.options if option != "-fp-relaxed"]
@@ -89,6 +88,7 @@ def test_bfs_agrees(pocl):
 
 @pytest.mark.parametrize("example", BEYOND_POCL)
 def test_pocl_has_no_channels(example, pocl):
+    """It ends as a skip, so that the summary lists the example as not compared."""
     with pytest.raises(PoclError, match="unknown type name 'channel'"):
         pocl.run((EXAMPLES / f"{example}.cl").read_text(), ndpipe.Launch("any", []))
     pytest.skip(f"PoCL cannot run {BEYOND_POCL[example]}")

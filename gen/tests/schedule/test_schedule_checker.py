@@ -22,34 +22,34 @@ kernel void k(global float *restrict in, global float *restrict out) {
 """
 
 
-def find(p, kind, memory=None):
+def find(top, kind, memory=None):
     def memory_of(op):
         return getattr(getattr(op.detail, "memory", None), "name", None)
 
-    return next(op for op in p.timing if op.kind is kind and memory_of(op) == memory)
+    return next(op for op in top.timing if op.kind is kind and memory_of(op) == memory)
 
 
-def barrier_link(p):
-    return next(link for link in p.links if link.barrier)
+def barrier_link(top):
+    return next(link for link in top.links if link.barrier)
 
 
-def hoist_over_barrier(p):
+def hoist_over_barrier(top):
     """Swaps two places in the program, so that the schedule has the load on the wrong side."""
-    load = find(p, Kind.LOAD, "shared")
-    p.timing = {load: p.timing[load], **p.timing}
+    load = find(top, Kind.LOAD, "shared")
+    top.timing = {load: top.timing[load], **top.timing}
 
 
-def wait_for_a_later_operation(p):
-    p.after[find(p, Kind.STORE, "mine")] = [find(p, Kind.STORE, "shared")]
+def wait_for_a_later_operation(top):
+    top.after[find(top, Kind.STORE, "mine")] = [find(top, Kind.STORE, "shared")]
 
 
 BREAKAGES = [
-    ("does not get .* in time", lambda p: p.stage.update({find(p, Kind.STORE, "shared"): 0})),
-    ("does not get .* in time", lambda p: barrier_link(p).values.clear()),
-    ("misses its link", lambda p: setattr(barrier_link(p), "stage", -1)),
+    ("does not get .* in time", lambda top: top.stage.update({find(top, Kind.STORE, "shared"): 0})),
+    ("does not get .* in time", lambda top: barrier_link(top).values.clear()),
+    ("misses its link", lambda top: setattr(barrier_link(top), "stage", -1)),
     ("does not wait for", wait_for_a_later_operation),
-    ("has too short a FIFO", lambda p: setattr(barrier_link(p), "depth", 31)),
-    ("shares its station", lambda p: p.segments[barrier_link(p).source].station.append(None)),
+    ("has too short a FIFO", lambda top: setattr(barrier_link(top), "depth", 31)),
+    ("shares its station", lambda top: top.segments[barrier_link(top).source].station.append(None)),
     ("crosses a barrier", hoist_over_barrier),
 ]
 

@@ -29,7 +29,7 @@ kernel void k(global const %(type)s *restrict x, global %(type)s *restrict y, in
 """
 
 
-def kernel(source, clock):
+def report_at(source, clock):
     return build(source, f"--clock={clock}").report["kernels"]["k"]
 
 
@@ -43,7 +43,7 @@ def test_the_extreme_clocks_give_right_hardware(tmp_path, clock):
 
 def test_a_faster_clock_makes_a_deeper_pipeline(tmp_path):
     source = write(tmp_path, MIXED)
-    slow, usual, fast = (kernel(source, clock)["depth"] for clock in (40, 125, 250))
+    slow, usual, fast = (report_at(source, clock)["depth"] for clock in (40, 125, 250))
     assert slow < usual < fast
 
 
@@ -52,13 +52,13 @@ def test_a_faster_clock_makes_a_deeper_pipeline(tmp_path):
 )
 def test_common_integer_recurrences_fit_one_stage_at_the_default_clock(tmp_path, type, next):
     source = write(tmp_path, FOLD % {"type": type, "next": next})
-    assert [loop["ii"] for loop in kernel(source, 125)["loops"]] == [1]
-    assert kernel(source, 250)["loops"][0]["ii"] > 1
+    assert [loop["ii"] for loop in report_at(source, 125)["loops"]] == [1]
+    assert report_at(source, 250)["loops"][0]["ii"] > 1
 
 
 def test_a_recurrence_may_overrun_its_stage_a_little(tmp_path):
     source = write(tmp_path, FOLD % {"type": "int", "next": "min(s + x[i], n)"})
-    usual, fast = (kernel(source, clock)["loops"][0]["ii"] for clock in (125, 200))
+    usual, fast = (report_at(source, clock)["loops"][0]["ii"] for clock in (125, 200))
     assert usual == 1 < fast
 
 
@@ -71,8 +71,8 @@ def test_a_value_that_fills_its_stage_enters_its_link_in_the_next(tmp_path):
 
     def slack(clock):
         top = compile_source(source, parse_options([f"--clock={clock}"])).schedules[0].top
-        sent = [(link, op) for link in top.links for op in link.values if op.kind is Kind.ULT]
-        return [top.departure(op)[1] - top.stage[op] for _, op in sent]
+        sent = [op for link in top.links for op in link.values if op.kind is Kind.ULT]
+        return [top.departure(op)[1] - top.stage[op] for op in sent]
 
     assert (slack(20), slack(400)) == ([0], [1])
 

@@ -76,6 +76,17 @@ KERNEL(running_totals) {
     }
 }
 
+KERNEL(undone_later) {
+    float sum = 0;
+    for (int i = 0; i + 16 <= n; i += 16) {
+        float before = sum;
+        int positive = 0;
+        for (int j = 0; j < 16; j++) sum += in[i + j], positive += in[i + j] > 0;
+        if (positive > 7) sum = before;
+    }
+    *out = sum;
+}
+
 // These must keep their plain accumulators.
 KERNEL(prefix) {
     float sum = 0;
@@ -99,16 +110,5 @@ KERNEL(reset) {
 KERNEL(horner) {
     float sum = 0;
     for (int i = 0; i < n; i++) sum = sum * (i & 1 ? -1.0f : 1.0f) + in[i];
-    *out = sum;
-}
-
-KERNEL(undone_later) {
-    float sum = 0;
-    for (int i = 0; i + 16 <= n; i += 16) {
-        float before = sum;
-        int positive = 0;
-        for (int j = 0; j < 16; j++) sum += in[i + j], positive += in[i + j] > 0;
-        if (positive > 7) sum = before;
-    }
     *out = sum;
 }

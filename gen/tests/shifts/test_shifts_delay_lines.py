@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ir_interpreter import interpret
 from kernel_rig import build, write
-from shift_rig import improved, loop_count, memories, ring_lengths
+from passes_rig import assert_ir_matches_model, improved, loop_count, memories, ring_lengths
 
 import ndpipe
 from ndpipe.ir.ops import walk
@@ -42,17 +41,15 @@ def launch_of(name, n=320):
     return ndpipe.Launch(name, [data, np.zeros_like(data), np.int32(n)], *sizes)
 
 
-def assert_ir_matches_model(source, name, n=320):
-    got, wanted = launch_of(name, n), launch_of(name, n)
-    interpret(improved(source).kernels[name], got)
-    build(source).run(wanted, engine="model")
-    assert wanted.args[1].any()
-    np.testing.assert_array_equal(got.args[1], wanted.args[1])
+def check_values(source, name, n=320):
+    launch = launch_of(name, n)
+    assert_ir_matches_model(improved(source).kernels[name], build(source), launch)
+    assert launch.args[1].any()
 
 
 @pytest.mark.parametrize("name", LOOPS)
 def test_the_ir_agrees_with_the_model(name):
-    assert_ir_matches_model(SOURCE, name)
+    check_values(SOURCE, name)
 
 
 def test_only_rings_and_the_real_loops_are_left():
@@ -118,7 +115,7 @@ def test_what_is_no_delay_line_still_ends_up_in_registers(tmp_path, sweep):
     source = write(tmp_path, HEAD + body)
     kernels, warnings = improved(source)
     assert (warnings, memories(kernels["k"]), loop_count(kernels["k"])) == ([], [], 1)
-    assert_ir_matches_model(source, "k", 100)
+    check_values(source, "k", 100)
 
 
 @pytest.mark.parametrize("options", [(), ("--address-bits=64",)])
@@ -143,7 +140,7 @@ def test_the_ways_to_write_a_shift(tmp_path, options):
     assert not warnings
     assert [ring_lengths(kernel) for kernel in kernels.values()] == [[98]] * len(forms)
     for name in () if options else kernels:  # The interpreter has 32-bit addresses.
-        assert_ir_matches_model(source, name, 130)
+        check_values(source, name, 130)
 
 
 def indexed(folder, length, attribute="", index="in[i] % 8"):
@@ -161,7 +158,7 @@ def test_a_long_shift_of_a_ram_stays_a_loop_and_says_why(tmp_path):
     (warning,) = improved(source).warnings
     assert warning.startswith(f"{source}:6:")
     assert f"'a' must be a RAM, since its index at {source.name}:8 is not a constant" in warning
-    assert_ir_matches_model(source, "k", 12)
+    check_values(source, "k", 12)
 
 
 def test_a_short_shift_of_a_ram_is_unrolled(tmp_path):
@@ -230,5 +227,5 @@ def random_kernel(seed):
 def test_random_shifts_fills_and_taps(tmp_path, seeds):
     source = write(tmp_path, "\n".join(map(random_kernel, seeds)))
     for seed in seeds:
-        assert_ir_matches_model(source, f"k{seed}", 130)
+        check_values(source, f"k{seed}", 130)
     assert any(map(ring_lengths, improved(source).kernels.values()))

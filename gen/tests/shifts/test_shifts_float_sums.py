@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ir_interpreter import interpret
 from kernel_rig import build, write
-from shift_rig import improved, of_kind, ring_lengths
+from passes_rig import assert_ir_matches_model, improved, of_kind, ring_lengths
 
 import ndpipe
 from ndpipe.ir.ops import Kind
@@ -37,12 +36,11 @@ def launch_of(name, n, *, whole=True):
     return ndpipe.Launch(name, [data, np.zeros(201, np.float32), np.int32(n)], (1,), (1,))
 
 
-def assert_ir_matches_model(name, *options, whole):
+def check_values(name, *options, whole):
+    kernel = improved(SOURCE, *options).kernels[name]
+    strict = build(SOURCE, *(o for o in options if o != RELAXED))
     for n in LENGTHS:
-        got, wanted = launch_of(name, n, whole=whole), launch_of(name, n, whole=whole)
-        interpret(improved(SOURCE, *options).kernels[name], got)
-        build(SOURCE, *(o for o in options if o != RELAXED)).run(wanted, engine="model")
-        assert got.args[1].tobytes() == wanted.args[1].tobytes(), n
+        assert_ir_matches_model(kernel, strict, launch_of(name, n, whole=whole))
 
 
 def rings(*options):
@@ -56,12 +54,12 @@ def depth(op):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_no_bit_changes_without_the_option(name):
-    assert_ir_matches_model(name, whole=False)
+    check_values(name, whole=False)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_relaxed_results_are_the_same_where_nothing_rounds(name):
-    assert_ir_matches_model(name, RELAXED, whole=True)
+    check_values(name, RELAXED, whole=True)
 
 
 def test_which_loops_get_rings():
@@ -78,7 +76,7 @@ def test_loops_with_a_ring_start_an_iteration_every_cycle():
 def test_a_cycle_too_long_to_unroll_gets_a_ring_too():
     options = ("-DK=40", "--kernel=idiom")
     assert rings(*options) == {"idiom": [40]}
-    assert_ir_matches_model("idiom", *options, whole=False)
+    check_values("idiom", *options, whole=False)
 
 
 def test_chains_become_trees_and_the_accumulator_joins_last():
@@ -141,10 +139,7 @@ def test_random_nests_of_sums(tmp_path, seeds):
     kernels = improved(source, RELAXED).kernels
     assert sum(bool(ring_lengths(kernel)) for kernel in kernels.values()) > len(seeds) / 3
     for name, kernel in kernels.items():
-        got, wanted = launch_of(name, 13), launch_of(name, 13)
-        interpret(kernel, got)
-        build(source).run(wanted, engine="model")
-        np.testing.assert_array_equal(got.args[1], wanted.args[1], name)
+        assert_ir_matches_model(kernel, build(source), launch_of(name, 13))
 
 
 @pytest.mark.parametrize(

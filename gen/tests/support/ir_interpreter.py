@@ -138,6 +138,8 @@ def _padded(sizes, filler):
 
 
 class _Run:
+    """One launch: its inputs, its global memory and its groups."""
+
     def __init__(self, kernel, launch):
         self.kernel = kernel
         self.local_size = _padded(launch.local_size, 1)
@@ -202,6 +204,8 @@ def _in_step(items):
 
 
 class _Item:
+    """One pipeline item. `region` yields wherever its group must gather."""
+
     def __init__(self, run, head, position, shared):
         self.run, self.head, self.position = run, head, position
         self.rams = {Space.LOCAL: shared, Space.CONSTANT: shared, Space.PRIVATE: {}}

@@ -1,8 +1,11 @@
-"""Builds kernels for the tests: from text, or from the files beside them."""
+"""Builds kernels for the tests: from text, from the files beside them, or from the benchmark."""
 
 import functools
+import runpy
 import warnings
 from pathlib import Path
+
+import pytest
 
 import ndpipe
 from ndpipe import frontend
@@ -29,13 +32,12 @@ def write(folder, text):
     return source
 
 
-def lowered(source, *options):
+def lowered(source, *options, warn=lambda warning: None):
     """Each kernel's region IR before any pass, by name."""
     program = frontend.load(source, parse_options(options))
-    module = prepare_program(program, lambda warning: None)
+    module = prepare_program(program, warn)
     return {
-        name: lower(program, module, signature, lambda warning: None)
-        for name, signature in program.kernels.items()
+        name: lower(program, module, signature, warn) for name, signature in program.kernels.items()
     }
 
 
@@ -43,3 +45,14 @@ def line_of(source, text):
     """The number of the only line that holds `text`."""
     (number,) = (k for k, line in enumerate(source.read_text().splitlines(), 1) if text in line)
     return number
+
+
+@functools.cache
+def benchmark_cases():
+    """By name, the function that makes each case from a random generator and a size."""
+    return runpy.run_path(ROOT / "benchmark" / "cases.py", run_name="benchmark_cases")["CASES"]
+
+
+def slow_unless(cases, quick):
+    """Parameters of a test, of which only those in `quick` run every time."""
+    return [pytest.param(each, marks=() if each in quick else pytest.mark.slow) for each in cases]

@@ -26,7 +26,7 @@ class Draft:
     attributes: str
     body: str
     results: dict[str, str]
-    """Like each of the following: by name, what is written only if something else mentions it."""
+    """Here and in the next three, a text is written only if its key, a pattern, is mentioned."""
     variables: dict[str, str]
     parameters: dict[str, str]
     prelude: dict[str, str]

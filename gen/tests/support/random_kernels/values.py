@@ -42,6 +42,8 @@ def size_of(kind):
 
 
 class Values:
+    """Draws a kernel's shape, types and features (`uses`) once, and then expressions that fit."""
+
     def __init__(self, seed):
         self.r = r = random.Random(seed)
         self.optional = Marker().optional
@@ -65,7 +67,10 @@ class Values:
         self.names = 0
 
     def pick(self, *choices):
-        """Takes one of several texts, or calls one of several functions that make one."""
+        """Takes one of several texts, or calls one of several functions that make one.
+
+        A false choice is left out, so `condition and text` offers one. Repeating one weights it.
+        """
         chosen = self.r.choice([choice for choice in choices if choice])
         return chosen() if callable(chosen) else chosen
 
