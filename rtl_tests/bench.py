@@ -23,6 +23,7 @@ Verilog, in pytest's temporary folder.
 """
 
 import functools
+import itertools
 import os
 import pickle
 import random
@@ -30,6 +31,7 @@ from collections import deque
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
+from xml.etree import ElementTree
 
 import cocotb
 import pytest
@@ -84,9 +86,16 @@ def simulate(module, folders, component, /, *, library=None, tests=None, **param
         )
     if not results.exists() or not (counts := get_results(results))[0]:
         pytest.fail(f"no cocotb test of {module} ran", pytrace=False)
+    if missing := sorted(set(names or ()) - _tests_in(results)):
+        pytest.fail(f"{module} has no cocotb test named {', '.join(missing)}", pytrace=False)
     if counts[1]:
         where = f"SIM={simulator} SEED={seed}, in {folder}"
         pytest.fail(f"{counts[1]} of {counts[0]} cocotb tests failed ({where})", pytrace=False)
+
+
+def _tests_in(results):
+    """The names of those that ran, without their parameters."""
+    return {case.get("name").split("/")[0] for case in ElementTree.parse(results).iter("testcase")}
 
 
 def test(*, cycles=10_000, **choices):
@@ -108,6 +117,11 @@ def test(*, cycles=10_000, **choices):
 
 
 test.__test__ = False  # or pytest would take it for a test, by its name
+
+
+def gaps(cycles):
+    """The distances between neighbours: `{1}` for something that happens in every cycle."""
+    return {later - earlier for earlier, later in itertools.pairwise(cycles)}
 
 
 class Bench:
@@ -166,6 +180,13 @@ class Bench:
     def noise(self, name):
         """Random bits as wide as the port."""
         return self.random.getrandbits(self._ports[name][0].bits)
+
+    def stall_axi(self, model, chance):
+        """Makes a master or slave of cocotbext-axi pause each of its five channels at random."""
+        writes, reads = model.write_if, model.read_if
+        channels = [writes.aw_channel, writes.w_channel, writes.b_channel]
+        for channel in [*channels, reads.ar_channel, reads.r_channel] if chance else ():
+            channel.set_pause_generator(self.random.random() < chance for _ in itertools.count())
 
 
 class Source:

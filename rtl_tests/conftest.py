@@ -1,3 +1,5 @@
+"""Gives every bench the fixture `simulate`."""
+
 import functools
 
 import pytest

@@ -57,3 +57,8 @@ def test_a_broken_handshake_and_a_hang_fail(simulate, capfd):
 def test_running_nothing_fails(simulate):
     with pytest.raises(pytest.fail.Exception, match="no cocotb test"):
         simulate(Stage(), tests=["keeps"])
+
+
+def test_a_misspelled_name_beside_a_good_one_fails(simulate):
+    with pytest.raises(pytest.fail.Exception, match="no cocotb test named keeps_odrer"):
+        simulate(Stage(), tests=["keeps_order", "keeps_odrer"], count=100)

@@ -10,11 +10,10 @@ from amaranth import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster
+from register_map import CONTROL, CYCLES, DONE, GIE, IDLE, IER, ISR, READY, START, STATUS
 
 from ndpipe.hw.control import Control, Field, LiteSlave, Window
 
-CONTROL, GIE, IER, ISR, STATUS, CYCLES = 0, 4, 8, 12, 68, 72
-START, DONE, IDLE, READY = 1, 2, 4, 8
 FIELDS = (Field("flag", 16, 8), Field("wide", 80, 72), Field("top", 4092, 32))
 WINDOWS = 3
 
@@ -57,10 +56,7 @@ class Host:
         logging.getLogger("cocotb.dut").setLevel(logging.ERROR)
         self.tb, self.starts = tb, []
         self.bus = AxiLiteMaster(AxiLiteBus.from_prefix(tb.dut, "axi_"), tb.clock, tb.dut.rst)
-        writes, reads = self.bus.write_if, self.bus.read_if
-        channels = [writes.aw_channel, writes.w_channel, writes.b_channel]
-        for channel in [*channels, reads.ar_channel, reads.r_channel]:
-            channel.set_pause_generator(tb.random.random() < stall for _ in itertools.count())
+        tb.stall_axi(self.bus, stall)
         cocotb.start_soon(self._watch())
 
     async def _watch(self):

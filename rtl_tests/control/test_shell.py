@@ -1,6 +1,5 @@
 """The whole shell around two copying cores, against cocotbext-axi's bus models."""
 
-import itertools
 import logging
 
 import bench
@@ -9,9 +8,8 @@ import pytest
 from cocotb.triggers import Timer
 from cocotbext.axi import AddressSpace, AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave, MemoryRegion
 from copy_core import COUNT, SOURCE, TARGET, copy_shell
+from register_map import CONTROL, CYCLES, DONE, GIE, IDLE, IER, ISR, START, STATUS
 
-CONTROL, GIE, IER, ISR, STATUS, CYCLES = 0, 4, 8, 12, 68, 72
-START, DONE, IDLE = 1, 2, 4
 MEMORY_BYTES = 0x8000
 
 
@@ -31,11 +29,8 @@ class System:
         clocking = {"clock": tb.clock, "reset": tb.dut.ap_rst_n, "reset_active_level": False}
         self.host = AxiLiteMaster(AxiLiteBus.from_prefix(tb.dut, "s_axi_control"), **clocking)
         slave = AxiSlave(AxiBus.from_prefix(tb.dut, "m_axi_gmem"), target=space, **clocking)
-        for side in (self.host, slave) if stall else ():
-            writes, reads = side.write_if, side.read_if
-            channels = [writes.aw_channel, writes.w_channel, writes.b_channel]
-            for channel in [*channels, reads.ar_channel, reads.r_channel]:
-                channel.set_pause_generator(tb.random.random() < stall for _ in itertools.count())
+        for side in (self.host, slave):
+            tb.stall_axi(side, stall)
 
     async def start(self, kernel, source, target, count):
         for offset, place in ((SOURCE, source), (TARGET, target)):

@@ -10,13 +10,14 @@ import pytest
 from cocotb.triggers import Timer
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiStreamBus, AxiStreamSink, AxiStreamSource
 from copy_core import COUNT, CopyCore
+from register_map import CONTROL, DONE, IDLE, READY, START
 from relay_core import RelayCore
 
 from ndpipe.hw.memory import Bus
 from ndpipe.hw.shell import Conduit, Shell
 
 BUS, WIDTH = Bus(32, 32), 24
-CONTROL, START, FINISHED = 0, 0b0001, 0b1110
+FINISHED = DONE | IDLE | READY
 
 
 class Streams:

@@ -10,7 +10,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 from cocotbext.axi import AxiBus, AxiRam
 
-from ndpipe.hw.memory import Interconnect
+from ndpipe.hw.memory import Interconnect, ReadPort, WritePort
 
 MEMORY_BYTES = 1 << 16
 """Every memory here repeats through the address space with this period."""
@@ -46,15 +46,39 @@ class Rig(wiring.Component):
         return m
 
 
+class Alone(wiring.Component):
+    """One unit of any kind, with `axi` in place of its links to the interconnect."""
+
+    def __init__(self, bus, unit):
+        members = unit.signature.members
+        reads, writes = (
+            [k for k, each in members.items() if each.is_signature and type(each.signature) is kind]
+            for kind in (ReadPort, WritePort)
+        )
+        self._unit, self._linked = unit, [*reads, *writes]
+        self._links = Interconnect(bus, readers=len(reads), writers=len(writes))
+        others = {name: member for name, member in members.items() if name not in self._linked}
+        super().__init__(others | {"axi": self._links.signature.members["axi"]})
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.links, m.submodules.unit = links, unit = self._links, self._unit
+        wiring.connect(m, links.axi, wiring.flipped(self.axi))
+        for name, link in zip(self._linked, [*links.reads, *links.writes], strict=True):
+            wiring.connect(m, getattr(unit, name), link)
+        inner = {path: value for path, _, value in unit.signature.flatten(unit)}
+        for path, member, outer in self.signature.flatten(self):
+            if path in inner:
+                m.d.comb += outer.eq(inner[path]) if member.flow == Out else inner[path].eq(outer)
+        return m
+
+
 def library_memory(tb, stall):
     """Attaches cocotbext-axi's RAM, pausing each channel with chance `stall`. Returns its bytes."""
     logging.getLogger("cocotb.dut").setLevel(logging.ERROR)
     contents = bytearray(tb.random.randbytes(MEMORY_BYTES))
     ram = AxiRam(AxiBus.from_prefix(tb.dut, "axi_"), tb.clock, tb.dut.rst, mem=contents)
-    writes, reads = ram.write_if, ram.read_if
-    channels = [writes.aw_channel, writes.w_channel, writes.b_channel]
-    for channel in [*channels, reads.ar_channel, reads.r_channel] if stall else ():
-        channel.set_pause_generator(tb.random.random() < stall for _ in itertools.count())
+    tb.stall_axi(ram, stall)
     return contents
 
 
@@ -179,7 +203,7 @@ class Shape:
         return unit(self.bus, size=self.size, alignment=self.alignment, lanes=self.lanes, **options)
 
     def requests(self, random, addresses):
-        """Requests with all lanes enabled. A load's source ignores `data`: see `for_load`."""
+        """Requests with all lanes enabled. They suit a store, and `for_load` a load."""
         return [
             {"address": address, "enable": self.all, "data": random.getrandbits(8 * self.bytes)}
             for address in addresses
@@ -237,6 +261,7 @@ class Shape:
 
 
 def for_load(requests):
+    """The same requests without their data."""
     return [{"address": r["address"], "enable": r["enable"]} for r in requests]
 
 

@@ -14,7 +14,7 @@ from ndpipe.hw.atomics import Atomic, AtomicEngine, AtomicSite
 from ndpipe.hw.memory import Bus, Interconnect
 
 
-class Rig(wiring.Component):
+class EngineRig(wiring.Component):
     """Site 0 is acknowledged. Each shows its link's `taken` and errors beside its own ports."""
 
     def __init__(self, bus, atomics):
@@ -108,7 +108,7 @@ MIXED = [Atomic("add", 8), Atomic("sub", 4), Atomic("cmpxchg", 4)]
     ],
 )
 def test_random_traffic(simulate, bus, atomics):
-    simulate(Rig(bus, atomics), tests="behaves_as_if_one_at_a_time", atomics=atomics)
+    simulate(EngineRig(bus, atomics), tests="behaves_as_if_one_at_a_time", atomics=atomics)
 
 
 # The benches below have an add at site 0 and at site 1, and an xchg at site 2.
@@ -183,5 +183,5 @@ def test_timing_and_errors(simulate):
         "pollers_neither_undo_nor_miss_a_plain_store",
         "a_bus_error_reaches_the_sites_that_it_concerns",
     ]
-    rig = Rig(Bus(128, 32), atomics)
+    rig = EngineRig(Bus(128, 32), atomics)
     simulate(rig, tests=tests, atomics=atomics, latency=rig.sites[0].latency)

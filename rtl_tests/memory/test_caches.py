@@ -2,40 +2,15 @@
 
 import bench
 import pytest
-from amaranth import Module
-from amaranth.lib import wiring
-from amaranth.lib.wiring import Out
-from memory_rig import MEMORY_BYTES, Monitor, Shape, TimedMemory, for_load
+from memory_rig import MEMORY_BYTES, Alone, Monitor, Shape, TimedMemory, for_load
 
-from ndpipe.hw.memory import Bus, Interconnect
+from ndpipe.hw.memory import Bus
 from ndpipe.hw.memory.cached import CachedLoad
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
 
 TIMINGS = [(0, 0), (0.2, 0.6), (0.8, 0.1)]
-
-
-class Alone(wiring.Component):
-    """One unit with the bus to itself. Its other ports are under `unit`."""
-
-    def __init__(self, bus, unit):
-        self._unit, writes = unit, isinstance(unit, UpdateCache)
-        self._links = Interconnect(bus, readers=1, writers=int(writes))
-        self._ports = ["read_port", "port"] if writes else ["port"]
-        others = {k: port for k, port in unit.signature.members.items() if k not in self._ports}
-        axi = self._links.signature.members["axi"]
-        super().__init__({"axi": axi, "unit": Out(wiring.Signature(others))})
-
-    def elaborate(self, platform):
-        m = Module()
-        m.submodules.links, m.submodules.unit = links, unit = self._links, self._unit
-        wiring.connect(m, links.axi, wiring.flipped(self.axi))
-        for name, link in zip(self._ports, [*links.reads, *links.writes], strict=True):
-            wiring.connect(m, getattr(unit, name), link)
-        inner = {path: value for path, _, value in unit.signature.flatten(unit)}
-        for path, member, outer in self.unit.signature.flatten(self.unit):
-            m.d.comb += outer.eq(inner[path]) if member.flow == Out else inner[path].eq(outer)
-        return m
+"""Chances that requests pause and that answers stall."""
 
 
 async def pulse(tb, name):
@@ -50,25 +25,26 @@ async def read(tb, memory, source, sink, requests):
 
 
 def trust_everything(tb):
-    tb["unit__written__0"] = {"lowest": 1, "highest": 0}
+    """Tells the cache that the range of written pages is empty."""
+    tb["written__0"] = {"lowest": 1, "highest": 0}
 
 
 @bench.test(timing=TIMINGS)
 async def cached_mixture(tb, timing):
     trust_everything(tb)
     memory, shape = TimedMemory(tb), tb.parameters.shape
-    source, sink = tb.source("unit__i", idle=timing[0]), tb.sink("unit__o", stall=timing[1])
+    source, sink = tb.source("i", idle=timing[0]), tb.sink("o", stall=timing[1])
     for _ in range(2):
         await read(tb, memory, source, sink, shape.mixture(tb.random, 150))
         memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
-        await pulse(tb, "unit__flush")
+        await pulse(tb, "flush")
 
 
 @bench.test()
 async def cached_misses_overlap_and_merge(tb):
     trust_everything(tb)
     memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
-    source, sink = tb.source("unit__i"), tb.sink("unit__o")
+    source, sink = tb.source("i"), tb.sink("o")
     places = range(0, tb.parameters.lines * shape.bus.beat_bytes - shape.bytes + 1, shape.alignment)
     requests = shape.requests(tb.random, tb.random.choices(places, k=200))
     await read(tb, memory, source, sink, requests)
@@ -81,21 +57,21 @@ async def cached_misses_overlap_and_merge(tb):
 async def cached_lines_in_written_pages_are_read_again(tb):
     trust_everything(tb)
     memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
-    source, sink = tb.source("unit__i"), tb.sink("unit__o")
+    source, sink = tb.source("i"), tb.sink("o")
     requests = shape.requests(tb.random, [8192] * 3)
     await read(tb, memory, source, sink, requests)
-    tb["unit__written__0"] = {"lowest": 3, "highest": 9}
+    tb["written__0"] = {"lowest": 3, "highest": 9}
     await read(tb, memory, source, sink, requests)
     assert len(monitor.beats(monitor.reads)) == len(shape.beats(requests))
     memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
-    tb["unit__written__0"] = {"lowest": 2, "highest": 2}
+    tb["written__0"] = {"lowest": 2, "highest": 2}
     await read(tb, memory, source, sink, requests)
 
 
 @bench.test(timing=TIMINGS)
 async def uniform_reads_once_a_launch(tb, timing):
     memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
-    source, sink = tb.source("unit__i", idle=timing[0]), tb.sink("unit__o", stall=timing[1])
+    source, sink = tb.source("i", idle=timing[0]), tb.sink("o", stall=timing[1])
     for _ in range(4):
         requests = shape.requests(tb.random, [shape.alignment * tb.random.randrange(999)] * 40)
         for request in requests:
@@ -105,7 +81,7 @@ async def uniform_reads_once_a_launch(tb, timing):
         assert sorted(monitor.beats(monitor.reads)) == sorted(shape.beats(requests))
         assert timing != (0, 0) or sink.cycles[-1] - sink.cycles[-10] == 9
         monitor.reads.clear()
-        await pulse(tb, "unit__flush")
+        await pulse(tb, "flush")
 
 
 async def add_in_place(tb, memory, ends, words, count):
@@ -129,16 +105,16 @@ async def add_in_place(tb, memory, ends, words, count):
 async def updates_see_every_earlier_store(tb, timing):
     memory, monitor, (idle, stall) = TimedMemory(tb, 8), Monitor(tb), timing
     ends = (
-        tb.source("unit__load__i", idle=idle),
-        tb.sink("unit__load__o", stall=stall),
-        tb.source("unit__store__i", idle=idle),
-        tb.sink("unit__store__o", stall=stall),
+        tb.source("load__i", idle=idle),
+        tb.sink("load__o", stall=stall),
+        tb.source("store__i", idle=idle),
+        tb.sink("store__o", stall=stall),
     )
     await add_in_place(tb, memory, ends, range(3), 60)
     assert len(monitor.beats(monitor.reads)) <= 3
     for signal, words in (("stale", range(40)), ("flush", range(0, 4000, 97))):
         memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
-        await pulse(tb, f"unit__{signal}")
+        await pulse(tb, signal)
         await add_in_place(tb, memory, ends, words, 120)
 
 

@@ -137,7 +137,10 @@ async def a_batch_of_reads_is_late_and_leaves_no_room_for_a_write(tb, latency):
 
 
 def test_batches(simulate):
-    tests = ["streams_go_in_batches_and_starve_nobody", "a_batch_of_reads_is_late_[a-z_]+"]
+    tests = [
+        "streams_go_in_batches_and_starve_nobody",
+        "a_batch_of_reads_is_late_and_leaves_no_room_for_a_write",
+    ]
     simulate(Interconnect(SHAPE.bus, readers=3, writers=3), tests=tests)
 
 

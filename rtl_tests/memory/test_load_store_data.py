@@ -135,7 +135,11 @@ def test_load_and_store(simulate, shape, acknowledged, volatile):
     store = shape.build(Store, acknowledged=acknowledged, volatile=volatile)
     simulate(
         Rig(shape.bus, [load], [store]),
-        tests="(?!a_constant)[a-z_]+",
+        tests=[
+            "mixed_requests",
+            "stalled_answers_do_not_hold_up_the_bus",
+            "reset_forgets_requests",
+        ],
         shape=shape,
         acknowledged=acknowledged,
         capacities=(load.capacity, store.capacity),

@@ -37,7 +37,7 @@ async def run(tb, requests):
 
 
 @bench.test(aligned=[True, False])
-async def streaming(tb, aligned):
+async def a_stream_moves_each_beat_once(tb, aligned):
     shape = tb.parameters.shape
     start = 4096 if aligned else 4096 - 3 * shape.alignment
     requests = shape.requests(tb.random, shape.stream(start, COUNT))
@@ -51,14 +51,14 @@ async def streaming(tb, aligned):
 
 
 @bench.test()
-async def repeated(tb):
+async def one_address_takes_few_bursts(tb):
     requests = tb.parameters.shape.requests(tb.random, [4096] * COUNT)
     for bursts in await run(tb, requests):
         assert 2 <= len(bursts) <= COUNT // 32
 
 
 @bench.test()
-async def rows(tb):
+async def each_row_is_a_burst(tb):
     shape = tb.parameters.shape
     addresses = [a for row in range(COUNT // 16) for a in shape.stream(2048 * row, 16)]
     for bursts in await run(tb, shape.requests(tb.random, addresses)):
@@ -66,7 +66,7 @@ async def rows(tb):
 
 
 @bench.test()
-async def irregular(tb):
+async def scattered_requests_take_a_burst_each(tb):
     addresses = tb.random.sample(range(0, MEMORY_BYTES, 128), COUNT)
     for bursts in await run(tb, tb.parameters.shape.requests(tb.random, addresses)):
         assert len(bursts) == COUNT
@@ -192,7 +192,17 @@ def simulate_units(simulate, shape, tests, volatile=False):
     ids=str,
 )
 def test_one_request_a_cycle(simulate, shape):
-    simulate_units(simulate, shape, ["(?!volatile|backlog|a_backlog)[a-z_]+"])
+    tests = [
+        "a_stream_moves_each_beat_once",
+        "one_address_takes_few_bursts",
+        "each_row_is_a_burst",
+        "scattered_requests_take_a_burst_each",
+        "disabled_requests_leave_a_burst_open",
+        "disabled_requests_cannot_hold_a_burst_open_for_ever",
+        "a_lone_request_is_quick",
+        "a_load_sees_every_store_acknowledged_before_it",
+    ]
+    simulate_units(simulate, shape, tests)
 
 
 def test_volatile(simulate):

@@ -5,28 +5,9 @@ from itertools import pairwise
 import bench
 import cocotb
 import pytest
-from amaranth import Module
-from amaranth.lib import wiring
-from memory_rig import MEMORY_BYTES, Monitor, Shape, TimedMemory, library_memory
+from memory_rig import MEMORY_BYTES, Alone, Monitor, Shape, TimedMemory, library_memory
 
-from ndpipe.hw.memory import Bus, Interconnect, SharedStore
-
-
-class SharedRig(wiring.Component):
-    def __init__(self, bus, store):
-        self.store, self.links = store, Interconnect(bus, readers=0, writers=1)
-        ports = {name: store.signature.members[name] for name in ("sites", "flush", "idle")}
-        super().__init__(ports | {"axi": self.links.signature.members["axi"]})
-
-    def elaborate(self, platform):
-        m = Module()
-        m.submodules.store, m.submodules.links = self.store, self.links
-        wiring.connect(m, self.links.axi, wiring.flipped(self.axi))
-        wiring.connect(m, self.store.port, self.links.writes[0])
-        for inner, outer in zip(self.store.sites, self.sites, strict=True):
-            wiring.connect(m, inner, wiring.flipped(outer))
-        m.d.comb += [self.store.flush.eq(self.flush), self.idle.eq(self.store.idle)]
-        return m
+from ndpipe.hw.memory import Bus, SharedStore
 
 
 def deal(tb, requests, idle=0.0, stall=0.0):
@@ -80,8 +61,9 @@ async def takes_a_scattered_store_a_cycle(tb, density):
 
     async def an_answer_means_written(site):
         for request in requests[site::count]:
-            while not (await tb.tick() and tb[f"sites__{site}__o__valid"]):
-                pass
+            await tb.tick()
+            while not tb[f"sites__{site}__o__valid"]:
+                await tb.tick()
             assert all(memory.contents[at] == expected[at] for _, at in shape.enabled(request))
 
     sites = range(count) if tb.parameters.acknowledged else ()
@@ -130,5 +112,5 @@ def test_shared_store(simulate, shape, count, acknowledged):
     sizes = {"size": shape.size, "alignment": shape.alignment, "lanes": shape.lanes}
     store = SharedStore(shape.bus, count, **sizes, acknowledged=acknowledged)
     figures = {"latency": store.latency, "capacity": store.capacity}
-    rig = SharedRig(shape.bus, store)
+    rig = Alone(shape.bus, store)
     simulate(rig, shape=shape, count=count, acknowledged=acknowledged, **figures)

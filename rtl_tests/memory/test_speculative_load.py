@@ -1,4 +1,4 @@
-"""A speculative load marks exactly the answers that a failed beat touched, and reports nothing."""
+"""A speculative load marks the answers that a failed beat touched, and reports only when told."""
 
 from collections import deque
 

@@ -3,11 +3,11 @@
 
 import random
 from dataclasses import replace
-from itertools import pairwise
 
 import bench
 import cocotb
 import pytest
+from bench import gaps
 
 from ndpipe import synth, verilog
 from ndpipe.hw.atomics import Atomic
@@ -312,10 +312,6 @@ def connect(tb, numbers, addresses, *, enable=1):
             requests = [{**request, "data": request["address"] // 4} for request in requests]
         streams.append((tb.source(f"site{k}__i").send(requests), tb.sink(f"site{k}__o")))
     return streams
-
-
-def gaps(cycles):
-    return {later - earlier for earlier, later in pairwise(cycles)}
 
 
 @bench.test()

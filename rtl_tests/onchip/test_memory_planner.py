@@ -34,7 +34,7 @@ def test_a_tile_is_banked_by_row():
     assert tile.reason == (
         "With 2 banks of 64-byte words (by byte-address bit 6), no access ever waits."
     )
-    assert {tile: 1}[plan(1024, tuple(sites))] == 1
+    assert plan(1024, tuple(sites)) in {tile}  # equal plans hash alike
 
 
 def test_loads_that_can_meet_get_a_replica_each():

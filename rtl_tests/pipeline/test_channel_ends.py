@@ -31,6 +31,7 @@ class End:
         self.transfers = 0
         self.answered = [0 for _ in sites]
         self.possible = set()
+        """The cycles in which the channel had room, or data."""
         cocotb.start_soon(self._watch())
 
     async def _watch(self):

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 
 import bench
 import pytest
+from loop_offers import PACES, Offers
 
 from ndpipe.hw.loop import TURNAROUND, GroupLoopControl, LoopControl
 from ndpipe.hw.slots import leave_latency
-
-PACES = [(0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.6, 0.0), (0.0, 0.0, 0.9), (0.4, 0.4, 0.4)]
-"""Chances of a pause at `enter`, at `issue` and at `leave`."""
 
 
 @dataclass
@@ -41,29 +39,24 @@ class Loop:
         self.delays, self.jitter = {"resume": recurrence, "finish": body}, jitter
         self.reports = {"finish": deque()} | ({} if self.grouped else {"resume": deque()})
         self.counts = dict.fromkeys(["enter", "issue", "finish", "leave"], 0)
-        self.refused, self.issuing, self.left = {}, None, None
+        self.issuing, self.left = None, None
 
     async def run(self, pace=(0.0, 0.0, 0.0)):
-        tb = self.tb
+        tb, streams = self.tb, Offers(self.tb, pace, enter_stands=self.grouped)
         while self.outside or self.inside:
-            ready = {
-                port: tb.random.random() >= pause and (port != "enter" or bool(self.outside))
-                for port, pause in zip(("enter", "issue", "leave"), pace, strict=True)
-            }
-            for port, value in ready.items():
-                tb[f"{port}__ready"] = value
+            streams.drive(entering=bool(self.outside))
             if self.grouped:
                 for port, count in self.counts.items():
                     tb[f"last_{port}"] = (count + 1) % self.items == 0
             reported = {port: self._report(port) for port in self.reports}
             await tb.tick()
-            offers = {port: self._offer(port, value) for port, value in ready.items()}
+            offers = streams.read()
             self._check_offers(offers)
             for port, context in reported.items():
                 if context:
                     self._note(port, context)
             for port, offer in offers.items():
-                if offer is not None and ready[port]:
+                if offer is not None and streams.ready[port]:
                     getattr(self, f"_{port}")(offer)
         for port in self.reports:
             tb[f"{port}__valid"] = 0
@@ -79,13 +72,6 @@ class Loop:
         tb[f"{port}__valid"] = due
         tb[payload] = {"slot": context.slot, "again": again} if due else tb.noise(payload)
         return context
-
-    def _offer(self, port, ready):
-        offer = self.tb[f"{port}__payload"] if self.tb[f"{port}__valid"] else None
-        if self.grouped or port != "enter":
-            assert self.refused.get(port) in (None, offer), f"{port} changed a waiting offer"
-        self.refused[port] = None if ready else offer
-        return offer
 
     def _check_offers(self, offers):
         assert self.tb["occupied"] == bool(self.inside)

@@ -2,11 +2,11 @@
 """The blocks that hold entries in order: Fifo, ReservedFifo, BarrierBuffer, Interlock, Delay."""
 
 from collections import deque
-from itertools import pairwise
 
 import bench
 import cocotb
 import pytest
+from bench import gaps
 from cocotb.triggers import FallingEdge
 
 from ndpipe import verilog
@@ -25,10 +25,6 @@ def entries(tb, count):
 
 def latency(tb):
     return Fifo.latency_for(tb.parameters.width, tb.parameters.depth)
-
-
-def gaps(cycles):
-    return {later - earlier for earlier, later in pairwise(cycles)}
 
 
 @bench.test(pace=PACES)
@@ -190,7 +186,7 @@ def test_barrier_buffer(simulate, width, group, depth, length):
 
 
 @bench.test(pace=[(0.0, 0.0), *PACES])
-async def only_items_of_one_slot_wait(tb, pace):
+async def interlock_delays_only_items_of_one_slot(tb, pace):
     slots = [tb.random.randrange(4) for _ in range(120)]
     entered, left = [], []
     while len(left) < len(slots):
@@ -215,7 +211,9 @@ async def only_items_of_one_slot_wait(tb, pace):
 
 @pytest.mark.parametrize("spacing", [2, 6])
 def test_interlock(simulate, spacing):
-    simulate(Interlock(8, 2, spacing), tests="only_items_of_one_slot_wait", spacing=spacing)
+    simulate(
+        Interlock(8, 2, spacing), tests="interlock_delays_only_items_of_one_slot", spacing=spacing
+    )
 
 
 @bench.test()

@@ -7,12 +7,11 @@ from itertools import pairwise
 
 import bench
 import pytest
+from bench import gaps
+from loop_offers import PACES, Offers
 
 from ndpipe.hw.slots import leave_latency
 from ndpipe.hw.streaming import InterleavingLoopControl, SerialLoopControl
-
-PACES = [(0.0, 0.0, 0.0), (0.8, 0.0, 0.0), (0.0, 0.6, 0.0), (0.0, 0.0, 0.9), (0.4, 0.4, 0.4)]
-"""Chances of a pause at `enter`, at `issue` and at `leave`."""
 
 
 @dataclass(eq=False)
@@ -39,28 +38,22 @@ class Body:
         self.in_slot = {}
         self.delays = {"resume": latency, "finish": latency + 2}
         self.reports = {port: deque() for port in self.delays}
-        self.refused = {}
 
     async def run(self, pace=(0.0, 0.0, 0.0)):
-        tb = self.tb
+        tb, streams = self.tb, Offers(self.tb, pace)
         while self.outside or self.inside or tb["occupied"] or any(self.reports.values()):
-            ready = {
-                port: tb.random.random() >= pause and (port != "enter" or bool(self.outside))
-                for port, pause in zip(("enter", "issue", "leave"), pace, strict=True)
-            }
-            for port, value in ready.items():
-                tb[f"{port}__ready"] = value
+            streams.drive(entering=bool(self.outside))
             unreported = len(self.reports["resume"])
             ended, finished = self._report("resume"), self._report("finish")
             await tb.tick()
-            offers = {port: self._offer(port, value) for port, value in ready.items()}
+            offers = streams.read()
             self._check(offers, unreported)
             if ended:
                 ended.ended = True
             if finished:
                 finished.finished = tb.cycle
             for port, offer in offers.items():
-                if offer is not None and ready[port]:
+                if offer is not None and streams.ready[port]:
                     getattr(self, f"_{port}")(offer)
         tb["resume__valid"] = tb["finish__valid"] = 0
         await tb.tick(5)
@@ -82,13 +75,6 @@ class Body:
         if port == "resume":
             tb["ended"] = left == 0 if due else tb.noise("ended")
         return context if left == 0 else None
-
-    def _offer(self, port, ready):
-        offer = self.tb[f"{port}__payload"] if self.tb[f"{port}__valid"] else None
-        if port != "enter":
-            assert self.refused.get(port) in (None, offer), f"{port} changed a waiting offer"
-        self.refused[port] = None if ready else offer
-        return offer
 
     def _check(self, offers, unreported):
         shape = self.tb.parameters
@@ -129,10 +115,6 @@ class Body:
 
 def uneven_trips(tb):
     return [tb.random.choice([1, 1, 2, 3, 9]) for _ in range(25)]
-
-
-def gaps(cycles):
-    return {later - earlier for earlier, later in pairwise(cycles)}
 
 
 def gaps_between(contexts):
