@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import signal
@@ -58,6 +59,9 @@ def _unwinding_on_signals() -> Generator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on stderr: a name that the locale cannot spell must not fail a finished command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _unwinding_on_signals(), warnings.catch_warnings():
             warnings.simplefilter("default", NdpipeWarning)

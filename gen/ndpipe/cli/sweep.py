@@ -56,7 +56,8 @@ def sweep(args: Namespace) -> None:
         if isinstance(plan, Point):
             record.add(plan)
         elif plan.key in record.stored:
-            record.add(record.stored[plan.key])
+            # A tool that sorts the file's keys changes the order of the stored values.
+            record.add(replace(record.stored[plan.key], values=plan.values))
         else:
             orders.append(plan)
     if reused := len(record.ranking.finished):

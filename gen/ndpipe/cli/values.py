@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
@@ -12,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ndpipe.host.arguments import Misfit, Typed, convert, integer_range, is_wrong_dtype, lanes
-from ndpipe.host.launch import Local
+from ndpipe.host.launch import Local, NdpipeWarning
 from ndpipe.wording import count
 
 _BAD_NPY = (ValueError, TypeError, SyntaxError, TokenError, OverflowError, MemoryError)
 """All that NumPy lets out when it reads a damaged header."""
+_WRITTEN_NUMBERS = re.compile(rb"[-+.\s]*\d[-+.,;\deE\s]*")
 
 
 class Reader:
@@ -152,10 +155,24 @@ def _load(argument: Typed, path: Path) -> NDArray[Any]:
             f"cannot be read from {path}: {error.strerror}\n"
             "`ndpipe run --help` lists the forms that a value may take."
         ) from None
+    _warn_unless_raw(argument, path, data)
     _check_whole_elements(argument, path, len(data))
     array = _zeros(argument, len(data) // argument.element_size)
     array.reshape(-1).view(np.uint8)[:] = np.frombuffer(data, np.uint8)
     return array
+
+
+def _warn_unless_raw(argument: Typed, path: Path, data: bytes) -> None:
+    """Only a warning, since any bytes are valid raw data."""
+    is_table = path.suffix.lower() in (".csv", ".tsv") or _WRITTEN_NUMBERS.fullmatch(data)
+    if data.startswith(np.lib.format.MAGIC_PREFIX):
+        kind, advice = "a NumPy file", "To pass its array, end its name in .npy."
+    elif is_table and argument.scalar not in ("int8", "uint8"):
+        kind, advice = "text", "To pass its numbers, read it with np.loadtxt and use np.save."
+    else:
+        return
+    message = f"{path} looks like {kind}, but '{argument.name}' gets its raw bytes\n{advice}"
+    warnings.warn(message, NdpipeWarning, stacklevel=1)
 
 
 def _load_npy(argument: Typed, path: Path) -> NDArray[Any]:
@@ -166,6 +183,11 @@ def _load_npy(argument: Typed, path: Path) -> NDArray[Any]:
             raise Misfit(
                 f"cannot be read from {path}, which is no .npy file of plain data: {error}"
             ) from None
+        if file.read(1):
+            raise Misfit(
+                f"cannot be read from {path}, which goes on after its array\n"
+                "It holds several arrays, or was copied as text; save one array again."
+            )
     array = array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
     if is_wrong_dtype(argument, array.dtype) or array.dtype.kind in "SUMm":
         wanted = argument.scalar or "uint8"

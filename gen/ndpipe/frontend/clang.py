@@ -13,7 +13,7 @@ from ndpipe.errors import Error, Location, OptionError, SourceError, ToolError
 from ndpipe.frontend import dialect, preprocess
 from ndpipe.frontend.bounded import Outcome, run_within
 from ndpipe.frontend.channel_syntax import ChannelSyntax, Declared
-from ndpipe.frontend.diagnostics import Diagnostic, Marker, failure, read_clang
+from ndpipe.frontend.diagnostics import Diagnostic, Marker, failure, file_name, read_clang
 from ndpipe.frontend.limits import (
     INSTRUCTIONS_PER_OPERATION,
     check_instructions,
@@ -82,7 +82,7 @@ def files_read(source: Path, options: BuildOptions) -> list[Path]:
         original = _arguments(source, options, prelude)[1]
         allowance = for_preprocessing(options.limits)
         rule = run_within(allowance, "clang", "-MM", "-MG", "-MT", "-", *original).stdout
-        words = re.findall(r"(?:\\.|[^\s\\])+", rule)[1:]
+        words = re.findall(r"(?:\\.|[^\s\\])+", file_name(rule))[1:]
         found = (Path(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)) for word in words)
         files = dict.fromkeys([source, *map(Path, options.libraries), *found])
         return [file for file in files if file.is_file() and not file.samefile(prelude)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -81,7 +82,7 @@ def read_clang(output: str) -> tuple[list[Diagnostic], dict[int, Marker]]:
         what = _GENERATED.sub(lambda found: found[1] or found[2], what)
         location = None
         if file and not file.startswith("<"):
-            location = Location(str(Path(file)), int(line), int(column))
+            location = Location(str(Path(file_name(file))), int(line), int(column))
         if severity == "note":
             if diagnostics and location and what.startswith(("previous", "to match")):
                 hint = f"{location}: note: {what}"
@@ -141,6 +142,11 @@ def _error(location: Location | None, what: str) -> Diagnostic:
     elif "byte order mark" in what:
         hint = "Save the file as UTF-8."
     return Diagnostic("error", location, what, hint)
+
+
+def file_name(printed: str) -> str:
+    """clang's output is read as UTF-8, but Python opens a file by its name in the locale's code."""
+    return os.fsdecode(printed.encode())
 
 
 def in_characters(location: Location) -> Location:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ndpipe.errors import Location
+from ndpipe.frontend.diagnostics import file_name
 from ndpipe.frontend.dialect import PRELUDE_NAME
 from ndpipe.frontend.source import Token
 
@@ -49,9 +50,10 @@ def read_tokens(dump: str, plain: str, expanded: str) -> list[Token]:
 
 
 def _token(found: re.Match[str]) -> Token:
-    place = origin = Location(found["file"], int(found["line"]), int(found["column"]))
+    place = origin = Location(file_name(found["file"]), int(found["line"]), int(found["column"]))
     if found["origin"]:
-        origin = Location(found["origin"], int(found["origin_line"]), int(found["origin_column"]))
+        file = file_name(found["origin"])
+        origin = Location(file, int(found["origin_line"]), int(found["origin_column"]))
     # A macro's body is written before its use, and its arguments after its name.
     token = Token(found["text"], max(place, origin) if origin.file == place.file else place)
     return _with_raw_bytes(token, origin) if "\ufffd" in token.text else token
@@ -101,7 +103,7 @@ def last_token(dump: str) -> Location | None:
     """Of a token dump that was cut short: how far it came in the user's files."""
     for found in reversed(list(_DUMPED.finditer(dump[-_TAIL:]))):
         if not found["file"].endswith((_CLANGS_HEADER, PRELUDE_NAME)):
-            return Location(str(Path(found["file"])), int(found["line"]))
+            return Location(str(Path(file_name(found["file"]))), int(found["line"]))
     return None
 
 
@@ -110,7 +112,7 @@ def _lines(output: str) -> Iterator[tuple[str, int, str]]:
     file, line = "", 0
     for text in output.split("\n"):
         if marker := _LINE_MARKER.fullmatch(text):
-            file, line = _unescaped(marker[2]), int(marker[1])
+            file, line = file_name(_unescaped(marker[2])), int(marker[1])
         else:
             yield file, line, text
             line += 1

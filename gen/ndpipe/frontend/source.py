@@ -7,6 +7,7 @@ column where the user wrote it.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -93,7 +94,7 @@ def lay_out(tokens: Sequence[Token]) -> str:
         wanted = max(place.column - len("#pragma "), 1) if token.is_pragma else place.column
         crowded = wanted < column or (wanted == column and _might_join(previous, token.text))
         if place.file != file:
-            name = "".join(f"\\{byte:03o}" for byte in place.file.encode())
+            name = "".join(f"\\{byte:03o}" for byte in os.fsencode(place.file))
             parts.append(f'\n#line {place.line} "{name}"\n')
             column = 1
         elif place.line != line or crowded or token.is_pragma:

@@ -26,7 +26,7 @@ class Record:
         self.stored = results.load(directory / RESULTS)
         """The finished points of earlier sweeps, by key."""
         self._directory = directory
-        self._title = title
+        self._title = _as_utf8(title).decode()
         self._resource = resource
         self._inputs = inputs
         self._ended: dict[tuple[str, ...], Point | None] = {tuple(v.values()): None for v in grid}
@@ -47,7 +47,12 @@ class Record:
         earlier = [point for key, point in self.stored.items() if key not in keys]
         files = {
             RESULTS: results.as_file(ranking.points, earlier),
-            TABLE: table.as_csv(ranking),
+            TABLE: _as_utf8(table.as_csv(ranking)),
             PLOT: plot.as_svg(ranking, self._title),
         }
         outputs.write(self._directory, files, inputs=self._inputs)
+
+
+def _as_utf8(text: str) -> bytes:
+    """A file's name need not be valid UTF-8, and the title and the errors may quote one."""
+    return text.encode(errors="backslashreplace")

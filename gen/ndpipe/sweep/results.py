@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -85,6 +86,8 @@ def load(path: Path) -> dict[str, Point]:
     advice = "Delete it to start afresh, or choose another folder with -o."
     try:
         stored = json.loads(path.read_bytes())
+        if not isinstance(stored, dict):
+            raise ValueError("it is no JSON object")
         if stored["format"] != FORMAT:
             raise Error(
                 f"{path} has format {stored['format']!r}, and this ndpipe reads format {FORMAT}\n"
@@ -97,14 +100,19 @@ def load(path: Path) -> dict[str, Point]:
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, TypeError, KeyError) as error:
-        raise Error(f"{path} does not hold the results of a sweep\n{advice}") from error
+        why = f"the field {error} is missing" if isinstance(error, KeyError) else error
+        raise Error(f"{path} does not hold the results of a sweep: {why}\n{advice}") from error
 
 
 def _finished(entry: dict[str, Any]) -> Point:
     """A later release may add fields."""
     point = Point(**{field.name: entry[field.name] for field in fields(Point)})
-    counted = all(isinstance(entry[name], int) for name in ("cycles", *RESOURCES))
-    clock = isinstance(point.fmax_mhz, int | float | None)
-    if not (counted and clock and isinstance(point.values, dict)):
-        raise TypeError
+    for name in ("cycles", *RESOURCES):
+        if type(entry[name]) is not int or entry[name] < 0:
+            raise ValueError(f"'{name}' is {json.dumps(entry[name])}, not a whole number from 0 up")
+    fmax = entry["fmax_mhz"]
+    if fmax is not None and not (type(fmax) in (int, float) and 0 < fmax < math.inf):
+        raise ValueError(f"'fmax_mhz' is {json.dumps(fmax)}, not a number above 0")
+    if not isinstance(point.values, dict):
+        raise ValueError(f"'values' is {json.dumps(point.values)}, not an object")
     return point

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,6 +19,7 @@ import pytest
 
 import ndpipe
 from ndpipe.cli import main
+from ndpipe.sweep.results import Point
 from ndpipe.synth import RESOURCES
 
 MATMUL = Path(__file__).parents[3] / "examples/matmul.cl"
@@ -176,6 +177,21 @@ def test_a_sweep_measures_fails_and_resumes(sweep, monkeypatch):
             sweep(f"{line} --vary N=2")
         file.write_bytes(before)
     assert sweep(f"{line} --vary N=2").status == 0
+
+
+def test_stored_points_keep_their_values_when_the_files_keys_are_sorted(sweep, monkeypatch):
+    def measure(client, module, orders, contents):
+        figures = dict.fromkeys(RESOURCES, 1) | {"target": "ecp5", "estimated": True}
+        for cycles, order in enumerate(orders, 1):
+            yield order, (Point(values=order.values, cycles=cycles, **figures), "")
+
+    monkeypatch.setattr("ndpipe.sweep.cluster.connect", lambda *args, **options: nullcontext())
+    monkeypatch.setattr("ndpipe.sweep.cluster.measure", measure)
+    line, stored = f"{BASE} --vary N=2,4 --vary M=2,4 {LAUNCH}", Path("out/sweep.json")
+    first = sweep(line)
+    stored.write_text(json.dumps(json.loads(stored.read_text()), sort_keys=True))
+    second = sweep(line)
+    assert "reusing 4 of 4" in second.err and (second.status, second.out) == (0, first.out)
 
 
 def test_ctrl_c_keeps_finished_points_and_leaves_nothing_behind(start, tmp_path):

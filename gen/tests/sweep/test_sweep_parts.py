@@ -142,6 +142,14 @@ def test_ctrl_c_while_a_point_is_saved_does_not_lose_it(tmp_path, monkeypatch):
     assert list(results.load(tmp_path / "sweep.json")) == ["k"]
 
 
+def test_a_name_that_is_not_utf8_is_saved_escaped(tmp_path):
+    record = Record(tmp_path, [{"P": "a"}], title="caf\udce9.cl", resource="luts", inputs=[])
+    record.add(Point(values={"P": "a"}, error="caf\udce9.cl:1:1: error: no"))
+    record.save()
+    assert r"caf\udce9.cl:1:1" in (tmp_path / "sweep.csv").read_text()
+    assert r"caf\udce9.cl (1 point failed)" in texts((tmp_path / "sweep.svg").read_bytes())
+
+
 def test_format_1_opens_and_is_still_written(tmp_path):
     path = tmp_path / "sweep.json"
     path.write_text(FORMAT_1.replace('"dsps": 4', '"dsps": 4, "added_later": 1'))
@@ -156,11 +164,15 @@ def test_format_1_opens_and_is_still_written(tmp_path):
     ("text", "message"),
     [
         ('{"format": 2}', "has format 2"),
-        ("[]", "does not hold"),
-        (FORMAT_1[:99], "does not hold"),
-        (FORMAT_1.replace("900", '"900"'), "does not hold"),
+        ("[]", "does not hold the results of a sweep: it is no JSON object"),
+        (FORMAT_1[:99], "does not hold .*line 3"),
+        (FORMAT_1.replace('"luts": 50,', ""), "does not hold .*the field 'luts' is missing"),
+        (FORMAT_1.replace("900", '"900"'), "does not hold .*'cycles' is \"900\", not a whole"),
+        (FORMAT_1.replace("900", "-900"), "'cycles' is -900"),
+        (FORMAT_1.replace("101.5", "NaN"), "'fmax_mhz' is NaN"),
+        (FORMAT_1.replace("101.5", "Infinity"), "'fmax_mhz' is Infinity"),
     ],
-    ids=["newer", "other", "cut", "edited"],
+    ids=["newer", "other", "cut", "incomplete", "quoted", "negative", "nan", "infinite"],
 )
 def test_other_files_are_not_taken_for_results(tmp_path, text, message):
     (tmp_path / "sweep.json").write_text(text)
