@@ -12,10 +12,12 @@ WORK = "p[get_global_id(0)] += n; }"
 
 
 def doubling(first, step, levels):
+    """Definitions of which each, `new`, uses the one before it, `old`."""
     return "\n".join([first, *(step.format(new=k + 1, old=k) for k in range(levels))])
 
 
 def unrolled(*loops):
+    """A nest. Each loop is its pragma's factor, its header, and what ends its line."""
     nest = "".join(
         f"\n#pragma unroll{factor}\nfor ({header}){mark}" for factor, header, mark in loops
     )
@@ -167,7 +169,7 @@ def test_the_option_moves_the_limit(option, low, high, body, tmp_path):
     assert build(source, f"--max-{option}", str(high)).warnings == ()
 
 
-def test_a_long_shift_register_is_no_operations(tmp_path):
+def test_a_long_shift_register_does_not_count_against_the_limit(tmp_path):
     text = f"""{HEAD} char line[1000000];
         for (int i = 0; i < n; i++) {{
             #pragma unroll

@@ -1,3 +1,5 @@
+"""What Yosys makes of memories, multipliers and carry chains on each family, and its counts."""
+
 import pytest
 from amaranth.hdl import Module
 from amaranth.lib import memory, wiring
@@ -6,6 +8,8 @@ from amaranth.lib.wiring import In, Out
 from ndpipe import synth, tools
 from ndpipe.errors import OptionError, ToolError
 from ndpipe.verilog import Library, emit
+
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 class Buffer(wiring.Component):
@@ -46,11 +50,6 @@ class Sample(wiring.Component):
             m.d.comb += getattr(self, name).eq(buffer.o)
         m.d.comb += self.product.eq(self.i[:8] * self.i[8:])
         return m
-
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("NDPIPE_CACHE", str(tmp_path))
 
 
 @pytest.mark.parametrize(

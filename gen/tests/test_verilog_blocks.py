@@ -26,6 +26,8 @@ BLOCKS = {
 
 
 class Body(wiring.Component):
+    """`fill(m, a, y)` gives it its logic."""
+
     def __init__(self, fill):
         self._fill = fill
         super().__init__({"a": In(8), "y": Out(8)})
@@ -115,6 +117,15 @@ def test_the_netlist_is_amaranths_own(block):
         _nir.Value([0])
 
 
+def assigning(expression):
+    """The fill of a `Body` whose output is `expression(a, y)`."""
+
+    def fill(m, a, y):
+        m.d.comb += y.eq(expression(a, y))
+
+    return fill
+
+
 def ring_of_wires(m, a, y):
     other = Signal(8)
     m.d.comb += [y.eq(other), other.eq(y)]
@@ -129,8 +140,8 @@ def two_drivers(m, a, y):
     ("fill", "error"),
     [
         (ring_of_wires, _nir.CombinationalCycle),
-        (lambda m, a, y: m.d.comb.__iadd__(y.eq((y ^ a) + 1)), _nir.CombinationalCycle),
-        (lambda m, a, y: m.d.comb.__iadd__(y.eq(Cat(y[7], y) & a)), _nir.CombinationalCycle),
+        (assigning(lambda a, y: (y ^ a) + 1), _nir.CombinationalCycle),
+        (assigning(lambda a, y: Cat(y[7], y) & a), _nir.CombinationalCycle),
         (two_drivers, _ir.DriverConflict),
     ],
 )
@@ -140,11 +151,11 @@ def test_amaranths_checks_still_hold(fill, error):
 
 
 def test_a_word_may_depend_on_itself_if_no_bit_does():
-    assert " & a;" in emit(Body(lambda m, a, y: m.d.comb.__iadd__(y.eq(Cat(1, y[:7]) & a))), "top")
+    assert " & a;" in emit(Body(assigning(lambda a, y: Cat(1, y[:7]) & a)), "top")
 
 
 def test_an_expression_is_one_piece_of_logic_however_often_it_is_used():
-    text = emit(Body(lambda m, a, y: m.d.comb.__iadd__(y.eq((a >> a[:3])[::-1]))), "top")
+    text = emit(Body(assigning(lambda a, y: (a >> a[:3])[::-1])), "top")
     assert text.count(">>") == 1
 
 

@@ -1,3 +1,5 @@
+"""`emit`: Verilog that no tool complains of, that starts defined, and is the same each time."""
+
 import os
 import re
 import subprocess
@@ -250,6 +252,6 @@ def test_a_stand_in_shows_plain_attributes_only():
 @pytest.mark.parametrize(
     ("text", "name"), [("saxpy", "saxpy"), ("2d-blur", "_2d_blur"), ("edge", "edge_"), ("", "_")]
 )
-def test_identifiers(text, name):
+def test_any_text_becomes_an_identifier_that_stays_as_it_is(text, name):
     assert identifier(text) == name
     assert identifier(name) == name

@@ -62,6 +62,11 @@ def run(program, kernel, *args, subnormals=False, max_steps=None, **sizes):
 
 
 def line_of(source, marker):
-    """How a message about the line that holds `marker` begins."""
+    """The number of the only line that holds `marker`."""
     (number,) = (n for n, line in enumerate(source.splitlines(), 1) if marker in line)
-    return f"k.cl:{number}:"
+    return number
+
+
+def place_of(source, marker):
+    """How a message about that line begins."""
+    return f"k.cl:{line_of(source, marker)}:"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from model_rig import line_of, load, make_job
+from model_rig import load, make_job, place_of
 
 from ndpipe.errors import LaunchError, RunError
 from ndpipe_model import Model
@@ -105,7 +105,7 @@ kernel void slow(global int *count, int n) {{
     put(-1, *count);
 }}
 """
-FREE = f"""{HEADER}
+FREE_RUNNING = f"""{HEADER}
 channel int chain[7] DEPTH(1), ticks;
 channel short in __attribute__((io("in"))), out __attribute__((io("out")));
 channel short back __attribute__((io("back"))), noise __attribute__((io("noise")));
@@ -131,6 +131,7 @@ kernel void babble(void) {{ while (1) write_channel_intel(noise, 1); }}
 kernel void busy(global int *x) {{ while (1) x[0] = 5; }}
 """
 DEEP = -1
+"""The `which` that picks the channel `deep`; any other picks `zero[which]`, of depth 0."""
 
 
 class Rig:
@@ -159,7 +160,7 @@ def ints(*shape):
 
 def said(message, marker, *phrases):
     """Whether the message says all the phrases about the line of PLAIN that has the marker."""
-    about = [line for line in message.splitlines() if line_of(PLAIN, marker) in line]
+    about = [line for line in message.splitlines() if place_of(PLAIN, marker) in line]
     return any(all(phrase in line for phrase in phrases) for line in about)
 
 
@@ -192,7 +193,7 @@ def test_kernels_that_poll_in_rotation_meet():
 
 def test_a_run_that_depends_on_timing_is_the_same_every_time():
     def once():
-        rig, times = Rig(FREE), ints(2)
+        rig, times = Rig(FREE_RUNNING), ints(2)
         rig.run("clock", times)
         return times.tolist()
 
@@ -312,7 +313,7 @@ def test_a_wait_ends_early_if_the_others_poll_without_repeating():
 
 
 def test_a_busy_bystander_does_not_hide_that_the_rest_only_poll():
-    rig = Rig(FREE, max_steps=3_000_000)
+    rig = Rig(FREE_RUNNING, max_steps=3_000_000)
     rig.start("busy", ints(1), background=True)
     rig.start("relay", background=True)
     message = rig.failure("pop", ints(1))
@@ -337,7 +338,7 @@ def test_a_wait_for_an_endless_loop_ends_at_the_limit():
 
 
 def test_autorun_copies_restart_and_keep_what_is_in_flight():
-    rig, out = Rig(FREE), ints(1)
+    rig, out = Rig(FREE_RUNNING), ints(1)
     for x in (1, 2, 3):
         rig.run("push", x)
     for x in (1, 2, 3):
@@ -348,7 +349,7 @@ def test_autorun_copies_restart_and_keep_what_is_in_flight():
 
 
 def test_streams_are_fed_and_drained_in_pieces():
-    model, data = Rig(FREE).model, np.arange(300, dtype=np.int16)
+    model, data = Rig(FREE_RUNNING).model, np.arange(300, dtype=np.int16)
     assert model.drain("out") == b""
     model.feed("in", data[:100].tobytes())
     model.feed("in", data[100:101].tobytes())
@@ -363,7 +364,7 @@ def test_streams_are_fed_and_drained_in_pieces():
 
 
 def test_connected_streams_reach_a_background_job():
-    rig, kept = Rig(FREE, connect={"out": "back"}), np.zeros(4, np.int16)
+    rig, kept = Rig(FREE_RUNNING, connect={"out": "back"}), np.zeros(4, np.int16)
     rig.start("keep", kept, -1, background=True)
     rig.model.feed("in", np.int16([1, 2, 3]).tobytes())
     rig.model.settle()
@@ -371,28 +372,28 @@ def test_connected_streams_reach_a_background_job():
 
 
 def test_a_wait_follows_a_connection_to_the_kernel_behind_it():
-    rig, kept = Rig(FREE, connect={"out": "back"}), np.zeros(3000, np.int16)
+    rig, kept = Rig(FREE_RUNNING, connect={"out": "back"}), np.zeros(3000, np.int16)
     rig.model.feed("in", np.ones(3000, np.int16).tobytes())
     rig.run("keep", kept, 3000)
     assert kept.tolist() == list(range(1, 3001))
 
 
 def test_an_unfed_stream_is_a_deadlock():
-    message = Rig(FREE).failure("keep", np.zeros(1, np.int16), 1)
+    message = Rig(FREE_RUNNING).failure("keep", np.zeros(1, np.int16), 1)
     assert "read channel 'back' (io \"back\", holds 0" in message
     assert "Feed an input stream" in message
 
 
 def test_an_endless_background_job_neither_starves_nor_prolongs_a_drain():
-    rig, x = Rig(FREE, max_steps=3_000_000), ints(1)
+    rig, x = Rig(FREE_RUNNING, max_steps=3_000_000), ints(1)
     rig.start("busy", x, background=True)
     rig.model.feed("in", bytes(4000))
     assert rig.model.drain("out") == bytes(4000)
     assert x[0] == 5
 
 
-def test_a_stream_that_never_goes_quiet():
-    rig = Rig(FREE, max_steps=300_000)
+def test_a_stream_that_never_goes_quiet_cannot_be_drained():
+    rig = Rig(FREE_RUNNING, max_steps=300_000)
     rig.start("babble", background=True)
     with pytest.raises(RunError, match="stream 'noise' is still flowing after 300,000 steps"):
         rig.model.drain("noise")

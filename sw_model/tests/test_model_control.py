@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from model_rig import Local, line_of, load, run
+from model_rig import Local, load, place_of, run
 
 from ndpipe.errors import RunError
 from ndpipe_model import launch
@@ -212,10 +212,10 @@ def test_tiled_matrix_product():
 @pytest.mark.parametrize(
     ("how", "marker"), list(enumerate(["returned", "two barriers", "fewer trips", "two calls"]))
 )
-def test_barrier_divergence(how, marker):
+def test_barrier_divergence_names_the_line_and_two_work_items(how, marker):
     with pytest.raises(RunError) as caught:
         run(load(SOURCE), "diverge", np.int32(how), size=12, local=4)
-    assert line_of(SOURCE, f"// {marker}") in str(caught.value)
+    assert place_of(SOURCE, f"// {marker}") in str(caught.value)
     assert (
         "barrier divergence: 3 of the 4 work-items of a group reach this barrier; work-item 4 "
         "(group 1, local ID 0) does, but work-item 6 (group 1, local ID 2) does not"
@@ -228,11 +228,11 @@ def test_the_endless_loop_is_named(outer, inner, marker, items):
     args = np.zeros(1, np.uint32), np.uint32(outer), np.uint32(inner)
     with pytest.raises(RunError) as caught:
         run(load(SOURCE), "endless", *args, size=items, max_steps=100_000)
-    assert line_of(SOURCE, f"// {marker} loop") in str(caught.value)
+    assert place_of(SOURCE, f"// {marker} loop") in str(caught.value)
     assert f"still running after 100,000 steps, in work-item {items - 1} " in str(caught.value)
 
 
 @pytest.mark.parametrize("items", [1, 5])
 def test_an_endless_goto_is_named(items):
-    with pytest.raises(RunError, match=line_of(SOURCE, "// spins")):
+    with pytest.raises(RunError, match=place_of(SOURCE, "// spins")):
         run(load(SOURCE), "spin", size=items, max_steps=1000)

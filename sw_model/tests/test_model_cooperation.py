@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from model_rig import line_of, load, make_job, run
+from model_rig import load, make_job, place_of, run
 
 from ndpipe.errors import RunError
 from ndpipe_model import Model
@@ -133,12 +133,12 @@ def test_a_work_item_may_wait_for_a_later_one():
 
 
 def test_a_lock_that_is_never_released_is_a_deadlock():
-    with pytest.raises(RunError, match=line_of(SOURCE, "// stuck") + ".*spinning on an atomic"):
+    with pytest.raises(RunError, match=place_of(SOURCE, "// stuck") + ".*spinning on an atomic"):
         run(load(SOURCE), "never_unlocked", np.zeros(1, np.int32), size=4, local=4)
 
 
 def test_divergence_is_found_after_a_lock():
-    with pytest.raises(RunError, match=line_of(SOURCE, "// parted") + ".*3 of the 4"):
+    with pytest.raises(RunError, match=place_of(SOURCE, "// parted") + ".*3 of the 4"):
         run(load(SOURCE), "parted", np.zeros(1, np.int32), size=8, local=4)
 
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from model_rig import line_of, load, make_job, run
+from model_rig import load, make_job, place_of, run
 
 from ndpipe import progress
 from ndpipe.errors import RunError, SourceError
@@ -100,9 +100,9 @@ def test_a_fault_gives_ids_in_every_dimension():
     assert "in work-item (2, 3) (group (1, 1), local ID (0, 1))" in str(caught.value)
 
 
-def test_reaching_unreachable_code():
+def test_reaching_unreachable_code_is_an_error_at_its_line():
     run(load(SOURCE), "impossible", np.int32(0))
-    with pytest.raises(RunError, match=line_of(SOURCE, "// impossible") + ".*unreachable"):
+    with pytest.raises(RunError, match=place_of(SOURCE, "// impossible") + ".*unreachable"):
         run(load(SOURCE), "impossible", np.int32(1))
 
 

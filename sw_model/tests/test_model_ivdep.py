@@ -109,7 +109,7 @@ kernel void random(global short *a, global const int *plans) {
 
 
 def line(marker):
-    return int(line_of(SOURCE, marker).split(":")[1])
+    return line_of(SOURCE, marker)
 
 
 def findings(kernel, *args, **sizes):

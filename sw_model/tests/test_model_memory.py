@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from model_rig import Local, line_of, load, run
+from model_rig import Local, load, place_of, run
 
 from ndpipe.errors import RunError
 from ndpipe_model import launch
@@ -226,7 +226,7 @@ def test_faults_name_line_memory_and_work_item(program, how, at, message, sizes)
     with pytest.raises(RunError) as caught:
         run(program, "stray", *args, **sizes)
     heading = str(caught.value).splitlines()[0]
-    assert line_of(SOURCE, f"// case {how}.") in heading
+    assert place_of(SOURCE, f"// case {how}.") in heading
     assert message in heading
     group, local = (1, 1) if "size" in sizes else (0, 0)
     assert heading.endswith(f"in work-item 5 (group {group}, local ID {local})")

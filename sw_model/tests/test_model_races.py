@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from model_rig import Local, line_of, load, make_job, run
+from model_rig import Local, load, make_job, place_of, run
 
 from ndpipe_model import Model, launch
 
@@ -65,6 +65,7 @@ CASES = {
         "",
     ),
 }
+# Likewise, with the buffers whose results depend on the order of work-items.
 ORDERS = {
     "counted": ("atomic_add(p + l, id); q[id] = id;", ""),
     "own_counter": ("q[id] = atomic_add(p + id, 3);", ""),
@@ -124,7 +125,8 @@ kernel void server(int n) {
 """
 
 
-def start(source, *calls):
+def run_together(source, *calls):
+    """Each call is a kernel, its arguments and its sizes. Gives the model, jobs and findings."""
     program = load(source)
     model = Model(program, subnormals=False)
     jobs = [make_job(program, kernel, args, **sizes) for kernel, args, sizes in calls]
@@ -134,7 +136,7 @@ def start(source, *calls):
 
 def run_case(name, source=SOURCE):
     args = [np.zeros(256, np.int32) for _ in range(3)] + [Local(32)]
-    return start(source, (name, args, {"size": 32, "local": 8}))
+    return run_together(source, (name, args, {"size": 32, "local": 8}))
 
 
 @pytest.mark.parametrize("batch", [1, 8, 8192])
@@ -158,7 +160,7 @@ def test_buffers_that_depend_on_the_order_of_atomics(name):
 
 def test_a_race_names_both_work_items_both_lines_and_the_element():
     outcome = run(load(WORDED), "tiles", np.zeros(16, np.int32), size=(4, 4), local=(4, 4))
-    write, read = (line_of(WORDED, marker)[:-1] for marker in ("// write", "// read"))
+    write, read = (place_of(WORDED, marker)[:-1] for marker in ("// write", "// read"))
     (finding,) = outcome.findings
     assert finding.lines == (6, 7)
     assert finding.message == (
@@ -181,13 +183,13 @@ def test_a_shared_scratch_area_is_to_become_a_private_array():
 def test_channels_order_only_what_lies_between_them():
     arrays = [np.zeros(1, np.int32), np.zeros(1, np.int32)]
     calls = ("client", arrays, {"size": 4, "local": 2}), ("server", [np.int32(4)], {})
-    *_, (finding,) = start(WORDED, *calls)
+    *_, (finding,) = run_together(WORDED, *calls)
     assert "'q[0]'" in finding.message
-    assert line_of(WORDED, "// late")[:-1] in finding.message
+    assert place_of(WORDED, "// late")[:-1] in finding.message
 
 
-def test_what_reaches_a_stream():
-    model, *_ = start(WORDED, ("tickets", [np.zeros(1, np.int32)], {"size": 4, "local": 4}))
+def test_a_stream_knows_the_atomics_and_calls_that_reach_it():
+    model, *_ = run_together(WORDED, ("tickets", [np.zeros(1, np.int32)], {"size": 4, "local": 4}))
     assert model.order_dependence("out") == "the atomic at k.cl:15"
     assert model.order_dependence("log") is None
     reaching = [model.calls_reaching(id, lambda call: call.name == "sqrt") for id in ("out", "log")]

@@ -5,10 +5,10 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
+from watching import until
 
 from ndpipe import tools
 from ndpipe.tools import catalog, processes
@@ -25,14 +25,6 @@ COMMANDS = {
     "nextpnr-ecp5": ["synth", "k.cl", "--place"],
 }
 SLOW = pytest.mark.slow
-
-
-def until(condition):
-    for _ in range(12_000):
-        if condition():
-            return
-        time.sleep(0.02)
-    raise AssertionError("it never happened")
 
 
 def has_ended(process):
@@ -107,8 +99,8 @@ def test_a_signal_to_the_command_alone_leaves_nothing(home, tmp_path, program, n
     assert not [*temporary.iterdir(), *home.glob("cache/*/*.draft")]
 
 
-def test_a_step_that_fails_ends_the_programs_of_the_others(tmp_path):
-    sleepers = []
+def test_a_step_that_fails_ends_the_programs_of_the_others():
+    sleepers, statuses = [], []
 
     def fail():
         until(lambda: sleepers)
@@ -120,7 +112,6 @@ def test_a_step_that_fails_ends_the_programs_of_the_others(tmp_path):
             sleepers.append(psutil.Process(int(shell.stdout.readline())))
             statuses.append(shell.wait(60))
 
-    statuses = []
     with pytest.raises(KeyboardInterrupt):
         processes.in_parallel([fail, hang], workers=2)
     assert statuses == [-signal.SIGKILL]

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kernel_rig import EXAMPLES, build
+from watching import contents
 
 import ndpipe
 from ndpipe import cache, files
@@ -38,11 +39,6 @@ DAMAGE = {
 }
 
 
-@pytest.fixture
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("NDPIPE_CACHE", str(tmp_path / "cache"))
-
-
 @contextmanager
 def room_for(size):
     """Python ignores SIGXFSZ, so a longer write fails much as it does on a full disk."""
@@ -52,10 +48,6 @@ def room_for(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
-def contents(folder):
-    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
 
 
 def make_program(folder):

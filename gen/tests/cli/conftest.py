@@ -1,8 +1,11 @@
+"""Runs command lines in this process, in a folder with a few sources."""
+
 import shlex
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from watching import contents
 
 from ndpipe import compiler
 from ndpipe.cli import main
@@ -73,4 +76,4 @@ def ndpipe(tmp_path, monkeypatch, capsys, compile_once):
 @pytest.fixture
 def snapshot(tmp_path):
     """Gives the content of every file in the test's folder."""
-    return lambda: {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    return lambda: contents(tmp_path)

@@ -117,7 +117,9 @@ def earlier_output(ndpipe):
     [pytest.param(1, *fault, id=fault[0]) for fault in FAULTS]
     + [pytest.param(2, *misuse, id=misuse[0]) for misuse in MISUSES],
 )
-def test_refused(ndpipe, snapshot, status, line, message):
+def test_a_bad_command_line_gets_its_message_and_changes_no_file(
+    ndpipe, snapshot, status, line, message
+):
     before = snapshot()
     done = ndpipe(line)
     assert message in done.err
@@ -148,13 +150,9 @@ def test_one_buffer_that_cannot_be_saved_keeps_the_others_from_changing(ndpipe, 
     assert snapshot() == before
 
 
-def test_ctrl_c(ndpipe, monkeypatch):
+def test_ctrl_c_ends_with_130_and_writes_nothing(ndpipe, monkeypatch, ctrl_c_is_heard):
     monkeypatch.setattr(Model, "wait", lambda *args: signal.raise_signal(signal.SIGINT))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        done = ndpipe(f"{ONE} {GOOD}")
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    done = ndpipe(f"{ONE} {GOOD}")
     assert (done.status, done.err) == (130, "ndpipe: interrupted\n")
     assert not Path("out").exists()
 

@@ -10,7 +10,9 @@ CONSOLE = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def commands(page):
-    for block in CONSOLE.findall((ROOT / "docs" / page).read_text()):
+    blocks = CONSOLE.findall((ROOT / "docs" / page).read_text())
+    assert any("$ ndpipe " in block for block in blocks), f"{page} shows no command"
+    for block in blocks:
         for session in block.split("$ ndpipe ")[1:]:
             command, *shown = session.splitlines()
             yield pytest.param(command, shown, id=f"{page}: {command[:70]}")

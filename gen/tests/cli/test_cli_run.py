@@ -22,7 +22,7 @@ def written(ndpipe):
     return run
 
 
-def test_only_written_buffers_are_saved_and_inputs_stay(ndpipe, snapshot, tmp_path):
+def test_only_written_buffers_are_saved_and_inputs_stay(ndpipe, snapshot):
     np.save("x.npy", np.float32([[1, 2], [3, 4]]))
     np.save("y.npy", np.ones((2, 2), np.float32))
     before = snapshot()
@@ -33,17 +33,17 @@ def test_only_written_buffers_are_saved_and_inputs_stay(ndpipe, snapshot, tmp_pa
     ]
     assert np.load("a=b/axpy/y.npy").tolist() == [[0.5, 0], [-0.5, -1]]
     after = snapshot()
-    del after[tmp_path / "a=b/axpy/y.npy"]
+    del after["a=b/axpy/y.npy"]
     assert after == before
 
 
 @pytest.mark.parametrize(("text", "value"), [("7", 7), ("-0x10", -16), ("010", 10), ("+3", 3)])
-def test_whole_numbers(written, text, value):
+def test_a_whole_number_is_decimal_or_hexadecimal(written, text, value):
     out = written(f"--launch fill out=zeros:2 value={text}", "fill/out")
     assert (out.dtype, out.tolist()) == (np.int32, [value, 0])
 
 
-def test_lists_of_floats(written):
+def test_a_list_of_floats_is_read_bit_for_bit(written):
     data = written("--launch floats data=1,-0,2.5e3,inf,0x1.8p1", "floats/data")
     assert data.tobytes() == np.float32([1, -0.0, 2500, np.inf, 3]).tobytes()
     assert written("--launch floats data=7,", "floats/data").tolist() == [7]
@@ -55,7 +55,7 @@ def test_vectors_of_three_are_padded(written):
     assert data[:, :3].tolist() == [[11, 22, 33], [14, 25, 36]]
 
 
-def test_raw_files_and_structs(written):
+def test_raw_files_and_records_fill_buffers_and_structs(written):
     pair = np.array([(3, 0.5)], [("count", "i4"), ("weight", "f4")])
     pair.tofile("pair.bin")
     np.save("pairs.npy", np.ones(2, pair.dtype))
@@ -100,12 +100,12 @@ def test_the_seed_decides_random_values(written):
     assert runs[0] == runs[1] != runs[2]
 
 
-def test_null(written):
+def test_null_is_a_null_pointer(written):
     assert written("--launch is_null out=zeros:1 maybe=null", "is_null/out")[0] == 1
     assert written("--launch is_null out=zeros:1 maybe=@is_null.out", "is_null/out")[0] == 0
 
 
-def test_local_sizes_and_local_memory(written):
+def test_the_local_size_and_local_memory_reach_the_kernel(written):
     line = "--launch mirror --global 4 --local 2 data=1,2,3,4 room=local:8"
     assert written(line, "mirror/data").tolist() == [2, 1, 4, 3]
 
@@ -139,7 +139,9 @@ def test_the_kernel_option_leaves_one_kernel_to_launch(written):
         ("warning", "", 0, "warning"),
     ],
 )
-def test_findings(ndpipe, monkeypatch, severity, allow, status, shown):
+def test_only_an_error_that_is_not_allowed_fails_the_run(
+    ndpipe, monkeypatch, severity, allow, status, shown
+):
     finding = Finding("race", severity, (4,), "two work-items write y[0]")
     monkeypatch.setattr(Model, "wait", lambda *args: Outcome(findings=(finding,)))
     done = ndpipe(f"run one.cl --engine model a=1 x=1, y=1, {allow}")

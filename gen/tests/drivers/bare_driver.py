@@ -8,7 +8,7 @@ from ndpipe import sim
 from ndpipe.job import Buffer
 
 CONTROL = 0x00
-START, DONE, IDLE, READY = 1, 2, 4, 8
+START, DONE, IDLE = 1, 2, 4
 MOST_CYCLES = 100_000
 
 

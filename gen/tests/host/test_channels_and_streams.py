@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import ndpipe
-from ndpipe import CheckError, Launch, LaunchError, OptionError, RunError, sim
-from ndpipe.compiler import Compiled
+from ndpipe import CheckError, Launch, LaunchError, OptionError, RunError
 from ndpipe.sim import native
 from ndpipe_model import Model
 
@@ -192,13 +191,8 @@ class Spoiler(Model):
 
 
 @pytest.fixture
-def hardware(design, monkeypatch):
-    spoiler = Spoiler(design._compiled.program, subnormals=False)
-    monkeypatch.setattr(
-        Compiled, "hardware", lambda _, profile: type("", (), {"verilog": "", "probes": ()})
-    )
-    monkeypatch.setattr(sim, "open_engine", lambda *args, **settings: spoiler)
-    return spoiler
+def hardware(design, as_hardware):
+    return as_hardware(Spoiler(design._compiled.program, subnormals=False))
 
 
 @pytest.mark.parametrize(

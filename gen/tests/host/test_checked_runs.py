@@ -3,13 +3,10 @@
 Right hardware never fails the check, so a model that spoils its output stands in for it.
 """
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
-from ndpipe import CheckError, Launch, RunError, sim
-from ndpipe.compiler import Compiled
+from ndpipe import CheckError, Launch, RunError
 from ndpipe.job import Finding, Outcome
 from ndpipe_model import Model
 
@@ -33,13 +30,8 @@ class Spoiler(Model):
 
 
 @pytest.fixture
-def hardware(kernels, monkeypatch):
-    spoiler = Spoiler(kernels._compiled.program)
-    monkeypatch.setattr(
-        Compiled, "hardware", lambda _, profile: SimpleNamespace(verilog="", probes=())
-    )
-    monkeypatch.setattr(sim, "open_engine", lambda *args, **settings: spoiler)
-    return spoiler
+def hardware(kernels, as_hardware):
+    return as_hardware(Spoiler(kernels._compiled.program))
 
 
 def scale(x):

@@ -50,12 +50,12 @@ def test_options_reach_the_compiler(source):
         (["--bus"], "unknown build option '--bus'"),
     ],
 )
-def test_bad_build_options(source, options, message):
+def test_bad_build_options_are_refused(source, options, message):
     with pytest.raises(ndpipe.OptionError, match=message):
         ndpipe.build(source, options=options)
 
 
-def test_bad_sources(source):
+def test_a_source_that_is_wrong_absent_or_no_path_is_refused(source):
     with pytest.raises(ndpipe.SourceError, match=r"fill\.cl:1:\d+: error: .*VALUE"):
         ndpipe.build(source)
     with pytest.raises(ndpipe.SourceError, match=r"absent\.cl"):

@@ -22,7 +22,7 @@ def test_an_example_gives_no_finding(name):
     assert design.run(*case.launches, engine="model").findings == ()
 
 
-def test_the_searchs_flag_is_only_a_warning():
+def test_the_race_on_the_flag_of_bfs_is_only_a_warning():
     starts, sources = np.int32([0, 0, 1, 2]), np.int32([0, 0])
     levels = np.int32([0, -1, -1]), np.zeros(3, np.int32)
     launch = ndpipe.Launch("expand", [starts, sources, *levels, np.zeros(1, np.int32), 0], (3,))

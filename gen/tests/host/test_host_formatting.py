@@ -21,7 +21,7 @@ def from_c(format, value):
 
 
 @pytest.mark.parametrize("length", ["hh", "h", "", "l"])
-def test_integers(length):
+def test_integers_print_as_in_c(length):
     kind = ctypes.c_int64 if length == "l" else ctypes.c_int32
     for shape, letter, number in product(SHAPES, "diouxX", (0, 9, -1, 40000, -(1 << 63) + 200)):
         format, value = f"{shape}{length}{letter}".encode(), kind(number)
@@ -29,7 +29,7 @@ def test_integers(length):
 
 
 @pytest.mark.parametrize("letter", "fFeEgGaA")
-def test_floats(letter):
+def test_floats_print_as_in_c(letter):
     numbers = (0.0, -0.0, 1.5, 2.5, -0.1, 1.99999, 1e-5, 123456789.0, 1e100, -math.inf, math.nan)
     for shape, number in product(SHAPES, numbers):
         format, value = f"{shape}{letter}".encode(), ctypes.c_double(number)
@@ -51,6 +51,6 @@ def test_a_scalar_float_is_flushed_as_its_widening_would_be():
     "format",
     [b"50%", b"%n", b"%5%", b"%*d", b"%.*f", b"%v5d", b"%vd", b"%hld", b"%ls", b"%v2c", b"%5000d"],
 )
-def test_what_is_no_format(format):
+def test_a_malformed_or_unsupported_format_is_refused(format):
     with pytest.raises(FormatError):
         parse(format)

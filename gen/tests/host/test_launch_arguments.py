@@ -113,7 +113,7 @@ def test_a_plainly_wrong_dtype_is_blamed_on_the_caller(on_model, dtype):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_refused(on_model, kernel, args, message):
+def test_an_argument_that_does_not_fit_is_refused(on_model, kernel, args, message):
     with pytest.raises(LaunchError) as refusal:
         on_model(kernel, args)
     assert message in str(refusal.value)

@@ -81,7 +81,7 @@ def test_a_kernel_that_asks_for_no_id_runs_once_for_each_work_item(on_model):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_refused(on_model, kernel, sizes, message):
+def test_sizes_that_do_not_fit_are_refused_with_the_kernels_name(on_model, kernel, sizes, message):
     with pytest.raises(LaunchError) as refusal:
         on_model(kernel, [None, Local(4)] if kernel == "staged" else [None], *sizes)
     assert str(refusal.value).startswith(f"{kernel}: ")

@@ -47,5 +47,5 @@ static inline void download(void *data, uint64_t address, size_t bytes) {
     }
 }
 
-/* A program's arguments are the address of the control port and that of the memory. */
-static inline uint64_t address_in(const char *argument) { return strtoull(argument, NULL, 0); }
+/* A program's first arguments are the address of the control port and that of the memory. */
+static inline uint64_t number_in(const char *argument) { return strtoull(argument, NULL, 0); }

@@ -3,10 +3,12 @@
 import subprocess
 from pathlib import Path
 
+from kernel_rig import EXAMPLES
+
 from ndpipe import tools
 
 HERE = Path(__file__).parent
-SAXPY = HERE.parents[2] / "examples/saxpy.cl"
+SAXPY = EXAMPLES / "saxpy.cl"
 STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror")
 
 _MOST_ACCESSES = 100_000

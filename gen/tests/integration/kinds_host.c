@@ -89,7 +89,7 @@ static void areas(void) {
 
 int main(int count, char **words) {
     CHECK(count == 3);
-    core = address_in(words[1]), memory = address_in(words[2]);
+    core = number_in(words[1]), memory = number_in(words[2]);
     values(), sizes(), groups(), areas();
     return 0;
 }

@@ -4,7 +4,7 @@
 
 int main(int count, char **words) {
     CHECK(count == 4);
-    const uint64_t core = address_in(words[1]), memory = address_in(words[2]);
+    const uint64_t core = number_in(words[1]), memory = number_in(words[2]);
     const size_t n = strtoul(words[3], NULL, 0);
     /* Neither buffer starts a beat, and y has a guard on each side. */
     const uint64_t x = memory + 0xF04, y = x + 4 * n + 0x1004;

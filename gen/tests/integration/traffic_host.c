@@ -11,7 +11,7 @@ static void flush(uint64_t memory, uint64_t cache_bytes) {
 
 int main(int count, char **words) {
     CHECK(count == 4);
-    const uint64_t core = address_in(words[1]), memory = address_in(words[2]);
+    const uint64_t core = number_in(words[1]), memory = number_in(words[2]);
     const uint64_t in = memory + 0x10000, bins = memory + 0x24000, order = memory + 0x38000;
     uint32_t values[N], sums[BINS] = {0};
     uint16_t expected[N], found[N];
@@ -22,13 +22,13 @@ int main(int count, char **words) {
     }
     upload(in, values, sizeof values);
     for (uint32_t bin = 0; bin < BINS; bin++) bus_write(bins + 4 * APART * bin, bin);
-    flush(memory, address_in(words[3]));
+    flush(memory, number_in(words[3]));
 
     CHECK(traffic_send_start(core, in, N) == NDPIPE_OK);
     CHECK(traffic_tally_start(core, bins, order, N) == NDPIPE_OK);
     CHECK(traffic_send_wait(core) == 0 && traffic_tally_wait(core) == 0);
 
-    flush(memory, address_in(words[3]));
+    flush(memory, number_in(words[3]));
     download(found, order, sizeof found);
     CHECK(!memcmp(found, expected, sizeof found));
     for (uint32_t bin = 0; bin < BINS; bin++)

@@ -147,7 +147,7 @@ def test_the_timeline_is_bounded(bounds):
     assert (len(profile["timeline"]["launches"]), profile["timeline"]["truncated"]) == (256, True)
 
 
-def test_a_launch_of_nothing(device):
+def test_a_launch_of_no_work_items_has_an_empty_profile(device):
     profile = device.run(Launch("stream", [ints(1), ints(1)], 0)).profile
     assert figures(profile, "cycles", "bottleneck", "kernels") == [0, None, {}]
 
@@ -209,7 +209,7 @@ def test_the_wait_for_a_design_to_settle_is_left_out():
 
 
 @pytest.mark.slow
-def test_rarer_causes():
+def test_the_rarer_bottlenecks_are_named_at_their_lines():
     floats = np.zeros(4, np.float32)
     cases = [
         (Launch("ports", [ints(N)], N), ("arbitration", 5)),

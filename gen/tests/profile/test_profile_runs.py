@@ -30,7 +30,7 @@ def source(tmp_path_factory):
         pytest.param("cocotb-verilator", marks=pytest.mark.slow),
     ],
 )
-def test_cycles_are_the_same(source, engine):
+def test_profiling_changes_no_cycle_count(source, engine):
     """The memory's random stalls go by the clock, so one more cycle anywhere would show later."""
     design, runs = ndpipe.build(source), {}
     for profile in (False, True):

@@ -70,7 +70,7 @@ def registered(m, value, enable=1):
         (lambda m, i: i[:18] * 8, {}),
     ],
 )
-def test_single_operations(used, body, expected):
+def test_one_operation_costs_what_can_be_counted(used, body, expected):
     assert used(body) == expected
 
 

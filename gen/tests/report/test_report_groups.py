@@ -13,7 +13,8 @@ kernel void k(global uint *p, uint n) {
     p[3 * l + n] = shared[0] + low + scaled + (KEEP ? word : 0);
 }
 """
-ARRAY = """
+# It takes the SIMD lanes, and then the body.
+KERNEL = """
 __attribute__((reqd_work_group_size(16, 1, 1), num_simd_work_items(%d)))
 kernel void k(global int *p, int n) {
     %s
@@ -81,7 +82,7 @@ def test_the_barrier_of_transpose_stores_nothing():
 )
 def test_each_group_in_flight_has_a_copy_of_local_memory(kernel_of, options, groups):
     attribute = "__attribute__((ndpipe_groups_in_flight(5)))"
-    kernel = kernel_of(attribute + ARRAY % (1, UNROLLED_READS % ""), *options)
+    kernel = kernel_of(attribute + KERNEL % (1, UNROLLED_READS % ""), *options)
     (memory,) = kernel["memories"]
     assert kernel["groups_in_flight"] == memory["copies"] == groups
     assert memory["ram_bits"] == groups * 64 * 32
@@ -99,7 +100,7 @@ def test_each_group_in_flight_has_a_copy_of_local_memory(kernel_of, options, gro
     ],
 )
 def test_banks_count_in_elements(kernel_of, attributes, word_bytes, banks, replicas):
-    kernel = kernel_of(ARRAY % (1, UNROLLED_READS % f"__attribute__(({attributes}))"))
+    kernel = kernel_of(KERNEL % (1, UNROLLED_READS % f"__attribute__(({attributes}))"))
     (memory,) = kernel["memories"]
     assert (memory["word_bytes"], memory["banks"], memory["replicas"]) == (
         word_bytes,
@@ -118,7 +119,7 @@ def test_unrolled_and_simd_reads_of_matmul_never_wait():
 def test_a_table_is_one_rom_whatever_is_in_flight(kernel_of):
     body = """local int a[16]; int l = get_local_id(0);
         a[l] = table[l]; barrier(CLK_LOCAL_MEM_FENCE); p[l] = a[n];"""
-    kernel = kernel_of("constant short table[32] = {1, 2};" + ARRAY % (1, body))
+    kernel = kernel_of("constant short table[32] = {1, 2};" + KERNEL % (1, body))
     rom = next(memory for memory in kernel["memories"] if memory["space"] == "constant")
     assert kernel["groups_in_flight"] > 1
     assert (rom["copies"], rom["ram_bits"]) == (1, 32 * 16)
@@ -137,15 +138,14 @@ PRIVATE = """int %s a[4];
 def test_a_private_array_is_ram_if_its_index_varies_or_it_asks(
     kernel_of, warnings_of, attribute, index, in_ram
 ):
-    text = ARRAY % (1, PRIVATE % (f"__attribute__(({attribute}))", index))
+    text = KERNEL % (1, PRIVATE % (f"__attribute__(({attribute}))", index))
     assert [memory["name"] for memory in kernel_of(text)["memories"]] == ["a"] * in_ram
     assert not warnings_of(text)
 
 
 def test_each_lane_has_its_own_copies_of_a_private_array(kernel_of):
-    (memory,) = kernel_of(ARRAY % (4, PRIVATE % ("__attribute__((private_copies(3)))", "k & 3")))[
-        "memories"
-    ]
+    body = PRIVATE % ("__attribute__((private_copies(3)))", "k & 3")
+    (memory,) = kernel_of(KERNEL % (4, body))["memories"]
     assert memory["copies"] == 4 * 3
 
 
@@ -158,7 +158,7 @@ def test_each_lane_has_its_own_copies_of_a_private_array(kernel_of):
     ],
 )
 def test_an_attribute_with_no_effect_gets_a_warning(warnings_of, attribute, index, why):
-    text = ARRAY % (1, PRIVATE % (f"__attribute__(({attribute}))", index))
+    text = KERNEL % (1, PRIVATE % (f"__attribute__(({attribute}))", index))
     (warning,) = warnings_of(text)
     assert warning.startswith(f"the attribute '{attribute.split('(')[0]}' is ignored: {why}")
 
@@ -178,6 +178,6 @@ def test_only_chosen_kernels_get_attribute_warnings(warnings_of):
 
 def test_simd_lanes_are_warned_not_to_wait_for_each_other(warnings_of):
     body = "while (!((volatile global int *)p)[get_global_id(0)]) {}"
-    (warning,) = warnings_of(ARRAY % (2, body))
+    (warning,) = warnings_of(KERNEL % (2, body))
     assert "cannot wait in it for each other" in warning
-    assert not warnings_of(ARRAY % (1, body))
+    assert not warnings_of(KERNEL % (1, body))

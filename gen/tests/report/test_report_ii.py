@@ -12,7 +12,10 @@ SOURCE = Path(__file__).with_name("fixed.cl")
 
 
 def extra_cycles(design, launches_for, counts):
-    """The difference between two runs leaves out all but the added iterations."""
+    """The difference between two runs leaves out all but the added iterations.
+
+    A run before them lets both start on a design that has been used.
+    """
     with design.open() as device:
         _, short, long = (device.run(*launches_for(n)).cycles for n in (counts[0], *counts))
     return (long - short) / (counts[1] - counts[0])
@@ -44,14 +47,14 @@ def floats(count):
     return np.ones(count, np.float32)
 
 
-def in_bytes(count):
+def uchars(count):
     return np.ones(count, np.uint8)
 
 
 EXAMPLE_LOOPS = {
     "dot": lambda n: [ndpipe.Launch("dot_product", [floats(n), floats(n), floats(1), n])],
-    "edges": lambda n: [ndpipe.Launch("edges", [in_bytes(n), in_bytes(n), n])],
-    "histogram": lambda n: [ndpipe.Launch("count_bytes", [in_bytes(n), np.zeros(256, "u4"), n])],
+    "edges": lambda n: [ndpipe.Launch("edges", [uchars(n), uchars(n), n])],
+    "histogram": lambda n: [ndpipe.Launch("count_bytes", [uchars(n), np.zeros(256, "u4"), n])],
     "decay": lambda n: [ndpipe.Launch("decay", [floats(64), floats(64), n // 64], (64,))],
     "scatter": lambda n: [
         ndpipe.Launch("reader", [floats(5 * n), n]),

@@ -7,16 +7,15 @@ import sys
 from collections import Counter
 from contextlib import contextmanager
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 import pytest
 from browser import MISSING, chromium, find_chromium
+from kernel_rig import EXAMPLES
 
 import ndpipe
 from ndpipe.report.page import read_sources, render
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
 RESOURCES = ("luts", "flip_flops", "block_rams", "dsps")
 NO_AREA = {"format": 1, "target": "ecp5", "total": dict.fromkeys(RESOURCES, 0), "parts": []}
 ATTACK = "</style></script><img src=x onerror=alert(1)>\"'&amp;{{ 7 * 7 }}"
@@ -127,7 +126,9 @@ def table(page, id):
 
 
 def assert_shows(page, id, entries, columns):
-    shown = [[row[heading] for heading in columns] for row in table(page, id)] if entries else []
+    """`columns` gives the key of an entry for each heading. With no entries there is no table."""
+    rows = table(page, id) if page.locator(f"#{id} tbody").count() else []
+    shown = [[row[heading] for heading in columns] for row in rows]
     values = [[entry.get(key) for key in columns.values()] for entry in entries]
     assert shown == [
         [f"{value:,}" if isinstance(value, int) else value or "" for value in row] for row in values

@@ -8,17 +8,29 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from ndpipe.job import Buffer, Job, NDRange
-from ndpipe.sim import open_engine
+from ndpipe.sim import ENGINES, open_engine
 
 ONE_ITEM = NDRange(1, (1, 1, 1), (1, 1, 1), (0, 0, 0))
 BASE = 0x10000
 CHANNELS = ("ar", "aw", "w", "r", "b")
 HABITS = ("drop_ar", "drop_aw", "drop_w", "wobble_ar", "wobble_aw", "wobble_w")
 HABITS += ("hasty", "forgiving")
+"""The player's, in the order of their bits. It withdraws or changes a stalled offer, is done
+before its writes are answered, or keeps a read error out of its status."""
 QUIRKS = ("chatting", "dropping", "wobbling", "gushing")
+"""The timer's, likewise. It counts channel transfers for ever; or the stream `b` withdraws a
+stalled offer, changes it, or never stops."""
 WIDTHS = {"a": 3, "b": 3, "c": 3, "d": 3, "e": 13, "f": 13}
+"""The bytes of an element of each stream."""
+FLICKERING_PROBE = 69
+"""Probe 0 is set while the player is busy, 1 and 2 while the timer is, and this now and then."""
+WIDE = {"bus": 512, "address": 64, "id_bits": 12}
+
+EVERY_ENGINE = pytest.mark.parametrize("engine", ENGINES)
+BOTH_SIMULATORS = pytest.mark.parametrize("engine", ["verilator", "cocotb-icarus"])
 
 
 def opened(
@@ -32,6 +44,7 @@ def opened(
     masters=("m_axi_gmem",),
     **options,
 ):
+    """An engine that runs the puppet, for a `with` block. `edit` may change its Verilog."""
     macros = {"BUS": bus, "ADDRESS": address, "ID": id_bits, "VALID_IN_RESET": valid_in_reset}
     verilog = "".join(f"`define {name} {value}\n" for name, value in macros.items())
     verilog += Path(__file__).with_suffix(".v").read_text()

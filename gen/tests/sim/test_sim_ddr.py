@@ -1,11 +1,10 @@
 """Each timing rule of the `ddr` memory, to the cycle."""
 
 import pytest
-from puppet import BASE, Script, opened, run, words
+from puppet import BASE, WIDE, Script, opened, run, words
 
 from ndpipe.errors import OptionError, RunError
 
-WIDE = {"bus": 512, "address": 64, "id_bits": 12}
 OPENING, TURNAROUND, LATENCY = 12, 8, 48
 REFRESH, PERIOD = 992, 1024
 

@@ -9,14 +9,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from puppet import BASE, Script, opened, run, timer, words
+from puppet import (
+    BASE,
+    BOTH_SIMULATORS,
+    EVERY_ENGINE,
+    FLICKERING_PROBE,
+    Script,
+    opened,
+    run,
+    timer,
+    words,
+)
 from vcd.reader import TokenKind, tokenize
 
 from ndpipe.errors import Error, Location, OptionError, RunError
 from ndpipe.job import Probe
-from ndpipe.sim import ENGINES
-
-EVERY_ENGINE = pytest.mark.parametrize("engine", ENGINES)
 
 
 def children():
@@ -88,7 +95,7 @@ def probes(tmp_path):
     idle = Probe("player", Location(str(source), 1), "the load waits for memory")
     loop = Probe("timer", Location(str(source), 2, 3), "the loop is still running", "loop")
     flickering = Probe("timer", Location(str(source), 3), "the barrier waits for its group")
-    return [idle, loop, loop, *[idle] * 66, flickering]
+    return [idle, loop, loop, *[idle] * (FLICKERING_PROBE - 3), flickering]
 
 
 def listing(probes):
@@ -149,7 +156,7 @@ def test_retiring_is_progress_and_max_cycles_replaces_the_rule():
         assert outcome.finished - outcome.started == 9000
 
 
-@pytest.mark.parametrize("engine", ENGINES[:2])
+@BOTH_SIMULATORS
 def test_only_new_addresses_are_progress(engine):
     def reads(stride):
         script = Script()
@@ -163,14 +170,6 @@ def test_only_new_addresses_are_progress(engine):
         assert outcome.finished - outcome.started > 4900
         with pytest.raises(RunError, match="makes no progress"):
             run(device, reads(0))
-
-
-@pytest.fixture
-def ctrl_c_is_heard():
-    """A shell starts a background job with SIGINT ignored, and Python leaves it so."""
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, handler)
 
 
 @EVERY_ENGINE
@@ -198,8 +197,8 @@ def test_waves_show_the_run_up_to_its_fault(engine, tmp_path):
     assert "retirements" in [var.reference for var in variables]
 
 
-@pytest.mark.parametrize("engine", ENGINES[:2])
-def test_fst_waves(engine, tmp_path):
+@BOTH_SIMULATORS
+def test_fst_waves_span_the_run(engine, tmp_path):
     waves = tmp_path / "waves.fst"
     try:
         session = opened(engine, waves=waves)

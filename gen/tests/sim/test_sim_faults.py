@@ -1,13 +1,10 @@
 """Broken AXI4 rules, and accesses outside every buffer."""
 
 import pytest
-from puppet import BASE, Script, opened, run, words
+from puppet import BASE, EVERY_ENGINE, Script, opened, run, words
 
 from ndpipe.errors import RunError
 from ndpipe.job import Buffer
-from ndpipe.sim import ENGINES
-
-EVERY_ENGINE = pytest.mark.parametrize("engine", ENGINES)
 
 
 def failure(script, *buffers, **options):
@@ -94,12 +91,12 @@ def test_a_stray_write_is_placed(address, message):
     assert message in failure(Script().write(address, [1]), words("x"), words("y", 4, 2 * BASE))
 
 
-def test_a_stray_write_with_no_buffer_at_all():
+def test_a_stray_write_is_reported_with_no_buffer_at_all():
     assert "wrote outside every buffer, at address 0x40\n" in failure(Script().write(64, [1]))
 
 
 @EVERY_ENGINE
-def test_the_edges_of_a_buffer(engine):
+def test_a_beat_that_overhangs_a_buffer_reads_junk_and_writes_only_its_strobes(engine):
     whole = words(count=4).data
     x = Buffer("x", BASE + 1, whole[1:6])
     script = Script(habit="forgiving").read(BASE, 3)

@@ -3,11 +3,9 @@
 from itertools import pairwise
 
 import pytest
-from puppet import BASE, Script, opened, words
+from puppet import BASE, WIDE, Script, opened, words
 
 from ndpipe.errors import OptionError
-
-WIDE = {"bus": 512, "address": 64, "id_bits": 12}
 
 
 def cycles(transfers):

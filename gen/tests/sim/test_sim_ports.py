@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 from kernel_rig import EXAMPLES
-from puppet import BASE, Script, opened, run, timer, words
+from puppet import BASE, EVERY_ENGINE, Script, opened, run, timer, words
 
 import ndpipe
 from ndpipe import sim
@@ -30,11 +30,13 @@ def with_two_masters(verilog):
     return body.replace("module puppet (", f"module puppet ({ports}") + f"{ties}endmodule\n"
 
 
-@pytest.mark.parametrize("engine", sim.ENGINES)
+TWO_MASTERS = {"edit": with_two_masters, "masters": ["m_axi_gmem", "m_axi_gmem1"]}
+
+
+@EVERY_ENGINE
 def test_two_masters_reach_one_memory(engine):
     x = words()
-    options = {"edit": with_two_masters, "masters": ["m_axi_gmem", "m_axi_gmem1"]}
-    with opened(engine, memory="hostile", seed=2, **options) as device:
+    with opened(engine, memory="hostile", seed=2, **TWO_MASTERS) as device:
         Script().write(BASE + 4, [77, 88]).play(device, x)
         assert [beat.data for beat in Script().read(BASE, 4).play(device, x).r] == [0, 77, 88, 3]
         with pytest.raises(RunError, match="wrote outside every buffer, at address 0x10100"):
@@ -42,12 +44,11 @@ def test_two_masters_reach_one_memory(engine):
 
 
 def test_each_master_is_held_to_the_rules():
-    options = {"edit": with_two_masters, "masters": ["m_axi_gmem", "m_axi_gmem1"]}
-    with opened(**options) as device, pytest.raises(RunError, match="m_axi_gmem1_wlast is low"):
+    with opened(**TWO_MASTERS) as device, pytest.raises(RunError, match="m_axi_gmem1_wlast is low"):
         run(device, Script().write(BASE, [1], lasts=[0]).job(words()))
 
 
-def run_saxpy_forcing(monkeypatch, forced, engine="icarus"):
+def run_saxpy_forcing(monkeypatch, forced):
     open_engine = sim.open_engine
 
     def open_edited(name, *, verilog, **settings):
@@ -57,7 +58,7 @@ def run_saxpy_forcing(monkeypatch, forced, engine="icarus"):
     monkeypatch.setattr(sim, "open_engine", open_edited)
     x, y = np.ones((2, 256), np.float32)
     launch = ndpipe.Launch("saxpy", [2.0, x.copy(), y.copy()], global_size=(256,))
-    ndpipe.build(SAXPY).run(launch, engine=engine)
+    ndpipe.build(SAXPY).run(launch, engine="icarus")
 
 
 @pytest.mark.parametrize("response", [2, 3], ids=["SLVERR", "DECERR"])

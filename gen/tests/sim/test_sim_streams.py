@@ -4,13 +4,23 @@ import random
 import re
 
 import pytest
-from puppet import BASE, ONE_ITEM, WIDTHS, Script, opened, run, timer, words
+from puppet import (
+    BASE,
+    BOTH_SIMULATORS,
+    EVERY_ENGINE,
+    FLICKERING_PROBE,
+    ONE_ITEM,
+    WIDTHS,
+    Script,
+    opened,
+    run,
+    timer,
+    words,
+)
 
 from ndpipe.errors import LaunchError, Location, OptionError, RunError
 from ndpipe.job import Job, Probe
-from ndpipe.sim import ENGINES
 
-EVERY_ENGINE = pytest.mark.parametrize("engine", ENGINES)
 # The cocotb engines share their board, and rules of patience are the same for all.
 BOTH_BOARDS = pytest.mark.parametrize("engine", ["verilator", "cocotb-verilator"])
 PATIENCE = 160_000
@@ -87,7 +97,7 @@ def test_a_streams_offer_must_stand_until_it_is_taken(engine, quirk, message):
         device.drain("b")
 
 
-@pytest.mark.parametrize("engine", ENGINES[:2])
+@BOTH_SIMULATORS
 def test_a_streams_valid_must_be_low_in_reset(engine):
     with pytest.raises(RunError, match="m_axis_b_tvalid is high during reset"):
         opened(engine, valid_in_reset=2)
@@ -174,7 +184,7 @@ def test_a_job_that_stays_blocked_while_others_poll_ends_early(engine):
 
 
 def test_a_channel_that_work_only_passes_is_neither_a_wait_nor_full():
-    probes = [channel("player", 5), *[loop("timer", 1)] * 68]
+    probes = [channel("player", 5), *[loop("timer", 1)] * (FLICKERING_PROBE - 1)]
     with opened(probes=[*probes, channel("pipes", 2, "write")]) as device:
         device.simulator.patience = PATIENCE
         device.start([timer(0, background=True)])
@@ -201,7 +211,7 @@ def test_chatter_between_others_does_not_keep_a_blocked_job_alive():
 
 
 def test_a_job_that_streams_through_channels_gets_ten_times_the_patience():
-    flickering = [loop("player", 1)] * 69 + [channel("timer", 2)]
+    flickering = [loop("player", 1)] * FLICKERING_PROBE + [channel("timer", 2)]
     with opened(probes=flickering) as device:
         device.simulator.patience = 16_000
         run(device, timer(150_000, quirk="chatting"))

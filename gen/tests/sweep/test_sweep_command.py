@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,13 +15,15 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
+from kernel_rig import EXAMPLES
+from watching import until
 
 import ndpipe
 from ndpipe.cli import main
 from ndpipe.sweep.results import Point
 from ndpipe.synth import RESOURCES
 
-MATMUL = Path(__file__).parents[3] / "examples/matmul.cl"
+MATMUL = EXAMPLES / "matmul.cl"
 OUTPUTS = ["sweep.csv", "sweep.json", "sweep.svg"]
 MARK = "NDPIPE_TEST_MARK"
 SOURCES = {
@@ -116,14 +117,6 @@ def cluster(start, tmp_path):
         return address, scheduler, [start(worker, elsewhere) for _ in range(workers)]
 
     return run
-
-
-def until(condition):
-    for _ in range(3000):
-        if found := condition():
-            return found
-        time.sleep(0.1)
-    pytest.fail("it never happened")
 
 
 def marked(folder):
@@ -258,7 +251,7 @@ def test_the_missing_extra_is_named(sweep, monkeypatch):
     assert done.status == 1 and "needs distributed, from the optional extra 'sweep'" in done.err
 
 
-def test_a_scheduler_that_does_not_answer(sweep, monkeypatch):
+def test_a_scheduler_that_does_not_answer_is_reported(sweep, monkeypatch):
     monkeypatch.setattr("ndpipe.sweep.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -313,7 +306,7 @@ def test_matmul_on_two_workers_of_which_one_is_killed(start, cluster, tmp_path):
 
 
 @pytest.mark.slow
-def test_area_from_yosys(sweep):
+def test_without_estimate_the_area_is_from_yosys(sweep):
     Path("tiny.cl").write_text("__kernel void tiny(__global int *x) { *x = N; }")
     done = sweep("tiny.cl --vary N=1 --bus-bits=32 x=zeros:1 --engine icarus")
     assert done.status == 0 and "from Yosys" in done.out and "~" not in done.out

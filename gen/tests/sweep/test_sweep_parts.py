@@ -58,7 +58,7 @@ def texts(svg):
         ("cl-fast-relaxed-math=off,on", ["-cl-fast-relaxed-math"]),
     ],
 )
-def test_what_is_varied(vary, words):
+def test_a_varied_name_becomes_a_macro_or_a_build_option(vary, words):
     args = parse(["sweep", "k.cl", "--vary", vary])
     (axis,) = grid.read_axes(args.vary, args.build)
     assert axis.words(axis.values[-1]) == words
@@ -74,7 +74,7 @@ def test_what_is_varied(vary, words):
         *((same, same) for same in ("N.npy", "./N", "data/N", "@k.N", "1e3", "0xB", "1/2")),
     ],
 )
-def test_macros_in_values(text, worked_out):
+def test_macros_are_worked_out_in_numbers_and_not_in_names(text, worked_out):
     assert grid.substitute(text, MACROS) == worked_out
 
 
@@ -129,16 +129,12 @@ def test_the_outputs_agree():
     }
 
 
-def test_ctrl_c_while_a_point_is_saved_does_not_lose_it(tmp_path, monkeypatch):
+def test_ctrl_c_while_a_point_is_saved_does_not_lose_it(tmp_path, monkeypatch, ctrl_c_is_heard):
     record = Record(tmp_path, [{"P": "a"}], title="k.cl", resource="luts", inputs=[])
     record.add(point("a", 1, 2, key="k"))
     monkeypatch.setattr(plot, "as_svg", lambda *args: signal.raise_signal(signal.SIGINT) or b"")
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            record.save()
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        record.save()
     assert list(results.load(tmp_path / "sweep.json")) == ["k"]
 
 

@@ -1,6 +1,5 @@
-"""The build cache, the writing of outputs, and the progress display."""
+"""The build cache: making each entry once, eviction, and the digest of ndpipe's own code."""
 
-import io
 import os
 import subprocess
 import sys
@@ -8,13 +7,10 @@ import time
 
 import pytest
 
-from ndpipe import cache, files, progress
+from ndpipe import cache, files
 from ndpipe.errors import Error
 
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("NDPIPE_CACHE", str(tmp_path / "cache"))
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 def writing(text):
@@ -79,7 +75,8 @@ def entry(name, hours=0):
     return folder
 
 
-def sweep(monkeypatch, megabytes):
+def evict_down_to(monkeypatch, megabytes):
+    """Sets the limit, and makes a new entry when eviction is due."""
     monkeypatch.setenv("NDPIPE_CACHE_GB", str(megabytes / 1000))
     age(cache.directory() / ".swept", 1)
     cache.cached("b", [os.urandom(8)], writing(""))
@@ -87,10 +84,10 @@ def sweep(monkeypatch, megabytes):
 
 def test_the_least_recently_used_entries_go_until_the_rest_fit(monkeypatch):
     entries = [entry(name, hours) for name, hours in zip("wxyz", (9, 3, 4, 2), strict=True)]
-    sweep(monkeypatch, 4.5)
+    evict_down_to(monkeypatch, 4.5)
     assert all(folder.exists() for folder in entries)
     assert cache.cached("a", ["w"], None) == entries[0]
-    sweep(monkeypatch, 2.5)
+    evict_down_to(monkeypatch, 2.5)
     assert [folder.exists() for folder in entries] == [True, False, False, True]
     assert not list(entries[1].parent.glob(f"{entries[1].name}*"))
     assert (entry("x") / "result").stat().st_size == 10**6
@@ -101,7 +98,7 @@ def test_what_may_be_in_use_is_never_evicted(monkeypatch):
 
     def slow(draft):
         age(draft, 5)
-        sweep(monkeypatch, 0)
+        evict_down_to(monkeypatch, 0)
         (draft / "result").touch()
 
     with cache._lock(locked):
@@ -109,15 +106,15 @@ def test_what_may_be_in_use_is_never_evicted(monkeypatch):
     assert [folder.exists() for folder in (recent, locked, old)] == [True, True, False]
 
 
-def test_a_sweep_takes_abandoned_drafts_but_nothing_foreign(monkeypatch):
+def test_eviction_takes_abandoned_drafts_but_nothing_foreign(monkeypatch):
     kind = entry("x").parent
     folders = [kind / f"{'0' * 32}.12ab.draft", kind / "notes", kind.parent / "other" / ("0" * 32)]
     for folder in folders:
         folder.mkdir(parents=True)
         age(folder, 5)
-    sweep(monkeypatch, 100)
+    evict_down_to(monkeypatch, 100)
     assert not folders[0].exists()
-    sweep(monkeypatch, 0)
+    evict_down_to(monkeypatch, 0)
     assert folders[1].exists() and folders[2].exists()
 
 
@@ -145,55 +142,3 @@ def test_the_code_digest_follows_source_but_not_bytecode(tmp_path, monkeypatch):
         files.write_all(tmp_path, {name: str(len(digests))})
         digests.append(cache.code_digest.__wrapped__())
     assert digests[0] == digests[1] != digests[2]
-
-
-def contents(folder):
-    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
-
-
-def test_files_are_written_with_their_folders(tmp_path):
-    files.write_all(tmp_path / "out", {"k.v": "é\n", "k/y.npy": b"\0\xff"})
-    assert contents(tmp_path / "out") == {"k.v": "é\n".encode(), "k/y.npy": b"\0\xff"}
-
-
-@pytest.mark.parametrize(
-    ("name", "reason"), [("folder", "Is a directory"), ("k.v/y.npy", r"k\.v is not a folder")]
-)
-def test_a_failed_write_changes_no_file(tmp_path, name, reason):
-    files.write_all(tmp_path, {"k.v": "old", "folder/x": "old"})
-    before = contents(tmp_path)
-    with pytest.raises(Error, match=f"cannot write .*{reason}"):
-        files.write_all(tmp_path, {"k.v": "new", name: "new"})
-    assert contents(tmp_path) == before
-
-
-class Terminal(io.StringIO):
-    def isatty(self):
-        return True
-
-
-def test_nested_tasks_show_on_a_terminal(monkeypatch):
-    monkeypatch.setattr(sys, "stderr", screen := Terminal())
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
-    wanted = ["Building [k]", "25%", "Simulating", "12,345"]
-    with progress.task("Building [k]", 8) as outer, progress.task("Simulating") as inner:
-        outer.update(2)
-        inner.update(12345)
-        for _ in range(3000):
-            if all(text in screen.getvalue() for text in wanted):
-                break
-            time.sleep(0.01)
-    assert [text for text in wanted if text not in screen.getvalue()] == []
-    assert "\x1b[?25h" in screen.getvalue(), "the cursor must be shown again"
-    assert sys.stderr is screen
-
-
-@pytest.mark.parametrize(("stream", "delay"), [(io.StringIO, 0), (Terminal, 1000)])
-def test_pipes_and_short_tasks_show_nothing(monkeypatch, stream, delay):
-    monkeypatch.setattr(sys, "stderr", screen := stream())
-    monkeypatch.setattr(progress, "DELAY_SECONDS", delay)
-    with progress.task("Building", 8) as task:
-        task.update(2)
-        time.sleep(0.2)
-    assert screen.getvalue() == ""
