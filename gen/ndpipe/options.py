@@ -82,8 +82,6 @@ class BuildOptions:
     clock: float = DEFAULT_CLOCK
     """In MHz: what pipelines are cut for."""
     limits: Limits = Limits()
-    far_dsps: bool = False
-    """No flag sets it: the scheduler does, for a kernel with many multipliers."""
     cramped: int | None = None
     """For tests; no flag sets it. The most entries of each link, and the most slots, groups and
     copies, wherever more would only add speed."""

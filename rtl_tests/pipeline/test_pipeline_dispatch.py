@@ -58,7 +58,7 @@ async def deals_every_group_once(tb, stall):
     for counts in LAUNCHES:
         cycles = await launch(tb, sinks, counts)
         if not stall:
-            first = 1 if len(sinks) == 1 else 3
+            first = tb.parameters.first
             assert cycles == list(range(first, first + len(cycles)))
 
 
@@ -74,10 +74,10 @@ async def passes_over_a_busy_unit(tb):
     assert tb["busy"]
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_dispatcher(simulate, count):
+@pytest.mark.parametrize(("count", "far", "first"), [(1, False, 1), (1, True, 3), (3, False, 3)])
+def test_dispatcher(simulate, count, far, first):
     tests = ["deals_every_group_once"] + ["passes_over_a_busy_unit"] * (count > 1)
-    simulate(Dispatcher(count), tests=tests, units=count)
+    simulate(Dispatcher(count, far=far), tests=tests, units=count, first=first)
 
 
 @bench.test(idle=[0.0, 0.5])

@@ -163,7 +163,8 @@ class KernelCore(wiring.Component):
             m.d.sync += only.valid.eq(start | (only.valid & ~only.ready))
             return only.valid
         signature, values = self._schedule.kernel.signature, self.control.values
-        m.submodules.dispatcher = dispatcher = self._library.make(Dispatcher, len(units))
+        dispatcher = self._library.make(Dispatcher, len(units), far=self._schedule.spread)
+        m.submodules.dispatcher = dispatcher
         m.d.comb += dispatcher.start.eq(start)
         for axis, size in enumerate(local_size(signature, values)):
             m.d.comb += dispatcher.local_size[axis].eq(size)

@@ -53,8 +53,8 @@ class Datapath:
         self._origins[op] = stage, value
 
     def compute(self, op: Op, stage: int) -> None:
-        args = self.args(op, stage)
-        block = self._operator_for(op, self.context.schedule.options)
+        args, schedule = self.args(op, stage), self.context.schedule
+        block = self._operator_for(op, schedule.options, schedule.spread)
         if block is None:
             value, latency = _LOGIC[op.kind](*args)[: op.width], 0
         else:

@@ -70,7 +70,8 @@ class ComputeUnit(wiring.Component):
         self._schedule, self._library = schedule, library
         self._events = event_layouts(schedule) if profile else {}
         self._setup_cycles = schedule.setup.segments[0].depth + 1
-        self.settling = self._setup_cycles + Relays(schedule).cycles
+        self._relays = Relays(schedule)
+        self.settling = self._setup_cycles + self._relays.cycles
         bus, fields = bus_for(schedule.options), registers.fields(schedule.kernel.signature)
         super().__init__(
             {
@@ -94,8 +95,8 @@ class ComputeUnit(wiring.Component):
         m = tagged(Module(), owners.of_kernel(signature))
         x, y, z = local_size(signature, self.values)
         sets_of_lanes = Const(x.value // signature.simd, 32) if isinstance(x, Const) else x
-        size, relays = Cat(sets_of_lanes, y, z), Relays(self._schedule)
-        context = Context(self._schedule, self._library, size, build_loop, relays)
+        size = Cat(sets_of_lanes, y, z)
+        context = Context(self._schedule, self._library, size, build_loop, self._relays)
         self._setup(context, attach(m, "setup", Module()))
         self._units(context, m)
         build_memories(context, m)

@@ -59,6 +59,8 @@ class Dispatcher(wiring.Component):
 
     Deals one group a cycle. The sizes must hold steady from `start` until `busy` falls, which is
     when the last group has been taken. A launch with no groups deals nothing.
+
+    Several units, or one that is `far` away, get their groups through two more registers.
     """
 
     start: Signal
@@ -68,9 +70,10 @@ class Dispatcher(wiring.Component):
     busy: Signal
     groups: list[stream.Interface]
 
-    def __init__(self, units: int) -> None:
+    def __init__(self, units: int, *, far: bool = False) -> None:
         if units < 1:
             raise ValueError(f"a kernel has at least one compute unit, not {units}")
+        self._direct = units == 1 and not far
         triple = data.ArrayLayout(32, 3)
         super().__init__(
             {
@@ -87,11 +90,11 @@ class Dispatcher(wiring.Component):
         m = Module()
         walked = stream.Signature(GROUP).create(path=("walked",))
         self._walk(m, walked)
-        if len(self.groups) == 1:
+        if self._direct:
             wiring.connect(m, walked, wiring.flipped(self.groups[0]))
             m.d.comb += self.busy.eq(walked.valid)
             return m
-        # The units lie far apart, and this keeps their `ready` away from the walk.
+        # This keeps the units' `ready`, which comes a long way, out of the walk.
         m.submodules.next = following = SkidBuffer(GROUP)
         wiring.connect(m, walked, following.i)
         untaken: Value = Const(1)

@@ -33,7 +33,7 @@ class Slots(wiring.Component):
     held: Signal
 
     def __init__(self, count: int) -> None:
-        self.count = count
+        self.count, self._few = count, count <= _FEW
         slot = stream.Signature(range(count))
         finish = stream.Signature(range(count), always_ready=True)
         super().__init__(
@@ -46,7 +46,7 @@ class Slots(wiring.Component):
         wiring.connect(m, pool.o, wiring.flipped(self.take))
         gone, marks = self.leave.valid & self.leave.ready, self._marks(m)
         # Neighbouring slots lie in different banks, so each bank has time to look up its next.
-        banks = 1 if self.count <= _FEW else min(max(self.count // 16, 2), _MOST_BANKS)
+        banks = 1 if self._few else min(max(self.count // 16, 2), _MOST_BANKS)
         bank = pool.oldest[: banks.bit_length() - 1]
         ready = [
             self._bank(m, k, marks[k :: 1 << len(bank)], gone & (bank == k))
@@ -63,7 +63,7 @@ class Slots(wiring.Component):
     def _marks(self, m: Module) -> Value:
         """A bit for each slot, which flips whenever that slot finishes."""
         valid, slot = Signal(), Signal(range(self.count), reset_less=True)
-        domain = "comb" if self.count <= _FEW else "sync"
+        domain = "comb" if self._few else "sync"
         m.d[domain] += [valid.eq(self.finish.valid), slot.eq(self.finish.payload)]
         marks = Signal(self.count)
         m.d.sync += marks.eq(marks ^ (valid << slot)[: self.count])
@@ -75,7 +75,7 @@ class Slots(wiring.Component):
         with m.If(gone):
             m.d.sync += [row.eq(successor(row, len(marks))), lap.eq(lap ^ (row == len(marks) - 1))]
         finished = marks.bit_select(row, 1) != lap
-        if self.count <= _FEW:
+        if self._few:
             return finished
         ready = Signal(name=f"ready{number}")
         m.d.sync += ready.eq(finished & ~gone)

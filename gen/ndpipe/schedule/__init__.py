@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ndpipe.errors import SourceError
 from ndpipe.ir.ops import Kernel
 from ndpipe.options import BuildOptions
 from ndpipe.passes import fit
-from ndpipe.schedule.blocks import has_far_dsps
+from ndpipe.schedule.blocks import is_spread
 from ndpipe.schedule.check import check
 from ndpipe.schedule.links import cramp_links
 from ndpipe.schedule.pipelines import schedule_regions
@@ -18,10 +16,9 @@ from ndpipe.schedule.sizing import derive_sizes, trial_sizes
 
 def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
     """Sizes follow from latencies, and the widths of slot and copy numbers follow from sizes."""
-    options = replace(options, far_dsps=has_far_dsps(kernel, options.clock))
-    sizes = trial_sizes(kernel)
-    sizes = derive_sizes(schedule_regions(fit(kernel, sizes), options, sizes))
-    schedule = schedule_regions(fit(kernel, sizes), options, sizes)
+    sizes, spread = trial_sizes(kernel), is_spread(kernel, options.clock)
+    sizes = derive_sizes(schedule_regions(fit(kernel, sizes), options, sizes, spread))
+    schedule = schedule_regions(fit(kernel, sizes), options, sizes, spread)
     if options.cramped:
         for pipeline in schedule.pipelines():
             cramp_links(pipeline, options.cramped)

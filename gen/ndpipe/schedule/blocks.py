@@ -39,20 +39,20 @@ def _with(made: Block, **keywords: Any) -> Block:
     return made._replace(keywords=(*made.keywords, *keywords.items()))
 
 
-def has_far_dsps(kernel: Kernel, clock: float) -> bool:
-    """Whether there are too many for a placer to keep near their logic, and that costs clock."""
+def is_spread(kernel: Kernel, clock: float) -> bool:
+    """Whether its DSPs are too many to lie close together, and the wires between cost clock."""
     multipliers = sum(op.kind in MULTIPLIERS for op in walk(kernel.body))
     many = multipliers * kernel.signature.compute_units > _MOST_NEAR_MULTIPLIERS
     return many and stage_length(clock) < DSP + 2 * FAR
 
 
-def operator_for(op: Op, options: BuildOptions) -> Block | None:
+def operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
     if op.kind is Kind.GUARD:
         return guard_for(op)
     made = _arithmetic_for(op, options)
     # Synthesis trims a multiplier by a constant, which it cannot do behind kept registers.
     varying = all(arg.constant is None for arg in op.args)
-    if made and options.far_dsps and op.kind in MULTIPLIERS and varying:
+    if made and spread and op.kind in MULTIPLIERS and varying:
         made = _with(made, far=True)
     return made and _with(made, stage_length=stage_length(options.clock))
 
@@ -91,9 +91,9 @@ def _arithmetic_for(op: Op, options: BuildOptions) -> Block | None:
             return None
 
 
-def steady_operator_for(op: Op, options: BuildOptions) -> Block | None:
+def steady_operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
     """For operands that hold still."""
-    made = operator_for(op, options)
+    made = operator_for(op, options, spread)
     if made and op.kind in (Kind.DIVIDE, Kind.FDIV):
         return _with(made, steady=True)
     return made
@@ -112,7 +112,7 @@ def guard_for(op: Op) -> Block:
 
 def is_pipelined(op: Op) -> bool:
     """Whether an operation takes whole cycles, as plain logic does not."""
-    return op.kind in ACCESSES or operator_for(op, BuildOptions()) is not None
+    return op.kind in ACCESSES or operator_for(op, BuildOptions(), False) is not None
 
 
 @cache

@@ -49,10 +49,6 @@ def logic_timing(op: Op) -> Timing:
     match op.kind:
         case Kind.INPUT | Kind.HEAD | Kind.POSITION | Kind.BORROW:
             return Timing()
-        case Kind.RECALL:
-            return LUT_RAM_READ
-        case Kind.KEEP:
-            return Timing(delay=1)
         case Kind.FORWARD | Kind.RESUME:
             return Timing(delay=2 * LUT)
         case _:

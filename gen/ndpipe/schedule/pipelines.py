@@ -29,15 +29,16 @@ _MOST_COMPARATORS = 128
 """For one access of a guard. A longer wait for memory then costs speed, not more logic."""
 
 
-def schedule_regions(kernel: Kernel, options: BuildOptions, sizes: Sizes) -> Schedule:
-    return _Scheduler(kernel, options, sizes).run()
+def schedule_regions(kernel: Kernel, options: BuildOptions, sizes: Sizes, spread: bool) -> Schedule:
+    return _Scheduler(kernel, options, sizes, spread).run()
 
 
 class _Scheduler:
-    def __init__(self, kernel: Kernel, options: BuildOptions, sizes: Sizes) -> None:
+    def __init__(self, kernel: Kernel, options: BuildOptions, sizes: Sizes, spread: bool) -> None:
         self.kernel = kernel
         self.options = options
         self.sizes = sizes
+        self.spread = spread
         self.memories = plan_memories(kernel)
         self.on_chip = access_timings(self.memories, sizes)
         stall_free = {op: timing for op, timing in self.on_chip.items() if not timing.varies}
@@ -57,6 +58,7 @@ class _Scheduler:
             self.kernel,
             self.options,
             self.sizes,
+            self.spread,
             self.memories,
             self.units,
             seat(self.kernel.signature, self.units),
@@ -104,7 +106,7 @@ class _Scheduler:
             return self.on_chip[op]
         if op not in self.unit_of:
             choose = blocks.steady_operator_for if op in self.steady else blocks.operator_for
-            made = choose(op, self.options)
+            made = choose(op, self.options, self.spread)
             return blocks.block_timing(made) if made else delays.logic_timing(op)
         timing = self.unit_of[op].timing(op)
         if len(self.constraints.gangs.get(op, ())) > 1:

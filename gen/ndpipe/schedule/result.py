@@ -22,6 +22,8 @@ class Schedule:
     kernel: Kernel
     options: BuildOptions
     sizes: Sizes
+    spread: bool
+    """The kernel reaches across a large chip, so its long wires get a cycle of their own."""
     memories: dict[Memory, OnChip]
     units: list[Unit]
     seating: Seating
