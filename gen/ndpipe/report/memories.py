@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.hw.fifo import storage_for
 from ndpipe.hw.onchip import Plan
+from ndpipe.hw.onchip.rams import in_blocks
 from ndpipe.ir.ops import Memory
 from ndpipe.ir.scratch import scratch_slots
 from ndpipe.report.entries import Entry, by_line, line_of, place, sentence
@@ -45,11 +45,7 @@ def _memory(schedule: Schedule, lanes: list[Memory]) -> Entry:
 def _blocks(plan: Plan, copies: int) -> int:
     depth, ports = plan.rows * copies, (*plan.read_ports, *plan.atomic_ports.values())
     shapes = ((len(port.offsets), 8 * port.width) for port in ports)
-    return sum(
-        count * block_rams(bits, depth)
-        for count, bits in shapes
-        if storage_for(bits, depth) == "block_ram"
-    )
+    return sum(count * block_rams(bits, depth) for count, bits in shapes if in_blocks(bits, depth))
 
 
 def _causes(built: OnChip, memory: Memory, copies: int) -> Iterator[Entry]:

@@ -68,12 +68,18 @@ class _Placer:
         self.hurried: set[Op] = set()
         """The operations of recurrences that overrun their stage."""
         weight: dict[Op, int] = {}
+
+        def travelling(arg: Op, bits: int) -> int:
+            """For a user that is put off. A wide load cannot follow the user of each part."""
+            stays = arg.kind is Kind.LOAD and bits < arg.width and arg not in per_group
+            return bits if stays else min(weight[arg], bits)
+
         for op, timing in pipeline.timing.items():
             used = {arg: mask for arg, mask in sources(op.args).items() if arg in pipeline.timing}
             self.inputs[op] = list(used)
             for arg in used:
                 self.users[arg].append(op)
-            bits = sum(min(weight[arg], mask.bit_count()) for arg, mask in used.items())
+            bits = sum(travelling(arg, mask.bit_count()) for arg, mask in used.items())
             pure = op.kind not in EFFECTS or (op.kind is Kind.LOAD and not timing.varies)
             fixed = op.kind in (Kind.HEAD, Kind.FORWARD)
             if pure and not fixed and (bits <= op.width or op.kind is Kind.RECALL):

@@ -12,11 +12,10 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ndpipe.hw.atomics import Atomic
-from ndpipe.hw.fifo import storage_for
 from ndpipe.hw.memory.logic import choose
 from ndpipe.hw.onchip.pipelining import CHOICES_A_CYCLE, Pipelining
 from ndpipe.hw.onchip.plan import Plan, Replica, Site, is_power_of_two, mask_of
-from ndpipe.hw.onchip.rams import BLOCK_BYTES, Ram, WritePort, delayed
+from ndpipe.hw.onchip.rams import BLOCK_BYTES, Ram, WritePort, delayed, in_blocks
 from ndpipe.hw.onchip.sharing import Contender
 from ndpipe.hw.onchip.updates import Updater
 from ndpipe.hw.round_robin import granted, take_turns
@@ -257,8 +256,8 @@ class _Builder:
         self, name: str, replica: Replica, index: Value, writes: dict[int, WritePort]
     ) -> Value:
         """The word that was read at `index`, with zeros where the replica holds nothing."""
-        width = replica.width
-        if self.contents is None and storage_for(8 * width, self.depth) == "block_ram":
+        width, blocks = replica.width, in_blocks(8 * replica.width, self.depth)
+        if blocks and self.contents is None:
             # A block that is read while partly written needs a bypass; one per grain does not.
             width = min(width, max(self.grain, BLOCK_BYTES))
         parts: list[Value] = []
@@ -266,21 +265,19 @@ class _Builder:
             address = replica.bank | offset
             write = writes.get(address & mask_of(self.plan.write_bits))
             if offset & -replica.width in replica.offsets and (write or self.contents):
-                parts.append(self._ram(f"{name}_byte{offset}", address, width, index, write))
+                entries = self._entries(address, width)
+                ram = Ram(8 * width, self.depth, entries, self.pipelining.captures, blocks)
+                port = write and self._share(write, address, width)
+                parts.append(ram.build(self.m, f"{name}_byte{offset}", index, port))
             else:
                 parts.append(Const(0, 8 * width))
         return Cat(*parts)
 
-    def _ram(
-        self, name: str, address: int, width: int, index: Value, write: WritePort | None
-    ) -> Value:
-        """One RAM, whose first entry is the `width` bytes at `address`."""
-        if write:
-            start, stop = address % self.plan.word, address % self.plan.word + width
-            grains = slice(start // self.grain, -(-stop // self.grain))
-            write = WritePort(write.index, write.enable[grains], write.data[8 * start : 8 * stop])
-        ram = Ram(8 * width, self.depth, self._entries(address, width), self.pipelining.captures)
-        return ram.build(self.m, name, index, write)
+    def _share(self, write: WritePort, address: int, width: int) -> WritePort:
+        """The part of a word's write that goes to the `width` bytes at `address`."""
+        start, stop = address % self.plan.word, address % self.plan.word + width
+        grains = slice(start // self.grain, -(-stop // self.grain))
+        return WritePort(write.index, write.enable[grains], write.data[8 * start : 8 * stop])
 
     def _entries(self, address: int, width: int) -> list[int]:
         if self.contents is None:

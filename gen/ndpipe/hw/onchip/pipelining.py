@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from amaranth.utils import ceil_log2
 
-from ndpipe.hw.fifo import Fifo, storage_for
+from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.onchip.plan import Plan, is_power_of_two
-from ndpipe.hw.onchip.rams import slice_depths
+from ndpipe.hw.onchip.rams import in_blocks, slice_depths
 from ndpipe.hw.onchip.sharing import Contender
 from ndpipe.hw.onchip.updates import Updater
 
@@ -40,8 +40,7 @@ class Pipelining:
     def captures(self) -> bool:
         """Whether a register follows each RAM."""
         plan = self.plan
-        in_blocks = storage_for(8 * plan.word, plan.rows) == "block_ram"
-        return in_blocks or self.copies > 1 or bool(plan.atomic_ports)
+        return in_blocks(8 * plan.word, plan.rows) or self.copies > 1 or bool(plan.atomic_ports)
 
     @property
     def adds(self) -> bool:

@@ -16,6 +16,7 @@ from ndpipe.hw.trees import union
 BLOCK_BYTES = 4
 """The width of a block RAM on every target."""
 _BLOCK_BITS = 16384
+_LUT_RAM_DEPTH = 16
 
 
 @dataclass
@@ -34,6 +35,16 @@ def delayed(m: Module, name: str, value: Value, cycles: int) -> list[Value]:
         taps.append(register(len(value), f"{name}_{cycle}"))
         m.d.sync += taps[-1].eq(taps[-2])
     return taps
+
+
+def in_blocks(width: int, depth: int) -> bool:
+    """Whether a RAM of this shape belongs in block RAM.
+
+    As LUT RAM, a wide and shallow one with a block's worth of bits would send its address to a
+    thousand LUTs, which takes longer than a cycle.
+    """
+    sprawls = depth > _LUT_RAM_DEPTH and width * depth >= _BLOCK_BITS
+    return sprawls or storage_for(width, depth) == "block_ram"
 
 
 def slice_depths(width: int, depth: int) -> list[int]:
@@ -59,6 +70,7 @@ class Ram:
     depth: int
     entries: Sequence[int]
     captures: bool
+    in_blocks: bool
 
     def build(self, m: Module, name: str, index: Value, write: WritePort | None) -> Value:
         """Returns the entry that was read at `index`. With no `write`, it is a ROM."""
@@ -83,7 +95,9 @@ class Ram:
     ) -> Value:
         """`own` says that the write is meant for these rows."""
         attrs = ram_style(self.width, self.depth)
-        if not write and storage_for(self.width, self.depth) != "block_ram":
+        if self.in_blocks:
+            attrs["ram_style"] = "block"
+        elif not write:
             attrs["ram_style"] = "logic"  # Yosys maps no ROM to LUT RAM
         if write and len(write.enable) == 1:
             attrs["no_rw_check"] = 1

@@ -74,7 +74,9 @@ class FloatAdd(Operator):
         p["nan"] |= p["infinite"] & p["large"][:-1].any()
         # The extra low bit carries in the one that completes a negation.
         subtract = p["subtract"]
-        large = Cat(subtract, p["large"].shift_left(_EXTRA_BITS))
+        # Synthesis would keep a constant one in a register, and share it among all adders.
+        whole = p["large"] if self._subnormals else Cat(p["large"][:-1], 1)
+        large = Cat(subtract, whole.shift_left(_EXTRA_BITS))
         p["significand"] = (large + Cat(subtract, p["small"], subtract))[1:-1]
 
     def _normalise(self, p: Pipeline) -> None:
