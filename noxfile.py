@@ -122,7 +122,7 @@ def fuzz(session: nox.Session) -> None:
 
 @nox.session
 def formal(session: nox.Session) -> None:
-    """Run every bounded formal check, with Yosys and z3."""
+    """Run every formal check, with Yosys, z3 and ABC."""
     pytest(session, "-m", "slow or not slow", "rtl_tests/formal")
 
 

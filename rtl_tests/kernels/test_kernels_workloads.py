@@ -1,22 +1,16 @@
 """The benchmark's NDRange kernels: their speed, and their answers under every kind of stall."""
 
-import runpy
-
 import numpy as np
 import pytest
-from kernel_rig import ROOT, build
+from kernel_rig import benchmark_cases, build, slow_unless
 
-CASES = runpy.run_path(ROOT / "benchmark" / "cases.py", run_name="benchmark_cases")["CASES"]
+CASES = benchmark_cases()
 CORE = [name for name in CASES if name.startswith("core/")]
 GROUPS = [name for name in CASES if name.startswith("groups/")]
 WITH_BARRIERS = ["groups/transpose", "groups/reduce", "groups/matmul"]
 
 BEFORE_A_PAGE_ENDS = 4096 - 20
 """Every buffer of more than five words straddles 4 KiB, and starts in the middle of a beat."""
-
-
-def slow_unless(names, quick):
-    return [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in names]
 
 
 def small_sizes(name):

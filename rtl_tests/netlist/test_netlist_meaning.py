@@ -3,20 +3,19 @@
 import copy
 import functools
 import json
-import runpy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from ecp5_netlist import as_verilog
-from kernel_rig import ROOT, build
+from kernel_rig import benchmark_cases, build
 
 from ndpipe import synth
 from ndpipe.compiler import Compiled
 
 pytestmark = pytest.mark.slow
 
-CASES = runpy.run_path(ROOT / "benchmark" / "cases.py", run_name="benchmark_cases")["CASES"]
+CASES = benchmark_cases()
 
 
 def make(name, groups):

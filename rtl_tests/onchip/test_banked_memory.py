@@ -187,6 +187,7 @@ CASES = {
     "lanes": (120, [store()] * 3 + [load()] * 5, Wishes(max_replicates=2), 2),
     "three_stages_of_choices": (256, [store(4, 16), load(1), load(8)], Wishes(banks=2), 1),
     "block_ram_with_byte_enables": (264, [store(1, 8), load(8), load(2)], Wishes(), 2),
+    "wide_and_shallow_block_ram": (2048, [store(4, 2), load(4, 16)], Wishes(), 1),
 }
 
 
@@ -273,6 +274,8 @@ def test_latencies_do_not_depend_on_the_number_of_copies():
         (16384, [store(), load(), load()], 16),
         (8192, [store(1), load()], 4),
         (14336, [store(), load()], 7),
+        (2048, [store(), load(4, 16)], 16),
+        (1024, [store(), load(4, 16)], 0),
         (4096, [load()], 2),
         (64, [load()], 0),
     ],

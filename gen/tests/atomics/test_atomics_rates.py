@@ -41,13 +41,19 @@ def test_work_items_do_a_local_atomic_a_cycle(bins):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("bins", "memory", "most"),
-    [(1, "ideal", 1.05), (1, "ddr", 1.5), (256, "ideal", 1.5), (256, "ddr", 3.5)],
+    [
+        (1, "ideal", 1.05),
+        (1, "ddr", 1.5),
+        (256, "ideal", 1.5),
+        (256, "ddr", 3.5),
+        (65_536, "ideal", 1.6),
+    ],
 )
 def test_a_global_histogram_pays_no_round_trip_each(bins, memory, most):
     keys, counts = keys_below(bins, np.uint16), np.zeros(bins, np.uint32)
     launch = Launch("global_histogram", [keys, counts], global_size=(COUNT,))
     assert cycles_each(launch, memory) < most
-    assert list(counts) == list(np.bincount(keys))
+    assert list(counts) == list(np.bincount(keys, minlength=bins))
 
 
 @pytest.mark.slow

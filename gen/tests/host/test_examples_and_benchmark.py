@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from kernel_rig import ROOT
+from kernel_rig import ROOT, benchmark_cases
 
 import ndpipe
 
 BENCHMARK = ROOT / "benchmark"
-CASES = runpy.run_path(BENCHMARK / "cases.py", run_name="benchmark_cases")["CASES"]
+CASES = benchmark_cases()
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,14 +1,12 @@
 """The model finds no race and no uninitialised value in the examples."""
 
-import runpy
-
 import numpy as np
 import pytest
-from kernel_rig import ROOT
+from kernel_rig import ROOT, benchmark_cases
 
 import ndpipe
 
-CASES = runpy.run_path(ROOT / "benchmark" / "cases.py", run_name="benchmark_cases")["CASES"]
+CASES = benchmark_cases()
 ONE_FOR_EACH_FILE = {
     case.source.name: case
     for case in (make(np.random.default_rng(1), 4) for make in CASES.values())

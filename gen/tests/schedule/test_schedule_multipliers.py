@@ -1,4 +1,4 @@
-"""Kernels with many multipliers get registers for the long wires, and give the same results."""
+"""Where multipliers lie in a pipeline, and the registers that many of them get for long wires."""
 
 import numpy as np
 import pytest
@@ -19,6 +19,19 @@ kernel void k(global float *restrict y, global int *restrict z, float a) {
     z[i] = (long)(i - 7) * (int)a >> 3;
 }
 """
+ROW_SUM = """
+__attribute__((reqd_work_group_size(8, 1, 1)))
+kernel void k(global float *restrict y) {
+    local float a[8], b[8];
+    int i = get_local_id(0);
+    a[i] = y[i], b[i] = y[i + 8];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    float s = i;
+    #pragma unroll
+    for (int k = 0; k < 8; k++) s += a[k] * b[k];
+    y[i] = s;
+}
+"""
 PLAIN = "-DMORE(s)=s"
 
 
@@ -32,6 +45,12 @@ def test_only_many_multipliers_at_a_fast_clock_take_two_more_cycles(tmp_path):
     assert (latencies(source, "-DCOUNT=7"), latencies(source, "-DCOUNT=8")) == ({3}, {5})
     slowly = [latencies(source, f"-DCOUNT={count}", "--clock=50") for count in (7, 8)]
     assert slowly[0] == slowly[1]
+
+
+def test_a_product_waits_for_its_sum_in_place_of_both_its_factors(tmp_path):
+    (schedule,) = compile_source(write(tmp_path, ROW_SUM), parse_options([])).schedules
+    stages = [stage for op, stage in schedule.top.stage.items() if op.kind is Kind.FMUL]
+    assert stages == [min(stages)] * 8
 
 
 @pytest.mark.parametrize(

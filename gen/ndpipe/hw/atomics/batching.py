@@ -52,6 +52,7 @@ class Batching(wiring.Component):
         return m
 
     def _slow(self, m: Module) -> Value:
+        # A batched lap takes a little over two cycles a slot even on a quick memory.
         patience = 2 * self._slots + self._slots // 2
         place, left, slow = Signal(range(self._slots)), Signal(range(patience + 1)), Signal()
         m.d.sync += [place.eq(place + self.performed), left.eq(left - left.any())]
