@@ -14,6 +14,7 @@ from ndpipe.ir.bits import sources
 from ndpipe.ir.ops import Op
 from ndpipe.schedule.blocks import MULTIPLIERS
 from ndpipe.schedule.result import Schedule
+from ndpipe.verilog import APART
 
 _LONGEST = 32
 """Each register delays a launch by a cycle, so further multipliers share these."""
@@ -23,6 +24,8 @@ class Relays:
     def __init__(self, schedule: Schedule) -> None:
         self._places: dict[tuple[Op, Op], int] = {}
         self._chains: dict[Op, list[Value]] = defaultdict(list)
+        # Or one would be merged with the register that a far DSP has beside it, and drag that away.
+        self._attrs = {APART: 1} if schedule.spread else {}
         users = Counter[Op]()
         for op in (op for op in schedule.ops if op.kind in MULTIPLIERS):
             for arg in dict.fromkeys(op.args):
@@ -36,7 +39,7 @@ class Relays:
         """`value` itself, or the register that holds it for `op`."""
         place, chain = self._places.get((op, arg), 0), self._chains[arg]
         while len(chain) < place:
-            relay = Signal(len(value), name="relay", reset_less=True)
+            relay = Signal(len(value), name="relay", reset_less=True, attrs=self._attrs)
             m.d.sync += relay.eq(chain[-1] if chain else value)
             chain.append(relay)
         return chain[place - 1] if place else value

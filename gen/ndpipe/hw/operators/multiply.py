@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from amaranth import Cat, Const, Signal, Value
+from amaranth import Cat, Const, Mux, Signal, Value
 
 from .pipeline import Operator, Pipeline
 from .timing import CHAIN, DEFAULT_STAGE, DSP, chain
 
 DSP_BITS = 18
+_MOST_BITS_IN_LUTS = 12
+"""Of a product that is not worth a DSP where those are scarce, as the top corner of 24 by 24."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,21 @@ def _factors(p: Pipeline, a: str, b: str, partials: list[_Partial], far: bool) -
     return {partial: (p[f"dsp{k}_a"], p[f"dsp{k}_b"]) for k, partial in enumerate(partials)}
 
 
-def _row(row: list[_Partial], factors: _Factors) -> Value:
+def _in_luts(a: Value, b: Value) -> Value:
+    """The product of two unsigned values, in a form that synthesis does not give to a DSP."""
+    if len(b) == 1:
+        return Mux(b, a, 0)
+    half = len(b) // 2
+    return _sum(_in_luts(a, b[:half]), _in_luts(a, b[half:]), half)[: len(a) + len(b)]
+
+
+def _row(row: list[_Partial], factors: _Factors, far: bool) -> Value:
     pieces: list[Value] = []
     position = row[0].start
     for partial in row:
-        product = factors[partial][0] * factors[partial][1]
+        a, b = factors[partial]
+        small = far and not partial.signed and len(a) + len(b) <= _MOST_BITS_IN_LUTS
+        product = _in_luts(a, b) if small else a * b
         pieces += [Const(0, partial.start - position), product[: partial.stop - partial.start]]
         position = partial.stop
     return Cat(pieces).as_signed() if row[-1].signed else Cat(pieces)
@@ -136,7 +148,7 @@ def multiply(
 
     factors = _factors(p, a, b, partials, far)
     for name, row in zip(starts, rows, strict=True):
-        keep(name, _row(row, factors))
+        keep(name, _row(row, factors, far))
     if far:
         p.come_back()
     ripple = chain(bits - starts.get("row1", bits))
