@@ -19,6 +19,8 @@ from ndpipe.hw.operators import (
     SINGLE,
     Divide,
     FloatDivide,
+    FloatFused,
+    FloatMultiply,
     Multiply,
     Polynomial,
     named_curve,
@@ -175,6 +177,17 @@ def test_multiply(check):
     widths += [(32, 32, 64), (35, 36, 19), (1, 128, 128), (64, 7, 70), (64, 64, 128)]
     trials = [multiply_trial(*w, a, b) for w in widths for a in SIGNS for b in SIGNS]
     check([*trials, multiply_trial(128, 128, 128, True, False)])
+
+
+def test_far_multipliers(check):
+    """The smallest products, alone or as a corner of a wider one, are built from LUTs."""
+    widths = [(1, 1, 2), (5, 1, 6), (1, 11, 12), (6, 6, 12), (3, 19, 22), (19, 19, 38)]
+    widths += [(24, 24, 48), (24, 24, 40), (41, 23, 64)]
+    trials = [multiply_trial(*w, a, b, far=True) for w in widths for a in SIGNS for b in SIGNS]
+    cases = [*operator_cases.arithmetic(SINGLE, False), *operator_cases.arithmetic(SINGLE, True)]
+    multiplying = (case for case in cases if case.build.func in (FloatMultiply, FloatFused))
+    trials += [float_trial(case, far=True) for case in multiplying]
+    check([*trials, curve_trial("exp2", far=True), curve_trial("log2_double", far=True)])
 
 
 def test_divide(check):

@@ -44,6 +44,12 @@ def test_multiply_takes_a_dsp_block_for_each_product_that_counts(y_bits, a_signe
     assert synth.synthesize(text, "multiply", "ecp5")["dsps"] == blocks
 
 
+@pytest.mark.parametrize(("far", "blocks"), [(False, 4), (True, 3)])
+def test_a_far_multiplier_spares_the_dsp_of_its_smallest_product(far, blocks):
+    text = verilog.emit(ops.Multiply(24, 24, 48, far=far), "multiply")
+    assert synth.synthesize(text, "multiply", "ecp5")["dsps"] == blocks
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
