@@ -18,6 +18,7 @@ _WAIVERS = {
 
 _MODULE = re.compile(r"^module (\w+)\s*\(.*?^endmodule\n", re.MULTILINE | re.DOTALL)
 _REGISTERS = re.compile(
+    r"(?<!\*\)\n)"  # An attribute above a process would come to cover all that joined it.
     r"^(  always @\(posedge \w+\))\n    [^\n;]+ <= [^\n;]+;\n"
     r"(?:\1\n    [^\n;]+ <= [^\n;]+;\n)+(?!    )",
     re.MULTILINE,
