@@ -12,7 +12,7 @@ from amaranth.lib import data, enum, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ndpipe import tools
-from ndpipe.verilog import NOTE, Library, emit, identifier
+from ndpipe.verilog import APART, NOTE, Library, emit, identifier
 
 TABLE = [7, 0, 200, 31, 5]
 
@@ -190,6 +190,27 @@ def test_notes_stand_above_their_own_wires(text):
 def test_unread_signals_survive_but_do_not_bind_synthesis(text):
     assert "assign probe_copy = " in text
     assert "keep" not in text
+
+
+class Chain(wiring.Component):
+    """Six registers in a row, of which the third is marked."""
+
+    def __init__(self):
+        super().__init__({"a": In(8), "y": Out(8)})
+
+    def elaborate(self, platform):
+        m, value = Module(), self.a
+        for k in range(6):
+            step = Signal(8, name=f"step{k}", reset_less=True, attrs={APART: 1} if k == 2 else {})
+            m.d.sync += step.eq(value)
+            value = step
+        m.d.comb += self.y.eq(value)
+        return m
+
+
+def test_keep_covers_only_the_register_that_asks_for_it():
+    kept = re.findall(r"keep.*\n  always.*\n((?:    .*\n)+)", emit(Chain(), "chain"))
+    assert kept == ["    step2 <= step1;\n"]
 
 
 def test_a_blank_ram_is_not_spelled_out(text):
