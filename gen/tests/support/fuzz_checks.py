@@ -47,6 +47,11 @@ _COPIES_SPELLED_OUT = r"""
 #define wait_group_events(count, events) barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 """
 """PoCL 7.1 cannot run its own unless it optimises. No random kernel has a stride outward."""
+_TYPES_MAY_OVERLAP = "".join(
+    f"typedef {kind} __attribute__((may_alias)) any_{kind};\n#define {kind} any_{kind}\n"
+    for kind in ("short", "ushort", "int", "uint", "long", "ulong", "float", "double")
+)
+"""Random kernels reach one buffer as several types. PoCL, if it optimises, assumes that none do."""
 
 
 class Passed(NamedTuple):
@@ -191,16 +196,20 @@ def _interpreter(compiled):
 
 
 def _ask_pocl(pocl, case, wanted):
-    """Its second try is the worse one, as it then takes different types never to overlap."""
+    """It tries without optimisation first, and then with."""
     if case.has_channels:
         return "lacks channels"
     # PoCL 7.1 runs a loop of uniform length in step if every work-item comes to it once. That is
     # wrong inside a loop of varying length, so it is told that some might not come.
     text, failure = case.text.replace("do {", "if (get_local_id(0) < 256) do {"), None
     text = _COPIES_SPELLED_OUT + text
-    for outcome, options in (("agrees", ["-cl-opt-disable"]), ("agrees when optimising", [])):
+    tries = {
+        "agrees": partial(pocl.run, text, options=["-cl-opt-disable"]),
+        "agrees when optimising": partial(pocl.run, _TYPES_MAY_OVERLAP + text),
+    }
+    for outcome, run in tries.items():
         try:
-            _compare_all("pocl", case, partial(pocl.run, text, options=options), wanted)
+            _compare_all("pocl", case, run, wanted)
         except PoclCrash:
             continue
         except Failure as mismatch:
