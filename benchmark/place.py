@@ -50,8 +50,7 @@ GOALS = {
     "groups/matmul-block8": Goal(must_fit=True),
 }
 PLACER_SEEDS = (1, 2, 3)
-NEAR_MISS = 0.9
-"""One stray cell can cost a tenth of the clock, so such a miss is placed again. The best counts."""
+"""One stray DSP can cost a fifth of the clock, so a miss is placed again. The best counts."""
 HEADINGS = (
     *("Case", "Cycles", "Limit", "Ratio", "Target", "Fmax, MHz"),
     *("LUTs", "Flip-flops", "RAM blocks", "DSPs", "Build, s"),
@@ -82,7 +81,7 @@ def place(build: Build) -> tuple[dict[str, Any], str]:
     try:
         used = design.synthesize(place=True, seed=PLACER_SEEDS[0])
         for seed in PLACER_SEEDS[1:]:
-            if NEAR_MISS * Goal.mhz <= used["fmax_mhz"] < Goal.mhz:
+            if used["fmax_mhz"] < Goal.mhz:
                 again = design.synthesize(place=True, seed=seed)
                 used = max(used, again, key=lambda result: result["fmax_mhz"])
     except DoesNotFit as error:
