@@ -29,7 +29,7 @@ _PAGE = 4096
 _MOST_SECONDS = 60
 """Of this process's own processor time, for one stage."""
 _MOST_CYCLES = 400_000
-"""Of one launch: over ten times the longest that has been seen to end."""
+"""Of one launch: over five times the longest that has been seen to end."""
 _EFFORT = 65_000_000
 """For a kernel's launches, in cycles times lines of Verilog, which Icarus's time follows. The first
 launch runs whatever it takes, and a later one if one more like the last would fit."""
