@@ -21,8 +21,8 @@ from accuracy_inputs import WITH_INTEGER, arity, inputs
 import ndpipe
 from ndpipe.frontend.builtins import Builtin, refusal
 from ndpipe.host.tolerance import ulp_bound
-from ndpipe_model.floats import Float
-from ndpipe_model.mathematics import FUNCTIONS, WITH_POINTER, true_value
+from ndpipe_model.numerics.floats import Float
+from ndpipe_model.numerics.mathematics import FUNCTIONS, WITH_POINTER, true_value
 
 NAMES = sorted(
     name for name in FUNCTIONS | WITH_POINTER if not name.startswith(("native_", "half_"))

@@ -1,8 +1,7 @@
 """The golden model: runs a program's unoptimised IR, sharing only the front end with the compiler.
 
-`lower` flattens a kernel to operations on `words`, `flow` orders its blocks, `codegen` prints them
-as Python, and `launch` runs that code on batches of work-groups. The `scheduler` shares time
-among launches, which meet in `channels`.
+`lowering` flattens a kernel to operations on words, `instrument` adds what the `checks` need,
+`codegen` prints the result as Python, and `running` runs that code on batches of work-groups.
 """
 
 from ndpipe_model.model import Model

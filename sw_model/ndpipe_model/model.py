@@ -14,14 +14,14 @@ from ndpipe.errors import LaunchError, RunError
 from ndpipe.frontend.builtins import Builtin
 from ndpipe.frontend.program import Program
 from ndpipe.job import Finding, Job, NDRange, Outcome, Triple
-from ndpipe_model.channels import Channels
-from ndpipe_model.codegen import Code
-from ndpipe_model.deadlock import advice, depended_on, stalled
-from ndpipe_model.influence import Influence, Node, Printed, Trace
-from ndpipe_model.launch import Launch
-from ndpipe_model.lower import lower
-from ndpipe_model.scheduler import Scheduler, Task
-from ndpipe_model.watchdog import DEFAULT_MAX_STEPS, RAISE_THE_LIMIT, default_steps
+from ndpipe_model.checks.influence import Influence, Node, Printed, Trace
+from ndpipe_model.codegen.code import Code
+from ndpipe_model.lowering.lower import lower
+from ndpipe_model.machine.channels import Channels
+from ndpipe_model.machine.watchdog import DEFAULT_MAX_STEPS, RAISE_THE_LIMIT, default_steps
+from ndpipe_model.running.deadlock import advice, depended_on, stalled
+from ndpipe_model.running.launch import Launch
+from ndpipe_model.running.scheduler import Scheduler, Task
 
 Place = int | str | Job
 """A buffer's address, an output stream's ID, or a job, for what it has printed."""

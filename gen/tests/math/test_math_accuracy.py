@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from kernel_rig import ROOT
 
-from ndpipe_model.mathematics import FUNCTIONS
+from ndpipe_model.numerics.mathematics import FUNCTIONS
 
 with mock.patch.object(sys, "path", [str(ROOT / "benchmark"), *sys.path]):
     accuracy = importlib.import_module("accuracy")

@@ -14,8 +14,8 @@ import numpy as np
 from ndpipe.frontend.llvm import Space
 from ndpipe.hw.operators import named_curve
 from ndpipe.ir.ops import Kind
-from ndpipe_model.floats import Float
-from ndpipe_model.mathematics import FUNCTIONS
+from ndpipe_model.numerics.floats import Float
+from ndpipe_model.numerics.mathematics import FUNCTIONS
 
 GARBAGE = 0xA5
 BUFFER_SPACING = 1 << 24

@@ -1,0 +1,1 @@
+"""Prints a flat kernel as Python."""

@@ -1,0 +1,1 @@
+"""The flat kernel: blocks of operations on words, and their order."""

@@ -1,0 +1,1 @@
+"""What generated code acts on: work-items, memory, channels and the count of steps."""

@@ -1,0 +1,1 @@
+"""Arithmetic and the built-in functions, on words."""

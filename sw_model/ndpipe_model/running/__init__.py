@@ -1,0 +1,1 @@
+"""Runs launches: their batches of work-items, and their turns."""
