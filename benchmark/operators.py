@@ -19,7 +19,6 @@ import zkf
 from ndpipe import synth, verilog
 from ndpipe.hw import operators
 from ndpipe.hw.operators import SINGLE
-from ndpipe.synth.devices import FAMILY
 from ndpipe.synth.nextpnr import place_and_route
 
 AIM_MHZ = 200
@@ -105,7 +104,7 @@ def fmax(design: Design, seed: int) -> float:
 
 def measure(name: str, design: Design, seeds: int) -> float:
     """Prints the design's row, and returns its LUTs times its period."""
-    used = synth.synthesize(design.text, "harness", FAMILY)
+    used = synth.synthesize(design.text, "harness", "ecp5")
     megahertz = statistics.median(fmax(design, seed) for seed in range(1, seeds + 1))
     cost = used["luts"] * 1000 / megahertz
     counts = used["luts"], used["flip_flops"], used["dsps"], design.latency

@@ -35,6 +35,7 @@ from ndpipe.report.warnings import ignored_attributes, spinning_lanes
 from ndpipe.schedule import schedule_kernel
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.storage_limit import check_storage
+from ndpipe.target import Device
 from ndpipe.verilog import identifier
 
 _OUTLINES = "outlines.zip"
@@ -73,6 +74,11 @@ class Compiled:
         except SourceError:
             return None
 
+    def for_device(self, device: Device) -> Compiled:
+        if device is self.options.target.device:
+            return self
+        return _compile(self.program, replace(self.options, device=device.name))
+
     @property
     def inputs(self) -> list[Path]:
         """The files that the user named, which no output may replace."""
@@ -91,10 +97,10 @@ class Compiled:
 
     @cached_property
     def area(self) -> dict[str, Any]:
-        """An estimate for the ECP5. It needs the hardware, but no synthesis."""
+        """An estimate. It needs the hardware, but no synthesis."""
         signatures = (schedule.kernel.signature for schedule in self.schedules)
         files = {signature.name: Path(signature.location.file).name for signature in signatures}
-        return estimate(self.outlines, self.top, files)
+        return estimate(self.outlines, self.top, files, self.options.target.family)
 
     def _generated(self, *, profile: bool = False) -> Path:
         def generate(folder: Path) -> None:
@@ -123,7 +129,10 @@ class Compiled:
 
 def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compiled:
     """Everything that can be wrong with the source is found here; only `hardware` is slow."""
-    program = assign_masters(frontend.load(source, options), options)
+    return _compile(assign_masters(frontend.load(source, options), options), options)
+
+
+def _compile(program: Program, options: BuildOptions) -> Compiled:
     top = _top_name(program, options)
     warnings = list(program.warnings)
     with progress.task(f"Compiling {program.source.name}"):

@@ -3,33 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from ndpipe import aoc
 from ndpipe.errors import OptionError
+from ndpipe.target import (
+    DEFAULT_CLOCK,
+    DEFAULT_DEVICE,
+    DEVICES,
+    GlobalMemory,
+    Target,
+    device_named,
+)
 
 BUS_WIDTHS = (32, 64, 128, 256, 512)
-DEFAULT_CLOCK = 125.0
 SLOWEST_CLOCK, FASTEST_CLOCK = 1, 1000
 
 _PREPROCESSOR = ("-D", "-U", "-I")
 _FLUSH = "-cl-denorms-are-zero"
 """It overrides --subnormals, wherever it stands, and means nothing to clang."""
-_WITH_VALUE = (
-    "--top",
-    "--kernel",
-    "--bus-bits",
-    "--address-bits",
-    "--private-memory",
-    "--groups-in-flight",
-    "--bank",
-    "--cache",
-    "--library",
-)
 _MOST_BANKS = 32
 _HIGHEST_LIMIT = (1 << 32) - 1
 LARGEST_CACHE = 1 << 20
+_HELP_INDENT, _HELP_WIDTH = 24, 80
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,6 @@ def _limit_flag(name: str) -> str:
     return f"--max-{name.replace('_', '-')}"
 
 
-_LIMIT_FLAGS = {_limit_flag(limit.name): limit.name for limit in fields(Limits)}
-
-
 @dataclass
 class BuildOptions:
     clang: list[str] = field(default_factory=list[str])
@@ -63,8 +59,13 @@ class BuildOptions:
     top: str | None = None
     kernels: list[str] = field(default_factory=list[str])
     """The kernels to build; all of them if empty."""
-    bus_bits: int = 128
-    address_bits: int = 32
+    device: str | None = None
+    """The name of the one that was asked for."""
+    bus_bits: int = GlobalMemory.data_bits
+    address_bits: int = GlobalMemory.address_bits
+    memory_latency: int = GlobalMemory.latency
+    outstanding: int | None = GlobalMemory.outstanding
+    longest_burst: int = GlobalMemory.longest_burst
     subnormals: bool = False
     fp_relaxed: bool = False
     private_memory: str = "auto"
@@ -85,6 +86,203 @@ class BuildOptions:
     cramped: int | None = None
     """For tests; no flag sets it. The most entries of each link, and the most slots, groups and
     copies, wherever more would only add speed."""
+    print_after: tuple[str, ...] = ()
+    """The passes after which the IR is printed."""
+
+    @property
+    def target(self) -> Target:
+        memory = GlobalMemory(
+            self.bus_bits,
+            self.address_bits,
+            self.memory_latency,
+            self.outstanding,
+            self.longest_burst,
+        )
+        return Target(DEVICES[self.device] if self.device else DEFAULT_DEVICE, self.clock, memory)
+
+
+_Reader = Callable[[str, str], Any]
+"""From a flag and the text of its value to that value, or an `OptionError`."""
+_Setter = Callable[[BuildOptions, str, str], None]
+"""Applies a flag and the text of its value."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """One build option, for the parser, the help and `ndpipe sweep --vary`."""
+
+    usage: str
+    """The flag, then its value's form if it takes one."""
+    about: str
+    apply: _Setter | None = None
+    """None for the flags of OpenCL and of `aoc`, which have spellings of their own."""
+    varied_as: str | None = None
+    """What `--vary` calls it, where its plain name stands for a macro."""
+
+    @property
+    def flag(self) -> str:
+        return re.split("[ =]", self.usage)[0]
+
+    @property
+    def takes_value(self) -> bool:
+        return self.flag != self.usage
+
+
+def _text(flag: str, value: str) -> str:
+    return value
+
+
+def _whole(least: int, most: int | None = None) -> _Reader:
+    def read(flag: str, value: str) -> int:
+        digits = value.isascii() and value.isdigit() and len(value) < 20
+        if not (digits and least <= int(value) <= (most or int(value))):
+            span = f"from {least} to {most}" if most else f"from {least} up"
+            raise OptionError(f"{flag} must be a whole number {span}, not '{value}'")
+        return int(value)
+
+    return read
+
+
+def _one_of(*choices: object) -> _Reader:
+    spelled = {str(choice): choice for choice in choices}
+
+    def read(flag: str, value: str) -> object:
+        if value not in spelled:
+            raise OptionError(f"{flag} must be one of {', '.join(spelled)}, not '{value}'")
+        return spelled[value]
+
+    return read
+
+
+def _sets(name: str, read: _Reader = _text) -> _Setter:
+    return lambda options, flag, value: setattr(options, name, read(flag, value))
+
+
+def _adds_to(name: str) -> _Setter:
+    def add(options: BuildOptions, flag: str, value: str) -> None:
+        setattr(options, name, type(getattr(options, name))([*getattr(options, name), value]))
+
+    return add
+
+
+def _for_argument(name: str, form: str, read: _Reader, *, or_all: bool = False) -> _Setter:
+    def apply(options: BuildOptions, flag: str, value: str) -> None:
+        argument, equals, setting = value.partition("=")
+        if or_all and not equals:
+            argument, setting = "", value
+        elif not (equals and all(argument.partition("."))):
+            raise OptionError(f"{flag} takes KERNEL.ARGUMENT={form}, not '{value}'")
+        getattr(options, name)[argument] = read(flag, setting)
+
+    return apply
+
+
+def _raises_limit(name: str) -> Option:
+    def apply(options: BuildOptions, flag: str, value: str) -> None:
+        options.limits = replace(options.limits, **{name: _whole(1, _HIGHEST_LIMIT)(flag, value)})
+
+    about = f"raise this limit from {getattr(Limits, name):,}"
+    return Option(f"{_limit_flag(name)}=N", about, apply)
+
+
+OPTIONS = (
+    Option("-D NAME[=VALUE], -U NAME, -I DIR", "define or undefine a macro; add a header folder"),
+    Option(
+        "--library FILE.cl",
+        "bodies for functions that the source only declares",
+        _adds_to("libraries"),
+    ),
+    Option(
+        "--kernel=NAME",
+        "build only this kernel; may be repeated",
+        _adds_to("kernels"),
+        varied_as="--kernel",
+    ),
+    Option(
+        "--top=NAME",
+        "name of the top module (default: the file's stem)",
+        _sets("top"),
+        varied_as="--top",
+    ),
+    Option(
+        "--device=D",
+        f"the FPGA to build for (default: {DEFAULT_DEVICE.name}): {', '.join(DEVICES)}",
+        _sets("device", lambda flag, value: device_named(value).name),
+    ),
+    Option(
+        "--bus-bits=N",
+        "AXI data width: 32, 64, 128 (default), 256 or 512",
+        _sets("bus_bits", _one_of(*BUS_WIDTHS)),
+    ),
+    Option(
+        "--address-bits=N",
+        "AXI address width: 32 (default) or 64",
+        _sets("address_bits", _one_of(32, 64)),
+    ),
+    Option(
+        "--clock=MHZ",
+        f"the clock that pipelines are cut for (default: {DEFAULT_CLOCK:g})",
+        varied_as="clock-mhz",
+    ),
+    Option(
+        "--subnormals",
+        "keep float subnormals instead of flushing them to zero",
+        _sets("subnormals", lambda flag, value: True),
+    ),
+    Option("-fp-relaxed", "allow floating-point operations to be reordered"),
+    Option(
+        "--private-memory=P",
+        "where private arrays go: on-chip, global (a scratch buffer in external memory), or auto "
+        "(default), by size",
+        _sets("private_memory", _one_of("auto", "on-chip", "global")),
+    ),
+    Option(
+        "--bank KERNEL.ARG=N",
+        "put a buffer on AXI master N; the default is 0",
+        _for_argument("banks", "N", _whole(0, _MOST_BANKS - 1)),
+    ),
+    Option(
+        "--cache [KERNEL.ARG=]BYTES",
+        "size of one argument's cache, or of all the others'; a power of two, at least the "
+        "smallest cache; 0 is none",
+        _for_argument("caches", "BYTES", _whole(0, LARGEST_CACHE), or_all=True),
+    ),
+    Option(
+        "--groups-in-flight=N",
+        "work-groups that a compute unit holds at once",
+        _sets("groups_in_flight", _whole(1)),
+    ),
+    *(_raises_limit(limit.name) for limit in fields(Limits)),
+    Option(
+        "--print-after PASS",
+        "print the IR after a named pass, or after all; may be repeated",
+        _adds_to("print_after"),
+    ),
+    Option("-cl-*, -w, -Werror", "OpenCL's own compiler options"),
+    Option(
+        "-board=X, -report ...",
+        "aoc's flags, with one dash or two; each is honoured or gets a warning that says what "
+        "to use",
+    ),
+)
+_OWN = {option.flag: option for option in OPTIONS if option.apply}
+
+
+def options_help() -> str:
+    lines, indent = ["build options:"], " " * _HELP_INDENT
+    for option in OPTIONS:
+        usage = f"  {option.usage} ".ljust(_HELP_INDENT)
+        if len(usage) > _HELP_INDENT:
+            lines.append(usage.rstrip())
+            usage = indent
+        lines += textwrap.wrap(
+            option.about,
+            _HELP_WIDTH,
+            initial_indent=usage,
+            subsequent_indent=indent,
+            break_on_hyphens=False,
+        )
+    return "\n".join([*lines, ""])
 
 
 def parse_options(words: Iterable[str]) -> BuildOptions:
@@ -131,10 +329,10 @@ def _take(options: BuildOptions, word: str, remaining: Iterator[str]) -> bool:
     elif word.startswith("-cl-") or word in ("-w", "-Werror"):
         options.clang.append(word)
         options.fp_relaxed |= word == "-cl-fast-relaxed-math"
-    elif word == "--subnormals":
-        options.subnormals = True
-    elif name in _WITH_VALUE or name in _LIMIT_FLAGS:
-        _set(options, name, value if equals else _value_after(word, remaining))
+    elif (option := _OWN.get(name)) and option.apply and (option.takes_value or not equals):
+        if option.takes_value:
+            value = _value_after(name, iter([value]) if equals else remaining)
+        option.apply(options, name, value)
     elif flag := aoc.spelled(word):
         _take_from_aoc(options, word, *flag, remaining)
     else:
@@ -154,7 +352,7 @@ def _take_from_aoc(
         case "clock" | "fmax":
             _set_clock(options, word, value or "")
         case "const-cache-bytes":
-            options.constant_cache = _whole(word, value or "", 0, LARGEST_CACHE)
+            options.constant_cache = _whole(0, LARGEST_CACHE)(word, value or "")
         case "fp-relaxed" | "ffp-reassoc" | "ffp-reassociate":
             options.fp_relaxed = True
         case "W":
@@ -174,57 +372,6 @@ def _set_clock(options: BuildOptions, word: str, value: str) -> None:
         f"{word} is ignored: '{value}' is not a clock from {SLOWEST_CLOCK} to {FASTEST_CLOCK} MHz, "
         "such as 150, 150MHz or 6.5ns"
     )
-
-
-def _set(options: BuildOptions, name: str, value: str) -> None:
-    if not value:
-        raise OptionError(f"{name} needs a value")
-    match name:
-        case "--top":
-            options.top = value
-        case "--kernel":
-            options.kernels.append(value)
-        case "--library":
-            options.libraries.append(value)
-        case "--bus-bits":
-            options.bus_bits = int(_one_of(name, value, BUS_WIDTHS))
-        case "--address-bits":
-            options.address_bits = int(_one_of(name, value, (32, 64)))
-        case "--private-memory":
-            options.private_memory = _one_of(name, value, ("auto", "on-chip", "global"))
-        case "--bank":
-            argument, number = _for_argument(name, value, "N")
-            options.banks[argument] = _whole(name, number, 0, _MOST_BANKS - 1)
-        case "--cache":
-            argument, size = _for_argument(name, value, "BYTES") if "=" in value else ("", value)
-            options.caches[argument] = _whole(name, size, 0, LARGEST_CACHE)
-        case "--groups-in-flight":
-            options.groups_in_flight = _whole(name, value, 1)
-        case _:
-            limit = {_LIMIT_FLAGS[name]: _whole(name, value, 1, _HIGHEST_LIMIT)}
-            options.limits = replace(options.limits, **limit)
-
-
-def _for_argument(name: str, value: str, what: str) -> tuple[str, str]:
-    argument, equals, setting = value.partition("=")
-    if not (equals and all(argument.partition("."))):
-        raise OptionError(f"{name} takes KERNEL.ARGUMENT={what}, not '{value}'")
-    return argument, setting
-
-
-def _whole(name: str, value: str, least: int, most: int | None = None) -> int:
-    digits = value.isascii() and value.isdigit() and len(value) < 20
-    if not (digits and least <= int(value) <= (most or int(value))):
-        span = f"from {least} to {most}" if most else f"from {least} up"
-        raise OptionError(f"{name} must be a whole number {span}, not '{value}'")
-    return int(value)
-
-
-def _one_of(name: str, value: str, choices: Iterable[object]) -> str:
-    spelled = [str(choice) for choice in choices]
-    if value not in spelled:
-        raise OptionError(f"{name} must be one of {', '.join(spelled)}, not '{value}'")
-    return value
 
 
 def _value_after(word: str, remaining: Iterator[str]) -> str:

@@ -2,8 +2,10 @@
 
     python gen/scripts/delays.py
 
-Rewrites gen/ndpipe/schedule/delays.json. Each operation stands between registers, and one LUT
-follows it. Its delay is what it adds to the period of that LUT alone, so it counts one wire, and
+Rewrites the operations of gen/ndpipe/target/measured/ecp5.json.
+
+Each operation stands between registers, and one LUT follows it.
+Its delay is what it adds to the period of that LUT alone, so it counts one wire, and
 the delays of operations in a row add up. All are placed in one design, each on a clock of its own.
 """
 
@@ -17,11 +19,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ndpipe import synth, tools
-from ndpipe.schedule.delays import TABLE
-from ndpipe.synth.devices import DEVICES, FAMILY
 from ndpipe.synth.nextpnr import FLAGS
+from ndpipe.target import DEVICES
+from ndpipe.target.delays import FOLDER
 
 DEVICE, SPEED_GRADE = "LFE5U-85F", 6
+FAMILY = DEVICES[DEVICE].family
+TABLE = FOLDER / f"{FAMILY.name}.json"
 SEEDS = (1, 2)
 UNREACHABLE_MHZ = 500
 """So that nextpnr works on every circuit's speed."""
@@ -93,13 +97,13 @@ def periods(netlist: bytes, seed: int) -> dict[str, float]:
         Path(folder, "netlist.json").write_bytes(netlist)
         arguments = [DEVICES[DEVICE].flag, "--speed", str(SPEED_GRADE), "--seed", str(seed), *FLAGS]
         arguments += ["--freq", str(UNREACHABLE_MHZ), "--json", "netlist.json"]
-        tools.run("nextpnr-ecp5", *arguments, "--report", "report.json", cwd=Path(folder))
+        tools.run(FAMILY.placer, *arguments, "--report", "report.json", cwd=Path(folder))
         clocks = json.loads(Path(folder, "report.json").read_bytes())["fmax"]
     return {name.removesuffix("_clock"): 1000 / each["achieved"] for name, each in clocks.items()}
 
 
 def main() -> None:
-    netlist = synth.netlist(design([BASELINE, *CIRCUITS]), "circuits", FAMILY)
+    netlist = synth.netlist(design([BASELINE, *CIRCUITS]), "circuits", FAMILY.name)
     runs = [periods(netlist, seed) for seed in SEEDS]
 
     def delay(circuit: Circuit) -> float:
@@ -112,10 +116,10 @@ def main() -> None:
         rising = itertools.accumulate(map(delay, circuits), max)
         table[kind] = {each.bits: round(ns, 2) for each, ns in zip(circuits, rising, strict=True)}
         print(kind, table[kind])
-    content = {
+    content = json.loads(TABLE.read_bytes()) | {
         "device": DEVICE,
         "speed_grade": SPEED_GRADE,
-        "tools": {program: tools.version(program) for program in ("yosys", "nextpnr-ecp5")},
+        "tools": {program: tools.version(program) for program in ("yosys", FAMILY.placer)},
         "nanoseconds": table,
     }
     TABLE.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

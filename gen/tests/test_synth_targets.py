@@ -89,7 +89,7 @@ def test_ecp5_counts_carry_cells_and_latches():
 
 
 def test_bad_requests_are_worded():
-    with pytest.raises(OptionError, match="must be one of ecp5, xilinx, intel, not 'ice40'"):
+    with pytest.raises(OptionError, match="must be one of ecp5, intel, xilinx, not 'ice40'"):
         synth.synthesize("", "top", "ice40")
     with pytest.raises(OptionError, match="'a b' is not the name of a Verilog module"):
         synth.synthesize("", "a b", "ecp5")

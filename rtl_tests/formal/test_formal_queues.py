@@ -9,10 +9,10 @@ from amaranth.lib.wiring import In, Out
 from monitors import at_most, implies, is_last, moves, queued, tally
 from prover import broken_rules, holds_for_ever, slow, unreached_goals, verify
 
-from ndpipe.hw import fifo
 from ndpipe.hw.barrier import BarrierBuffer
 from ndpipe.hw.fifo import Fifo, ReservedFifo
 from ndpipe.hw.skid import SkidBuffer
+from ndpipe.target import rams
 
 BITS = 1
 """No block looks at its items, so one bit tells the item that is followed from any other."""
@@ -22,8 +22,8 @@ BITS = 1
 def storage(request, monkeypatch):
     """No solver here can fill a real block RAM, so a small RAM is taken for one."""
     if request.param == "block_ram":
-        monkeypatch.setattr(fifo, "BLOCK_RAM_DEPTH", 0)
-        monkeypatch.setattr(fifo, "BLOCK_RAM_BITS", 0)
+        monkeypatch.setattr(rams, "BLOCK_RAM_DEPTH", 0)
+        monkeypatch.setattr(rams, "BLOCK_RAM_BITS", 0)
         assert Fifo.latency_for(BITS, 3) > Fifo.LATENCY
 
 

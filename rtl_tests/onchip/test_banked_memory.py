@@ -13,6 +13,9 @@ from ndpipe import synth, verilog
 from ndpipe.hw.atomics import Atomic
 from ndpipe.hw.onchip import READ_LATENCY, BankedMemory, Pipelining, Site, Wishes, plan_memory
 from ndpipe.hw.onchip.rams import slice_depths
+from ndpipe.target import FAMILIES
+
+BLOCK = FAMILIES["ecp5"].block_ram
 
 
 def load(size=4, lanes=1, mask=0, bits=0, bundle=0):
@@ -239,7 +242,7 @@ async def slices_show_a_store_from_the_next_cycle(tb):
 
 @pytest.mark.parametrize(("rows", "copies"), [(512, 7), (1100, 1), (800, 3), (700, 2)])
 def test_slices(simulate, rows, copies):
-    assert len(slice_depths(32, rows * copies)) > 1
+    assert len(slice_depths(32, rows * copies, BLOCK)) > 1
     case = (4 * rows, [store(), load()], Wishes(), copies)
     run(simulate, *case, tests="slices_show_a_store_from_the_next_cycle")
 
@@ -256,7 +259,7 @@ def test_slices(simulate, rows, copies):
     ],
 )
 def test_a_slice_is_one_block_deep(width, depth, slices):
-    assert slice_depths(width, depth) == slices
+    assert slice_depths(width, depth, BLOCK) == slices
 
 
 def test_latencies_do_not_depend_on_the_number_of_copies():

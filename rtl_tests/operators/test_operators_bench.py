@@ -26,7 +26,7 @@ from ndpipe.hw.operators import (
     named_curve,
 )
 from ndpipe.hw.operators.curve import FOLDER
-from ndpipe.hw.operators.timing import stage_length
+from ndpipe.target import FAMILIES, Fabric
 
 SEED = int(os.environ.get("SEED", "1"))
 SIGNS = (False, True)
@@ -202,7 +202,7 @@ def test_steady_dividers(check):
         trials.append((title, operator, vectors[:: 1 + len(vectors) // 24]))
     for clock in (1, 1000):
         title, operator, vectors = divide_trial(
-            7, True, steady=True, stage_length=stage_length(clock)
+            7, True, steady=True, fabric=Fabric(FAMILIES["ecp5"], clock)
         )
         trials.append((title, operator, vectors[::8]))
     check(trials, "steady_results_come_in_time_and_stay")
@@ -223,7 +223,7 @@ def test_curves_give_what_the_compiler_folds_them_to(check):
 )
 def test_stages_cut_for_other_clocks(check, clock):
     """At 1,000 MHz every step has a stage of its own, and at 1 MHz all share one."""
-    cut = {"stage_length": stage_length(clock)}
+    cut = {"fabric": Fabric(FAMILIES["ecp5"], clock)}
     half = operator_cases.HALF
     cases = [*operator_cases.arithmetic(half, False), *operator_cases.arithmetic(half, True)]
     cases += [*operator_cases.conversions(half, 32), *operator_cases.resizes(SINGLE, DOUBLE)]

@@ -12,8 +12,9 @@ from cocotb.triggers import FallingEdge
 from ndpipe import verilog
 from ndpipe.hw.barrier import BarrierBuffer
 from ndpipe.hw.delay import Delay
-from ndpipe.hw.fifo import Fifo, ReservedFifo, storage_for
+from ndpipe.hw.fifo import Fifo, ReservedFifo
 from ndpipe.hw.interlock import Interlock
+from ndpipe.target import storage_for
 
 PACES = [(0.0, 0.7), (0.7, 0.0), (0.4, 0.4)]
 """Chances that the writer idles and that the reader stalls."""

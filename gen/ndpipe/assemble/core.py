@@ -42,7 +42,7 @@ def to_verilog(
     bus, masters = bus_for(schedules[0].options), master_count(schedules)
     observer = Instruments(schedules, routes, library) if profile else None
     shell = Shell(bus, cores, conduits, masters=masters, make=library.make, observer=observer)
-    return emit(shell, top, library, outlines)
+    return emit(shell, top, library, outlines, schedules[0].options.target.family)
 
 
 def _conduit(route: Route) -> Conduit:

@@ -20,7 +20,13 @@ def build_memories(context: Context, m: Module) -> None:
     schedule, make = context.schedule, context.library.make
     tags: dict[int, Tag] = {}
     for memory, planned in schedule.memories.items():
-        banks = make(BankedMemory, planned.plan, schedule.copies_of(memory), memory.contents)
+        banks = make(
+            BankedMemory,
+            planned.plan,
+            schedule.copies_of(memory),
+            memory.contents,
+            schedule.options.target.family.block_ram,
+        )
         tag = tags[memory.number] = owners.of_memory(memory)
         attach(m, f"memory_{identifier_of(memory.name)}", banks, tag)
         for k, ops in enumerate(planned.sites):

@@ -41,11 +41,7 @@ def build(args: Namespace) -> None:
 def synth(args: Namespace) -> None:
     compiled = compile_file(args)
     used = Design(compiled).synthesize(
-        args.target,
-        place=args.place,
-        device=args.device,
-        speed_grade=args.speed_grade,
-        seed=args.seed,
+        place=args.place, speed_grade=args.speed_grade, seed=args.seed
     )
     files = {**outputs.design_files(compiled), "synth.json": outputs.as_json(used)}
     paths = outputs.write(args.output, files, inputs=compiled.inputs)

@@ -11,33 +11,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ndpipe.errors import OptionError
-from ndpipe.options import parse_options, split_options
-
-_BUILD_OPTIONS = """\
-build options:
-  -D NAME[=VALUE], -U NAME, -I DIR
-                        define or undefine a macro; add a folder of headers
-  --library FILE.cl     bodies for functions that the source only declares
-  --kernel=NAME         build only this kernel; may be repeated
-  --top=NAME            name of the top module (default: the file's stem)
-  --bus-bits=N          AXI data width: 32, 64, 128 (default), 256 or 512
-  --address-bits=N      AXI address width: 32 (default) or 64
-  --clock=MHZ           the clock that pipelines are cut for (default: 125)
-  --subnormals          keep float subnormals instead of flushing them to zero
-  -fp-relaxed           allow floating-point operations to be reordered
-  --private-memory=P    where private arrays go: on-chip, global (a scratch
-                        buffer in external memory), or auto (default), by size
-  --bank KERNEL.ARG=N   put a buffer on AXI master N; the default is 0
-  --cache [KERNEL.ARG=]BYTES
-                        size of one argument's cache, or of all the others';
-                        a power of two, at least the smallest cache; 0 is none
-  --groups-in-flight=N  work-groups that a compute unit holds at once
-  --max-source-bytes=N, --max-operations=N, --max-array-bytes=N,
-  --max-on-chip-bytes=N raise a limit that a build was refused at
-  -cl-*, -w, -Werror    OpenCL's own compiler options
-  -board=X, -report ... aoc's flags, with one dash or two; each is honoured or
-                        gets a warning that says what to use
-"""
+from ndpipe.options import options_help, parse_options, split_options
+from ndpipe.target import FAMILIES, device_for
 
 _VALUES = """\
 kernel arguments, NAME=VALUE, which take their types from the kernel:
@@ -125,6 +100,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     build, others = split_options(_join_vary(words), own) if builds else ([], words)
     args = _grammar().parse_args(_mark_assignments(others) if launches else others)
     args.build, args.options = build, parse_options(build)
+    if getattr(args, "target", None):
+        args.options.device = device_for(args.target, args.options.device).name
+        args.build = [*build, f"--device={args.options.device}"]
     if launches:
         args.stages = _stages(args.steps or [])
     return args
@@ -153,7 +131,7 @@ def _grammar() -> _Parser:
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
             usage=f"ndpipe {name} K.cl [-o DIR] [BUILD OPTIONS]{usage}",
-            epilog=_BUILD_OPTIONS + epilog,
+            epilog=options_help() + epilog,
         )
         sub.add_argument("source", metavar="K.cl", type=Path, help="the OpenCL C file")
         about = f"folder for {output} (default: out)"
@@ -198,9 +176,9 @@ def _grammar() -> _Parser:
 
 def _add_synthesis(synth: _Parser, *, sweeping: bool) -> None:
     add = synth.add_argument_group("synthesis").add_argument
-    add("--target", metavar="T", default="ecp5", help="ecp5 (default), xilinx or intel")
+    target = f"the family, for its default device: {', '.join(FAMILIES)} (default: the device's)"
+    add("--target", metavar="T", help=target)
     add("--place", action="store_true", help="also place and route, for Fmax; only for ecp5")
-    add("--device", metavar="D", help="LFE5U-25F, LFE5U-45F or LFE5U-85F (default)")
     add("--speed-grade", metavar="G", type=int, help="6 (default and slowest), 7 or 8")
     if not sweeping:  # there the simulation's seed serves both
         add("--seed", metavar="N", type=int, help="of the placer (default: 1)")

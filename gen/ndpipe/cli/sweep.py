@@ -17,12 +17,12 @@ from ndpipe.cli.parser import parse_run
 from ndpipe.cli.run import PASSED_ON
 from ndpipe.errors import Error, LaunchError, OptionError, ToolError
 from ndpipe.host.settings import MODEL, Settings
-from ndpipe.options import parse_options
+from ndpipe.options import BuildOptions, parse_options
 from ndpipe.sweep import grid, table
 from ndpipe.sweep.interrupts import uninterrupted
 from ndpipe.sweep.order import Order
 from ndpipe.sweep.results import FILES, Point
-from ndpipe.synth import TARGETS, Placing, placing
+from ndpipe.synth import Placing, placing
 from ndpipe.wording import count, suggest
 
 if TYPE_CHECKING:
@@ -75,12 +75,10 @@ def sweep(args: Namespace) -> None:
 
 def _check_usage(args: Namespace, axes: Sequence[grid.Axis]) -> None:
     """What would fail at every point is refused before any."""
-    if args.target not in TARGETS:
-        raise OptionError(f"unknown target {args.target!r}; {suggest(args.target, TARGETS)}")
-    if _placing(args) and args.estimate:
+    if _placing(args, args.options) and args.estimate:
         raise OptionError("--estimate skips Yosys, and --place needs its netlist")
-    if args.estimate and args.target != "ecp5":
-        raise OptionError(f"--estimate is only for ecp5, so {args.target} needs Yosys")
+    if args.estimate and (family := args.options.target.family.name) != "ecp5":
+        raise OptionError(f"--estimate is only for ecp5, so {family} needs Yosys")
     if args.engine == MODEL:
         raise OptionError("the model counts no cycles; a sweep needs another engine")
     if args.host and (args.steps or args.feed):
@@ -102,11 +100,9 @@ def _check_usage(args: Namespace, axes: Sequence[grid.Axis]) -> None:
                 )
 
 
-def _placing(args: Namespace) -> Placing | None:
+def _placing(args: Namespace, options: BuildOptions) -> Placing | None:
     seed = args.seed if args.place else None
-    return placing(
-        args.target, args.place, device=args.device, speed_grade=args.speed_grade, seed=seed
-    )
+    return placing(options.target.device, args.place, speed_grade=args.speed_grade, seed=seed)
 
 
 def _simulation_words(args: Namespace) -> list[str]:
@@ -168,9 +164,9 @@ class _Planner:
             source=str(args.source),
             words=words,
             script=args.host and str(args.host),
-            target=args.target,
+            target=options.target.family.name,
             estimate=args.estimate,
-            place=_placing(args),
+            place=_placing(args, options),
             files={str(file): self._digest(file) for file in files},
             code=cache.code_digest(),
             folder=os.getcwd(),

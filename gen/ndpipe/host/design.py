@@ -17,7 +17,7 @@ from ndpipe.host.launch import Launch, NdpipeWarning, Result
 from ndpipe.host.settings import Settings
 from ndpipe.host.streams import Streams
 from ndpipe.options import parse_options
-from ndpipe.wording import suggest
+from ndpipe.target import DEFAULT_DEVICE, device_for, device_named
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
@@ -90,7 +90,7 @@ class Design:
 
     def synthesize(
         self,
-        target: str = "ecp5",
+        target: str | None = None,
         *,
         place: bool = False,
         device: str | None = None,
@@ -99,20 +99,23 @@ class Design:
     ) -> dict[str, Any]:
         """Maps the Verilog to an FPGA family with Yosys, and returns the content of synth.json.
 
+        target: `ecp5`, `xilinx` or `intel`; by default the family of the design's device.
         place: also place and route it with nextpnr, for `fmax_mhz`. Only for `ecp5`.
-        device: `LFE5U-25F`, `LFE5U-45F` or `LFE5U-85F`, the default.
+        device: as `--device`. With this or `target` naming another device than the design's, the
+            figures are those of the same source built for that one.
         speed_grade: 6, the slowest and the default, 7 or 8.
         seed: of the placer; 1 by default.
         """
         from ndpipe import synth
 
-        if target not in synth.TARGETS:
-            raise OptionError(f"unknown target {target!r}; {suggest(target, synth.TARGETS)}")
-        if placing := synth.placing(
-            target, place, device=device, speed_grade=speed_grade, seed=seed
-        ):
-            return synth.place(self._compiled, placing)
-        return synth.synthesize(self._compiled.hardware().verilog, self._compiled.top, target)
+        compiled = self._compiled
+        asked = device or compiled.options.device
+        chosen = device_for(target, asked) if target else device_named(asked or DEFAULT_DEVICE.name)
+        placing = synth.placing(chosen, place, speed_grade=speed_grade, seed=seed)
+        compiled = compiled.for_device(chosen)
+        if placing:
+            return synth.place(compiled, placing)
+        return synth.synthesize(compiled.hardware().verilog, compiled.top, chosen.family.name)
 
     def open(
         self,

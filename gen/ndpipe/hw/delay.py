@@ -6,8 +6,9 @@ from amaranth import Const, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ndpipe.hw.fifo import ram, storage_for
+from ndpipe.hw.fifo import ram
 from ndpipe.hw.levels import Pointer
+from ndpipe.target import storage_for
 
 
 def worth_ram(width: int, cycles: int) -> bool:

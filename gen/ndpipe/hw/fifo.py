@@ -9,20 +9,7 @@ from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.levels import Pointer
-
-BLOCK_RAM_DEPTH = 64
-"""A memory deeper than this costs fewer LUTs as a block RAM, unless it is very narrow."""
-BLOCK_RAM_BITS = 2048
-
-
-def storage_for(width: int, depth: int) -> str:
-    """Where a memory of this shape belongs: `none`, `registers`, `lut_ram` or `block_ram`."""
-    if width == 0 or depth == 0:
-        return "none"
-    if depth <= 2:
-        return "registers"
-    big = depth > BLOCK_RAM_DEPTH and width * depth >= BLOCK_RAM_BITS
-    return "block_ram" if big else "lut_ram"
+from ndpipe.target import storage_for
 
 
 def ram_style(width: int, depth: int) -> dict[str, Any]:

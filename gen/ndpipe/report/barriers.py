@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ndpipe.errors import Location
-from ndpipe.hw.fifo import BLOCK_RAM_BITS, BLOCK_RAM_DEPTH, storage_for
 from ndpipe.ir.ops import Kind
 from ndpipe.report.entries import Entry, by_line, place, site, where
-from ndpipe.report.rams import block_rams
 from ndpipe.schedule.model import Link, Pipeline
 from ndpipe.schedule.result import Schedule
+from ndpipe.target.rams import BLOCK_RAM_BITS, BLOCK_RAM_DEPTH, storage_for
 
 
 def barrier_entries(schedule: Schedule) -> list[Entry]:
@@ -50,7 +49,7 @@ def _barrier(schedule: Schedule, pipeline: Pipeline, link: Link) -> Entry:
         "width_bits": link.width,
         "depth": link.depth,
         "storage": storage,
-        "block_rams": block_rams(link.width, link.depth) if storage == "block_ram" else 0,
+        "block_rams": schedule.options.target.family.block_ram.blocks(link.width, link.depth),
         "reason": reasons[storage],
     }
 

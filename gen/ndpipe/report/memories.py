@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 
 from ndpipe.frontend.llvm import Space
 from ndpipe.hw.onchip import Plan
-from ndpipe.hw.onchip.rams import in_blocks
 from ndpipe.ir.ops import Memory
 from ndpipe.ir.scratch import scratch_slots
 from ndpipe.report.entries import Entry, by_line, line_of, place, sentence
-from ndpipe.report.rams import block_rams
 from ndpipe.schedule.memories import OnChip
 from ndpipe.schedule.result import Schedule
+from ndpipe.target import BlockRam
 
 
 def memory_entries(schedule: Schedule) -> list[Entry]:
@@ -24,7 +23,7 @@ def memory_entries(schedule: Schedule) -> list[Entry]:
 
 
 def _memory(schedule: Schedule, lanes: list[Memory]) -> Entry:
-    memory = lanes[0]
+    memory, block = lanes[0], schedule.options.target.family.block_ram
     plans, copies = [schedule.memories[m].plan for m in lanes], schedule.copies_of(memory)
     return {
         "name": memory.name,
@@ -36,16 +35,16 @@ def _memory(schedule: Schedule, lanes: list[Memory]) -> Entry:
         "banks": plans[0].banks,
         "replicas": plans[0].replicas,
         "ram_bits": sum(plan.ram_bits(copies) for plan in plans),
-        "block_rams": sum(_blocks(plan, copies) for plan in plans),
+        "block_rams": sum(_blocks(plan, copies, block) for plan in plans),
         "reason": plans[0].reason,
         "causes": list(_causes(schedule.memories[memory], memory, copies * len(lanes))),
     }
 
 
-def _blocks(plan: Plan, copies: int) -> int:
+def _blocks(plan: Plan, copies: int, block: BlockRam) -> int:
     depth, ports = plan.rows * copies, (*plan.read_ports, *plan.atomic_ports.values())
     shapes = ((len(port.offsets), 8 * port.width) for port in ports)
-    return sum(count * block_rams(bits, depth) for count, bits in shapes if in_blocks(bits, depth))
+    return sum(count * block.blocks(bits, depth, array=True) for count, bits in shapes)
 
 
 def _causes(built: OnChip, memory: Memory, copies: int) -> Iterator[Entry]:

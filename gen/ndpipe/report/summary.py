@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ndpipe.hw.operators.timing import FASTEST_CLOCK
 from ndpipe.report.entries import Entry, count, where
+from ndpipe.target import FAMILIES
 
 _MOST_NOTES = 10
 _MOST_OWNERS = 6
@@ -21,10 +21,11 @@ def summary(report: Entry, area: Entry) -> str:
     lines: list[str] = []
     for name, kernel in report["kernels"].items():
         lines += [f"{name}: {_headline(kernel)}", *_indented(_kernel(kernel, report["bus_bits"]))]
-    if report.get("clock_mhz", 0) > FASTEST_CLOCK:
+    fastest = FAMILIES[area["target"]].delays.fastest_clock
+    if report.get("clock_mhz", 0) > fastest:
         lines.append(
             f"clock: logic is cut for {report['clock_mhz']:g} MHz, but DSP blocks, block RAM and "
-            f"the memory units hold an ECP5 at speed grade 6 below about {FASTEST_CLOCK} MHz"
+            f"the memory units hold an ECP5 at speed grade 6 below about {fastest} MHz"
         )
     return "\n".join([*lines, *_area(area)])
 
@@ -172,7 +173,9 @@ def _accesses(kernel: Entry) -> Iterator[tuple[Entry, str]]:
 def _area(area: Entry) -> Iterator[str]:
     total = area["total"]
     nouns = {"luts": "LUT", "flip_flops": "flip-flop", "block_rams": "block RAM", "dsps": "DSP"}
-    yield "estimated for ECP5: " + ", ".join(count(total[key], nouns[key]) for key in nouns)
+    yield f"estimated for {FAMILIES[area['target']].title}: " + ", ".join(
+        count(total[key], nouns[key]) for key in nouns
+    )
     blocks = Counter[str]()
     for part in area["parts"]:
         blocks[part["owner"]] += part["block_rams"]

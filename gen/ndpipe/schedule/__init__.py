@@ -16,7 +16,7 @@ from ndpipe.schedule.sizing import derive_sizes, trial_sizes
 
 def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
     """Sizes follow from latencies, and the widths of slot and copy numbers follow from sizes."""
-    sizes, spread = trial_sizes(kernel), is_spread(kernel, options.clock)
+    sizes, spread = trial_sizes(kernel), is_spread(kernel, options.target.fabric)
     sizes = derive_sizes(schedule_regions(fit(kernel, sizes), options, sizes, spread))
     schedule = schedule_regions(fit(kernel, sizes), options, sizes, spread)
     if options.cramped:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from ndpipe.hw import operators
 from ndpipe.hw.guard import Guard
 from ndpipe.hw.memory import Bus
-from ndpipe.hw.operators.timing import DSP, FAR, stage_length
 from ndpipe.ir.ops import ACCESSES, Kernel, Kind, Op, walk
 from ndpipe.options import BuildOptions
 from ndpipe.schedule.constraints import Watch
-from ndpipe.schedule.delays import RAM_INPUT
+from ndpipe.schedule.delays import ram_input
 from ndpipe.schedule.model import Timing
+from ndpipe.target import Delays, Fabric
 from ndpipe.verilog.library import allow_unused
 
 MULTIPLIERS = (Kind.MUL, Kind.FMUL, Kind.OPERATOR)
@@ -39,11 +39,11 @@ def _with(made: Block, **keywords: Any) -> Block:
     return made._replace(keywords=(*made.keywords, *keywords.items()))
 
 
-def is_spread(kernel: Kernel, clock: float) -> bool:
+def is_spread(kernel: Kernel, fabric: Fabric) -> bool:
     """Whether its DSPs are too many to lie close together, and the wires between cost clock."""
     multipliers = sum(op.kind in MULTIPLIERS for op in walk(kernel.body))
     many = multipliers * kernel.signature.compute_units > _MOST_NEAR_MULTIPLIERS
-    return many and stage_length(clock) < DSP + 2 * FAR
+    return many and fabric.stage_length < fabric.delays.dsp + 2 * fabric.delays.far
 
 
 def operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
@@ -54,7 +54,7 @@ def operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
     varying = all(arg.constant is None for arg in op.args)
     if made and spread and op.kind in MULTIPLIERS and varying:
         made = _with(made, far=True)
-    return made and _with(made, stage_length=stage_length(options.clock))
+    return made and _with(made, fabric=options.target.fabric)
 
 
 def _arithmetic_for(op: Op, options: BuildOptions) -> Block | None:
@@ -116,11 +116,13 @@ def is_pipelined(op: Op) -> bool:
 
 
 @cache
-def block_timing(made: Block) -> Timing:
+def block_timing(made: Block, delays: Delays) -> Timing:
     sample = made.kind(*made.args, **dict(made.keywords))
     allow_unused(sample)
     latency, capacity = sample.latency, getattr(sample, "capacity", None)
     if capacity is None:
         return Timing(latency=latency, own_stage=True)
     # A unit's requests go into a FIFO.
-    return replace(RAM_INPUT, latency=latency, capacity=capacity, slack=getattr(sample, "slack", 0))
+    return replace(
+        ram_input(delays), latency=latency, capacity=capacity, slack=getattr(sample, "slack", 0)
+    )

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from ndpipe.hw.fifo import BLOCK_RAM_DEPTH
 from ndpipe.ir.ops import Cell, Kernel, Kind, Loop, Op
 from ndpipe.ir.sizes import Sizes
 from ndpipe.schedule.result import Schedule
+from ndpipe.target.rams import BLOCK_RAM_DEPTH
 
 
 @dataclass(frozen=True)

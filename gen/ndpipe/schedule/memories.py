@@ -14,8 +14,8 @@ from ndpipe.hw.atomics import Atomic
 from ndpipe.hw.onchip import Pipelining, Plan, Site, Wishes, plan_memory
 from ndpipe.ir.ops import ACCESSES, Kernel, Kind, Memory, Op, walk
 from ndpipe.ir.sizes import Sizes
-from ndpipe.schedule.delays import RAM_INPUT
 from ndpipe.schedule.model import Timing
+from ndpipe.target import Family
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,13 @@ def copies_of(memory: Memory, sizes: Sizes) -> int:
     return sizes.copies.get(memory.number, 1)
 
 
-def access_timings(memories: Mapping[Memory, OnChip], sizes: Sizes) -> dict[Op, Timing]:
-    lut = RAM_INPUT.delay
+def access_timings(
+    memories: Mapping[Memory, OnChip], sizes: Sizes, family: Family
+) -> dict[Op, Timing]:
+    lut = family.delays.lut
     timings: dict[Op, Timing] = {}
     for memory, planned in memories.items():
-        pipelining = Pipelining(planned.plan, copies_of(memory, sizes))
+        pipelining = Pipelining(planned.plan, copies_of(memory, sizes), family.block_ram)
         for number, ops in enumerate(planned.sites):
             timing = Timing(
                 delay=lut * pipelining.levels_before(number),

@@ -37,10 +37,12 @@ class _Scheduler:
     def __init__(self, kernel: Kernel, options: BuildOptions, sizes: Sizes, spread: bool) -> None:
         self.kernel = kernel
         self.options = options
+        self.fabric = options.target.fabric
+        self.delays = self.fabric.delays
         self.sizes = sizes
         self.spread = spread
         self.memories = plan_memories(kernel)
-        self.on_chip = access_timings(self.memories, sizes)
+        self.on_chip = access_timings(self.memories, sizes, self.fabric.family)
         stall_free = {op: timing for op, timing in self.on_chip.items() if not timing.varies}
         caches = Caches(kernel, options, sizes)
         self.constraints = find_order(kernel, stall_free, caches)
@@ -83,7 +85,7 @@ class _Scheduler:
             self.constraints.after[pipeline.only(Kind.RESUME)] += work
         recurrences = self.constraints.recurrences.get(loop.number, []) if loop else []
         serial = bool(loop and one_at_a_time(loop, self.sizes.slots[loop.number], self.constraints))
-        place(pipeline, self.constraints, recurrences, per_group, self.options.clock, serial=serial)
+        place(pipeline, self.constraints, recurrences, per_group, self.fabric, serial=serial)
         _space_out(pipeline, (loop.hints.ii or 1) if loop and not loop.grouped else 1)
         for op in timing:
             if op.kind is Kind.BARRIER:
@@ -107,8 +109,12 @@ class _Scheduler:
         if op not in self.unit_of:
             choose = blocks.steady_operator_for if op in self.steady else blocks.operator_for
             made = choose(op, self.options, self.spread)
-            return blocks.block_timing(made) if made else delays.logic_timing(op)
-        timing = self.unit_of[op].timing(op)
+            return (
+                blocks.block_timing(made, self.delays)
+                if made
+                else delays.logic_timing(op, self.delays)
+            )
+        timing = self.unit_of[op].timing(op, self.delays)
         if len(self.constraints.gangs.get(op, ())) > 1:
             # Each of a gang has a FIFO for its answers.
             return replace(timing, latency=timing.latency + Fifo.LATENCY)
@@ -118,9 +124,9 @@ class _Scheduler:
         if op.detail.shared or self.sizes.in_registers(loop):
             return Timing(delay=1, latency=int(op.kind is Kind.RECALL))
         if op.kind is Kind.KEEP:
-            return delays.RAM_INPUT
+            return delays.ram_input(self.delays)
         deep = is_deep(cell_words(self.kernel, self.sizes, loop, op.detail))
-        return replace(delays.LUT_RAM_READ, lead=int(deep))
+        return replace(delays.lut_ram_read(self.delays), lead=int(deep))
 
     def _depth(self, op: Op) -> int:
         """Typical cycles through a loop that runs once."""
@@ -151,7 +157,7 @@ class _Scheduler:
             resumes_last = body.segment[body.only(Kind.RESUME)] == len(body.segments) - 1
             most = held * pace.ahead if resumes_last else None
         links.size_links(body, self.sizes.groups, most)
-        return replace(delays.RAM_INPUT, latency=latency, capacity=held + 1)
+        return replace(delays.ram_input(self.delays), latency=latency, capacity=held + 1)
 
 
 def _space_out(body: Pipeline, asked: int) -> None:

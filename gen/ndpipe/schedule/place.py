@@ -10,13 +10,13 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from ndpipe.hw.operators.timing import stage_length
 from ndpipe.ir.bits import sources
 from ndpipe.ir.ops import EFFECTS, Kind, Op, gathers_group
 from ndpipe.schedule.constraints import Constraints, Recurrence
-from ndpipe.schedule.delays import RAM_INPUT, fan_out_delays, overlap
+from ndpipe.schedule.delays import fan_out_delays, overlap
 from ndpipe.schedule.graph import cycles
 from ndpipe.schedule.model import Pipeline, Segment
+from ndpipe.target import Fabric
 
 _AT_STAGE_ZERO = (Kind.INPUT, Kind.HEAD, Kind.POSITION, Kind.BORROW)
 _REPORTS = (Kind.RESUME, Kind.FINISH, Kind.GIVE_BACK, Kind.RETIRE)
@@ -35,12 +35,12 @@ def place(
     constraints: Constraints,
     recurrences: Sequence[Recurrence],
     per_group: Collection[Op],
-    clock: float,
+    fabric: Fabric,
     *,
     serial: bool = False,
 ) -> None:
     """In a `serial` loop, no other context can fill the cycles that a recurrence leaves idle."""
-    placer = _Placer(pipeline, constraints, per_group, stage_length(clock))
+    placer = _Placer(pipeline, constraints, per_group, fabric)
     short = placer.sort_out(recurrences)
     placer.choose_segments()
     cycles_in: dict[int, list[list[Op]]] = defaultdict(list)
@@ -53,12 +53,13 @@ def place(
 
 class _Placer:
     def __init__(
-        self, pipeline: Pipeline, c: Constraints, per_group: Collection[Op], length: int
+        self, pipeline: Pipeline, c: Constraints, per_group: Collection[Op], fabric: Fabric
     ) -> None:
         self.p, self.c = pipeline, c
-        self.length = length
+        self.delays = fabric.delays
+        self.length = fabric.stage_length
         """Of a stage."""
-        self.fan_out = fan_out_delays(pipeline.timing)
+        self.fan_out = fan_out_delays(pipeline.timing, self.delays)
         self.inputs: dict[Op, list[Op]] = {}
         self.users: dict[Op, list[Op]] = defaultdict(list)
         self.waiters: dict[Op, list[Op]] = defaultdict(list)
@@ -205,7 +206,7 @@ class _Placer:
         if timing.varies or all(p.segment[user] == p.segment[op] for user in self.users[op]):
             return False
         ready = self._settling(op) if timing.latency else start % self.length + self._delay(op)
-        return ready > max(self.length - RAM_INPUT.delay, 0)
+        return ready > max(self.length - self.delays.lut, 0)
 
     def _hurry(self, cycle: list[Op], start: dict[Op, int]) -> bool:
         """Whether a cycle keeps up with an iteration a cycle, if it may overrun its stage."""
@@ -253,7 +254,7 @@ class _Placer:
         for arg in (arg for arg in self.inputs[op] if arg in start):
             latency = self.p.timing[arg].latency
             registered = (start[arg] // length + latency) * length + self._settling(arg)
-            computed = start[arg] + max(self._delay(arg) - overlap(arg, op), 0)
+            computed = start[arg] + max(self._delay(arg) - overlap(arg, op, self.delays), 0)
             time = max(time, registered if latency else computed)
         for earlier in (other for other in self.c.after.get(op, ()) if other in start):
             time = max(time, (start[earlier] // length + stages_apart(op)) * length)

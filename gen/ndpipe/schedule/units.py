@@ -20,6 +20,7 @@ from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.constraints import Constraints, Update
 from ndpipe.schedule.memories import atomic_of
 from ndpipe.schedule.model import Timing
+from ndpipe.target import Delays
 
 _SCATTERED = (Pattern.UNIFORM, Pattern.STRIDED, Pattern.IRREGULAR)
 """These make no long bursts, so longer queues would gain them nothing."""
@@ -52,11 +53,11 @@ class Unit:
         """An atomic's unit reaches memory through its master's engine, and has no bus port."""
         return atomic_of(self.sites[0])
 
-    def timing(self, op: Op) -> Timing:
+    def timing(self, op: Op, delays: Delays) -> Timing:
         if self.block.kind is UpdateCache and op.kind is Kind.STORE:
             shape = dict.fromkeys(("size", "alignment"), op.detail.bytes)
-            return block_timing(block(Store, *self.block.args, **shape, acknowledged=True))
-        return block_timing(self.block)
+            return block_timing(block(Store, *self.block.args, **shape, acknowledged=True), delays)
+        return block_timing(self.block, delays)
 
 
 def plan_units(kernel: Kernel, options: BuildOptions, c: Constraints, caches: Caches) -> list[Unit]:

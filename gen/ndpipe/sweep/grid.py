@@ -12,14 +12,16 @@ from fractions import Fraction
 from itertools import product
 
 from ndpipe.errors import LaunchError, OptionError
-from ndpipe.options import BuildOptions, parse_options
+from ndpipe.options import OPTIONS, BuildOptions, parse_options
 
 NAME = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 
-_ONE_WORD_OPTIONS = ("bank", "cache", "library", "subnormals")
-"""The other options have a hyphen in their names, which no macro has."""
-_RESPELLED = {"clock-mhz": "clock"}
-"""A plain `clock` is a macro, as released command lines may use it for one."""
+_OPTIONS = {
+    option.varied_as or option.flag[2:]: option.flag[2:]
+    for option in OPTIONS
+    if option.flag[:2] == "--"
+}
+"""Any other name is a macro, unless it has a hyphen."""
 _SWITCH = {"off", "on"}
 _OPERATORS = {
     ast.Add: operator.add,
@@ -39,7 +41,7 @@ class Axis:
         """The build options that give it that value."""
         if self.is_macro:
             return [f"-U{self.name}", f"-D{self.name}={value}"]
-        name = _RESPELLED.get(self.name, self.name)
+        name = _OPTIONS.get(self.name, self.name)
         option = f"-{name}" if name.startswith("cl-") else f"--{name}"
         if _SWITCH.issuperset(self.values):
             return [option] if value == "on" else []
@@ -61,7 +63,7 @@ def _axis(text: str) -> Axis:
     spelled, _, listed = text.partition("=")
     name = spelled[2:] if spelled.startswith("-D") else spelled.lstrip("-")
     values = tuple(value.strip() for value in listed.split(","))
-    is_macro = spelled.startswith("-D") or not ("-" in spelled or name in _ONE_WORD_OPTIONS)
+    is_macro = spelled.startswith("-D") or not ("-" in spelled or name in _OPTIONS)
     if not (name and all(values)) or (is_macro and not NAME.fullmatch(name)):
         raise OptionError(f"--vary needs NAME=V1,V2..., such as BLOCK=4,8, not '{text}'")
     return Axis(name, values, is_macro)

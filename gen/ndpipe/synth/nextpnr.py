@@ -11,12 +11,12 @@ from typing import Any
 from ndpipe import cache, progress, tools
 from ndpipe.errors import ToolError
 from ndpipe.synth import yosys
-from ndpipe.synth.devices import DEVICES, FAMILY, Placing
+from ndpipe.synth.settings import Placing
+from ndpipe.target import DEVICES
 
 # The default placer scatters RAM blocks and DSPs far from the registers that they feed.
 FLAGS = ("--out-of-context", "--timing-allow-fail", "--placer", "static")
 
-_PROGRAM = "nextpnr-ecp5"
 _NETLIST, _REPORT, _LOG = "netlist.json", "report.json", "nextpnr.log"
 _SITES = {
     "luts": "TRELLIS_COMB",
@@ -48,35 +48,37 @@ class Outcome:
 
 def place_and_route(verilog: str, top: str, placing: Placing, clock: float) -> Outcome:
     """`clock` is the frequency to aim for, in MHz."""
+    device = DEVICES[placing.device]
+    family, program = device.family.name, device.family.placer
     arguments = [
-        DEVICES[placing.device].flag,
+        device.flag,
         *("--speed", str(placing.speed_grade), "--seed", str(placing.seed)),
         *("--freq", f"{clock:g}", *FLAGS),
         *("--json", _NETLIST, "--report", _REPORT, "--log", _LOG, "--quiet"),
     ]
 
     def make(folder: Path) -> None:
-        (folder / _NETLIST).write_bytes(yosys.netlist(verilog, top, FAMILY))
+        (folder / _NETLIST).write_bytes(yosys.netlist(verilog, top, family))
         with progress.task(f"Placing and routing {top} on the {placing.device}"):
-            _prepare()
-            result = tools.run(_PROGRAM, *arguments, cwd=folder, check=False)
+            _prepare(program)
+            result = tools.run(program, *arguments, cwd=folder, check=False)
         (folder / _NETLIST).unlink()
         if result.returncode and not _NO_ROOM.search(result.stderr):
             said = result.stderr.strip().splitlines()[-_LINES_OF_FAILURE:]
-            raise ToolError("\n".join([f"{_PROGRAM} ended with status {result.returncode}", *said]))
+            raise ToolError("\n".join([f"{program} ended with status {result.returncode}", *said]))
 
     # Only nextpnr's own files are kept, so the key needs nothing of the code that reads them.
-    key = [tools.version(_PROGRAM), *arguments, *yosys.key(verilog, top, FAMILY)]
+    key = [tools.version(program), *arguments, *yosys.key(verilog, top, family)]
     return _read(cache.cached("placement", key, make))
 
 
-def _prepare() -> None:
+def _prepare(program: str) -> None:
     """The WebAssembly build compiles itself at first use, into a file that it does not lock."""
 
     def first_use(folder: Path) -> None:
-        tools.run(_PROGRAM, "--version")
+        tools.run(program, "--version")
 
-    cache.cached("placement", [tools.version(_PROGRAM)], first_use)
+    cache.cached("placement", [tools.version(program)], first_use)
 
 
 def _read(folder: Path) -> Outcome:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ndpipe.synth import nextpnr, yosys
-from ndpipe.synth.devices import DEVICES, FAMILY, RESOURCES, DoesNotFit, Placing
+from ndpipe.synth.settings import DoesNotFit, Placing
+from ndpipe.target import DEVICES, RESOURCES
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
@@ -24,14 +25,14 @@ def place(compiled: Compiled, placing: Placing) -> dict[str, Any]:
     from ndpipe.verilog.drivers import Drivers
 
     verilog, top, clock = compiled.hardware().verilog, compiled.top, compiled.options.clock
-    capacity = DEVICES[placing.device].capacity
-    counts = yosys.synthesize(verilog, top, FAMILY)
+    capacity, family = DEVICES[placing.device].capacity, DEVICES[placing.device].family.name
+    counts = yosys.synthesize(verilog, top, family)
     if any(counts[resource] > capacity[resource] for resource in RESOURCES):
         raise DoesNotFit(_why_not(compiled, placing.device, counts))
     outcome = nextpnr.place_and_route(verilog, top, placing, clock)
     if outcome.timing is None:
         raise DoesNotFit(_why_not(compiled, placing.device, outcome.used))
-    module = json.loads(yosys.netlist(verilog, top, FAMILY))["modules"][top]
+    module = json.loads(yosys.netlist(verilog, top, family))["modules"][top]
     path = by_owner(outcome.timing.path, module, Drivers(compiled.outlines, top))
     return counts | {
         "fmax_mhz": round(outcome.timing.fmax_mhz, 2),
@@ -61,7 +62,9 @@ def _why_not(compiled: Compiled, device: str, used: Mapping[str, int]) -> str:
         largest = _by_part(compiled, resource).most_common(_LARGEST_PARTS)
         lines += [f"{amount:10,}  {part}" for part, amount in largest]
     for name, other in DEVICES.items():
-        larger = other.capacity["luts"] > capacity["luts"]
+        larger = (
+            other.family is DEVICES[device].family and other.capacity["luts"] > capacity["luts"]
+        )
         if larger and all(used[resource] <= other.capacity[resource] for resource in RESOURCES):
             return "\n".join([*lines, f"Try --device {name}."])
     return "\n".join([*lines, "`ndpipe build` writes report.html, with the area of every line."])

@@ -12,7 +12,7 @@ from typing import Any
 
 from ndpipe import cache, progress, tools
 from ndpipe.errors import OptionError
-from ndpipe.synth.targets import TARGETS
+from ndpipe.target import FAMILIES
 
 # Latches are counted before mapping, which on some targets turns them into LUTs.
 _SCRIPT = """
@@ -52,7 +52,7 @@ def synthesize(verilog: str, top: str, target: str) -> dict[str, Any]:
     def total(costs: Mapping[str, int]) -> int:
         return sum(cost * counts[kind] for kind, cost in costs.items())
 
-    family = TARGETS[target]
+    family = FAMILIES[target].cells
     return {
         "format": 1,
         "target": target,
@@ -83,11 +83,11 @@ def key(verilog: str, top: str, target: str) -> list[str]:
 def _script(top: str, target: str) -> str:
     from ndpipe.verilog import identifier  # it loads Amaranth, which not every command needs
 
-    if target not in TARGETS:
-        raise OptionError(f"--target must be one of {', '.join(TARGETS)}, not '{target}'")
+    if target not in FAMILIES:
+        raise OptionError(f"--target must be one of {', '.join(FAMILIES)}, not '{target}'")
     if identifier(top) != top:
         raise OptionError(f"'{top}' is not the name of a Verilog module")
-    return _SCRIPT.format(top=top, command=TARGETS[target].command)
+    return _SCRIPT.format(top=top, command=FAMILIES[target].synthesis)
 
 
 def _mapped(verilog: str, top: str, target: str) -> Path:

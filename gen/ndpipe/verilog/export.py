@@ -15,6 +15,7 @@ from zipfile import ZipFile
 from amaranth.lib import wiring
 
 from ndpipe import cache, tools
+from ndpipe.target import DEFAULT_DEVICE, Family
 from ndpipe.verilog.finish import finish, whole_file
 from ndpipe.verilog.library import Library
 from ndpipe.verilog.names import claim_submodule, identifier
@@ -46,7 +47,11 @@ _NAMELESS_MODULE = re.compile(rf"^(module |  )({_NAMELESS}\w*)(?=\(| \w+ \()", r
 
 
 def emit(
-    top: wiring.Component, name: str, library: Library | None = None, outlines: Path | None = None
+    top: wiring.Component,
+    name: str,
+    library: Library | None = None,
+    outlines: Path | None = None,
+    family: Family = DEFAULT_DEVICE.family,
 ) -> str:
     """The Verilog of `top` as module `name`, followed by every module that it uses.
 
@@ -85,7 +90,7 @@ def emit(
         with ZipFile(outlines, "w") as archive:
             for module, packed in outlined.items():
                 archive.writestr(module, packed)
-    return whole_file((modules | _through_yosys(converter)).values())
+    return whole_file((modules | _through_yosys(converter)).values(), family)
 
 
 def _through_yosys(converter: Converter) -> dict[str, str]:

@@ -13,9 +13,10 @@ from amaranth.hdl import Shape
 from amaranth.lib import data
 
 from ndpipe import cache
+from ndpipe.target import Family
 
-_HARDWARE = "ndpipe.hw."
-_SOURCE = ("hw", "verilog", "job.py", "options.py")
+_HARDWARE = ("ndpipe.hw.", "ndpipe.target")
+_SOURCE = ("hw", "target", "verilog", "job.py", "options.py")
 """All that a hardware block may import and that could shape it."""
 
 
@@ -37,9 +38,11 @@ def block_key(block: object, args: Iterable[object], kwargs: Mapping[str, object
 def _spell(value: Any) -> str:
     # Types are matched exactly, as a subclass may hold more or act otherwise.
     kind: Any = type(value)
+    if kind is Family:
+        return repr(value)  # its data is among the source
     if kind is int:
         return hex(value)  # `repr` refuses very long numbers
-    if kind in (type(None), bool, str, bytes, range, Shape):
+    if kind in (type(None), bool, float, str, bytes, range, Shape):
         return repr(value)
     if kind in (tuple, list):
         return _applied(kind.__name__, value)

@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 from ndpipe import synth
 from ndpipe.hw.fifo import Fifo
 from ndpipe.report.area import estimate
+from ndpipe.target import FAMILIES
 from ndpipe.verilog import Library, Tag, emit, tagged
 
 
@@ -36,7 +37,7 @@ def library():
 def measure(library, tmp_path):
     def measure(body, **widths):
         verilog = emit(Circuit(body, **widths), "top", library, tmp_path / "outlines.zip")
-        return estimate(tmp_path / "outlines.zip", "top", {"k": "k.cl"}), verilog
+        return estimate(tmp_path / "outlines.zip", "top", {"k": "k.cl"}, FAMILIES["ecp5"]), verilog
 
     return measure
 

@@ -5,7 +5,11 @@ from kernel_rig import EXAMPLES, build, write
 from ndpipe.report.summary import summary
 
 USE = {"luts": 1200, "flip_flops": 1, "block_rams": 36, "dsps": 0}
-AREA = {"total": USE, "parts": [{"owner": f"owner {k}", "block_rams": k} for k in range(9)]}
+AREA = {
+    "target": "ecp5",
+    "total": USE,
+    "parts": [{"owner": f"owner {k}", "block_rams": k} for k in range(9)],
+}
 
 
 def test_block_ram_goes_by_owner_with_the_rest_summed():

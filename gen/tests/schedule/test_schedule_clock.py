@@ -8,7 +8,10 @@ import ndpipe
 from ndpipe.compiler import compile_source
 from ndpipe.ir.ops import Kind, Op
 from ndpipe.options import parse_options
-from ndpipe.schedule.delays import fan_out_delays, measured, overlap
+from ndpipe.schedule.delays import fan_out_delays, overlap
+from ndpipe.target import DEFAULT_FABRIC
+
+DELAYS = DEFAULT_FABRIC.delays
 
 MIXED = """
 kernel void k(global const uint *restrict x, global float *restrict y, int n, uint parts) {
@@ -78,9 +81,9 @@ def test_a_value_that_fills_its_stage_enters_its_link_in_the_next(tmp_path):
 
 
 def test_delays_rise_between_and_beyond_the_measured_widths():
-    delays = [measured("add", bits) for bits in (4, 32, 48, 64, 128, 256)]
+    delays = [DELAYS.operation("add", bits) for bits in (4, 32, 48, 64, 128, 256)]
     assert delays == sorted(set(delays))
-    assert measured("add", 1) == delays[0]
+    assert DELAYS.operation("add", 1) == delays[0]
 
 
 def test_selects_that_share_a_condition_are_slower_than_one():
@@ -88,8 +91,10 @@ def test_selects_that_share_a_condition_are_slower_than_one():
     lanes = [
         Op(Kind.SELECT, 8, (condition, Op(Kind.INPUT, 8), Op(Kind.INPUT, 8))) for _ in range(64)
     ]
-    assert fan_out_delays(lanes[:1]) == {lanes[0]: 0}
-    assert set(fan_out_delays(lanes).values()) == {measured("select", 512) - measured("select", 8)}
+    assert fan_out_delays(lanes[:1], DELAYS) == {lanes[0]: 0}
+    assert set(fan_out_delays(lanes, DELAYS).values()) == {
+        DELAYS.operation("select", 512) - DELAYS.operation("select", 8)
+    }
 
 
 def test_carries_ripple_together_only_if_the_bits_keep_their_order():
@@ -97,6 +102,6 @@ def test_carries_ripple_together_only_if_the_bits_keep_their_order():
     first = Op(Kind.ADD, 32, (word, word))
     low, high = (Op(Kind.SLICE, 16, (first,), start) for start in (0, 16))
     rotated = Op(Kind.CONCAT, 32, (high, low))
-    assert overlap(first, Op(Kind.ADD, 32, (first, word))) > 0
-    assert overlap(first, Op(Kind.ADD, 32, (rotated, word))) == 0
-    assert overlap(first, Op(Kind.ADD, 32, (first, rotated))) == 0
+    assert overlap(first, Op(Kind.ADD, 32, (first, word)), DELAYS) > 0
+    assert overlap(first, Op(Kind.ADD, 32, (rotated, word)), DELAYS) == 0
+    assert overlap(first, Op(Kind.ADD, 32, (first, rotated)), DELAYS) == 0

@@ -226,7 +226,7 @@ def test_ctrl_c_keeps_finished_points_and_leaves_nothing_behind(start, tmp_path)
         (2, "--vary N=1 --target xilinx", "only for ecp5"),
         (2, "--vary N=1 --place --estimate", "--place needs its netlist"),
         (2, "--vary N=1 --place --target intel", "--place is only for ecp5"),
-        (2, "--vary N=1 --device LFE5U-25F", "--device needs --place"),
+        (2, "--vary N=1 --speed-grade 7", "--speed-grade needs --place"),
         (2, "--vary N=1 --host host.py x=x.npy", "the script makes the launches"),
         (2, "--vary N=1 --send x.npy", "--send is for"),
         (2, "--vary N=1 --jobs 0", "from 1 up"),

@@ -14,9 +14,10 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ndpipe.hw.atomics.operation import WORD_BITS, WORD_BYTES
-from ndpipe.hw.fifo import BLOCK_RAM_DEPTH, Fifo
+from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.memory import Bus, ReadPort, WritePort
 from ndpipe.hw.memory.logic import choose, register, words
+from ndpipe.target.rams import BLOCK_RAM_DEPTH
 
 
 def in_block_ram(depth: int) -> int:

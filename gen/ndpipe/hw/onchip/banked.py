@@ -19,6 +19,7 @@ from ndpipe.hw.onchip.rams import BLOCK_BYTES, Ram, WritePort, delayed, in_block
 from ndpipe.hw.onchip.sharing import Contender
 from ndpipe.hw.onchip.updates import Updater
 from ndpipe.hw.round_robin import granted, take_turns
+from ndpipe.target import DEFAULT_FABRIC, BlockRam
 
 
 class BankedMemory(wiring.Component):
@@ -40,20 +41,26 @@ class BankedMemory(wiring.Component):
     An address out of range harms no other copy. With `contents`, it is a ROM.
     """
 
-    def __init__(self, plan: Plan, copies: int, contents: bytes | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        copies: int,
+        contents: bytes | None = None,
+        block: BlockRam = DEFAULT_FABRIC.family.block_ram,
+    ) -> None:
         if copies < 1:
             raise ValueError(f"a memory has at least one copy, not {copies}")
         if contents is not None and any(site.store for site in plan.sites):
             raise ValueError("a memory with contents cannot be stored to")
         if contents is not None and len(contents) > plan.size:
             raise ValueError(f"{len(contents)} bytes do not fit a memory of {plan.size}")
-        self.plan, self.copies, self.contents = plan, copies, contents
+        self.plan, self.copies, self.contents, self.block = plan, copies, contents, block
         super().__init__(
             {f"site{k}": Out(_signature(plan, k, copies)) for k in range(len(plan.sites))}
         )
 
     def elaborate(self, platform: object) -> Module:
-        builder = _Builder(self.plan, self.copies, self.contents)
+        builder = _Builder(self.plan, self.copies, self.contents, self.block)
         return builder.build([getattr(self, f"site{k}") for k in range(len(self.plan.sites))])
 
 
@@ -88,9 +95,9 @@ class _Access:
 class _Builder:
     """A grain is the smallest piece of a word that some store writes alone, in bytes."""
 
-    def __init__(self, plan: Plan, copies: int, contents: bytes | None) -> None:
+    def __init__(self, plan: Plan, copies: int, contents: bytes | None, block: BlockRam) -> None:
         self.m = Module()
-        self.plan, self.contents, self.pipelining = plan, contents, Pipelining(plan, copies)
+        self.plan, self.contents, self.pipelining = plan, contents, Pipelining(plan, copies, block)
         self.copies = copies if contents is None else 1  # those of a ROM would all be alike
         self.depth = plan.rows * self.copies
         self.word_bits = ceil_log2(plan.word)
@@ -266,7 +273,14 @@ class _Builder:
             write = writes.get(address & mask_of(self.plan.write_bits))
             if offset & -replica.width in replica.offsets and (write or self.contents):
                 entries = self._entries(address, width)
-                ram = Ram(8 * width, self.depth, entries, self.pipelining.captures, blocks)
+                ram = Ram(
+                    8 * width,
+                    self.depth,
+                    entries,
+                    self.pipelining.captures,
+                    blocks,
+                    self.pipelining.block,
+                )
                 port = write and self._share(write, address, width)
                 parts.append(ram.build(self.m, f"{name}_byte{offset}", index, port))
             else:

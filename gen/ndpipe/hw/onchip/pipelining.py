@@ -16,6 +16,7 @@ from ndpipe.hw.onchip.plan import Plan, is_power_of_two
 from ndpipe.hw.onchip.rams import in_blocks, slice_depths
 from ndpipe.hw.onchip.sharing import Contender
 from ndpipe.hw.onchip.updates import Updater
+from ndpipe.target import DEFAULT_FABRIC, BlockRam
 
 READ_LATENCY = 3
 """The most cycles from address to data of a stall-free load that has no words to choose among."""
@@ -35,6 +36,7 @@ class Pipelining:
 
     plan: Plan
     copies: int
+    block: BlockRam = DEFAULT_FABRIC.family.block_ram
 
     @property
     def captures(self) -> bool:
@@ -83,7 +85,7 @@ class Pipelining:
         if plan.shared[number] or plan.sites[number].store:
             return 0
         registers, rest = divmod(self._choices(number), CHOICES_A_CYCLE)
-        sliced = len(slice_depths(8 * plan.word, plan.rows * self.copies)) > 1
+        sliced = len(slice_depths(8 * plan.word, plan.rows * self.copies, self.block)) > 1
         # A multiplexer's select has a wide word to reach, which takes as long as one more level.
         return rest + (rest > 0 or (sliced and not registers))
 

@@ -9,14 +9,13 @@ from amaranth import Const, Module, Mux, Value
 from amaranth.lib import memory
 from amaranth.utils import ceil_log2
 
-from ndpipe.hw.fifo import ram_style, storage_for
+from ndpipe.hw.fifo import ram_style
 from ndpipe.hw.memory.logic import register
 from ndpipe.hw.trees import union
+from ndpipe.target import BlockRam, storage_for
 
 BLOCK_BYTES = 4
 """The width of a block RAM on every target."""
-_BLOCK_BITS = 16384
-_LUT_RAM_DEPTH = 16
 
 
 @dataclass
@@ -38,27 +37,21 @@ def delayed(m: Module, name: str, value: Value, cycles: int) -> list[Value]:
 
 
 def in_blocks(width: int, depth: int) -> bool:
-    """Whether a RAM of this shape belongs in block RAM.
-
-    As LUT RAM, a wide and shallow one with a block's worth of bits would send its address to a
-    thousand LUTs, which takes longer than a cycle.
-    """
-    sprawls = depth > _LUT_RAM_DEPTH and width * depth >= _BLOCK_BITS
-    return sprawls or storage_for(width, depth) == "block_ram"
+    return storage_for(width, depth, array=True) == "block_ram"
 
 
-def slice_depths(width: int, depth: int) -> list[int]:
+def slice_depths(width: int, depth: int, block: BlockRam) -> list[int]:
     """Cuts a RAM into slices that are one block deep, so that synthesis adds no multiplexer.
 
     A block trades width for depth in powers of two. So the slices are the binary digits of the
     depth, longest first, and take no more blocks than the whole would.
     """
-    if storage_for(width, depth) != "block_ram":
+    if not in_blocks(width, depth):
         return [depth]
-    least = _BLOCK_BITS >> ceil_log2(min(width, 8 * BLOCK_BYTES))
-    longest, rest = divmod(depth + -depth % least, _BLOCK_BITS)
+    least = block.bits >> ceil_log2(min(width, 8 * BLOCK_BYTES))
+    longest, rest = divmod(depth + -depth % least, block.bits)
     digits = [1 << bit for bit in reversed(range(rest.bit_length())) if rest >> bit & 1]
-    depths = [_BLOCK_BITS] * longest + digits
+    depths = [block.bits] * longest + digits
     return depths if len(depths) > 1 else [depth]
 
 
@@ -71,10 +64,11 @@ class Ram:
     entries: Sequence[int]
     captures: bool
     in_blocks: bool
+    block: BlockRam
 
     def build(self, m: Module, name: str, index: Value, write: WritePort | None) -> Value:
         """Returns the entry that was read at `index`. With no `write`, it is a ROM."""
-        depths = slice_depths(self.width, self.depth)
+        depths = slice_depths(self.width, self.depth, self.block)
         if len(depths) == 1:
             entry = self._slice(m, name, range(self.depth), index, write, Const(1))
             return delayed(m, f"{name}_read", entry, self.captures)[-1]

@@ -1,4 +1,4 @@
-"""Arithmetic operators of fixed latency, cut into stages of `stage_length` at the most.
+"""Arithmetic operators of fixed latency, cut into stages that fit their `fabric`'s clock.
 
 Each takes new operands every cycle, with no enable and no handshake, and gives the result
 `latency` cycles later. Operands must come straight from registers, and results do too.

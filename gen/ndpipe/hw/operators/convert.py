@@ -3,12 +3,13 @@
 from amaranth import Const, Mux, Signal
 from amaranth.utils import ceil_log2
 
+from ndpipe.target import DEFAULT_FABRIC, Fabric
+
 from .divide import negate_if
 from .format import Fields, FloatFormat
 from .packing import denormalise, narrow, pack, round_and_pack
 from .pipeline import Operator, Pipeline
 from .shifts import normalise, shift_right_sticky
-from .timing import DEFAULT_STAGE, LUT, chain, select, tree
 
 
 def _check_width(bits: int) -> None:
@@ -23,18 +24,18 @@ class FloatToInt(Operator):
     y: Signal
 
     def __init__(
-        self, format: FloatFormat, bits: int, *, signed: bool, stage_length: int = DEFAULT_STAGE
+        self, format: FloatFormat, bits: int, *, signed: bool, fabric: Fabric = DEFAULT_FABRIC
     ) -> None:
         _check_width(bits)
         self._format = format
         self._bits = bits
         self._signed = signed
-        super().__init__({"a": format.bits}, {"y": bits}, stage_length)
+        super().__init__({"a": format.bits}, {"y": bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         format, bits = self._format, self._bits
         a = Fields(format, self.a, subnormals=False)
-        p.spend(chain(format.exponent))
+        p.spend(p.delays.chain(format.exponent))
         p["sign"] = a.sign
         p["zero"] = a.nan | (a.exponent < format.bias)
         p["huge"] = ~a.finite | (a.exponent >= format.bias + bits - self._signed)
@@ -43,7 +44,7 @@ class FloatToInt(Operator):
         p["whole"] = a.significand.shift_left(bits + 1 - format.precision)
         shift_right_sticky(p, "whole", "distance")
 
-        p.spend(LUT, alone=select(bits))
+        p.spend(p.delays.lut, alone=p.delays.select(bits))
         sign, zero, huge, whole = p["sign"], p["zero"], p["huge"], p["whole"][1:]
         if not self._signed:
             p["y"] = Mux(zero | sign, 0, Mux(huge, (1 << bits) - 1, whole))
@@ -53,7 +54,7 @@ class FloatToInt(Operator):
         greatest = (1 << (bits - 1)) - 1
         p["complement"] = Mux(zero, 0, Mux(huge, greatest, whole) ^ sign.replicate(bits))
         p["increment"] = sign & ~zero & ~huge
-        p.spend(chain(bits))
+        p.spend(p.delays.chain(bits))
         p["y"] = p["complement"] + p["increment"]
 
 
@@ -64,13 +65,13 @@ class IntToFloat(Operator):
     y: Signal
 
     def __init__(
-        self, format: FloatFormat, bits: int, *, signed: bool, stage_length: int = DEFAULT_STAGE
+        self, format: FloatFormat, bits: int, *, signed: bool, fabric: Fabric = DEFAULT_FABRIC
     ) -> None:
         _check_width(bits)
         self._format = format
         self._bits = bits
         self._signed = signed
-        super().__init__({"a": bits}, {"y": format.bits}, stage_length)
+        super().__init__({"a": bits}, {"y": format.bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         format = self._format
@@ -102,7 +103,7 @@ class FloatResize(Operator):
         target: FloatFormat,
         *,
         subnormals: bool,
-        stage_length: int = DEFAULT_STAGE,
+        fabric: Fabric = DEFAULT_FABRIC,
     ) -> None:
         small, large = sorted((source, target), key=lambda format: format.bits)
         if large.fraction < small.fraction or large.bias - small.bias <= small.precision:
@@ -111,13 +112,13 @@ class FloatResize(Operator):
         self._target = target
         self._subnormals = subnormals
         self._widens = target == large
-        super().__init__({"a": source.bits}, {"y": target.bits}, stage_length)
+        super().__init__({"a": source.bits}, {"y": target.bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         source, target = self._source, self._target
         # The wider format's subnormals round to zero in the narrower one.
         a = Fields(source, self.a, subnormals=self._subnormals and self._widens)
-        p.spend(tree(source.bits))
+        p.spend(p.delays.tree(source.bits))
         p["sign"], p["nan"], p["infinite"], p["zero"] = a.sign, a.nan, ~a.finite, a.zero
         if self._widens:
             p["significand"] = a.significand
@@ -136,7 +137,7 @@ class FloatResize(Operator):
 def _pack_exact(p: Pipeline, format: FloatFormat) -> None:
     """Packs a normal number that needs no rounding. Its exponent is the whole biased one."""
     # The flags reach the registers' resets beside the logic before.
-    p.spend(0, alone=LUT + select(format.bits))
+    p.spend(0, alone=p.delays.lut + p.delays.select(format.bits))
     p["y"] = pack(
         p["sign"],
         (p["exponent"] | Const(0, format.exponent))[: format.exponent],

@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 from amaranth import Cat, Signal
 
-from .multiply import DSP_BITS, multiply
+from ndpipe.target import DEFAULT_FABRIC, Fabric
+
+from .multiply import multiply
 from .pipeline import Operator, Pipeline
-from .timing import CHAIN, DEFAULT_STAGE, chain
 
 FOLDER = Path(__file__).with_name("curves")
+_FACTOR_BITS = 18
+"""Of the narrowest DSP of any family. A curve must give the same bits on them all."""
 _MOST_CUT = 3
 """A factor gives up as many as this of its low bits to save a row of DSP blocks."""
 
@@ -46,8 +49,8 @@ class Curve:
         for power in range(len(rows[0]) - 1, 0, -1):
             bounds = [abs(row[power]) + most for row, most in zip(rows, carried, strict=True)]
             bits = max(bounds).bit_length() + 1
-            excess = (bits - DSP_BITS) % (DSP_BITS - 1)
-            cut = excess if bits > DSP_BITS and excess <= _MOST_CUT else 0
+            excess = (bits - _FACTOR_BITS) % (_FACTOR_BITS - 1)
+            cut = excess if bits > _FACTOR_BITS and excess <= _MOST_CUT else 0
             self.steps[power] = Step(bits, cut, min(self.offset_bits, bits - cut))
             carried = [bound // 2 + (1 << cut) + 1 for bound in bounds]
         highest = max(row[0] + most for row, most in zip(rows, carried, strict=True))
@@ -76,12 +79,12 @@ class Polynomial(Operator):
     a: Signal
     y: Signal
 
-    def __init__(self, name: str, *, stage_length: int = DEFAULT_STAGE, far: bool = False) -> None:
+    def __init__(self, name: str, *, fabric: Fabric = DEFAULT_FABRIC, far: bool = False) -> None:
         curve = named_curve(name)
         if curve is None:
             raise ValueError(f"there is no curve named {name!r}")
         self._curve, self._far = curve, far
-        super().__init__({"a": curve.input_bits}, {"y": curve.output_bits}, stage_length)
+        super().__init__({"a": curve.input_bits}, {"y": curve.output_bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         curve = self._curve
@@ -100,7 +103,10 @@ class Polynomial(Operator):
             # The carry ripples on from the product's, through the bits that the coefficient adds.
             coefficient = f"coefficient{power - 1}"
             width = len(p[coefficient])
-            p.spend(max(chain(width - len(p["term"])), CHAIN), alone=chain(width))
+            p.spend(
+                max(p.delays.chain(width - len(p["term"])), p.delays.carry),
+                alone=p.delays.chain(width),
+            )
             p["y"] = p[coefficient] + p["term"]
 
     def _read(self, p: Pipeline) -> None:

@@ -2,16 +2,17 @@
 
 from amaranth import Cat, Const, Mux, Signal, Value
 
+from ndpipe.target import DEFAULT_FABRIC, Fabric
+
 from .pipeline import Operator, Pipeline
-from .timing import DEFAULT_STAGE, LUT, chain, select, tree
 
 _WIDEST_WITHOUT_LOOP = 4
 """Up to these bits, a whole divider is no larger than a loop."""
 
 
-def digit_delay(bits: int) -> int:
+def digit_delay(p: Pipeline, bits: int) -> int:
     """Of `one_digit`."""
-    return chain(bits) + select(bits)
+    return p.delays.chain(bits) + p.delays.select(bits)
 
 
 def one_digit(p: Pipeline, partial: Value, subtrahend: Value) -> tuple[Value, Value]:
@@ -37,10 +38,10 @@ def divide_steadily(p: Pipeline) -> None:
 def negate_if(p: Pipeline, **conditions: str) -> None:
     """Negates each named value where its condition is set. They keep their widths."""
     bits = max(len(p[name]) for name in conditions)
-    p.spend(select(bits))
+    p.spend(p.delays.select(bits))
     for name, condition in conditions.items():
         p[name] ^= p[condition].replicate(len(p[name]))
-    p.spend(chain(bits))
+    p.spend(p.delays.chain(bits))
     for name, condition in conditions.items():
         p[name] = (p[name] + p[condition])[: len(p[name])]
 
@@ -61,7 +62,7 @@ class Divide(Operator):
     remainder: Signal
 
     def __init__(
-        self, bits: int, *, signed: bool, steady: bool = False, stage_length: int = DEFAULT_STAGE
+        self, bits: int, *, signed: bool, steady: bool = False, fabric: Fabric = DEFAULT_FABRIC
     ) -> None:
         if bits < 1:
             raise ValueError(f"the width must be 1 or more, not {bits}")
@@ -69,7 +70,7 @@ class Divide(Operator):
         self._signed = signed
         self._loops = steady and bits > _WIDEST_WITHOUT_LOOP
         results = {"quotient": bits, "remainder": bits}
-        super().__init__({"a": bits, "b": bits}, results, stage_length)
+        super().__init__({"a": bits, "b": bits}, results, fabric)
 
     def build(self, p: Pipeline) -> None:
         p["dividend"], p["divisor"] = self.a, self.b
@@ -88,12 +89,12 @@ class Divide(Operator):
     def _divide(self, p: Pipeline) -> None:
         """The remainder is only as wide as the bits brought down, which halves the adders."""
         widths = range(2 - self._bits % 2, self._bits + 1, 2)
-        p.spend(max(chain(self._bits), tree(self._bits)))
+        p.spend(max(p.delays.chain(self._bits), p.delays.tree(self._bits)))
         p["triple"] = p["divisor"] + p["divisor"].shift_left(1)
         p["too_large"] = p["divisor"][widths[0] :].any()
         p["quotient"] = p["remainder"] = Const(0, 0)
         for width in widths:
-            p.spend(digit_delay(width + 3) + LUT)
+            p.spend(digit_delay(p, width + 3) + p.delays.lut)
             digits, p["remainder"] = self._two_digits(p, width)
             p["quotient"] = Cat(digits, p["quotient"])[:width]
             p["too_large"] = p["divisor"][width + 2 :].any()

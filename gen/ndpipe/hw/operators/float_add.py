@@ -2,11 +2,12 @@
 
 from amaranth import Cat, Const, Mux, Signal
 
+from ndpipe.target import DEFAULT_FABRIC, Fabric
+
 from .format import Fields, FloatFormat
 from .packing import round_and_pack
 from .pipeline import Operator, Pipeline
 from .shifts import count_zeros, normalise, shift_out_zeros, shift_right_sticky
-from .timing import DEFAULT_STAGE, LUT, chain, select
 
 # Guard, round and sticky: enough to round right after a subtraction loses one leading bit.
 _EXTRA_BITS = 3
@@ -20,13 +21,13 @@ class FloatAdd(Operator):
     y: Signal
 
     def __init__(
-        self, format: FloatFormat, *, subnormals: bool, stage_length: int = DEFAULT_STAGE
+        self, format: FloatFormat, *, subnormals: bool, fabric: Fabric = DEFAULT_FABRIC
     ) -> None:
         self._format = format
         self._subnormals = subnormals
         self._aligned_bits = format.precision + _EXTRA_BITS
         self._distance_bits = self._aligned_bits.bit_length()
-        super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, stage_length)
+        super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         for step in (self._compare, self._order, self._align, self._add, self._normalise):
@@ -35,7 +36,12 @@ class FloatAdd(Operator):
 
     def _compare(self, p: Pipeline) -> None:
         format = self._format
-        p.spend(max(chain(format.bits - 1), 2 * LUT * self._subnormals + chain(format.exponent)))
+        p.spend(
+            max(
+                p.delays.chain(format.bits - 1),
+                2 * p.delays.lut * self._subnormals + p.delays.chain(format.exponent),
+            )
+        )
         a = Fields(format, self.a, subnormals=self._subnormals)
         b = Fields(format, self.b, subnormals=self._subnormals)
         for name, operand in (("a", a), ("b", b)):
@@ -52,7 +58,7 @@ class FloatAdd(Operator):
         p["nan"] = ~a.finite & ~b.finite & p["subtract"]
 
     def _order(self, p: Pipeline) -> None:
-        p.spend(2 * LUT)
+        p.spend(2 * p.delays.lut)
         swap, ahead, behind, width = p["swap"], p["ahead"], p["behind"], self._distance_bits
         p["large"], p["small"] = Mux(swap, p["b"], p["a"]), Mux(swap, p["a"], p["b"])
         p["exponent"] = Mux(swap, p["b_scale"], p["a_scale"])
@@ -60,7 +66,7 @@ class FloatAdd(Operator):
         p["distance"] = Mux(ahead[-1], behind[:width], ahead[:width])
         p["far"] |= Mux(ahead[-1], ~ahead[width:].all() | behind[width], ahead[width:].any())
         # An operand too far below to change the result counts as a zero.
-        p.spend(select(self._format.precision))
+        p.spend(p.delays.select(self._format.precision))
         p["small"] = Mux(p["far"], 0, p["small"])
 
     def _align(self, p: Pipeline) -> None:
@@ -70,7 +76,7 @@ class FloatAdd(Operator):
         p["small"] ^= p["subtract"].replicate(self._aligned_bits)
 
     def _add(self, p: Pipeline) -> None:
-        p.spend(chain(self._aligned_bits + 2))
+        p.spend(p.delays.chain(self._aligned_bits + 2))
         p["nan"] |= p["infinite"] & p["large"][:-1].any()
         # The extra low bit carries in the one that completes a negation.
         subtract = p["subtract"]
@@ -84,7 +90,7 @@ class FloatAdd(Operator):
             # A one planted `exponent` places from the top stops the shift at the least exponent.
             places = reversed(range(len(p["significand"])))
             p["stop"] = Cat(p["exponent"] == place for place in places)
-            p.spend(LUT)
+            p.spend(p.delays.lut)
             p["counted"] = p["significand"] | p["stop"]
             count_zeros(p, "counted")
             p["significand_zeros"], p["zero"] = p["counted_zeros"], ~p["significand"].any()

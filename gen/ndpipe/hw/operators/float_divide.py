@@ -2,11 +2,12 @@
 
 from amaranth import Cat, Const, Mux, Signal
 
+from ndpipe.target import DEFAULT_FABRIC, Fabric
+
 from .divide import digit_delay, divide_steadily, one_digit
 from .format import Fields, FloatFormat
 from .packing import denormalise, round_and_pack, unpack
 from .pipeline import Operator, Pipeline
-from .timing import DEFAULT_STAGE, LUT, chain, select
 
 
 class FloatDivide(Operator):
@@ -22,12 +23,12 @@ class FloatDivide(Operator):
         *,
         subnormals: bool,
         steady: bool = False,
-        stage_length: int = DEFAULT_STAGE,
+        fabric: Fabric = DEFAULT_FABRIC,
     ) -> None:
         self._format = format
         self._steady = steady
         self._subnormals = subnormals
-        super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, stage_length)
+        super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         format = self._format
@@ -41,7 +42,7 @@ class FloatDivide(Operator):
         self._first_digit(p)
         self._other_digits(p)
         # This adder works beside the last digit's.
-        p.spend(0, alone=LUT + chain(format.exponent))
+        p.spend(0, alone=p.delays.lut + p.delays.chain(format.exponent))
         exponent = p["scales"] + Mux(p["doubled"], format.bias - 2, format.bias - 1)
         p["exponent"] = exponent[: format.exponent + 2].as_signed()
         if self._subnormals:
@@ -55,7 +56,7 @@ class FloatDivide(Operator):
     def _first_digit(self, p: Pipeline) -> None:
         """Doubling a dividend that is less than the divisor makes this digit always a one."""
         format = self._format
-        p.spend(digit_delay(format.precision))
+        p.spend(digit_delay(p, format.precision))
         dividend, divisor = p["dividend"], p["divisor"]
         difference = p.wire("difference", dividend - divisor)
         doubled = difference[-1]
@@ -73,7 +74,7 @@ class FloatDivide(Operator):
             return
         p["quotient"] = Const(0, 0)
         for _ in range(bits):
-            p.spend(digit_delay(bits + 1))
+            p.spend(digit_delay(p, bits + 1))
             digit, rest = one_digit(p, p["remainder"].shift_left(1), p["divisor"])
             p["quotient"], p["remainder"] = Cat(digit, p["quotient"]), rest[:bits]
 
@@ -85,11 +86,11 @@ class FloatSqrt(Operator):
     y: Signal
 
     def __init__(
-        self, format: FloatFormat, *, subnormals: bool, stage_length: int = DEFAULT_STAGE
+        self, format: FloatFormat, *, subnormals: bool, fabric: Fabric = DEFAULT_FABRIC
     ) -> None:
         self._format = format
         self._subnormals = subnormals
-        super().__init__({"a": format.bits}, {"y": format.bits}, stage_length)
+        super().__init__({"a": format.bits}, {"y": format.bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         format = self._format
@@ -99,7 +100,7 @@ class FloatSqrt(Operator):
         unpack(p, self._subnormals, a=a)
 
         # An odd power of two moves into the radicand, which is then from 1 up to 4.
-        p.spend(select(format.precision), alone=chain(format.exponent))
+        p.spend(p.delays.select(format.precision), alone=p.delays.chain(format.exponent))
         scale = p["a_scale"]
         p["exponent"] = (scale + (format.bias - 2))[1:][: format.exponent]
         radicand = p.wire("radicand", Mux(scale[0], p["a"], p["a"].shift_left(1)))
@@ -107,7 +108,7 @@ class FloatSqrt(Operator):
         p["remainder"] = (radicand[-2:] - 1)[:2]
         p["radicand"] = radicand[:-2]
         for known in range(1, format.precision + 1):
-            p.spend(digit_delay(known + 3))
+            p.spend(digit_delay(p, known + 3))
             # Appending a one to the root r adds 4r + 1 to its square.
             root, radicand = p["root"], p["radicand"]
             partial = Cat(radicand.shift_left(2)[-2:], p["remainder"])

@@ -2,13 +2,14 @@
 
 from amaranth import Cat, Const, Mux, Signal
 
+from ndpipe.target import DEFAULT_FABRIC, Fabric
+
 from .divide import negate_if
 from .format import Fields, FloatFormat
 from .multiply import multiply
 from .packing import denormalise, round_and_pack, unpack
 from .pipeline import Operator, Pipeline
 from .shifts import normalise, shift_right_sticky
-from .timing import DEFAULT_STAGE, DSP, LUT, chain, select
 
 # With this many places between them, the product is under half of the addend's finest rounding
 # step. So it does not matter how much smaller it really is.
@@ -32,14 +33,14 @@ class FloatFused(Operator):
         format: FloatFormat,
         *,
         subnormals: bool,
-        stage_length: int = DEFAULT_STAGE,
+        fabric: Fabric = DEFAULT_FABRIC,
         far: bool = False,
     ) -> None:
         self._format = format
         self._subnormals = subnormals
         self._far = far
         self._bits = 1 + 2 * format.precision + _GAP + format.precision
-        super().__init__(dict.fromkeys("abc", format.bits), {"y": format.bits}, stage_length)
+        super().__init__(dict.fromkeys("abc", format.bits), {"y": format.bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         for step in (self._unpack, self._multiply, self._align, self._add, self._normalise):
@@ -66,7 +67,7 @@ class FloatFused(Operator):
     def _multiply(self, p: Pipeline) -> None:
         format = self._format
         # These adders work beside the DSP blocks.
-        p.reserve(DSP)
+        p.reserve(p.delays.dsp)
         # The biased exponent of the sum's top bit, if the product sets the scale.
         p["top"] = p["a_scale"] + p["b_scale"] + (format.precision + _GAP + 1 - format.bias)
         p["lead"] = p["top"] - p["addend_scale"]
@@ -74,7 +75,7 @@ class FloatFused(Operator):
 
     def _align(self, p: Pipeline) -> None:
         # The distance is settled beside the product's adders.
-        p.spend(select(len(p["product"])), alone=4 * LUT)
+        p.spend(p.delays.select(len(p["product"])), alone=4 * p.delays.lut)
         lead, width = p["lead"], self._bits.bit_length()
         addend_leads = p.wire("addend_leads", p["no_product"] | (lead[-1] & ~p["no_addend"]))
         p["distance"] = Mux(addend_leads, 0, Mux(lead[width:].any(), -1, lead))[:width]
@@ -86,7 +87,7 @@ class FloatFused(Operator):
         p["addend"] = Cat(p["addend"], 0) ^ p["subtract"].replicate(self._bits + 1)
 
     def _add(self, p: Pipeline) -> None:
-        p.spend(chain(self._bits + 2))
+        p.spend(p.delays.chain(self._bits + 2))
         # The extra low bit carries in the one that completes a negation.
         subtract = p["subtract"]
         total = p.wire("sum", Cat(subtract, Const(0), p["product"]) + Cat(subtract, p["addend"]))

@@ -2,11 +2,12 @@
 
 from amaranth import Cat, Signal
 
+from ndpipe.target import DEFAULT_FABRIC, Fabric
+
 from .format import Fields, FloatFormat
 from .multiply import multiply
 from .packing import denormalise, narrow, round_and_pack, tighten, unpack
 from .pipeline import Operator, Pipeline
-from .timing import DEFAULT_STAGE, chain
 
 
 class FloatMultiply(Operator):
@@ -24,13 +25,13 @@ class FloatMultiply(Operator):
         format: FloatFormat,
         *,
         subnormals: bool,
-        stage_length: int = DEFAULT_STAGE,
+        fabric: Fabric = DEFAULT_FABRIC,
         far: bool = False,
     ) -> None:
         self._format = format
         self._subnormals = subnormals
         self._far = far
-        super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, stage_length)
+        super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         format = self._format
@@ -49,7 +50,7 @@ class FloatMultiply(Operator):
         p["exponent"] = Cat(scales[:low], (scales.shift_right(low) - 1)[:3]).as_signed()
 
         if self._subnormals:
-            p.spend(chain(format.exponent))
+            p.spend(p.delays.chain(format.exponent))
             exponent = p["exponent"]
             p["exponent"] = (exponent + p["significand"][-1])[: len(exponent)].as_signed()
             p["significand"] = tighten(p["significand"], format)

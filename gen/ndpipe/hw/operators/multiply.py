@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from amaranth import Cat, Const, Mux, Signal, Value
 
-from .pipeline import Operator, Pipeline
-from .timing import CHAIN, DEFAULT_STAGE, DSP, chain
+from ndpipe.target import DEFAULT_FABRIC, Dsp, Fabric
 
-DSP_BITS = 18
+from .pipeline import Operator, Pipeline
+
 _MOST_BITS_IN_LUTS = 12
 """Of a product that is not worth a DSP where those are scarce, as the top corner of 24 by 24."""
 
@@ -25,13 +25,12 @@ class _Part:
         return bits.as_signed() if self.signed else bits
 
 
-def _split(bits: int, signed: bool, other_signed: bool) -> list[_Part]:
-    # Synthesis gives a block two signed or two unsigned factors, so an unsigned part that
-    # meets a signed one must leave room for a sign bit.
-    size = DSP_BITS - other_signed
+def _split(bits: int, signed: bool, port_bits: int, signed_port: bool) -> list[_Part]:
+    """At a signed port, an unsigned part must leave room for a sign bit."""
+    size = port_bits - signed_port
     parts: list[_Part] = []
     start = 0
-    while bits - start > (DSP_BITS if signed else size):
+    while bits - start > (port_bits if signed else size):
         parts.append(_Part(start, start + size, False))
         start += size
     return [*parts, _Part(start, bits, signed)]
@@ -57,6 +56,21 @@ class _Partial:
         return self.a.signed or self.b.signed
 
 
+def _partials(dsp: Dsp, a: _Part, b: _Part, bits: int) -> list[_Partial]:
+    """The fewest products that make up the low `bits` of a * b, whichever way round they go."""
+
+    def cut(a_port: int, b_port: int) -> list[_Partial]:
+        # Synthesis gives a block two signed or two unsigned factors.
+        return [
+            _Partial(a_part, b_part)
+            for a_part in _split(min(a.stop, bits), a.signed, a_port, b.signed or not dsp.unsigned)
+            for b_part in _split(min(b.stop, bits), b.signed, b_port, a.signed or not dsp.unsigned)
+            if a_part.start + b_part.start < bits
+        ]
+
+    return min(cut(dsp.a_bits, dsp.b_bits), cut(dsp.b_bits, dsp.a_bits), key=len)
+
+
 _Factors = dict[_Partial, tuple[Value, Value]]
 
 
@@ -76,13 +90,13 @@ def _into_rows(partials: list[_Partial]) -> list[list[_Partial]]:
 def _factors(p: Pipeline, a: str, b: str, partials: list[_Partial], far: bool) -> _Factors:
     """Makes room for the DSPs, and returns what each of them multiplies."""
     if not far:
-        p.spend(DSP)
+        p.spend(p.delays.dsp)
         return {partial: (partial.a.of(p[a]), partial.b.of(p[b])) for partial in partials}
     sent: dict[str, Value] = {}
     for k, partial in enumerate(partials):
         sent |= {f"dsp{k}_a": partial.a.of(p[a]), f"dsp{k}_b": partial.b.of(p[b])}
     p.send_far(sent)
-    p.spend(DSP)
+    p.spend(p.delays.dsp)
     return {partial: (p[f"dsp{k}_a"], p[f"dsp{k}_b"]) for k, partial in enumerate(partials)}
 
 
@@ -132,12 +146,7 @@ def multiply(
     a_bits, b_bits = len(p[a]), len(p[b])
     # An operand's sign, like its other high bits, cannot reach a result that is no wider.
     a_signed, b_signed = a_signed and a_bits < bits, b_signed and b_bits < bits
-    partials = [
-        _Partial(a_part, b_part)
-        for a_part in _split(min(a_bits, bits), a_signed, b_signed)
-        for b_part in _split(min(b_bits, bits), b_signed, a_signed)
-        if a_part.start + b_part.start < bits
-    ]
+    partials = _partials(p.dsp, _Part(0, a_bits, a_signed), _Part(0, b_bits, b_signed), bits)
     bits = min(bits, a_bits + b_bits)
     rows = _into_rows(partials)
     starts = {f"row{index}": row[0].start for index, row in enumerate(rows)}
@@ -151,12 +160,12 @@ def multiply(
         keep(name, _row(row, factors, far))
     if far:
         p.come_back()
-    ripple = chain(bits - starts.get("row1", bits))
+    ripple = p.delays.chain(bits - starts.get("row1", bits))
     delay = ripple
     while len(starts) > 1:
         # Carries ripple through all the adders of a stage at once.
         p.spend(delay, alone=ripple)
-        delay = CHAIN
+        delay = p.delays.carry
         # The lowest row is the longest, so it is the one to sit out.
         paired = list(starts)[len(starts) % 2 :]
         for lower, upper in zip(paired[::2], paired[1::2], strict=True):
@@ -179,13 +188,13 @@ class Multiply(Operator):
         *,
         a_signed: bool = False,
         b_signed: bool = False,
-        stage_length: int = DEFAULT_STAGE,
+        fabric: Fabric = DEFAULT_FABRIC,
         far: bool = False,
     ) -> None:
         if min(a_bits, b_bits, y_bits) < 1:
             raise ValueError(f"widths must be 1 or more, not {a_bits}, {b_bits} and {y_bits}")
         self._manner = {"a_signed": a_signed, "b_signed": b_signed, "far": far}
-        super().__init__({"a": a_bits, "b": b_bits}, {"y": y_bits}, stage_length)
+        super().__init__({"a": a_bits, "b": b_bits}, {"y": y_bits}, fabric)
 
     def build(self, p: Pipeline) -> None:
         p["a"], p["b"] = self.a, self.b

@@ -19,7 +19,6 @@ from amaranth import Cat, Const, Mux, Value
 from .format import Fields, FloatFormat
 from .pipeline import Pipeline
 from .shifts import normalise, shift_right_sticky
-from .timing import LUT, chain, select, tree
 
 _FREE_STICKY_BITS = 8
 """The lowest bits of a significand are there early, so a few of them join at no cost in time."""
@@ -31,7 +30,7 @@ def unpack(p: Pipeline, subnormals: bool, **operands: Fields) -> None:
         p[name] = operand.significand
         p[f"{name}_scale"] = operand.scale
     if subnormals:
-        p.spend(2 * LUT)
+        p.spend(2 * p.delays.lut)
         normalise(p, {name: f"{name}_scale" for name in operands})
 
 
@@ -51,14 +50,14 @@ def tighten(significand: Value, format: FloatFormat) -> Value:
 def _gather_sticky(p: Pipeline, format: FloatFormat, *, loose: bool = False) -> None:
     spare = len(p["significand"]) - format.precision - 1 - loose
     if spare > _FREE_STICKY_BITS:
-        p.spend(tree(spare))
+        p.spend(p.delays.tree(spare))
     p["significand"] = narrow(p["significand"], format, loose=loose)
 
 
 def denormalise(p: Pipeline, format: FloatFormat) -> None:
     """Shifts a result that underflows into the subnormal range."""
     _gather_sticky(p, format)
-    p.spend(select(format.precision))
+    p.spend(p.delays.select(format.precision))
     significand, exponent = p["significand"], p["exponent"]
     tiny = exponent[-1]
     # The distance is -exponent: one place here and ~exponent more, which needs no adder.
@@ -81,7 +80,7 @@ def round_and_pack(
     if not exact_if_tiny:
         # The increment will wait for this, so it is found a step ahead.
         p["nearly_normal"] = p["exponent"][1:-1].all()
-    p.spend((2 + loose) * LUT + chain(format.bits - 1))
+    p.spend((2 + loose) * p.delays.lut + p.delays.chain(format.bits - 1))
     significand, exponent = p["significand"], p["exponent"]
     carried = significand[-1] if loose else Const(0)
     if loose:

@@ -10,9 +10,8 @@ from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from ndpipe.target import Fabric
 from ndpipe.verilog import APART
-
-from .timing import BLOCK_RAM, LUT, select
 
 _SPARE = 4
 """Of each stage, for the long wires that bring its values from the stage before."""
@@ -27,9 +26,10 @@ class Pipeline:
     name may be set again. An expression is good only until the next call that can end a stage.
     """
 
-    def __init__(self, stage_length: int) -> None:
+    def __init__(self, fabric: Fabric) -> None:
         self._module = Module()
-        self._room = stage_length - _SPARE
+        self.delays, self.dsp = fabric.delays, fabric.family.dsp
+        self._room = fabric.stage_length - _SPARE
         self._stage = 0
         self._spent = 0
         self._values: dict[str, tuple[int, Signal]] = {}
@@ -92,14 +92,16 @@ class Pipeline:
     def look_up(self, words: Sequence[int], width: int, address: str) -> Value:
         """Ends the stage by reading a ROM, and returns the word."""
         in_luts = len(words) <= _MOST_WORDS_IN_LUTS
-        self.spend(select(width) + 3 * LUT if in_luts else 2 * LUT)
+        self.spend(
+            self.delays.select(width) + 3 * self.delays.lut if in_luts else 2 * self.delays.lut
+        )
         attrs = {"ram_style": "logic" if in_luts else "block"}
         table = Memory(shape=width, depth=len(words), init=words, attrs=attrs)
         self._module.submodules.table = table
         port = table.read_port()
         self._module.d.comb += port.addr.eq(self[address])
         self._step()
-        self._spent = 0 if in_luts else BLOCK_RAM
+        self._spent = 0 if in_luts else self.delays.block_ram
         return port.data
 
     def repeat(
@@ -140,10 +142,10 @@ class Operator(wiring.Component):
     """A component that `build` describes. The ports are given by their widths."""
 
     def __init__(
-        self, operands: Mapping[str, int], results: Mapping[str, int], stage_length: int
+        self, operands: Mapping[str, int], results: Mapping[str, int], fabric: Fabric
     ) -> None:
         self._results = [*results]
-        self._stage_length = stage_length
+        self._fabric = fabric
         ports = {name: In(bits) for name, bits in operands.items()}
         super().__init__(ports | {name: Out(bits) for name, bits in results.items()})
 
@@ -153,7 +155,7 @@ class Operator(wiring.Component):
 
     @cached_property
     def _built(self) -> tuple[Module, int]:
-        p = Pipeline(self._stage_length)
+        p = Pipeline(self._fabric)
         self.build(p)
         return p.finish(*((getattr(self, name), p[name]) for name in self._results))
 

@@ -6,15 +6,14 @@ from amaranth import Cat, Mux, Value
 from amaranth.utils import ceil_log2
 
 from .pipeline import Pipeline
-from .timing import LUT, chain, select, tree
 
 _GROUP = 8
 """Two levels of LUTs count the leading zeros of this many bits."""
 
 
-def _level(bits: int) -> int:
+def _level(p: Pipeline, bits: int) -> int:
     """A step of a shifter whose distance is there early. A wide one has long wires."""
-    return LUT + bits // 24
+    return p.delays.lut + bits // 24
 
 
 def _join(p: Pipeline, groups: Sequence[Value]) -> Value:
@@ -31,12 +30,12 @@ def count_zeros(p: Pipeline, *names: str) -> None:
     """For values of one width, sets `p[name + "_empty"]` and, if not that, `p[name + "_zeros"]`."""
     bits = len(p[names[0]])
     starts = range(0, bits, _GROUP)
-    p.spend(2 * LUT)
+    p.spend(2 * p.delays.lut)
     for name in names:
         clear = [*p.wire("clear", ~p[name])][::-1]
         for start in starts:
             p[f"{name}_group{start}"] = _join(p, clear[start : start + _GROUP])
-    p.spend(LUT * ceil_log2(len(starts)))
+    p.spend(p.delays.lut * ceil_log2(len(starts)))
     for name in names:
         joined = _join(p, [p[f"{name}_group{start}"] for start in starts])
         p[f"{name}_zeros"], p[f"{name}_empty"] = joined[:-1], joined[-1]
@@ -51,8 +50,13 @@ def shift_out_zeros(p: Pipeline, exponents: Mapping[str, str], *, loose: bool = 
     bits, places = len(p[first]), range(loose, len(p[f"{first}_zeros"]))
     # Long steps come first, since a count's high bits settle a level before its low ones.
     for place in reversed(places):
-        delay = select(bits) - LUT if place == places[-1] else _level(bits)
-        p.spend(delay, alone=select(bits) if place > loose else chain(len(p[exponents[first]])))
+        delay = p.delays.select(bits) - p.delays.lut if place == places[-1] else _level(p, bits)
+        p.spend(
+            delay,
+            alone=p.delays.select(bits)
+            if place > loose
+            else p.delays.chain(len(p[exponents[first]])),
+        )
         for name in exponents:
             value = p[name]
             p[name] = Mux(p[f"{name}_zeros"][place], value.shift_left(1 << place)[:bits], value)
@@ -71,8 +75,11 @@ def shift_right_sticky(p: Pipeline, name: str, distance: str) -> None:
     """Keeps the width. Bit 0 of the result is set if any bit reached or passed it."""
     bits, places = len(p[name]), range(len(p[distance]))
     for place in reversed(places):
-        p.reserve(tree((1 << place) + 2))  # For the bits that fall into the sticky one.
-        p.spend(select(bits) if place == places[-1] else _level(bits), alone=select(bits))
+        p.reserve(p.delays.tree((1 << place) + 2))  # For the bits that fall into the sticky one.
+        p.spend(
+            p.delays.select(bits) if place == places[-1] else _level(p, bits),
+            alone=p.delays.select(bits),
+        )
         moves, sticky, value = p[distance][place], p[name][0], p[name][1:]
         sticky |= moves & value[: 1 << place].any()
         p[name] = Cat(sticky, Mux(moves, value[1 << place :], value))

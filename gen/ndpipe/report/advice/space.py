@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.hw.fifo import storage_for
 from ndpipe.hw.memory.bus import IN_FLIGHT
 from ndpipe.report.advice.trial import Change, Rebuild
 from ndpipe.report.barriers import barrier_entries
 from ndpipe.report.entries import Entry, place
 from ndpipe.report.memories import memory_entries, scratch_entry
-from ndpipe.report.rams import block_rams
 from ndpipe.schedule.cells import cell_rams
 from ndpipe.schedule.result import Schedule
 
@@ -55,7 +53,7 @@ def _queue_blocks(schedule: Schedule) -> int:
     shapes = [(each.width, each.depth) for each in (*links, *cells)]
     ports = sum(unit.reads + unit.writes for unit in schedule.units)
     shapes += [(schedule.options.bus_bits, IN_FLIGHT)] * ports
-    blocks = (block_rams(*shape) for shape in shapes if storage_for(*shape) == "block_ram")
+    blocks = (schedule.options.target.family.block_ram.blocks(*shape) for shape in shapes)
     return schedule.kernel.signature.compute_units * sum(blocks)
 
 

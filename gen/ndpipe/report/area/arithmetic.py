@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from ndpipe.report.area.gates import ONE, ZERO, A, B, Bits, C, Cost, D, Gates, Hard
+from ndpipe.target import Dsp
 
 _SHORTEST_CHAIN = 5
 """A narrower adder is left to the LUTs."""
 _MAJORITY = A & B | A & C | B & C
 _SUM = A ^ B ^ C ^ D ^ _MAJORITY
 """With the carry out as D, so that a sum keeps its cell's LUT where nothing reads that carry."""
-DSP_BITS = 18
 
 
 def _full_adder(g: Gates, a: int, b: int, c: int) -> tuple[int, int]:
@@ -83,13 +83,15 @@ def multiply(g: Gates, a: Bits, b: Bits) -> list[int]:
     return product + [product[-1] if signed else ZERO] * (width - len(product))
 
 
-def multiplier_cost(a: Bits, b: Bits, used: int, *, signed: bool) -> tuple[int, int]:
+def multiplier_cost(a: Bits, b: Bits, used: int, dsp: Dsp, *, signed: bool) -> tuple[int, int]:
     """The DSP blocks and the LUTs behind the low `used` bits of a product."""
     a, b = (significant(factor[:used], signed=signed) for factor in (a, b))
     if any(max(factor) <= ONE and sum(factor) <= 1 for factor in (a, b)):
         return 0, 0  # by zero or by a power of two
     if min(len(a), len(b)) < 2:
         return 0, max(len(a), len(b))
-    starts = [i + j for i in range(0, len(a), DSP_BITS) for j in range(0, len(b), DSP_BITS)]
+    a, b = sorted((a, b), key=len, reverse=True)
+    a_port, b_port = (bits - (not signed and not dsp.unsigned) for bits in (dsp.a_bits, dsp.b_bits))
+    starts = [i + j for i in range(0, len(a), a_port) for j in range(0, len(b), b_port)]
     starts = [start for start in starts if start < used]
     return len(starts), sum(used - start for start in starts[1:])

@@ -21,7 +21,7 @@ Numbers = NDArray[np.int32]
 
 NOTHING = UNKNOWN >> 1
 """The cell that an unused input reads."""
-SOURCE = ("report/area", "report/rams.py", "verilog/outline.py", "verilog/tags.py")
+SOURCE = ("report/area", "target", "verilog/outline.py", "verilog/tags.py")
 """All that an estimate depends on, besides the outlines."""
 
 

@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ndpipe.report.area.gates import ONE, Bits, Gates, Hard
-from ndpipe.report.rams import Tiling, tiling
+from ndpipe.target import FAMILIES
+from ndpipe.target.rams import BlockRam, Tiling
 
+_MAPPED = FAMILIES["ecp5"].block_ram
+"""Logic is mapped as for an ECP5, whatever family the blocks are then counted for."""
 _LUT_RAM_ROWS, _LUT_RAM_BITS = 16, 4
 LUT_RAM_LUTS = 6
 _LUT_RAM_COST, _RAM_BIT_COST, _ROM_BIT_COST = 4, 1, 1 / 16
@@ -24,18 +27,18 @@ class Write(NamedTuple):
     data: Bits
 
 
-def layout(kind: str, width: int, depth: int, lanes: int) -> Tiling:
+def layout(kind: str, width: int, depth: int, lanes: int, block: BlockRam = _MAPPED) -> Tiling:
     if kind == "block":
-        return tiling(width, depth, lanes)
+        return block.tiling(width, depth, lanes)
     lane = _LUT_RAM_BITS * math.ceil(width / lanes / _LUT_RAM_BITS)
     return Tiling(math.ceil(depth / _LUT_RAM_ROWS), lane * lanes, lane, _LUT_RAM_BITS)
 
 
-def rams_needed(kind: str, read: Sequence[bool], depth: int, lanes: int) -> int:
+def rams_needed(block: BlockRam, kind: str, read: Sequence[bool], depth: int, lanes: int) -> int:
     """Given whether each column is read. A RAM goes only if none of its columns is."""
     if not any(read):
         return 0
-    way = layout(kind, len(read), depth, lanes)
+    way = layout(kind, len(read), depth, lanes, block)
     per_lane = math.ceil(len(read) / max(lanes, 1))
     places = [k // per_lane * way.lane + k % per_lane for k, used in enumerate(read) if used]
     return len({(slab * way.word + at) // way.block for slab in range(way.slabs) for at in places})
@@ -63,7 +66,7 @@ class Storage:
             way = layout("lut", self.width, self.depth, self._lanes)
             costs["lut"] = _LUT_RAM_COST * way.blocks + way.mux_cost(self.width)
         if clocked:
-            costs["block"] = tiling(self.width, self.depth, self._lanes).cost(self.width)
+            costs["block"] = _MAPPED.tiling(self.width, self.depth, self._lanes).cost(self.width)
         return min(costs, key=costs.__getitem__)
 
     def read(self, g: Gates, address: Bits, enable: int | None, *, transparent: bool) -> list[int]:
