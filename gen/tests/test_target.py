@@ -22,9 +22,9 @@ def built(source, family):
 @pytest.mark.parametrize(("family", "dsps"), [("ecp5", 4), ("xilinx", 2), ("intel", 1)])
 def test_saxpy_is_right_and_takes_the_fewest_dsps(family, dsps):
     design = built(EXAMPLES / "saxpy.cl", family)
-    x, y = np.random.default_rng(1).standard_normal((2, 64), np.float32)
+    x, y = np.random.default_rng(1).standard_normal((2, 256), np.float32)
     wanted = np.float32(2.7) * x + y
-    design.run(ndpipe.Launch("saxpy", [2.7, x, y], global_size=64), engine="icarus")
+    design.run(ndpipe.Launch("saxpy", [2.7, x, y], global_size=256), engine="icarus")
     assert np.array_equal(y, wanted)
     assert (design.area["target"], design.area["total"]["dsps"]) == (family, dsps)
 
