@@ -91,7 +91,7 @@ def synth(session: nox.Session) -> None:
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """Print cycles, build time and simulation speed for each example; --place adds Fmax."""
+    """Print cycles, build time and simulation speed for each example; see `./dev bench --help`."""
     python(session, "benchmark/run.py", *session.posargs)
 
 

@@ -1,8 +1,11 @@
 """Measures each math function's worst error on the hardware, in ulps.
 
     python benchmark/accuracy.py [NAME...] [--mode MODE] [--count N] [--seed N] [--engine E]
+    python benchmark/accuracy.py [NAME...] [--mode MODE] --record
 
-Prints the table of docs/arithmetic.md. Exits with 1 if a function is beyond its bound.
+--record also updates those rows of docs/performance.md.
+
+Exits with 1 if a function is beyond its bound.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 from accuracy_inputs import WITH_INTEGER, arity, inputs
+from results import record
 
 import ndpipe
 from ndpipe.frontend.builtins import Builtin, refusal
@@ -182,7 +186,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--count", type=int, default=100_000, help="inputs beside the edge cases")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--engine", default="verilator")
+    parser.add_argument("--record", action="store_true", help="update docs/performance.md")
     args = parser.parse_args(argv)
+    if args.record and any(getattr(args, n) != parser.get_default(n) for n in ("count", "seed")):
+        parser.error("--record needs the default --count and --seed, which the page states")
     if unknown := set(args.names) - set(NAMES):
         parser.error(f"no function is named {', '.join(sorted(unknown))}")
     titles = args.mode or list(MODES)
@@ -194,12 +201,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         run = partial(on_hardware, args.engine)
         for name, worst in measure(names, mode, args.count, args.seed, run):
             cells[name, title] = f"{worst.ulps:.2f}" if ulp_bound(name) or worst.ulps else "0"
+            if args.record and ulp_bound(name):
+                row = {"Bound": str(ulp_bound(name)), title: cells[name, title]}
+                record("accuracy", [f"`{name}`"], row)
             if worst.ulps > ulp_bound(name):
                 faults.append(f"{title}: {worst.at}, which is {worst.ulps:.2f} ulps out")
     print(f"| Function | Bound | {' | '.join(titles)} |\n|---|{'--:|' * (1 + len(titles))}")
     for name in args.names:
-        row = " | ".join(cells.get((name, title), "") for title in titles)
-        print(f"| `{name}` | {ulp_bound(name)} | {row} |")
+        worst_errors = " | ".join(cells.get((name, title), "") for title in titles)
+        print(f"| `{name}` | {ulp_bound(name)} | {worst_errors} |")
     print(*faults, sep="\n", end="\n" if faults else "", file=sys.stderr)
     return 1 if faults else 0
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from cases import CASES, Case
+from results import Record
 
 import ndpipe
 
@@ -34,7 +35,16 @@ def verdict(case: Case, cycles: int) -> str:
     return "ok" if cycles / case.limit <= case.target else "MISSED TARGET"
 
 
-def measure(case: Case, folder: Path) -> list[str]:
+def cells(case: Case, cycles: int) -> dict[str, str]:
+    return {
+        "Cycles": f"{cycles:,}",
+        "Limit": f"{case.limit:,.0f}",
+        "Ratio": f"{cycles / case.limit:.3f}",
+        "Target": f"{case.target:.2f}",
+    }
+
+
+def measure(name: str, case: Case, folder: Path, record: Record) -> list[str]:
     """The case's row of the table, from its cycles on."""
     watch = Stopwatch()
     design = ndpipe.build(case.source, options=case.options)
@@ -47,11 +57,11 @@ def measure(case: Case, folder: Path) -> list[str]:
         cycles = handle.wait().cycles
         simulating = watch.lap()
     assert cycles is not None
+    speed = cells(case, cycles)
+    if case.is_correct():
+        record("cycles", [name], speed)
     return [
-        str(cycles),
-        f"{case.limit:.0f}",
-        f"{cycles / case.limit:.3f}",
-        f"{case.target:.2f}",
+        *speed.values(),
         *(f"{lap:.1f} s" for lap in seconds),
         f"{cycles / simulating:.0f}",
         verdict(case, cycles),
@@ -65,10 +75,10 @@ def warm_up(folder: Path) -> None:
     ndpipe.build(source).run(ndpipe.Launch("copy", [np.zeros(2, np.int32)]))
 
 
-def run(name: str, case: Case, folder: Path) -> str:
+def run(name: str, case: Case, folder: Path, record: Record) -> str:
     """Prints the case's row, and returns its verdict."""
     try:
-        row = measure(case, folder)
+        row = measure(name, case, folder, record)
     except ndpipe.Error as error:
         print(f"{name:25} ERROR\n{error}", flush=True)
         return "ERROR"
@@ -76,11 +86,11 @@ def run(name: str, case: Case, folder: Path) -> str:
     return row[-1]
 
 
-def table(names: list[str], seed: int) -> list[str]:
+def table(names: list[str], seed: int, record: Record) -> list[str]:
     """Prints it, and returns each case's verdict. It starts with an empty cache of its own."""
     with tempfile.TemporaryDirectory(prefix="ndpipe-benchmark-") as temporary:
         folder = Path(temporary)
         os.environ["NDPIPE_CACHE"] = str(folder / "cache")
         warm_up(folder)
         print(ROW.format(*HEADINGS), flush=True)
-        return [run(name, CASES[name](np.random.default_rng(seed)), folder) for name in names]
+        return [run(n, CASES[n](np.random.default_rng(seed)), folder, record) for n in names]

@@ -8,7 +8,10 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from results import Record
 
 OPERATIONS = (500, 2_000, 5_000)
 WORK_ITEMS = (1 << 20, 4 << 20, 10 << 20)
@@ -114,7 +117,9 @@ def growth(sizes: Sequence[int], costs: Sequence[float]) -> float:
     return (costs[2] - costs[1]) / (sizes[2] - sizes[1]) / early
 
 
-def _rows(name: str, sizes: Sequence[int], cost_of: Callable[[int], Cost | None]) -> str:
+def _rows(
+    name: str, sizes: Sequence[int], cost_of: Callable[[int], Cost | None], record: Record
+) -> str:
     """Prints them, and returns their verdict."""
     costs: list[Cost] = []
     for size in sizes:
@@ -128,32 +133,39 @@ def _rows(name: str, sizes: Sequence[int], cost_of: Callable[[int], Cost | None]
     rises = [growth(sizes, column) for column in zip(*costs, strict=True)]
     verdict = "ok" if max(rises) <= STEEPEST else "MORE THAN LINEAR"
     print(ROW.format(name, "growth", *(f"{rise:.2f}" for rise in rises), "", verdict), flush=True)
+    cells = {
+        "Seconds": ", ".join(f"{cost.seconds:.1f}" for cost in costs),
+        "Growth in time": f"{rises[0]:.2f}",
+        "MiB": ", ".join(str(cost.bytes >> 20) for cost in costs),
+        "Growth in memory": f"{rises[1]:.2f}",
+    }
+    record("growth", [name], cells)
     return verdict
 
 
-def builds(shape: str, folder: Path) -> str:
+def builds(shape: str, folder: Path, record: Record) -> str:
     def cost_of(operations: int) -> Cost | None:
         source = folder / f"{shape}.cl"
         source.write_text(SHAPES[shape](operations))
         return measure(["-c", _BUILD, str(source)], folder / f"empty-{shape}-{operations}")
 
-    return _rows(shape, OPERATIONS, cost_of)
+    return _rows(shape, OPERATIONS, cost_of, record)
 
 
-def runs(engine: str, folder: Path, seed: int) -> str:
+def runs(engine: str, folder: Path, seed: int, record: Record) -> str:
     def cost_of(items: int) -> Cost | None:
         launch = f"--global {items} a=2 x=random:{items} y=random:{items} --seed {seed}".split()
         command = ["-m", "ndpipe", "run", str(_SAXPY), "--engine", engine, "-o", str(folder)]
         return measure([*command, *launch], folder / "cache")
 
     cost_of(WORK_ITEMS[0] // 128)  # builds the simulator
-    return _rows(engine, WORK_ITEMS, cost_of)
+    return _rows(engine, WORK_ITEMS, cost_of, record)
 
 
-def table(seed: int) -> list[str]:
+def table(seed: int, record: Record) -> list[str]:
     """Prints it, and returns the verdict of each shape and engine."""
     with tempfile.TemporaryDirectory(prefix="ndpipe-growth-") as temporary:
         print(ROW.format("build", "operations", "CPU s", "MiB", "µs each", "bytes each"))
-        verdicts = [builds(shape, Path(temporary)) for shape in SHAPES]
+        verdicts = [builds(shape, Path(temporary), record) for shape in SHAPES]
         print(ROW.format("run", "work-items", "CPU s", "MiB", "µs each", "bytes each"))
-        return verdicts + [runs(engine, Path(temporary), seed) for engine in ENGINES]
+        return verdicts + [runs(engine, Path(temporary), seed, record) for engine in ENGINES]

@@ -1,6 +1,6 @@
 """Places and routes ndpipe's `float` operators beside those of the zkf library, in one flow.
 
-    python benchmark/operators.py [OPERATION...] [--seeds N]
+    python benchmark/operators.py [OPERATION...] [--seeds N | --record]
 
 Each stands alone, with registers on all its inputs and outputs. It needs `pip install zkf`.
 Exits with 1 if zkf has the smaller product of LUTs and clock period for some operation.
@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import zkf
+from results import record
 
 from ndpipe import synth, verilog
 from ndpipe.hw import operators
@@ -24,7 +25,7 @@ from ndpipe.synth.nextpnr import place_and_route
 AIM_MHZ = 200
 """Above what any of them reaches, so that nextpnr does its best for each."""
 ROW = "{:9} {:46} {:>6} {:>10} {:>4} {:>7} {:>5} {:>9}"
-HEADINGS = ("operation", "design", "LUTs", "flip-flops", "DSPs", "latency", "MHz", "LUTs x ns")
+FIGURES = ("LUTs", "Flip-flops", "DSPs", "Latency", "MHz", "LUTs x ns")
 
 # Both kinds of operator give their result from a register, so only the operands need one.
 HARNESS = """
@@ -102,14 +103,22 @@ def fmax(design: Design, seed: int) -> float:
     return timing.fmax_mhz
 
 
-def measure(name: str, design: Design, seeds: int) -> float:
-    """Prints the design's row, and returns its LUTs times its period."""
+class Row(NamedTuple):
+    cost: float
+    """LUTs times the period."""
+    title: str
+    cells: dict[str, str]
+
+
+def measure(name: str, design: Design, seeds: int) -> Row:
+    """Prints the design's row, and returns it."""
     used = synth.synthesize(design.text, "harness", "ecp5")
     megahertz = statistics.median(fmax(design, seed) for seed in range(1, seeds + 1))
     cost = used["luts"] * 1000 / megahertz
     counts = used["luts"], used["flip_flops"], used["dsps"], design.latency
-    print(ROW.format(name, design.title, *counts, round(megahertz), round(cost)), flush=True)
-    return cost
+    figures = [f"{figure:,.0f}" for figure in (*counts, megahertz, cost)]
+    print(ROW.format(name, design.title, *figures), flush=True)
+    return Row(cost, design.title, dict(zip(FIGURES, figures, strict=True)))
 
 
 def main() -> int:
@@ -117,19 +126,26 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("operations", nargs="*", metavar="OPERATION", help=", ".join(OPERATIONS))
-    parser.add_argument("--seeds", type=int, default=1, help="placements to take the median of")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--seeds", type=int, default=1, help="placements to take the median of")
+    either("--record", action="store_true", help="update docs/performance.md")
     args = parser.parse_args()
     if unknown := [name for name in args.operations if name not in OPERATIONS]:
         parser.error(f"no operation is named '{unknown[0]}'; there are {', '.join(OPERATIONS)}")
     if args.seeds < 1:
         parser.error("--seeds must be 1 or more")
-    print(ROW.format(*HEADINGS))
+    print(ROW.format("Operation", "Design", *FIGURES))
     beaten = False
     for name in args.operations or OPERATIONS:
         operation = OPERATIONS[name]
-        cost = measure(name, ours(operation), args.seeds)
+        own = measure(name, ours(operation), args.seeds)
         rivals = [theirs(operation, staging) for staging in operation.stagings]
-        beaten |= min(measure(name, rival, args.seeds) for rival in rivals) < cost
+        best = min((measure(name, rival, args.seeds) for rival in rivals), key=lambda row: row.cost)
+        beaten |= best.cost < own.cost
+        if args.record:
+            for row in (own, best):
+                design, _, stages = row.title.partition(" ")
+                record("operators", [name, design], {"Stages": stages, **row.cells})
     return int(beaten)
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import multiprocessing
 import sys
 import tempfile
-from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +18,7 @@ import cycles
 import growth
 import numpy as np
 from cases import Case
+from results import Record, markdown_row
 
 import ndpipe
 from ndpipe.cli.synthesis import describe
@@ -51,10 +51,11 @@ GOALS = {
 }
 PLACER_SEEDS = (1, 2, 3)
 """One stray DSP can cost a fifth of the clock, so a miss is placed again. The best counts."""
-HEADINGS = (
-    *("Case", "Cycles", "Limit", "Ratio", "Target", "Fmax, MHz"),
-    *("LUTs", "Flip-flops", "RAM blocks", "DSPs", "Build, s"),
+PLACED = (
+    *("Fmax, MHz", "LUTs", "Flip-flops", "RAM blocks", "DSPs"),
+    *("Estimated LUTs", "Estimated flip-flops", "Build, s"),
 )
+HEADINGS = ("Case", "Cycles", "Limit", "Ratio", "Target", *PLACED)
 
 
 class Build(NamedTuple):
@@ -132,17 +133,13 @@ def build_seconds(build: Build) -> float | None:
     return cost and cost.seconds
 
 
-def row(name: str, case: Case, count: int, used: dict[str, Any], seconds: float) -> str:
-    speed = f"{count:,}", f"{case.limit:,.0f}", f"{count / case.limit:.3f}", f"{case.target:.2f}"
+def cells(used: dict[str, Any], estimate: dict[str, int], seconds: float) -> dict[str, str]:
     fmax = f"{used['fmax_mhz']:.1f}" if "fmax_mhz" in used else "does not fit"
     if "placement" in used and (seed := used["placement"]["seed"]) != PLACER_SEEDS[0]:
         fmax += f" (seed {seed})"
     area = (f"{used[resource]:,}" for resource in RESOURCES)
-    return markdown([name, *speed, fmax, *area, f"{seconds:.1f}"])
-
-
-def markdown(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+    errors = (f"{estimate[each] / used[each] - 1:+z.1%}" for each in ("luts", "flip_flops"))
+    return dict(zip(PLACED, [fmax, *area, *errors, f"{seconds:.1f}"], strict=True))
 
 
 def make_cases(names: list[str], seed: int) -> dict[str, Case]:
@@ -164,23 +161,29 @@ def place_only(names: list[str], seed: int, jobs: int) -> list[str]:
     )
 
 
-def table(names: list[str], seed: int, jobs: int) -> list[str]:
+def table(names: list[str], seed: int, jobs: int, record: Record) -> list[str]:
     """Prints it, and returns each case's verdict. Builds are timed when nothing else is running."""
     chosen = make_cases(names, seed)
     placed = place_all(chosen, jobs)
     seconds = {build: build_seconds(build) for build in placed}
-    print(markdown(HEADINGS), f"|---|{'--:|' * (len(HEADINGS) - 1)}", sep="\n", flush=True)
+    print(markdown_row(HEADINGS), f"|---|{'--:|' * (len(HEADINGS) - 1)}", sep="\n", flush=True)
     verdicts = dict.fromkeys(chosen, "ERROR")
     for name, case in chosen.items():
         build = build_of(case)
         if seconds.get(build) is None:
             continue
         try:
-            count = build.design().run(*case.launches, memory=case.memory).cycles
+            design = build.design()
+            count = design.run(*case.launches, memory=case.memory).cycles
         except ndpipe.Error as error:
             print(f"{name}: {error}", file=sys.stderr)
             continue
-        print(row(name, case, count, placed[build], seconds[build]), flush=True)
+        speed = cycles.cells(case, count)
+        size = cells(placed[build], design.area["total"], seconds[build])
+        print(markdown_row([name, *speed.values(), *size.values()]), flush=True)
+        if case.is_correct():
+            record("cycles", [name], speed)
+            record("placed", [name], size)
         words = cycles.verdict(case, count), verdict(placed[build], GOALS.get(name, Goal()))
         verdicts[name] = ", ".join(word for word in words if word != "ok") or "ok"
     return list_misses(verdicts)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from cases import CASES
+from results import Record
 
 import ndpipe
 
@@ -27,13 +28,15 @@ def verdict(costs: list[float | None]) -> str:
     return "ok" if max(filter(None, costs)) == costs[0] else "RISES"
 
 
-def table(seed: int) -> list[str]:
+def table(seed: int, record: Record) -> list[str]:
     """Prints it, and returns each row's verdict."""
     print(ROW.format("work-items", *SIZES, "verdict"), flush=True)
     verdicts: list[str] = []
     for name in NAMES:
         costs = measure(name, seed)
         verdicts.append(verdict(costs))
-        cells = (f"{cost:.2f}" if cost else "-" for cost in costs)
+        cells = [f"{cost:.2f}" if cost else "-" for cost in costs]
+        if all(costs):
+            record("scaling", [name], dict(zip((f"{n:,}" for n in SIZES), cells, strict=True)))
         print(ROW.format(name, *cells, verdicts[-1]), flush=True)
     return verdicts

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from cases import Rng
+from results import Record
 
 import ndpipe
 
@@ -49,13 +50,16 @@ def verdict(shares: list[float | None]) -> str:
     return "ok" if min(filter(None, shares)) >= TARGET else "MISSED TARGET"
 
 
-def table(seed: int) -> list[str]:
+def table(seed: int, record: Record) -> list[str]:
     """Prints it, and returns each row's verdict."""
     print(ROW.format("read", "written", *(f"offset {k}" for k in OFFSETS), "verdict"), flush=True)
     verdicts: list[str] = []
     for reads, writes in product(range(1, 5), range(3)):
         shares = measure(np.random.default_rng(seed), reads, writes)
         verdicts.append(verdict(shares))
-        cells = (f"{share:.1%}" if share else "-" for share in shares)
+        cells = [f"{share:.1%}" if share else "-" for share in shares]
+        if all(shares):
+            headings = (f"Offset {k}" for k in OFFSETS)
+            record("streams", [str(reads), str(writes)], dict(zip(headings, cells, strict=True)))
         print(ROW.format(reads, writes, *cells, verdicts[-1]), flush=True)
     return verdicts

@@ -1,4 +1,4 @@
-"""Every command in the tutorial and the tuning guide prints what the page shows."""
+"""Every command in the tutorial prints what the page shows."""
 
 import re
 import shutil
@@ -18,7 +18,7 @@ def commands(page):
             yield pytest.param(command, shown, id=f"{page}: {command[:70]}")
 
 
-@pytest.mark.parametrize(("command", "shown"), [*commands("tutorial.md"), *commands("tuning.md")])
+@pytest.mark.parametrize(("command", "shown"), list(commands("tutorial.md")))
 def test_a_command_prints_what_is_shown(ndpipe, command, shown):
     shutil.copytree(EXAMPLES, "examples")
     done = ndpipe(command)

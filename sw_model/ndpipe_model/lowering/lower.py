@@ -56,7 +56,7 @@ def lower(program: Program, name: str, *, subnormals: bool) -> Kernel:
     try:
         return lowering.kernel(signature)
     except UnsupportedError as error:
-        hint = "ndpipe's docs/model.md lists what the model can run."
+        hint = "ndpipe's docs/language.md lists what is supported."
         raise SourceError.at(lowering.location, f"{error} is not supported", hint) from None
 
 

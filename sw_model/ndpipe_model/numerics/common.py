@@ -1,4 +1,4 @@
-"""The common and geometric functions, by the formulas that docs/builtins.md gives.
+"""The common and geometric functions, by the formulas that docs/language.md gives.
 
 Each step rounds to the type, so the results are the hardware's bit for bit.
 """
