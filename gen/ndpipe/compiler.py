@@ -18,13 +18,13 @@ from ndpipe.errors import OptionError, SourceError
 from ndpipe.frontend.buffers import assign_masters
 from ndpipe.frontend.llvm import Module
 from ndpipe.frontend.program import Program, Signature
-from ndpipe.ir.ops import Kernel, Kind, walk
+from ndpipe.ir import Kernel, Loop, every
 from ndpipe.job import Probe, Triple
 from ndpipe.options import BuildOptions
-from ndpipe.passes import improve
 from ndpipe.passes.channels import Route, join_kernels
 from ndpipe.passes.lower import lower
-from ndpipe.passes.shifts import prepare_program
+from ndpipe.passes.pipeline import check_names, improve
+from ndpipe.passes.program import prepare_program
 from ndpipe.passes.spill import check_on_chip, plan_scratch
 from ndpipe.report.advice import Change
 from ndpipe.report.area import estimate
@@ -67,10 +67,11 @@ class Compiled:
 
     def _rebuild(self, change: Change) -> Schedule | None:
         source = _Source(self.program, self.module, lambda warning: None, change.independent)
+        options = replace(change.options, print_after=())
         try:
-            kernel = source.kernel(change.signature, (0, 0, 0), change.options)
+            kernel = source.kernel(change.signature, (0, 0, 0), options)
             signalling = change.original.kernel.signalling
-            return schedule_kernel(replace(kernel, signalling=signalling), change.options)
+            return schedule_kernel(replace(kernel, signalling=signalling), options)
         except SourceError:
             return None
 
@@ -129,6 +130,7 @@ class Compiled:
 
 def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compiled:
     """Everything that can be wrong with the source is found here; only `hardware` is slow."""
+    check_names(options)
     return _compile(assign_masters(frontend.load(source, options), options), options)
 
 
@@ -175,7 +177,7 @@ class _Source:
 
     def _lower(self, signature: Signature, compute_id: Triple) -> Kernel:
         kernel = lower(self.program, self.module, signature, self.warn, compute_id)
-        for loop in (op.detail for op in walk(kernel.body) if op.kind is Kind.LOOP):
+        for loop in every(Loop, kernel.body):
             if loop.number == self.independent:
                 loop.hints = replace(loop.hints, ivdep=(("", None),))
         return kernel

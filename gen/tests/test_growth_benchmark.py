@@ -5,8 +5,8 @@ import runpy
 import pytest
 from kernel_rig import ROOT, lowered, write
 
-from ndpipe.ir.ops import WIRING, walk
-from ndpipe.passes import improve
+from ndpipe.ir import Wiring, walk
+from ndpipe.passes.pipeline import improve
 
 GROWTH = runpy.run_path(ROOT / "benchmark" / "growth.py")
 
@@ -25,4 +25,4 @@ def test_a_fixed_cost_hides_no_quadratic_one(sizes):
 @pytest.mark.parametrize("shape", GROWTH["SHAPES"])
 def test_each_shape_has_about_the_operations_that_it_claims(shape, tmp_path):
     (kernel,) = lowered(write(tmp_path, GROWTH["SHAPES"][shape](200))).values()
-    assert 140 <= sum(op.kind not in WIRING for op in walk(improve(kernel).body)) <= 320
+    assert 140 <= sum(not isinstance(op, Wiring) for op in walk(improve(kernel).body)) <= 320

@@ -197,10 +197,10 @@ def turns_around_in(loop, cycles):
     model.cover("next_context_follows", ended & loop.enters)
 
 
-def check_serial(model, slots, window, prompt):
-    loop = Loop(model, SerialLoopControl(slots, window, prompt=prompt))
+def check_serial(model, slots, window, direct):
+    loop = Loop(model, SerialLoopControl(slots, window, direct=direct))
     running, wasted = streaming_body(loop, window)
-    turns_around_in(loop, 1 if prompt else SerialLoopControl.TURNAROUND)
+    turns_around_in(loop, 1 if direct else SerialLoopControl.TURNAROUND)
     model.require("one_context_at_a_time", sum(running) <= 1)
     if window == 1:
         model.require("never_speculates", ~wasted)
@@ -255,10 +255,10 @@ def test_group_loop_control(slots, group_size, cycles, for_ever, tmp_path):
     verify(check, cycles, tmp_path, for_ever=for_ever)
 
 
-@pytest.mark.parametrize("prompt", [False, True])
+@pytest.mark.parametrize("direct", [False, True])
 @pytest.mark.parametrize("window", [slow(1), slow(3)])
-def test_serial_loop_control(window, prompt, tmp_path):
-    check = partial(check_serial, slots=2, window=window, prompt=prompt)
+def test_serial_loop_control(window, direct, tmp_path):
+    check = partial(check_serial, slots=2, window=window, direct=direct)
     verify(check, 12, tmp_path, for_ever=True)
 
 

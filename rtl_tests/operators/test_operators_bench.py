@@ -61,7 +61,7 @@ async def results_come_at_the_stated_latency(tb):
 
 
 @bench.test(cycles=20_000)
-async def steady_results_come_in_time_and_stay(tb):
+async def iterative_results_come_in_time_and_stay(tb):
     """Operands first flicker, as they do while the values that they come from settle."""
     for index, (title, latency, vectors) in enumerate(tb.parameters.jobs):
         for operands, results in vectors:
@@ -194,18 +194,18 @@ def test_divide(check):
     check([divide_trial(bits, signed) for bits in (1, 2, 3, 4, 17, 32, 64) for signed in SIGNS])
 
 
-def test_steady_dividers(check):
+def test_iterative_dividers(check):
     cases = [case for case in operator_cases.CASES if case.build.func is FloatDivide]
-    trials = [float_trial(case, count=8, steady=True) for case in cases]
+    trials = [float_trial(case, count=8, iterative=True) for case in cases]
     for bits, signed in itertools.product((4, 5, 32), SIGNS):
-        title, operator, vectors = divide_trial(bits, signed, steady=True)
+        title, operator, vectors = divide_trial(bits, signed, iterative=True)
         trials.append((title, operator, vectors[:: 1 + len(vectors) // 24]))
     for clock in (1, 1000):
         title, operator, vectors = divide_trial(
-            7, True, steady=True, fabric=Fabric(FAMILIES["ecp5"], clock)
+            7, True, iterative=True, fabric=Fabric(FAMILIES["ecp5"], clock)
         )
         trials.append((title, operator, vectors[::8]))
-    check(trials, "steady_results_come_in_time_and_stay")
+    check(trials, "iterative_results_come_in_time_and_stay")
 
 
 def curve_trial(name, **flags):

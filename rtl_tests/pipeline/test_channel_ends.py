@@ -17,9 +17,10 @@ class End:
         self.tb = tb
         self.writes, self.blocking = tb.parameters.writes, tb.parameters.blocking
         sites = range(len(self.blocking))
-        gangs = tb.parameters.gangs
-        self.gangs = [
-            [site for site in sites if gangs[site] == gang] for gang in sorted(set(gangs))
+        port_groups = tb.parameters.port_groups
+        self.port_groups = [
+            [site for site in sites if port_groups[site] == port_group]
+            for port_group in sorted(set(port_groups))
         ]
         self.sources = [tb.source(f"sites__{site}__i", idle=idle) for site in sites]
         self.sinks = [tb.sink(f"sites__{site}__o", stall=stall) for site in sites]
@@ -47,11 +48,11 @@ class End:
     def value(self):
         return self.tb.random.getrandbits(self.tb.parameters.width)
 
-    def send(self, gang, rounds):
+    def send(self, port_group, rounds):
         """Sends rounds of enables. Returns the calls in program order."""
         calls = []
         for enables in rounds:
-            for site, enable in zip(gang, enables, strict=True):
+            for site, enable in zip(port_group, enables, strict=True):
                 request = {"enable": enable} | ({"data": self.value()} if self.writes else {})
                 self.sources[site].send([request])
                 calls.append((site, request))
@@ -86,14 +87,17 @@ class End:
 @bench.test(traffic=[(0.0, 0.0, 0.6), (0.5, 0.0, 0.2), (0.2, 0.7, 0.4)])
 async def transfers_follow_program_order(tb, traffic):
     end = End(tb, *traffic)
-    for active in end.gangs * 2:
-        # The other gangs run alongside, with every request disabled.
+    for active in end.port_groups * 2:
+        # The other port groups run alongside, with every request disabled.
         sent = [
             end.send(
-                gang,
-                [[gang is active and tb.random.random() < 0.6 for _ in gang] for _ in range(20)],
+                port_group,
+                [
+                    [port_group is active and tb.random.random() < 0.6 for _ in port_group]
+                    for _ in range(20)
+                ],
             )
-            for gang in end.gangs
+            for port_group in end.port_groups
         ]
         for calls in sent:
             await end.check(calls)
@@ -105,10 +109,10 @@ async def transfers_follow_program_order(tb, traffic):
 @bench.test()
 async def a_round_takes_a_cycle_for_each_enabled_request(tb):
     end = End(tb)
-    for gang in end.gangs:
+    for port_group in end.port_groups:
         for density in (0.0, 0.4, 1.0):
-            rounds = [[tb.random.random() < density for _ in gang] for _ in range(20)]
-            times = await end.check(end.send(gang, rounds))
+            rounds = [[tb.random.random() < density for _ in port_group] for _ in range(20)]
+            times = await end.check(end.send(port_group, rounds))
             assert max(times)[0] - min(times)[0] + 1 == sum(max(1, sum(r)) for r in rounds)
             assert {answered - taken for taken, answered in times} == {tb.parameters.latency}
 
@@ -116,12 +120,12 @@ async def a_round_takes_a_cycle_for_each_enabled_request(tb):
 @bench.test()
 async def a_blocked_site_holds_back_only_later_enabled_ones(tb):
     end = End(tb, scarce=1.0)
-    gang = end.gangs[0]
-    blocked = [site for site in gang if end.blocking[site]][:2][-1]
-    calls = end.send(gang, [[site in (blocked, gang[-1]) for site in gang]] * 2)
+    port_group = end.port_groups[0]
+    blocked = [site for site in port_group if end.blocking[site]][:2][-1]
+    calls = end.send(port_group, [[site in (blocked, port_group[-1]) for site in port_group]] * 2)
     await tb.tick(10)
-    assert [len(end.sinks[site].items) for site in gang] == [
-        site not in (blocked, gang[-1]) for site in gang
+    assert [len(end.sinks[site].items) for site in port_group] == [
+        site not in (blocked, port_group[-1]) for site in port_group
     ]
     end.limit(0.0)
     await end.check(calls)
@@ -130,10 +134,10 @@ async def a_blocked_site_holds_back_only_later_enabled_ones(tb):
 @bench.test()
 async def a_stalled_site_holds_its_capacity(tb):
     end = End(tb, stall=1.0)
-    gang = end.gangs[0]
-    calls = end.send(gang, [[1] * len(gang)] * 5)
-    await tb.tick(6 * len(gang))
-    assert {len(end.sources[site].cycles) for site in gang} == {tb.parameters.capacity}
+    port_group = end.port_groups[0]
+    calls = end.send(port_group, [[1] * len(port_group)] * 5)
+    await tb.tick(6 * len(port_group))
+    assert {len(end.sources[site].cycles) for site in port_group} == {tb.parameters.capacity}
     for sink in end.sinks:
         sink.stall = 0.0
     await end.check(calls)
@@ -141,7 +145,7 @@ async def a_stalled_site_holds_its_capacity(tb):
 
 @pytest.mark.parametrize("kind", [ChannelReader, ChannelWriter])
 @pytest.mark.parametrize(
-    ("width", "blocking", "gangs"),
+    ("width", "blocking", "port_groups"),
     [
         (1, (True,), (0,)),
         (32, (True, True), (0, 0)),
@@ -149,13 +153,15 @@ async def a_stalled_site_holds_its_capacity(tb):
     ],
     ids=["smallest", "two", "mixed"],
 )
-def test_channel_end(simulate, kind, width, blocking, gangs):
-    end = kind(width, blocking, gangs)
+def test_channel_end(simulate, kind, width, blocking, port_groups):
+    end = kind(width, blocking, port_groups)
     assert end.latency == 1
     figures = {"latency": end.latency, "capacity": end.capacity, "width": width}
-    simulate(end, writes=kind is ChannelWriter, blocking=blocking, gangs=gangs, **figures)
+    simulate(
+        end, writes=kind is ChannelWriter, blocking=blocking, port_groups=port_groups, **figures
+    )
 
 
-def test_every_site_needs_a_gang():
-    with pytest.raises(ValueError, match="2 sites cannot have 1 gang numbers"):
+def test_every_site_needs_a_port_group():
+    with pytest.raises(ValueError, match="2 sites cannot have 1 port_group numbers"):
         ChannelReader(8, (True, True), (0,))

@@ -147,7 +147,7 @@ async def the_next_context_starts_a_turnaround_after_the_last_report(tb, latency
 
 
 @pytest.mark.parametrize(
-    ("slots", "window", "prompt"),
+    ("slots", "window", "direct"),
     [
         (1, 1, False),
         (1, 4, False),
@@ -158,13 +158,13 @@ async def the_next_context_starts_a_turnaround_after_the_last_report(tb, latency
         (4, 6, True),
     ],
 )
-def test_serial_loop_control(simulate, slots, window, prompt):
+def test_serial_loop_control(simulate, slots, window, direct):
     tests = ["serial_contexts_follow_one_another", "a_window_covers_the_round_trip"]
     if slots > 2:
         tests.append("the_next_context_starts_a_turnaround_after_the_last_report")
-    control = SerialLoopControl(slots, window, prompt=prompt)
+    control = SerialLoopControl(slots, window, direct=direct)
     shape = {"slots": slots, "contexts": 1, "depth": window, "unreported": window}
-    simulate(control, tests=tests, turnaround=1 if prompt else control.TURNAROUND, **shape)
+    simulate(control, tests=tests, turnaround=1 if direct else control.TURNAROUND, **shape)
 
 
 @bench.test(pace=PACES)

@@ -9,7 +9,7 @@ from amaranth.lib import memory
 
 from ndpipe.assemble.context import attach, identifier_of
 from ndpipe.hw.fifo import ram, ram_style
-from ndpipe.ir.ops import Cell, Loop, Op
+from ndpipe.ir import Cell, IsolatedLoop
 from ndpipe.schedule.cells import CellRam, cell_rams, is_deep
 from ndpipe.schedule.result import Schedule
 
@@ -20,14 +20,14 @@ class Cells:
     The body gives a deep RAM its address a cycle before the read, so that a register can follow it.
     """
 
-    def __init__(self, m: Module, schedule: Schedule, op: Op) -> None:
+    def __init__(self, m: Module, schedule: Schedule, loop: IsolatedLoop) -> None:
         self.m = m
-        loop: Loop = op.detail
+
         self._registers: dict[Cell, Signal] = {}
         self._ports: dict[Cell, tuple[Any, Any, Value, slice]] = {}
         self.slow_results = False
         """Whether a result comes from so deep a RAM that it must go straight into a register."""
-        for shared in cell_rams(schedule, op):
+        for shared in cell_rams(schedule, loop):
             first = shared.cells[0]
             is_result = first in loop.results
             if first.shared or (schedule.sizes.in_registers(loop) and not is_result):
@@ -38,7 +38,7 @@ class Cells:
                 is_state = not is_result and first not in loop.entry
                 self.slow_results |= is_result and is_deep(shared.depth)
                 early = not is_result and is_deep(shared.depth)
-                self._add_ram(shared, is_state and schedule.paces[op].streams, early)
+                self._add_ram(shared, is_state and schedule.loops[loop].streams, early)
 
     def _add_ram(self, shared: CellRam, transparent: bool, early: bool) -> None:
         width, depth = shared.width, shared.depth

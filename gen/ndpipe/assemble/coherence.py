@@ -9,7 +9,7 @@ from amaranth import Cat, Module, Value
 
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.hw.memory.extent import Extent
-from ndpipe.ir.ops import Op
+from ndpipe.ir import Op
 from ndpipe.schedule.blocks import bus_for
 
 

@@ -14,7 +14,7 @@ from ndpipe.assemble.relays import Relays
 from ndpipe.errors import Location
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import ItemCounter
-from ndpipe.ir.ops import Op
+from ndpipe.ir import IsolatedLoop, Op
 from ndpipe.schedule.blocks import Block
 from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.result import Schedule
@@ -29,7 +29,7 @@ def label(op: Op) -> str:
     """A name for a signal or a submodule, from the source variable or else the line."""
     if op.name:
         return identifier_of(op.name) + "_"
-    return f"{op.kind}_line{op.location.line}" if op.location else f"{op.kind}_"
+    return f"{op.mnemonic}_line{op.location.line}" if op.location else f"{op.mnemonic}_"
 
 
 def attach(m: Module, name: str, part: Any, tag: Tag | None = None) -> Any:
@@ -49,11 +49,11 @@ class Context:
     library: Library
     group_size: Value
     """Pipeline items along each dimension, 32 bits each."""
-    build_loop: Callable[[Context, Module, Op, Any], Any]
+    build_loop: Callable[[Context, Module, IsolatedLoop, Any], Any]
     relays: Relays
-    steady: dict[Op, Value] = field(default_factory=dict[Op, Value])
+    invariant: dict[Op, Value] = field(default_factory=dict[Op, Value])
     ports: dict[Op, Any] = field(default_factory=dict[Op, Any])
-    """The unit or site that serves each access, channel operation and guard."""
+    """The unit or site that serves each access, channel operation and dependence check."""
     units: dict[Op, Any] = field(default_factory=dict[Op, Any])
     """The whole unit behind each global access and channel operation."""
     pools: dict[int, CopyPool] = field(default_factory=dict[int, CopyPool])

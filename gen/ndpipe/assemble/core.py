@@ -18,7 +18,7 @@ from ndpipe.assemble.unit import ComputeUnit, channel_ports, local_size
 from ndpipe.hw.control import Control
 from ndpipe.hw.dispatch import Dispatcher
 from ndpipe.hw.shell import Conduit, Shell
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import Receive, Send, target_of
 from ndpipe.passes.channels import Route
 from ndpipe.schedule.blocks import bus_for
 from ndpipe.schedule.result import Schedule
@@ -76,8 +76,8 @@ class KernelCore(wiring.Component):
         tagged(self, owners.of_kernel(signature))
         self.fields = None if signature.kind == "autorun" else registers.fields(signature)
         self.receives_from, self.sends_to = (
-            tuple(unit.sites[0].detail.channel for unit in schedule.units_for(kind))
-            for kind in (Kind.RECEIVE, Kind.SEND)
+            tuple(target_of(unit.sites[0]) for unit in schedule.units_for(kind))
+            for kind in (Receive, Send)
         )
         self.seating = schedule.seating.times(signature.compute_units)
         self._events = event_layouts(schedule) if profile else {}

@@ -10,8 +10,28 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from ndpipe.assemble import owners
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.hw.delay import Delay, worth_ram
-from ndpipe.ir.ops import Kind, Op
-from ndpipe.schedule.blocks import operator_for, steady_operator_for
+from ndpipe.ir import (
+    Add,
+    And,
+    Concat,
+    Constant,
+    Divide,
+    Equal,
+    Input,
+    Op,
+    Or,
+    Select,
+    ShiftLeft,
+    ShiftRight,
+    SignedLess,
+    SignedShiftRight,
+    SignExtend,
+    Slice,
+    Sub,
+    UnsignedLess,
+    Xor,
+)
+from ndpipe.schedule.blocks import invariant_operator_for, operator_for
 from ndpipe.verilog import tagged
 
 
@@ -22,19 +42,19 @@ def _shift_left(a: Value, distance: Value) -> Value:
     return Mux(distance[useful:].any(), 0, shifted) if len(distance) > useful else shifted
 
 
-_LOGIC: dict[Kind, Callable[..., Value]] = {
-    Kind.ADD: operator.add,
-    Kind.SUB: operator.sub,
-    Kind.AND: operator.and_,
-    Kind.OR: operator.or_,
-    Kind.XOR: operator.xor,
-    Kind.EQ: operator.eq,
-    Kind.ULT: operator.lt,
-    Kind.SLT: lambda a, b: a.as_signed() < b.as_signed(),
-    Kind.SELECT: Mux,
-    Kind.LSHR: operator.rshift,
-    Kind.ASHR: lambda a, distance: a.as_signed() >> distance,
-    Kind.SHL: _shift_left,
+_LOGIC: dict[type[Op], Callable[..., Value]] = {
+    Add: operator.add,
+    Sub: operator.sub,
+    And: operator.and_,
+    Or: operator.or_,
+    Xor: operator.xor,
+    Equal: operator.eq,
+    UnsignedLess: operator.lt,
+    SignedLess: lambda a, b: a.as_signed() < b.as_signed(),
+    Select: Mux,
+    ShiftRight: operator.rshift,
+    SignedShiftRight: lambda a, distance: a.as_signed() >> distance,
+    ShiftLeft: _shift_left,
 }
 
 
@@ -56,13 +76,13 @@ class Datapath:
         args, schedule = self.args(op, stage), self.context.schedule
         block = self._operator_for(op, schedule.options, schedule.spread)
         if block is None:
-            value, latency = _LOGIC[op.kind](*args)[: op.width], 0
+            value, latency = _LOGIC[type(op)](*args)[: op.width], 0
         else:
             unit = attach(self.m, label(op), self.context.make(block))
             for port, arg, operand in zip("abc", op.args, args, strict=False):
                 relayed = self.context.relays.operand(self.m, op, arg, operand)
                 self.m.d.comb += getattr(unit, port).eq(relayed)
-            value = Cat(unit.quotient, unit.remainder) if op.kind is Kind.DIVIDE else unit.y
+            value = Cat(unit.quotient, unit.remainder) if isinstance(op, Divide) else unit.y
             latency = unit.latency
         self.define(op, stage + latency, self.context.wire(self.m, op, value))
 
@@ -71,22 +91,22 @@ class Datapath:
 
     def at(self, op: Op, stage: int) -> Value:
         """The value of `op` for the item that is in `stage`."""
-        match op.kind:
-            case Kind.CONST:
-                return Const(op.detail, op.width)
-            case Kind.SLICE:
-                return self.bits(op.args[0], op.detail, op.width, stage)
-            case Kind.CONCAT:
+        match op:
+            case Constant():
+                return Const(op.value, op.width)
+            case Slice():
+                return self.bits(op.x, op.start, op.width, stage)
+            case Concat():
                 return Cat(self.args(op, stage))
-            case Kind.SEXT:
-                narrow = self.at(op.args[0], stage)
+            case SignExtend():
+                narrow = self.at(op.x, stage)
                 return Cat(narrow, narrow[-1].replicate(op.width - len(narrow)))
             case _:
                 return self.bits(op, 0, op.width, stage)
 
     def bits(self, op: Op, start: int, width: int, stage: int) -> Value:
         if op not in self._origins:
-            return self.context.steady[op][start : start + width]
+            return self.context.invariant[op][start : start + width]
         if op.width > width > op.width // 2:
             return self.bits(op, 0, op.width, stage)[start : start + width]
         home, whole = self._origins[op]
@@ -115,12 +135,12 @@ class Datapath:
         taps |= {start + k + 1: chain[k * width : (k + 1) * width] for k in range(cycles)}
 
 
-class SteadyDatapath(Datapath):
+class InvariantDatapath(Datapath):
     """For values that hold still through a launch: one register serves every later stage."""
 
-    _operator_for = staticmethod(steady_operator_for)
+    _operator_for = staticmethod(invariant_operator_for)
 
     def _delay(self, op: Op, taps: dict[int, Value], start: int, end: int) -> None:
-        if len(taps) == 1 and op.kind is not Kind.INPUT:
+        if len(taps) == 1 and not isinstance(op, Input):
             super()._delay(op, taps, start, start + 1)
         taps[end] = taps[max(taps)]

@@ -11,8 +11,7 @@ from ndpipe.assemble.context import Context
 from ndpipe.assemble.meters import unit_meters
 from ndpipe.assemble.region import Cluster, Need
 from ndpipe.hw.fifo import count
-from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Op, is_atomic
-from ndpipe.schedule.conflicts import is_global
+from ndpipe.ir import Access, Atomic, IsolatedLoop, Load, Loop, Op, Receive, Transfer, is_global
 from ndpipe.schedule.model import Pipeline
 
 Events = dict[str, Value]
@@ -26,8 +25,10 @@ def drive_events(
     found: dict[Pipeline | Op, Events] = {}
     for pipeline, clusters in context.clusters.items():
         found[pipeline] = _region(clusters)
-        for op in (op for segment in pipeline.segments for op in segment.station):
-            found[op] = _station(context, m, clusters, op) | _requests(context, m, clusters, op)
+        for op in (op for segment in pipeline.segments for op in segment.variable_latency):
+            found[op] = _variable_latency(context, m, clusters, op) | _requests(
+                context, m, clusters, op
+            )
     first = context.clusters[schedule.top][0]
     found[schedule.top] |= {
         "unfed": ~groups.valid,
@@ -35,8 +36,8 @@ def drive_events(
         "groups_begun": first.fire & first.position.first,
         "groups": retiring & context.counter(m, retiring).last,
     }
-    for op, body in schedule.bodies.items():
-        found[body] |= _loop(context, m, op)
+    for op, scheduled in schedule.loops.items():
+        found[scheduled.body] |= _loop(context, m, op)
     for port, (subject, meter) in zip(ports, unit_meters(schedule).items(), strict=True):
         m.d.comb += [port[name].eq(found[subject][name]) for name in meter]
 
@@ -57,11 +58,11 @@ def _region(clusters: Sequence[Cluster]) -> Events:
     }
 
 
-def _loop(context: Context, m: Module, op: Op) -> Events:
+def _loop(context: Context, m: Module, op: IsolatedLoop) -> Events:
     """The interval is timed at the body's end, as queues inside let the first issues run ahead."""
     control = context.controls[op]
     counted = through = control.finish.valid
-    if context.schedule.paces[op].streams:
+    if context.schedule.loops[op].streams:
         counted = control.resume.valid & (control.resume.payload.again | control.ended)
     gap = Signal(32)  # cycles since the latest came through, or 0 if the loop has been empty since
     m.d.sync += gap.eq(Mux(through, 1, Mux(control.occupied & gap.any(), gap + 1, 0)))
@@ -74,11 +75,11 @@ def _loop(context: Context, m: Module, op: Op) -> Events:
     }
 
 
-def _station(context: Context, m: Module, clusters: Sequence[Cluster], op: Op) -> Events:
-    """Stations before the slowest have their answers ready, and those after it have room."""
+def _variable_latency(context: Context, m: Module, clusters: Sequence[Cluster], op: Op) -> Events:
+    """Stages before the slowest have their answers ready, and those after it have room."""
     at = clusters[0].pipeline.segment[op]
     owing = context.waiting[op]
-    if op.kind is Kind.LOOP:
+    if isinstance(op, Loop):
         owing &= ~clusters[at].answers[op].valid
     rooms = [
         room
@@ -94,25 +95,25 @@ def _station(context: Context, m: Module, clusters: Sequence[Cluster], op: Op) -
 
 
 def _requests(context: Context, m: Module, clusters: Sequence[Cluster], op: Op) -> Events:
-    if op.kind not in ACCESSES and op.kind not in TRANSFERS:
+    if not isinstance(op, Access) and not isinstance(op, Transfer):
         return {"requests": clusters[clusters[0].pipeline.segment[op]].fire}
     site = context.ports[op]
     enabled = site.i.valid & site.i.payload.enable.any()
     events = {"requests": enabled & site.i.ready}
-    if op.kind in TRANSFERS:
+    if isinstance(op, Transfer):
         channel = context.units[op].channel
-        possible = channel.valid if op.kind is Kind.RECEIVE else channel.ready
+        possible = channel.valid if isinstance(op, Receive) else channel.ready
         events |= {"transfers": events["requests"] & possible, "refused": enabled & ~possible}
     return events | (_global(m, op, site, context.units[op]) if is_global(op) else {})
 
 
-def _global(m: Module, op: Op, site: Any, unit: Any) -> Events:
+def _global(m: Module, op: Access, site: Any, unit: Any) -> Events:
     members, never = unit.signature.members, Const(0)
-    cached = op.kind is Kind.LOAD and "hit" in members
-    if op.kind is Kind.LOAD:
+    cached = isinstance(op, Load) and "hit" in members
+    if isinstance(op, Load):
         beat = (unit.read_port if "read_port" in members else unit.port).arrived
     else:
-        beat = never if is_atomic(op) else _taken(unit.port.beats)
+        beat = never if isinstance(op, Atomic) else _taken(unit.port.beats)
     dwell = Signal(16)
     count(m, dwell, _taken(site.i), _taken(site.o))
     inside = dwell.any() | site.i.valid
@@ -121,7 +122,7 @@ def _global(m: Module, op: Op, site: Any, unit: Any) -> Events:
         "dwell": dwell,
         # The top module, which sees the bus, narrows the last two.
         **dict.fromkeys(("inside", "on_busy_bus", "on_used_bus"), inside),
-        "bytes_used": Mux(_taken(site.i), total(site.i.payload.enable) * op.detail.size, 0),
+        "bytes_used": Mux(_taken(site.i), total(site.i.payload.enable) * op.size, 0),
         "beats": beat,
         "hits": unit.hit if cached else never,
         "misses": unit.miss if cached else never,

@@ -13,9 +13,8 @@ from ndpipe.assemble.meters import CLOCK, event_layouts, meters, unit_meters, wi
 from ndpipe.hw.counters import WORD, Counters, GroupLog
 from ndpipe.hw.fifo import count
 from ndpipe.hw.memory.interconnect import READ_BEATS_AHEAD
-from ndpipe.ir.ops import Kind, Op
+from ndpipe.ir import Load, Op, is_global
 from ndpipe.passes.channels import Route
-from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import Library
@@ -131,7 +130,7 @@ def _core(
         events = {name: total([unit[name] for unit in getattr(core, port)]) for name in meter}
         if isinstance(subject, Op) and is_global(subject):
             reading, writing = loads[master_of(schedule.kernel.signature, [subject])]
-            own = reading if subject.kind is Kind.LOAD else writing
+            own = reading if isinstance(subject, Load) else writing
             events["on_busy_bus"] = Mux(own, events["on_busy_bus"], 0)
             events["on_used_bus"] = Mux(reading | writing, events["on_used_bus"], 0)
         found[subject] = events

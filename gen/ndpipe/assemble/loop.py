@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 from amaranth import Cat, Const, Module, Value
@@ -14,11 +14,11 @@ from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.region import Owner, build_region, split
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.fifo import read_out
-from ndpipe.ir.ops import Kind, Loop, Op
+from ndpipe.ir import Finish, IsolatedLoop, Keep, Op, Recall, Resume
 from ndpipe.verilog import tagged
 
 
-def build_loop(context: Context, outer: Module, op: Op, requests: Any) -> Any:
+def build_loop(context: Context, outer: Module, op: IsolatedLoop, requests: Any) -> Any:
     """Takes the stream of contexts that enter, and returns the stream of their results."""
     builder = _LoopBuilder(context, attach(outer, label(op), Module(), owners.of_op(op)), op)
     builder.enter(requests)
@@ -27,10 +27,9 @@ def build_loop(context: Context, outer: Module, op: Op, requests: Any) -> Any:
 
 
 class _LoopBuilder:
-    def __init__(self, context: Context, m: Module, op: Op) -> None:
-        self.context, self.m, self.op = context, m, op
-        self.loop: Loop = op.detail
-        self.control = m.submodules.control = context.make(context.schedule.paces[op].control)
+    def __init__(self, context: Context, m: Module, op: IsolatedLoop) -> None:
+        self.context, self.m, self.loop = context, m, op
+        self.control = m.submodules.control = context.make(context.schedule.loops[op].control)
         self.cells = Cells(m, context.schedule, op)
         self.places: CopyPool | None = None
         context.controls[op] = tagged(self.control, owners.of_op(op))
@@ -50,7 +49,7 @@ class _LoopBuilder:
         self.m.d.comb += [enter.ready.eq(requests.valid), requests.ready.eq(enter.valid)]
         entering = enter.valid & requests.valid
         item = self._item("enter", entering)
-        for cell, value in zip(self.loop.entry, split(requests.payload, self.op), strict=True):
+        for cell, value in zip(self.loop.entry, split(requests.payload, self.loop), strict=True):
             address = enter.payload if cell.per_group else Cat(item, enter.payload)
             self.cells.write(cell, address, entering, value)
 
@@ -63,33 +62,36 @@ class _LoopBuilder:
             self.m.d.comb += self.places.o.ready.eq(issue.ready)
             offered &= self.places.o.valid
         owner = Owner(offered, fields, self._serve)
-        first = build_region(self.context, self.m, self.context.schedule.bodies[self.op], owner)
+        first = build_region(self.context, self.m, self.context.schedule.bodies[self.loop], owner)
         self.m.d.comb += issue.ready.eq(first.takes)
         if self.loop.grouped:
             self.m.d.comb += self.control.last_issue.eq(first.position.last)
 
-    def _serve(self, op: Op, present: Value, args: Sequence[Value]) -> Value | None:
-        if op.kind is Kind.RECALL:
-            return self.cells.read(op.detail, args[0], Const(1))
-        if op.kind is Kind.KEEP:
-            return self.cells.write(op.detail, args[0], present & args[1], args[2])
-        report = self.control.resume if op.kind is Kind.RESUME else self.control.finish
+    def _serve(self, op: Op, present: Value, value: Callable[[Op], Value]) -> Value | None:
+        if isinstance(op, Recall):
+            return self.cells.read(op.cell, value(op.address), Const(1))
+        if isinstance(op, Keep):
+            address, enable = value(op.address), present & value(op.enable)
+            return self.cells.write(op.cell, address, enable, value(op.value))
+        assert isinstance(op, Resume | Finish)
+        report = self.control.resume if isinstance(op, Resume) else self.control.finish
         self.m.d.comb += [
             report.valid.eq(present),
-            report.payload.slot.eq(args[0]),
-            report.payload.again.eq(args[1]),
+            report.payload.slot.eq(value(op.slot)),
+            report.payload.again.eq(value(op.again)),
         ]
-        if self.loop.grouped:
-            self.m.d.comb += self.control.last_finish.eq(args[2])
-        elif op.kind is Kind.RESUME and self.context.schedule.paces[self.op].streams:
-            self.m.d.comb += self.control.ended.eq(args[2])
-        elif op.kind is Kind.FINISH and self.places:
+        if isinstance(op, Resume):
+            if self.context.schedule.loops[self.loop].streams:
+                self.m.d.comb += self.control.ended.eq(value(op.ended))
+        elif self.loop.grouped:
+            self.m.d.comb += self.control.last_finish.eq(value(op.last))
+        elif self.places:
             self.m.d.comb += self.places.give_back.eq(present)
         return None
 
     def leave(self) -> Any:
         leave = self.control.leave
-        results = stream.Signature(self.op.width).create(path=("results",))
+        results = stream.Signature(self.loop.width).create(path=("results",))
         free = leave.ready
         item = self._item("leave", leave.valid & free)
         parts = [

@@ -8,9 +8,8 @@ from typing import Any
 from amaranth.lib import data
 
 from ndpipe.assemble.probes import watched
-from ndpipe.ir.ops import TRANSFERS, Op
+from ndpipe.ir import Op, Transfer, is_global
 from ndpipe.passes.channels import Route
-from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.result import Schedule
 
@@ -39,16 +38,16 @@ _BODY: Meter = _REGION | {
     "gaps": 1,  # an iteration that ends after another, with the loop active in between
     "gap_cycles": 32,
 }
-_STATION: Meter = {
+_VARIABLE_LATENCY: Meter = {
     "requests": 1,  # enabled ones
     "held": 1,  # it owes an answer, and a queue before or beside it is full
     "stalled": 1,  # that, or it owes an answer and its region has nothing to start
 }
-_TRANSFER: Meter = _STATION | {
+_TRANSFER: Meter = _VARIABLE_LATENCY | {
     "transfers": 1,
     "refused": 1,  # a request finds the channel empty or full
 }
-_GLOBAL: Meter = _STATION | {
+_GLOBAL: Meter = _VARIABLE_LATENCY | {
     "passes": 1,  # requests, enabled or not
     "dwell": 16,  # the passes that are inside the unit
     "inside": 1,
@@ -64,11 +63,17 @@ _CHANNEL: Meter = {"transfers": 1, "fill": 32, "full": 1, "empty": 1}
 
 
 def unit_meters(schedule: Schedule) -> dict[Pipeline | Op, Meter]:
-    """Of a compute unit: for each region, and each operation of a station."""
+    """Of a compute unit: for each region, and each variable-latency operation."""
     found: dict[Pipeline | Op, Meter] = {schedule.top: _TOP}
     found |= dict.fromkeys(schedule.bodies.values(), _BODY)
     for op in watched(schedule):
-        found[op] = _TRANSFER if op.kind in TRANSFERS else _GLOBAL if is_global(op) else _STATION
+        found[op] = (
+            _TRANSFER
+            if isinstance(op, Transfer)
+            else _GLOBAL
+            if is_global(op)
+            else _VARIABLE_LATENCY
+        )
     return found
 
 

@@ -12,7 +12,7 @@ from ndpipe.assemble import owners
 from ndpipe.assemble.context import Context, attach, identifier_of
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.onchip import BankedMemory, Site
-from ndpipe.ir.ops import Op
+from ndpipe.ir import Access
 from ndpipe.verilog import Tag, tagged
 
 
@@ -39,14 +39,14 @@ def build_memories(context: Context, m: Module) -> None:
         context.pools[number] = attach(m, "copies", make(CopyPool, copies), tags.get(number))
 
 
-def _share(m: Module, port: Any, site: Site, stores: Sequence[Op]) -> list[Any]:
+def _share(m: Module, port: Any, site: Site, stores: Sequence[Access]) -> list[Any]:
     """One write port for stores that are never enabled together."""
     word = (site.width - 1).bit_length()
     whole = Cat(port.address, port.copy, port.enable, port.data)
     merged: Value = Const(0, len(whole))
     ports: list[Any] = []
     for store in stores:
-        access = store.detail
+        access = store
         own = SimpleNamespace(
             address=Signal.like(port.address),
             copy=Signal.like(port.copy),

@@ -6,41 +6,67 @@ from pathlib import Path
 
 from ndpipe.errors import Location
 from ndpipe.frontend.program import Signature
-from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Memory, Op
+from ndpipe.ir import (
+    Atomic,
+    Barrier,
+    DependenceCheck,
+    Divide,
+    FloatAdd,
+    FloatCompare,
+    FloatDiv,
+    FloatMul,
+    FloatResize,
+    FloatSqrt,
+    FloatToInt,
+    Forward,
+    Head,
+    IntToFloat,
+    IsolatedLoop,
+    Load,
+    Memory,
+    Mul,
+    Op,
+    Operator,
+    Position,
+    Receive,
+    Send,
+    Store,
+)
 from ndpipe.schedule.blocks import is_pipelined
 from ndpipe.schedule.model import Link, Pipeline
 from ndpipe.schedule.units import Unit
 from ndpipe.verilog import Tag
 
 _CONTROL = "work-item control"
-_NOUNS = {
-    Kind.MUL: "integer multiply",
-    Kind.DIVIDE: "integer divide",
-    Kind.FADD: "float add",
-    Kind.FMUL: "float multiply",
-    Kind.FDIV: "float divide",
-    Kind.FSQRT: "square root",
-    Kind.FCMP: "float compare",
-    Kind.FTOI: "conversion",
-    Kind.ITOF: "conversion",
-    Kind.FRESIZE: "conversion",
-    Kind.OPERATOR: "math function",
-    Kind.LOAD: "load",
-    Kind.STORE: "store",
-    Kind.RECEIVE: "channel read",
-    Kind.SEND: "channel write",
-    Kind.GUARD: "dependence check",
-    Kind.FORWARD: "store forwarding",
-    Kind.BARRIER: "barrier",
-    Kind.LOOP: "loop",
+_NOUNS: dict[type[Op], str] = {
+    Mul: "integer multiply",
+    Divide: "integer divide",
+    FloatAdd: "float add",
+    FloatMul: "float multiply",
+    FloatDiv: "float divide",
+    FloatSqrt: "square root",
+    FloatCompare: "float compare",
+    FloatToInt: "conversion",
+    IntToFloat: "conversion",
+    FloatResize: "conversion",
+    Operator: "math function",
+    Load: "load",
+    Store: "store",
+    Atomic: "atomic",
+    Receive: "channel read",
+    Send: "channel write",
+    DependenceCheck: "dependence check",
+    Forward: "store forwarding",
+    Barrier: "barrier",
+    IsolatedLoop: "loop",
 }
-_KINDS = {
-    Kind.GUARD: "access",
-    Kind.FORWARD: "access",
-    Kind.BARRIER: "barrier",
-    Kind.LOOP: "loop",
-    **dict.fromkeys(ACCESSES, "access"),
-    **dict.fromkeys(TRANSFERS, "channel"),
+_KINDS: dict[type[Op], str] = {
+    DependenceCheck: "access",
+    Forward: "access",
+    Barrier: "barrier",
+    IsolatedLoop: "loop",
+    **dict.fromkeys((Load, Store, Atomic), "access"),
+    **dict.fromkeys((Receive, Send), "channel"),
 }
 
 
@@ -51,8 +77,7 @@ def at(location: Location | None, kind: str, owner: str, kernel: str | None = No
 
 
 def _words(op: Op) -> str:
-    atomic = op.kind is Kind.STORE and op.detail.atomic
-    noun = "atomic" if atomic else _NOUNS.get(op.kind, "logic")
+    noun = _NOUNS.get(type(op), "logic")
     return f"{noun} at line {op.location.line}" if op.location else noun
 
 
@@ -61,9 +86,9 @@ def of_kernel(signature: Signature) -> Tag:
 
 
 def of_op(op: Op) -> Tag:
-    if op.kind in (Kind.POSITION, Kind.HEAD):
+    if isinstance(op, Position | Head):
         return Tag("control", _CONTROL)
-    kind = _KINDS.get(op.kind) or ("operator" if is_pipelined(op) else "logic")
+    kind = _KINDS.get(type(op)) or ("operator" if is_pipelined(op) else "logic")
     return at(op.location, kind, _words(op))
 
 
@@ -76,7 +101,9 @@ def of_link(pipeline: Pipeline, link: Link) -> Tag:
     """A queue is as deep as the slowest of the operations that its values wait for."""
     if link.barrier:
         return of_op(link.barrier)
-    passed = [op for part in pipeline.segments[link.source : link.target] for op in part.station]
+    passed = [
+        op for part in pipeline.segments[link.source : link.target] for op in part.variable_latency
+    ]
     slowest = max(passed, key=lambda op: pipeline.timing[op].latency, default=None)
     if slowest is None:
         return Tag("pipeline", "pipeline registers")

@@ -1,11 +1,11 @@
-"""Builds a region's pipeline: its clusters, its stations, and the FIFOs between them."""
+"""Builds a region's pipeline: clusters, variable-latency stages, and the FIFOs between."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
@@ -18,13 +18,33 @@ from ndpipe.hw.barrier import BarrierBuffer
 from ndpipe.hw.dispatch import ItemCounter
 from ndpipe.hw.fifo import Fifo, ReservedFifo, count
 from ndpipe.hw.interlock import Interlock
+from ndpipe.ir import (
+    Access,
+    Barrier,
+    Borrow,
+    DependenceCheck,
+    Fault,
+    Fence,
+    Finish,
+    Forward,
+    GiveBack,
+    Head,
+    IsolatedLoop,
+    Keep,
+    Load,
+    Op,
+    Position,
+    Recall,
+    Resume,
+    Retire,
+    Store,
+)
 from ndpipe.ir.bits import runs
-from ndpipe.ir.ops import ACCESSES, Kind, Op
-from ndpipe.schedule.blocks import guard_for
+from ndpipe.schedule.blocks import checker_for
 from ndpipe.schedule.model import Link, Pipeline, is_slot
 from ndpipe.verilog import Tag
 
-_OWNERS = (Kind.RECALL, Kind.KEEP, Kind.RESUME, Kind.FINISH)
+_OWNERS = (Recall, Keep, Resume, Finish)
 
 
 class Need(Enum):
@@ -44,8 +64,8 @@ class Owner:
     """An item is ready to enter."""
     fields: Mapping[str, Value]
     """What comes with it."""
-    serve: Callable[[Op, Value, Sequence[Value]], Value | None]
-    """Builds one of the owner's operations, given whether an item is there, and the arguments."""
+    serve: Callable[[Op, Value, Callable[[Op], Value]], Value | None]
+    """Builds one of the owner's operations, given whether an item is there, and each value."""
 
 
 def build_region(context: Context, m: Module, pipeline: Pipeline, owner: Owner) -> Cluster:
@@ -82,14 +102,14 @@ class Cluster:
         self.fire = Signal(name="fire")
         self._segment = pipeline.segments[index]
         self.answers: dict[Op, Any] = {}
-        """The streams that its station answers on."""
+        """The streams that its variable-latency stage answers on."""
         self.rooms: dict[Link | Op, Value] = {}
         """Whether each link that it writes, and each queue of requests, can take an item."""
         self.takes: Value = self.fire
         self._fields = owner.fields
         self._needs: list[tuple[Need, Value]] = []
         self._flags: dict[str, list[Value]] = {}
-        self._forwards: dict[Op, Signal] = {}
+        self._forwards: dict[Forward, Signal] = {}
 
     @cached_property
     def position(self) -> ItemCounter:
@@ -116,7 +136,7 @@ class Cluster:
         return stages[stage]
 
     def build(self, outer: Module, queues: Mapping[Link, Any], answers: dict[Op, Any]) -> None:
-        """Takes the answers that are due here, and adds the streams of its own station's."""
+        """Takes the answers that are due here, and adds the streams of those that it asks for."""
         if self.index == 0:
             self._admit()
         for op in (op for op in answers if self.pipeline.answer[op] == self.index):
@@ -129,7 +149,7 @@ class Cluster:
             stage = self.pipeline.stage[op]
             if not self.pipeline.timing[op].varies:
                 self._fixed(op, stage)
-            elif op.kind is not Kind.BARRIER:
+            elif not isinstance(op, Barrier):
                 answers[op] = self.answers[op] = self._request(outer, op, stage)
         for op, value in self._forwards.items():
             self.m.d.comb += value.eq(forwarded(self.pipeline, self.data, self._valid, op))
@@ -209,54 +229,38 @@ class Cluster:
         ]
 
     def _request(self, outer: Module, op: Op, stage: int) -> Any:
-        """Starts an operation of the station, and returns the stream of its answers."""
+        """Starts a variable-latency operation, and returns the stream of its answers."""
         data = self.context.wire(self.m, op, Cat(self.data.args(op, stage)))
         make = self.context.library.make
-        gang = self.context.schedule.constraints.gangs.get(op, [op])
-        before, after = self._backlog(op, gang, len(data))
-        queue = make(ReservedFifo, len(data), before + ReservedFifo.SLACK)
+        depths = self.pipeline.queues[op]
+        queue = make(ReservedFifo, len(data), depths.requests)
         attach(outer, f"{label(op)}_requests", queue, owners.of_op(op))
         self.rooms[op] = queue.room
         self._needs.append((Need.ROOM, queue.room))
         self._write(queue, self._valid, stage, data)
-        if op.kind is Kind.LOOP:
+        if isinstance(op, IsolatedLoop):
             return self.context.build_loop(self.context, outer, op, queue.o)
         args = split(queue.o.payload, op)
-        if op.kind is Kind.GUARD:
-            unit = attach(outer, label(op), self.context.make(guard_for(op)), owners.of_op(op))
+        if isinstance(op, DependenceCheck):
+            checker = checker_for(op, self.context.schedule.constraints.check_depths[op])
+            unit = attach(outer, label(op), self.context.make(checker), owners.of_op(op))
             self.context.ports[op] = unit
-            bits = max((len(address) for address in args[::2]), default=0)
+            bits = op.address_bits
             args[::2] = [Cat(address, Const(0, bits - len(address))) for address in args[::2]]
         unit = self.context.ports[op]
         self.m.d.comb += [unit.i.valid.eq(queue.o.valid), queue.o.ready.eq(unit.i.ready)]
-        if op.kind in ACCESSES:
+        if isinstance(op, Access):
             self._drive(unit.i.payload, op, args)
         else:
             self.m.d.comb += Value.cast(unit.i.payload).eq(Cat(args))
         answers = unit.o
-        if after or len(gang) > 1:
-            held = make(Fifo, op.width, after + ReservedFifo.SLACK)
+        if depths.answers:
+            held = make(Fifo, op.width, depths.answers)
             self.m.d.comb += [held.i.valid.eq(unit.o.valid), unit.o.ready.eq(held.i.ready)]
             self.m.d.comb += held.i.payload.eq(unit.o.payload)
             answers = attach(outer, f"{label(op)}_answers", held, owners.of_op(op)).o
         self._watch(op, answers)
         return answers
-
-    def _backlog(self, op: Op, gang: Sequence[Op], request_bits: int) -> tuple[int, int]:
-        """The requests and the answers of an operation that must be able to queue at full rate."""
-        p, schedule = self.pipeline, self.context.schedule
-        # What is answered late must queue for as long as the pipeline beside it takes.
-        late = p.capacity(self.index + 1, p.answer[op])
-        # It waits for its turn too, which the slowest of its gang holds up.
-        before = late + max(p.stage[o] for o in gang if p.segment[o] >= self.index)
-        if op.kind in (Kind.LOOP, Kind.GUARD) or (schedule.kernel.single and p is schedule.top):
-            return before, late
-        # The answers of a station are taken together, so a quick one waits for the slowest.
-        slowest = max(p.stage[o] + p.timing[o].latency for o in self._segment.station)
-        lag = slowest - p.stage[op]
-        lag = lag if lag > (p.timing[op].capacity or 0) + Fifo.LATENCY else 0
-        in_requests = request_bits < op.width or any(p.segment[o] > self.index for o in gang)
-        return (before + lag, late) if in_requests else (before, late + lag)
 
     def _watch(self, op: Op, answers: Any) -> None:
         """Only simulators read this count, so synthesis drops it."""
@@ -266,38 +270,40 @@ class Cluster:
         self.context.waiting[op] = inside.any() & ~answers.valid
 
     def _drive(self, port: Any, op: Op, args: Sequence[Value]) -> None:
-        names = ["address", "enable", *["data"] * (op.kind is Kind.STORE), "copy"]
-        stall_free_load = op.kind is Kind.LOAD and not self.pipeline.timing[op].varies
-        for name, value in zip(names, args, strict=False):
+
+        stall_free_load = isinstance(op, Load) and not self.pipeline.timing[op].varies
+        for name, value in zip(op.operands, args, strict=False):
             if not (name == "enable" and stall_free_load):
                 self.m.d.comb += getattr(port, name).eq(value)
 
     def _fixed(self, op: Op, stage: int) -> None:
         context = self.context
         value: Value | None = None
-        if op.kind in ACCESSES:
+        if isinstance(op, Access):
             value = self._on_chip(op, stage)
-        elif op.kind in _OWNERS:
-            args = self.data.args(op, stage - self.pipeline.timing[op].lead)
-            value = self.owner.serve(op, self._valid(stage), args)
-        elif op.kind is Kind.HEAD:
-            value = self._fields[op.detail]
-        elif op.kind is Kind.POSITION:
-            value = getattr(self.position, op.detail.field)
-        elif op.kind is Kind.BORROW:
-            self._take(context.pools[op.detail].o, self.fire, Need.COPY)
-            value = Cat(context.pools[op.detail].o.payload, 0)[: op.width]
-        elif op.kind is Kind.GIVE_BACK:
-            self.m.d.comb += context.pools[op.detail].give_back.eq(self._valid(stage))
-        elif op.kind is Kind.RETIRE:
-            self.m.d.comb += context.ports[op.detail].retire.eq(self._valid(stage))
-        elif op.kind is Kind.FAULT:
-            load = next(o for o in self.pipeline.timing if o.detail is op.detail)
-            failed = self._valid(stage) & self.data.at(op.args[0], stage)
+        elif isinstance(op, _OWNERS):
+            at = partial(self.data.at, stage=stage - self.pipeline.timing[op].lead)
+            value = self.owner.serve(op, self._valid(stage), at)
+        elif isinstance(op, Head):
+            value = self._fields[op.field]
+        elif isinstance(op, Position):
+            value = getattr(self.position, op.field)
+        elif isinstance(op, Borrow):
+            self._take(context.pools[op.pool].o, self.fire, Need.COPY)
+            value = Cat(context.pools[op.pool].o.payload, 0)[: op.width]
+        elif isinstance(op, GiveBack):
+            self.m.d.comb += context.pools[op.pool].give_back.eq(self._valid(stage))
+        elif isinstance(op, Retire):
+            self.m.d.comb += context.ports[op.check].retire.eq(self._valid(stage))
+        elif isinstance(op, Fault):
+            load = next(
+                o for o in self.pipeline.timing if isinstance(o, Load) and o.number == op.load
+            )
+            failed = self._valid(stage) & self.data.at(op.failed, stage)
             self.m.d.comb += context.ports[load].fault.eq(failed)
-        elif op.kind is Kind.FORWARD:
+        elif isinstance(op, Forward):
             value = self._forwards[op] = Signal(op.width)
-        elif op.kind is not Kind.FENCE:
+        elif not isinstance(op, Fence):
             self.data.compute(op, stage)
         if value is not None:
             self.data.define(op, self.pipeline.arrival(op)[1], context.wire(self.m, op, value))
@@ -305,12 +311,12 @@ class Cluster:
     def _on_chip(self, op: Op, stage: int) -> Value | None:
         site = self.context.ports[op]
         address, enable, *rest = self.data.args(op, stage)
-        if op.kind is Kind.STORE:
+        if isinstance(op, Store):
             enable = self.context.wire(
                 self.m, op, enable & self._valid(stage).replicate(len(enable))
             )
         self._drive(site, op, [address, enable, *rest])
-        return site.data if op.kind is Kind.LOAD else None
+        return site.data if isinstance(op, Load) else None
 
 
 def _unpacked(link: Link, payload: Value) -> dict[Op, Value]:

@@ -10,8 +10,8 @@ from collections import Counter, defaultdict
 
 from amaranth import Module, Signal, Value
 
+from ndpipe.ir import Op
 from ndpipe.ir.bits import sources
-from ndpipe.ir.ops import Op
 from ndpipe.schedule.blocks import MULTIPLIERS
 from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import APART
@@ -27,7 +27,7 @@ class Relays:
         # Or one would be merged with the register that a far DSP has beside it, and drag that away.
         self._attrs = {APART: 1} if schedule.spread else {}
         users = Counter[Op]()
-        for op in (op for op in schedule.ops if op.kind in MULTIPLIERS):
+        for op in (op for op in schedule.ops if isinstance(op, MULTIPLIERS)):
             for arg in dict.fromkeys(op.args):
                 if (used := sources([arg])) and used.keys() <= schedule.setup.timing.keys():
                     self._places[op, arg] = users[arg] % _LONGEST

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
@@ -12,7 +12,7 @@ from amaranth.lib.wiring import In, Out
 from ndpipe.assemble import owners, registers
 from ndpipe.assemble.coherence import watch_stores
 from ndpipe.assemble.context import Context, attach, label
-from ndpipe.assemble.datapath import SteadyDatapath
+from ndpipe.assemble.datapath import InvariantDatapath
 from ndpipe.assemble.events import drive_events
 from ndpipe.assemble.loop import build_loop
 from ndpipe.assemble.meters import event_layouts
@@ -24,7 +24,7 @@ from ndpipe.frontend.program import Signature
 from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import GROUP
 from ndpipe.hw.fifo import count
-from ndpipe.ir.ops import TRANSFERS, Kind, Op
+from ndpipe.ir import Finish, Input, Op, Receive, Transfer
 from ndpipe.schedule.blocks import bus_for
 from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import Library, tagged
@@ -38,17 +38,17 @@ def local_size(signature: Signature, values: Any) -> list[Value]:
 def channel_ports(schedule: Schedule) -> dict[str, Any]:
     """A stream for each channel end, in the order of the schedule's units."""
     ports: dict[str, Any] = {}
-    for unit in (unit for unit in schedule.units if unit.kind in TRANSFERS):
-        flow = In if unit.kind is Kind.RECEIVE else Out
-        name = f"{unit.kind}{schedule.units_for(unit.kind).index(unit)}"
-        ports[name] = flow(stream.Signature(8 * unit.sites[0].detail.size))
+    for unit in (unit for unit in schedule.units if issubclass(unit.kind, Transfer)):
+        flow = In if unit.kind is Receive else Out
+        name = f"{unit.kind.mnemonic}{schedule.units_for(unit.kind).index(unit)}"
+        ports[name] = flow(stream.Signature(8 * unit.sites[0].size))
     return ports
 
 
 class ComputeUnit(wiring.Component):
     """Takes work-groups, and starts one item of them a cycle: a work-item for each SIMD lane.
 
-    `values` must have been steady for `settling` cycles before the first group. `empty` is set
+    `values` must have been stable for `settling` cycles before the first group. `empty` is set
     when no item is inside, and `stored` when every store and atomic has had its response.
     With `profile`, it has the ports of `event_layouts` too.
     """
@@ -111,14 +111,14 @@ class ComputeUnit(wiring.Component):
 
     def _setup(self, context: Context, m: Module) -> None:
         setup = self._schedule.setup
-        datapath = SteadyDatapath(context, m)
+        datapath = InvariantDatapath(context, m)
         for op in setup.timing:
-            if op.kind is Kind.INPUT:
+            if isinstance(op, Input):
                 own = Cat(self.number, Const(0, op.width))[: op.width]
-                datapath.define(op, 0, own if op.detail == "unit" else self.values[op.detail])
+                datapath.define(op, 0, own if op.register == "unit" else self.values[op.register])
             else:
                 datapath.compute(op, setup.stage[op])
-        context.steady = {op: datapath.at(op, self._setup_cycles) for op in setup.timing}
+        context.invariant = {op: datapath.at(op, self._setup_cycles) for op in setup.timing}
 
     def _units(self, context: Context, m: Module) -> None:
         reads, writes, atomics = iter(self.reads), iter(self.writes), iter(self.atomics)
@@ -141,7 +141,7 @@ class ComputeUnit(wiring.Component):
                     m, unit.port, wiring.flipped(next(writes if planned.writes else atomics))
                 )
                 stores.append(unit)
-            if planned.kind in TRANSFERS:
+            if issubclass(planned.kind, Transfer):
                 wiring.connect(m, unit.channel, wiring.flipped(getattr(self, next(streams))))
             if "flush" in members:
                 m.d.comb += unit.flush.eq(self.flush)
@@ -159,8 +159,9 @@ class ComputeUnit(wiring.Component):
             m.d.comb += [pool.o.ready.eq(self.groups.ready), pool.give_back.eq(group_retires)]
             fields["copy"], offered = pool.o.payload, offered & pool.o.valid
 
-        def finish(op: Op, present: Value, args: Sequence[Value]) -> None:
-            m.d.comb += [self.retiring.eq(present), group_retires.eq(present & args[2])]
+        def finish(op: Op, present: Value, value: Callable[[Op], Value]) -> None:
+            assert isinstance(op, Finish)
+            m.d.comb += [self.retiring.eq(present), group_retires.eq(present & value(op.last))]
 
         first = build_region(context, m, schedule.top, Owner(offered, fields, finish))
         m.d.comb += self.groups.ready.eq(first.fire & first.position.last)

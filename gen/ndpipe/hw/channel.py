@@ -13,15 +13,16 @@ from ndpipe.hw.turns import pick, site_signature, take_turns
 
 
 class _End(wiring.Component):
-    """Has a site for each call, in program order, with an entry in `blocking` and in `gangs`.
+    """Has a site for each call, in program order, with an entry in `blocking` and in `port_groups`.
 
-    The sites of a gang take strict turns, with one request each a round, and a round takes a cycle
-    for each enabled request, or one if there is none. A disabled request is answered with zeros,
-    perhaps before earlier ones of its round. Different gangs must never have enabled requests
-    waiting together.
+    The sites of a port group take strict turns, with one request each a round, and a round takes a
+    cycle for each enabled request, or one if there is none. A disabled request is answered with
+    zeros, perhaps before earlier ones of its round. Different port_groups must never have enabled
+    requests waiting together.
 
     An answer comes the cycle after its request is taken, whatever later sites do. A site's
-    `i.ready` depends on the requests of its gang, so `i.valid` must not depend on any of those.
+    `i.ready` depends on the requests of its port group, so `i.valid` must not depend on any of
+    those.
     """
 
     sites: list[Any]
@@ -30,13 +31,15 @@ class _End(wiring.Component):
     def __init__(
         self,
         blocking: tuple[bool, ...],
-        gangs: tuple[int, ...],
+        port_groups: tuple[int, ...],
         site: wiring.Signature,
         channel: wiring.Member,
     ) -> None:
-        if not blocking or len(blocking) != len(gangs):
-            raise ValueError(f"{len(blocking)} sites cannot have {len(gangs)} gang numbers")
-        self._blocking, self._gangs = blocking, gangs
+        if not blocking or len(blocking) != len(port_groups):
+            raise ValueError(
+                f"{len(blocking)} sites cannot have {len(port_groups)} port_group numbers"
+            )
+        self._blocking, self._port_groups = blocking, port_groups
         self.latency, self.capacity = SkidBuffer.LATENCY, SkidBuffer.CAPACITY
         super().__init__({"sites": Out(site).array(len(blocking)), "channel": channel})
 
@@ -47,8 +50,8 @@ class _End(wiring.Component):
         """
         queues = [SkidBuffer(site.o.payload.shape()) for site in self.sites]
         chosen: dict[int, Value] = {}
-        for gang in dict.fromkeys(self._gangs):
-            members = [number for number, own in enumerate(self._gangs) if own == gang]
+        for port_group in dict.fromkeys(self._port_groups):
+            members = [number for number, own in enumerate(self._port_groups) if own == port_group]
             turns = take_turns(
                 m,
                 [self.sites[number].i for number in members],
@@ -71,9 +74,11 @@ class _End(wiring.Component):
 class ChannelReader(_End):
     """Reads one value a cycle. A non-blocking read that finds none at its turn gives zeros."""
 
-    def __init__(self, width: int, blocking: tuple[bool, ...], gangs: tuple[int, ...]) -> None:
+    def __init__(
+        self, width: int, blocking: tuple[bool, ...], port_groups: tuple[int, ...]
+    ) -> None:
         site = site_signature({"enable": 1}, {"data": width, "ok": 1})
-        super().__init__(blocking, gangs, site, In(stream.Signature(width)))
+        super().__init__(blocking, port_groups, site, In(stream.Signature(width)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -90,9 +95,11 @@ class ChannelWriter(_End):
     `channel.ready` must not wait for `channel.valid`.
     """
 
-    def __init__(self, width: int, blocking: tuple[bool, ...], gangs: tuple[int, ...]) -> None:
+    def __init__(
+        self, width: int, blocking: tuple[bool, ...], port_groups: tuple[int, ...]
+    ) -> None:
         site = site_signature({"enable": 1, "data": width}, {"ok": 1})
-        super().__init__(blocking, gangs, site, Out(stream.Signature(width)))
+        super().__init__(blocking, port_groups, site, Out(stream.Signature(width)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -55,23 +55,24 @@ class SerialLoopControl(_StreamingControl):
     """Issues all of one context's iterations, then all of the next one's.
 
     Up to `window` iterations are issued and not yet reported, so a window of 1 never speculates.
-    The next issue, of this context or the next, is offered two cycles after the report. A
-    `prompt` control takes one, which shortens the gap between contexts and may cost some clock.
+    The next issue, of this context or the next, is offered two cycles after the report. A `direct`
+    control acts on a report without registering it, and takes one, which shortens the gap between
+    contexts and may cost some clock.
     """
 
     TURNAROUND = 2
 
-    def __init__(self, slots: int, window: int, *, prompt: bool = False) -> None:
+    def __init__(self, slots: int, window: int, *, direct: bool = False) -> None:
         if window < 1:
             raise ValueError(f"a loop needs a window of at least 1, not {window}")
-        self.window, self._prompt = window, prompt
+        self.window, self._direct = window, direct
         super().__init__(slots)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         running, issuing = Signal(), Signal()
         reported, last = self.resume.valid, self.resume.valid & self.ended
-        if not self._prompt:
+        if not self._direct:
             reported, last = _delayed(m, "reported", reported), _delayed(m, "was_last", last)
         goes_on = running & ~last
         unreported = Level(m, "unreported", self.window, issuing, reported)

@@ -2,9 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from ndpipe.ir.ops import WIRING, Kind, Op
+from ndpipe.ir import (
+    Add,
+    And,
+    Binary,
+    Concat,
+    Constant,
+    Divide,
+    Mul,
+    Op,
+    Or,
+    Result,
+    Select,
+    ShiftLeft,
+    ShiftRight,
+    SignExtend,
+    Slice,
+    Sub,
+    Wiring,
+    Xor,
+)
 
 Known = tuple[int, int]
 """The bits known to be clear, and those known to be set."""
@@ -33,51 +52,63 @@ def runs(mask: int) -> Iterator[tuple[int, int]]:
         mask >>= gap + length
 
 
-def known_bits(op: Op, args: Sequence[Known]) -> Known:
-    """What follows about `op` from what is known of its arguments."""
-    zeros, ones = _transfer(op, args)
+def known_bits(op: Op, known: Callable[[Op], Known]) -> Known:
+    """What follows about `op` from what is `known` of its operands."""
+    zeros, ones = _transfer(op, known)
     return zeros & op.mask, ones & op.mask
 
 
-def _transfer(op: Op, args: Sequence[Known]) -> Known:
-    match op.kind:
-        case Kind.CONST:
-            return ~op.detail, op.detail
-        case Kind.SLICE:
-            return args[0][0] >> op.detail, args[0][1] >> op.detail
-        case Kind.CONCAT:
+def _transfer(op: Op, known: Callable[[Op], Known]) -> Known:
+    match op:
+        case Constant():
+            return ~op.value, op.value
+        case Slice():
+            zeros, ones = known(op.x)
+            return zeros >> op.start, ones >> op.start
+        case Concat():
             zeros = ones = 0
-            for part, known in zip(reversed(op.args), reversed(args), strict=True):
-                zeros, ones = zeros << part.width | known[0], ones << part.width | known[1]
+            for part in reversed(op.parts):
+                clear, set_ = known(part)
+                zeros, ones = zeros << part.width | clear, ones << part.width | set_
             return zeros, ones
-        case Kind.SEXT:
-            return signed(args[0][0], op.args[0].width), signed(args[0][1], op.args[0].width)
-        case Kind.AND:
-            return args[0][0] | args[1][0], args[0][1] & args[1][1]
-        case Kind.OR:
-            return args[0][0] & args[1][0], args[0][1] | args[1][1]
-        case Kind.XOR:
-            known = (args[0][0] | args[0][1]) & (args[1][0] | args[1][1])
-            value = args[0][1] ^ args[1][1]
+        case SignExtend():
+            zeros, ones = known(op.x)
+            return signed(zeros, op.x.width), signed(ones, op.x.width)
+        case Binary() | Mul():
+            return _of_two(op, known(op.a), known(op.b))
+        case Select():
+            a, b = map(known, op.arms)
+            return a[0] & b[0], a[1] & b[1]
+        case ShiftRight():
+            return ~low_mask((op.mask & ~known(op.x)[0]).bit_length()), 0
+        case ShiftLeft():
+            zeros = known(op.x)[0]
+            farthest = min(op.distance.mask & ~known(op.distance)[0], op.width)
+            top = (op.mask & ~zeros).bit_length() + farthest
+            return low_mask(trailing_ones(zeros)) | ~low_mask(top), 0
+        case Result():
+            return known(op.value)
+        case _:
+            return 0, 0
+
+
+def _of_two(op: Binary | Mul, a: Known, b: Known) -> Known:
+    match op:
+        case And():
+            return a[0] | b[0], a[1] & b[1]
+        case Or():
+            return a[0] & b[0], a[1] | b[1]
+        case Xor():
+            known, value = (a[0] | a[1]) & (b[0] | b[1]), a[1] ^ b[1]
             return known & ~value, known & value
-        case Kind.SELECT:
-            return args[1][0] & args[2][0], args[1][1] & args[2][1]
-        case Kind.ADD:
-            return _sum(args[0], args[1], 0, op.mask)
-        case Kind.SUB:
-            return _sum(args[0], (args[1][1], args[1][0]), 1, op.mask)
-        case Kind.MUL:
-            return _product_zeros(op, args), 0
-        case Kind.LSHR:
-            return ~low_mask((op.mask & ~args[0][0]).bit_length()), 0
-        case Kind.SHL:
-            farthest = min(op.args[1].mask & ~args[1][0], op.width)
-            top = (op.mask & ~args[0][0]).bit_length() + farthest
-            return low_mask(trailing_ones(args[0][0])) | ~low_mask(top), 0
-        case Kind.DIVIDE:
-            return _division_zeros(op, *args), 0
-        case Kind.RESULT:
-            return args[1]
+        case Add():
+            return _sum(a, b, 0, op.mask)
+        case Sub():
+            return _sum(a, (b[1], b[0]), 1, op.mask)
+        case Mul():
+            return _product_zeros(op, a, b), 0
+        case Divide():
+            return _division_zeros(op, a, b), 0
         case _:
             return 0, 0
 
@@ -91,19 +122,18 @@ def _sum(a: Known, b: Known, carry: int, mask: int) -> Known:
     return known & ~least, known & least
 
 
-def _product_zeros(op: Op, args: Sequence[Known]) -> int:
-    zeros = low_mask(trailing_ones(args[0][0]) + trailing_ones(args[1][0]))
-    if any(op.detail):
+def _product_zeros(op: Mul, a: Known, b: Known) -> int:
+    zeros = low_mask(trailing_ones(a[0]) + trailing_ones(b[0]))
+    if any(op.signed):
         return zeros
-    a, b = (arg.mask & ~known[0] for arg, known in zip(op.args, args, strict=True))
-    return zeros | ~low_mask((a * b).bit_length())
+    return zeros | ~low_mask(((op.a.mask & ~a[0]) * (op.b.mask & ~b[0])).bit_length())
 
 
-def _division_zeros(op: Op, a: Known, b: Known) -> int:
+def _division_zeros(op: Divide, a: Known, b: Known) -> int:
     """Nothing is known if the divisor may be zero, or either operand negative."""
-    width, mask = op.args[0].width, op.args[0].mask
+    width, mask = op.a.width, op.a.mask
     most_a, least_b, most_b = mask & ~a[0], b[1], mask & ~b[0]
-    if not least_b or (op.detail and (most_a | most_b) >> width - 1):
+    if not least_b or (op.signed and (most_a | most_b) >> width - 1):
         return 0
     quotient, remainder = most_a // least_b, min(most_a, most_b - 1)
     return ~(low_mask(quotient.bit_length()) | low_mask(remainder.bit_length()) << width)
@@ -111,10 +141,10 @@ def _division_zeros(op: Op, a: Known, b: Known) -> int:
 
 def wired_from(op: Op, mask: int) -> Iterator[tuple[Op, int]]:
     """For a wiring operation: the bits of each argument that make up the bits in `mask`."""
-    if op.kind is Kind.SLICE:
-        yield op.args[0], mask << op.detail
-    elif op.kind is Kind.SEXT:
-        (narrow,) = op.args
+    if isinstance(op, Slice):
+        yield op.x, mask << op.start
+    elif isinstance(op, SignExtend):
+        narrow = op.x
         yield narrow, mask & narrow.mask | (1 << narrow.width - 1 if mask > narrow.mask else 0)
     else:
         for part in op.args:
@@ -128,7 +158,7 @@ def sources(values: Sequence[Op]) -> dict[Op, int]:
     pending = [(op, op.mask) for op in reversed(values)]
     while pending:
         op, mask = pending.pop()
-        if mask and op.kind in WIRING:
+        if mask and isinstance(op, Wiring):
             pending += wired_from(op, mask)
         elif mask:
             found[op] = found.get(op, 0) | mask

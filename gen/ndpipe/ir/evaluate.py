@@ -10,52 +10,77 @@ from typing import Any
 import numpy as np
 
 from ndpipe.hw.operators import named_curve
+from ndpipe.ir import (
+    Add,
+    And,
+    Convert,
+    Divide,
+    Equal,
+    FloatAdd,
+    FloatCompare,
+    FloatDiv,
+    FloatMul,
+    FloatResize,
+    FloatSqrt,
+    FloatToInt,
+    IntToFloat,
+    Mul,
+    Op,
+    Operator,
+    Or,
+    ShiftLeft,
+    ShiftRight,
+    SignedLess,
+    SignedShiftRight,
+    Sub,
+    UnsignedLess,
+    Xor,
+)
 from ndpipe.ir.bits import low_mask, signed
-from ndpipe.ir.ops import Kind, Op
 
-_INTEGER: dict[Kind, Callable[[int, int], int]] = {
-    Kind.ADD: operator.add,
-    Kind.SUB: operator.sub,
-    Kind.AND: int.__and__,
-    Kind.OR: int.__or__,
-    Kind.XOR: int.__xor__,
-    Kind.LSHR: int.__rshift__,
-    Kind.EQ: operator.eq,
-    Kind.ULT: operator.lt,
+_INTEGER: dict[type[Op], Callable[[int, int], int]] = {
+    Add: operator.add,
+    Sub: operator.sub,
+    And: int.__and__,
+    Or: int.__or__,
+    Xor: int.__xor__,
+    ShiftRight: int.__rshift__,
+    Equal: operator.eq,
+    UnsignedLess: operator.lt,
 }
-_FLOAT: dict[Kind, Any] = {
-    Kind.FADD: np.add,
-    Kind.FMUL: np.multiply,
-    Kind.FDIV: np.divide,
-    Kind.FSQRT: np.sqrt,
+_FLOAT: dict[type[Op], Any] = {
+    FloatAdd: np.add,
+    FloatMul: np.multiply,
+    FloatDiv: np.divide,
+    FloatSqrt: np.sqrt,
 }
 _TYPES: dict[int, tuple[Any, Any]] = {32: (np.float32, np.uint32), 64: (np.float64, np.uint64)}
 
 
 def evaluate(op: Op, values: Sequence[int]) -> int | None:
-    """None where the result depends on more than the arguments."""
+    """`values` are those of `op.args`. None where the result depends on more than they."""
     widths = [arg.width for arg in op.args]
-    if op.kind in _INTEGER:
-        return _INTEGER[op.kind](*values) & op.mask
-    match op.kind:
-        case Kind.MUL:
-            factors = zip(values, widths, op.detail, strict=True)
+    if function := _INTEGER.get(type(op)):
+        return function(*values) & op.mask
+    match op:
+        case Mul():
+            factors = zip(values, widths, op.signed, strict=True)
             return math.prod(signed(v, w) if sign else v for v, w, sign in factors) & op.mask
-        case Kind.SHL:
+        case ShiftLeft():
             return values[0] << min(values[1], op.width) & op.mask
-        case Kind.ASHR:
+        case SignedShiftRight():
             return signed(values[0], op.width) >> values[1] & op.mask
-        case Kind.SLT:
+        case SignedLess():
             return int(signed(values[0], widths[0]) < signed(values[1], widths[0]))
-        case Kind.DIVIDE:
-            return _divide(values[0], values[1], widths[0], op.detail)
-        case Kind.OPERATOR if curve := named_curve(op.detail):
+        case Divide():
+            return _divide(values[0], values[1], widths[0], op.signed)
+        case Operator() if curve := named_curve(op.function):
             return curve(values[0])
-        case Kind.ITOF:
-            whole = signed(values[0], widths[0]) if op.detail else values[0]
-            exact: Any = np.int64(whole) if op.detail else np.uint64(whole)
+        case IntToFloat():
+            whole = signed(values[0], widths[0]) if op.signed else values[0]
+            exact: Any = np.int64(whole) if op.signed else np.uint64(whole)
             return bits_of(exact.astype(_TYPES[op.width][0]))
-        case Kind.FADD | Kind.FMUL | Kind.FDIV | Kind.FSQRT | Kind.FCMP | Kind.FTOI | Kind.FRESIZE:
+        case FloatAdd() | FloatMul() | FloatDiv() | FloatSqrt() | FloatCompare() | Convert():
             with np.errstate(all="ignore"):
                 return _of_floats(op, [float_of(v, w) for v, w in zip(values, widths, strict=True)])
         case _:
@@ -87,13 +112,13 @@ def is_ordinary(value: Any) -> bool:
 def _of_floats(op: Op, values: list[Any]) -> int | None:
     if not all(map(is_ordinary, values)):
         return None
-    if op.kind is Kind.FCMP:
+    if isinstance(op, FloatCompare):
         return 1 if values[0] == values[1] else 2 if values[0] > values[1] else 4
-    if op.kind is Kind.FTOI:
-        least = -(1 << op.width - 1) if op.detail else 0
+    if isinstance(op, FloatToInt):
+        least = -(1 << op.width - 1) if op.signed else 0
         return int(min(max(float(values[0]), least), least + op.mask)) & op.mask
-    if op.kind is Kind.FRESIZE:
+    if isinstance(op, FloatResize):
         result = values[0].astype(_TYPES[op.width][0])
     else:
-        result = _FLOAT[op.kind](*values)
+        result = _FLOAT[type(op)](*values)
     return bits_of(result) if is_ordinary(result) else None

@@ -3,30 +3,42 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from ndpipe.ir import (
+    Concat,
+    Constant,
+    FloatAdd,
+    FloatCompare,
+    FloatDiv,
+    FloatMul,
+    FloatResize,
+    FloatSqrt,
+    IntToFloat,
+    Op,
+    SignExtend,
+    Slice,
+)
+from ndpipe.ir.emit import Emitter
 from ndpipe.ir.evaluate import bits_of, float_of, is_ordinary
-from ndpipe.ir.ops import Kind, Op
-
-if TYPE_CHECKING:
-    from ndpipe.ir.build import Builder
 
 # A double has over twice the digits of a float, so rounding these twice is as good as once.
-_ROUNDED_TWICE_ALIKE = (Kind.FADD, Kind.FMUL, Kind.FDIV, Kind.FSQRT)
+_ROUNDED_TWICE_ALIKE = (FloatAdd, FloatMul, FloatDiv, FloatSqrt)
 _FLOAT_DIGITS = 24
 
 
-def cheaper_float(b: Builder, op: Op) -> Op | None:
+def cheaper_float(b: Emitter, op: Op) -> Op | None:
     """Where it finds nothing it makes nothing, or removing dead operations would never end."""
-    match op.kind:
-        case Kind.FDIV if (inverse := _exact_inverse(op.args[1])) is not None:
-            return b.binary(Kind.FMUL, op.args[0], inverse)
-        case Kind.FRESIZE if op.width == 32 and op.args[0].kind in _ROUNDED_TWICE_ALIKE:
-            return _on_floats(b, op.args[0], 32)
-        case Kind.FCMP if op.args[0].width == 64:
-            return _on_floats(b, op, op.width) or _compare_between(b, *op.args)
+    match op:
+        case FloatDiv() if (inverse := _exact_inverse(op.b)) is not None:
+            return b.binary(FloatMul, op.a, inverse)
+        case FloatResize(width=32) if isinstance(op.x, _ROUNDED_TWICE_ALIKE):
+            return _on_floats(b, op.x)
+        case FloatCompare() if op.a.width == 64:
+            return _on_floats(b, op) or _compare_between(b, op.a, op.b)
         case _:
             return None
 
@@ -41,58 +53,56 @@ def _exact_inverse(x: Op) -> int | None:
     return None
 
 
-def _on_floats(b: Builder, op: Op, width: int) -> Op | None:
+def _on_floats(b: Emitter, op: Op) -> Op | None:
     if not all(map(_is_float, op.args)):
         return None
-    return b.make(op.kind, width, [_as_float(b, arg) for arg in op.args])
+    return b.make(op.with_operands(partial(_as_float, b)))
 
 
 def _is_float(x: Op) -> bool:
     """Whether there is a float that arithmetic takes for the same number as the double `x`."""
-    match x.kind:
-        case Kind.CONST:
+    match x:
+        case Constant():
             value, nearest = _with_nearest_float(x)
             return bool(nearest == value) and is_ordinary(nearest)
-        case Kind.ITOF:
-            (whole,) = x.args
-            short = x.detail and whole.kind is Kind.SEXT and whole.args[0].width <= _FLOAT_DIGITS
-            return short or whole.most.bit_length() <= _FLOAT_DIGITS
-        case Kind.CONCAT:  # a new sign, as from `fabs` or in a subtraction
-            size = x.args[0]
-            if size.kind is not Kind.SLICE or (size.detail, size.width) != (0, 63):
-                return False
-            return size.args[0].width == 64 and _is_float(size.args[0])
+        case IntToFloat(x=SignExtend(x=short), signed=True) if short.width <= _FLOAT_DIGITS:
+            return True
+        case IntToFloat():
+            return x.x.most.bit_length() <= _FLOAT_DIGITS
+        case Concat(parts=(Slice(x=whole, start=0, width=63), _)):
+            # It has a new sign, as from `fabs` or in a subtraction.
+            return whole.width == 64 and _is_float(whole)
         case _:
-            return x.kind is Kind.FRESIZE
+            return isinstance(x, FloatResize)
 
 
-def _as_float(b: Builder, x: Op) -> Op:
-    match x.kind:
-        case Kind.CONST:
+def _as_float(b: Emitter, x: Op) -> Op:
+    match x:
+        case Constant():
             return b.const(bits_of(_with_nearest_float(x)[1]), 32)
-        case Kind.ITOF:
-            return b.make(Kind.ITOF, 32, x.args, x.detail)
-        case Kind.CONCAT:
-            size, sign = x.args
-            narrow = _as_float(b, size.args[0])
-            if sign is b.invert(b.slice(size.args[0], 63, 1)):
+        case IntToFloat():
+            return b.make(IntToFloat(x.x, 32, x.signed))
+        case Concat(parts=(Slice(x=whole), sign)):
+            narrow = _as_float(b, whole)
+            if sign is b.invert(b.slice(whole, 63, 1)):
                 sign = b.invert(b.slice(narrow, 31, 1))
             return b.concat([b.slice(narrow, 0, 31), sign])
         case _:
-            return x.args[0]
+            assert isinstance(x, FloatResize)
+            return x.x
 
 
-def _with_nearest_float(constant: Op) -> tuple[Any, Any]:
-    value = float_of(constant.detail, 64)
+def _with_nearest_float(constant: Constant) -> tuple[Any, Any]:
+    value = float_of(constant.value, 64)
     with np.errstate(all="ignore"):
         return value, value.astype(np.float32)
 
 
-def _compare_between(b: Builder, x: Op, y: Op) -> Op | None:
+def _compare_between(b: Emitter, x: Op, y: Op) -> Op | None:
     """Compares a float with a constant that lies between two floats, by the lower of those."""
-    swapped = x.kind is Kind.CONST
+    swapped = isinstance(x, Constant)
     x, y = (y, x) if swapped else (x, y)
-    if y.kind is not Kind.CONST or not _is_float(x):
+    if not isinstance(y, Constant) or not _is_float(x):
         return None
     value, nearest = _with_nearest_float(y)
     if not nearest or not is_ordinary(nearest):
@@ -101,7 +111,7 @@ def _compare_between(b: Builder, x: Op, y: Op) -> Op | None:
         below = nearest if nearest < value else np.nextafter(nearest, np.float32(-np.inf))
     if not is_ordinary(below):
         return None
-    outcomes = b.make(Kind.FCMP, 4, (_as_float(b, x), b.const(bits_of(below), 32)))
+    outcomes = b.binary(FloatCompare, _as_float(b, x), bits_of(below))
     equal, greater, less, unordered = b.split(outcomes, 4)
     order = [greater, b.any(less, equal)]
     return b.concat([b.const(0, 1), *(order[::-1] if swapped else order), unordered])

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, TypeVar
 
+from ndpipe.ir import Carried, Constant, Kernel, Loop, Op, Wiring
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import WIRING, Kernel, Kind, Loop, Op
+
+_Op = TypeVar("_Op", bound=Op)
 
 
 class Rewriter:
@@ -27,7 +30,7 @@ class Rewriter:
 
     def visit(self, op: Op) -> None:
         self.b.location = op.location
-        self.new[op] = self.loop(op) if op.kind is Kind.LOOP else self.op(op)
+        self.new[op] = self.loop(op) if isinstance(op, Loop) else self.op(op)
         give_name(self.new[op], op.name)
 
     def value(self, op: Op) -> Op:
@@ -35,36 +38,45 @@ class Rewriter:
         return self.new[op]
 
     def op(self, op: Op) -> Op:
-        return self.b.make(op.kind, op.width, [self.value(arg) for arg in op.args], op.detail)
+        return self.copy(op)
 
-    def loop(self, op: Op) -> Op:
-        loop: Loop = op.detail
+    def copy(self, op: Op, **changes: Any) -> Op:
+        """`op` with its operands as they are now, and `changes` to any of its fields."""
+        return self.b.make(op.with_operands(self.value, **changes))
+
+    def loop(self, loop: Loop) -> Loop:
         self.b.open_region()
         self.enter(loop)
         self.region(loop.body)
-        self.b.location = op.location
+        self.b.location = loop.location
         again, following = self.turn(loop)
         body = self.b.close_region()
-        self.b.location = op.location
+        self.b.location = loop.location
         new = Loop(loop.number, body, again, following, loop.grouped, loop.hints)
         new.going = loop.going and self.new[loop.going]
-        return self.b.make(Kind.LOOP, 0, (), new)
+        return self.b.append(new)
 
     def enter(self, loop: Loop) -> None:
         """The start of a new body."""
 
-    def turn(self, loop: Loop) -> tuple[Op, dict[Op, Op]]:
+    def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
         """The end of a new body: its `again` and its `next`."""
         following = {
-            self.new[carried]: self.value(value)
+            self.copied(carried): self.value(value)
             for carried, value in loop.next.items()
             if self.still_carried(carried)
         }
         return self.value(loop.again), following
 
-    def carried_flag(self) -> Op:
+    def copied(self, op: _Op) -> _Op:
+        """The copy of a loop or a carried value, which is still one."""
+        new = self.new[op]
+        assert isinstance(new, type(op))
+        return new
+
+    def carried_flag(self) -> Carried:
         """For `enter`: a flag that is set in the first iteration. `turn` gives its next value."""
-        return self.b.make(Kind.CARRIED, 1, (self.b.const(1, 1),))
+        return self.b.append(Carried(self.b.const(1, 1)))
 
     def still_carried(self, carried: Op) -> bool:
         return True
@@ -72,9 +84,9 @@ class Rewriter:
 
 def give_name(op: Op, name: str) -> None:
     """Names a value that has no name yet, and the one operation that it is wired from, if any."""
-    while name and op.kind is not Kind.CONST:
+    while name and not isinstance(op, Constant):
         op.name = op.name or name
-        parts = [arg for arg in op.args if arg.kind is not Kind.CONST]
-        if op.kind not in WIRING or len(parts) != 1:
+        parts: list[Op] = [arg for arg in op.args if not isinstance(arg, Constant)]
+        if not isinstance(op, Wiring) or len(parts) != 1:
             return
         op = parts[0]

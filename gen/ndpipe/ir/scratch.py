@@ -11,8 +11,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ndpipe.frontend.program import Signature, SpilledArray
+from ndpipe.ir import Access, Add, Input, Memory, Mul, Op, Position, ScratchBase
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Access, Kind, Memory, Op, Position
 from ndpipe.ir.sizes import Sizes
 
 SCRATCH_POOL = -1
@@ -27,21 +27,22 @@ def spilled_array(signature: Signature, memory: Memory) -> SpilledArray | None:
     return next((array for array in arrays if array.number == memory.number), None)
 
 
-def to_scratch(b: Builder, signature: Signature, access: Access, offset: Op) -> tuple[Access, Op]:
-    """The global access, and its address, for one that goes `offset` bytes into a spilled array.
+def to_scratch(b: Builder, signature: Signature, access: Access, offset: Op) -> Access:
+    """The global access that stands for one that goes `offset` bytes into a spilled array.
 
-    Until `assign_copies`, a BORROW that names the array stands for the address of the item's copy.
-    As each array has its own, no pass takes the end of one to lie beside the start of the next.
+    Each array has its own base, so no pass takes the end of one to lie beside the next's start.
     """
     assert access.memory is not None
     array = spilled_array(signature, access.memory)
     assert array is not None and signature.scratch is not None
     width, items = offset.width, signature.scratch.tile * signature.simd
-    lane = b.outermost(Kind.POSITION, (signature.simd - 1).bit_length(), Position("lane"))
-    address = b.outermost(Kind.BORROW, width, array)
+    lane = b.outermost(Position((signature.simd - 1).bit_length(), "lane"))
+    address = b.outermost(ScratchBase(width, array))
     for index, step in ((lane, _pitch(array)), (offset, items if array.word else 1)):
         address = _stepped(b, address, index, step)
-    return replace(access, memory=None, buffers=_SCRATCH_AREA, spilled=access.memory), address
+    return replace(
+        access, address=address, memory=None, buffers=_SCRATCH_AREA, spilled=access.memory
+    )
 
 
 def copy_address(
@@ -52,11 +53,11 @@ def copy_address(
     assert scratch is not None
     copy_bytes = scratch.bytes_per_item * lanes
     tile_bits = min(scratch.tile.bit_length() - 1, copy.width)
-    address = b.outermost(Kind.INPUT, scratch.address_bits, "scratch")
-    address = b.binary(Kind.ADD, address, array.start * lanes * scratch.tile)
+    address = b.outermost(Input(scratch.address_bits, "scratch"))
+    address = b.binary(Add, address, array.start * lanes * scratch.tile)
     for index, step in (
         (
-            b.outermost(Kind.INPUT, (signature.working_units - 1).bit_length(), "unit"),
+            b.outermost(Input((signature.working_units - 1).bit_length(), "unit")),
             copies * copy_bytes,
         ),
         (b.slice(copy, tile_bits, copy.width - tile_bits), scratch.tile * copy_bytes),
@@ -88,4 +89,4 @@ def _pitch(array: SpilledArray) -> int:
 
 
 def _stepped(b: Builder, address: Op, index: Op, step: int) -> Op:
-    return b.binary(Kind.ADD, address, b.binary(Kind.MUL, b.zext(index, address.width), step))
+    return b.binary(Add, address, b.binary(Mul, b.zext(index, address.width), step))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ndpipe.ir.ops import Loop
+from ndpipe.ir import Loop
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from ndpipe.ir.ops import Access, Cell, Kernel, Kind, Loop, Op, Position, Transfer, walk
+from ndpipe.ir import (
+    Access,
+    Atomic,
+    Constant,
+    DependenceCheck,
+    Forward,
+    IsolatedLoop,
+    Keep,
+    Kernel,
+    Loop,
+    Op,
+    Position,
+    Recall,
+    Retire,
+    ScratchBase,
+    Transfer,
+    walk,
+)
 
 
 def to_text(kernel: Kernel) -> str:
-    ops = [op for op in walk([*kernel.setup, *kernel.body]) if op.kind is not Kind.CONST]
+    ops = [op for op in walk([*kernel.setup, *kernel.body]) if not isinstance(op, Constant)]
     names = {op: f"%{op.name}{'.' if op.name else ''}{k}" for k, op in enumerate(ops)}
     lines = [f"kernel {kernel.signature.name}"]
     if kernel.setup:
@@ -18,38 +35,46 @@ def to_text(kernel: Kernel) -> str:
 
 def _region(ops: Sequence[Op], names: dict[Op, str], indent: str) -> Iterator[str]:
     def name(op: Op) -> str:
-        return f"{op.detail}:{op.width}" if op.kind is Kind.CONST else names.get(op, "%?")
+        return f"{op.value}:{op.width}" if isinstance(op, Constant) else names.get(op, "%?")
 
-    for op in ops:
-        if op.kind is Kind.CONST:
-            continue
-        target = f"{name(op)}:{op.width} = " if op.width or op.kind is Kind.LOOP else ""
-        words = [f"{indent}{target}{op.kind}", _detail(op), ", ".join(map(name, op.args))]
-        yield " ".join(filter(None, words))
-        if isinstance(loop := op.detail, Loop):
-            yield from _region(loop.body, names, indent + "  ")
-            for carried, value in loop.next.items():
+    for op in (op for op in ops if not isinstance(op, Constant)):
+        target = (
+            f"{name(op)}:{op.width} = "
+            if op.width or isinstance(op, Loop | DependenceCheck)
+            else ""
+        )
+        attributes = " ".join(filter(None, _attributes(op, name)))
+        words = [f"{indent}{target}{op.mnemonic}", attributes and f"[{attributes}]"]
+        yield " ".join(filter(None, [*words, ", ".join(map(name, op.args))]))
+        if isinstance(op, Loop):
+            yield from _region(op.body, names, indent + "  ")
+            for carried, value in op.next.items():
                 yield f"{indent}  next {name(carried)} = {name(value)}"
-            yield f"{indent}  again {name(loop.again)}"
+            if not isinstance(op, IsolatedLoop):
+                yield f"{indent}  again {name(op.again)}"
 
 
-def _detail(op: Op) -> str:
-    match detail := op.detail:
-        case None:
-            return ""
+def _attributes(op: Op, name: Callable[[Op], str]) -> list[str]:
+    match op:
         case Access():
-            target = (
-                detail.memory.name if detail.memory else "|".join(sorted(detail.buffers or "?"))
-            )
-            manner = f" atomic {detail.atomic}" if detail.atomic else " volatile" * detail.volatile
-            return f"[{target} {detail.lanes}x{detail.size}{manner}]"
+            target = op.memory.name if op.memory else "|".join(sorted(op.buffers or "?"))
+            manner = f"atomic {op.function}" if isinstance(op, Atomic) else "volatile" * op.volatile
+            return [target, f"{op.lanes}x{op.size}", manner]
         case Loop():
-            return "[grouped]" if detail.grouped else ""
-        case Cell():
-            return f"[{detail.name}{' per group' * detail.per_group}]"
+            return ["grouped" * op.grouped]
+        case Recall() | Keep():
+            return [op.cell.name, "per group" * op.cell.per_group]
         case Transfer():
-            return f"[{detail.channel}{'' if detail.blocking else ' non-blocking'}]"
+            return [op.channel, "" if op.blocking else "non-blocking"]
         case Position():
-            return f"[{detail.field}]"
+            return [op.field]
+        case ScratchBase():
+            return [op.array.name]
+        case DependenceCheck():
+            return [f"at most {op.limit}" if op.limit else ""]
+        case Retire():
+            return [name(op.check)]
+        case Forward():
+            return [name(store) for store in op.stores]
         case _:
-            return f"[{detail}]"
+            return [str(getattr(op, attribute)) for attribute in op.attributes]

@@ -8,12 +8,15 @@ from dataclasses import dataclass, replace
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.program import Channel, Program
-from ndpipe.ir.ops import TRANSFERS, Kernel, Kind, Op, gathers_group, polls, walk
+from ndpipe.ir import Kernel, Loop, Op, Receive, Send, Transfer, gathers_group, polls, walk
 
 OUTSIDE = "[]"
 """The channel of a call whose index is out of range. It is an error unless the call is dead."""
-End = tuple[Kind, str]
-_VERBS = {Kind.SEND: ("writes", "written"), Kind.RECEIVE: ("reads", "read")}
+End = tuple[type[Transfer], str]
+_VERBS: dict[type[Transfer], tuple[str, str]] = {
+    Send: ("writes", "written"),
+    Receive: ("reads", "read"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,21 +33,21 @@ class Route:
         return self.direction and f"{'s' if self.direction == 'in' else 'm'}_axis_{self.channel.io}"
 
 
-def ends(ops: Sequence[Op]) -> dict[End, list[Op]]:
+def ends(ops: Sequence[Op]) -> dict[End, list[Transfer]]:
     """The call sites of each channel end that is used here, in program order."""
-    found: dict[End, list[Op]] = defaultdict(list)
+    found: dict[End, list[Transfer]] = defaultdict(list)
     for op in walk(ops):
-        if op.kind in TRANSFERS:
-            found[op.kind, op.detail.channel].append(op)
+        if isinstance(op, Transfer):
+            found[type(op), op.channel].append(op)
     return dict(found)
 
 
 def join_kernels(program: Program, kernels: Sequence[Kernel]) -> tuple[list[Kernel], list[Route]]:
-    users: dict[End, tuple[Kernel, Op]] = {}
+    users: dict[End, tuple[Kernel, Transfer]] = {}
     for kernel in kernels:
         for end, sites in ends(kernel.body).items():
             if end[1] == OUTSIDE:
-                name = program.channels[sites[0].detail.variable].name
+                name = program.channels[sites[0].variable].name
                 what = f"the index is outside the array of channels '{name}'"
                 raise SourceError.at(_place(kernel, sites[0]), what)
             _check_order_is_defined(kernel, sites)
@@ -53,8 +56,8 @@ def join_kernels(program: Program, kernels: Sequence[Kernel]) -> tuple[list[Kern
             users[end] = kernel, sites[0]
     routes: dict[str, Route] = {}
     for (kind, name), (kernel, site) in users.items():
-        channel = program.channels[site.detail.variable]
-        other = Kind.SEND if kind is Kind.RECEIVE else Kind.RECEIVE
+        channel = program.channels[site.variable]
+        other = Send if kind is Receive else Receive
         if channel.io and (other, name) in users:
             there = _place(*users[other, name]).brief
             what = (
@@ -69,12 +72,12 @@ def join_kernels(program: Program, kernels: Sequence[Kernel]) -> tuple[list[Kern
                 'Build the kernel at its other end too, or give it __attribute__((io("NAME"))). '
                 "A call that can never run does not count.",
             )
-        direction = channel.io and ("in" if kind is Kind.RECEIVE else "out")
+        direction = channel.io and ("in" if kind is Receive else "out")
         routes[name] = Route(name, channel, direction)
     signalling = frozenset(
         name
         for (kind, name), (kernel, _) in users.items()
-        if kind is Kind.RECEIVE and any(map(polls, walk(kernel.body)))
+        if kind is Receive and any(map(polls, walk(kernel.body)))
     )
     return [replace(kernel, signalling=signalling) for kernel in kernels], list(routes.values())
 
@@ -93,8 +96,8 @@ def _places(ops: Sequence[Op], *, in_group_loop: bool) -> dict[Op, tuple[Op, boo
     places: dict[Op, tuple[Op, bool]] = {}
     for stretch in _stretches(ops):
         for op in stretch:
-            if op.kind is Kind.LOOP and op.detail.grouped:
-                places |= _places(op.detail.body, in_group_loop=True)
+            if isinstance(op, Loop) and op.grouped:
+                places |= _places(op.body, in_group_loop=True)
             else:
                 places |= dict.fromkeys(walk([op]), (stretch[0], in_group_loop))
     return places
@@ -112,8 +115,8 @@ def _place(kernel: Kernel, site: Op) -> Location:
     return site.location or kernel.signature.location
 
 
-def _check_order_is_defined(kernel: Kernel, sites: Sequence[Op]) -> None:
-    signature, name = kernel.signature, sites[0].detail.channel
+def _check_order_is_defined(kernel: Kernel, sites: Sequence[Transfer]) -> None:
+    signature, name = kernel.signature, sites[0].channel
     if signature.simd > 1 or signature.compute_units > 1:
         attribute = "num_simd_work_items" if signature.simd > 1 else "num_compute_units"
         raise SourceError.at(
@@ -132,13 +135,15 @@ def _check_order_is_defined(kernel: Kernel, sites: Sequence[Op]) -> None:
         )
 
 
-def _two_users(first: Kernel, first_site: Op, second: Kernel, second_site: Op) -> SourceError:
+def _two_users(
+    first: Kernel, first_site: Transfer, second: Kernel, second_site: Transfer
+) -> SourceError:
     names = first.signature.name, second.signature.name
     who = f"two copies of '{names[0]}'" if names[0] == names[1] else "'{}' and '{}'".format(*names)
-    does, done = _VERBS[first_site.kind]
+    does, done = _VERBS[type(first_site)]
     return SourceError.at(
         _place(second, second_site),
-        f"channel '{first_site.detail.channel}' is {done} by {who}, at "
+        f"channel '{first_site.channel}' is {done} by {who}, at "
         f"{_place(first, first_site).brief} and {_place(second, second_site).brief}",
         f"Only one kernel {does} a channel. Give each its own.",
     )

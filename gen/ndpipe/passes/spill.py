@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from ndpipe.errors import SourceError
 from ndpipe.frontend.llvm import Space
 from ndpipe.frontend.program import Scratch, SpilledArray
-from ndpipe.ir.ops import ACCESSES, Kernel, Memory, gathers_group, walk
+from ndpipe.ir import Access, Kernel, Memory, gathers_group, memories_in, walk
 from ndpipe.ir.scratch import affordable_copies
 from ndpipe.options import BuildOptions, Limits
-from ndpipe.passes.copies import memories_in
 
 AUTO_LIMIT = 256 << 10
 """Bytes of RAM for one array, beyond which `auto` spills it: over half of the largest ECP5's."""
@@ -70,8 +69,8 @@ def _words(kernel: Kernel) -> dict[int, set[int]]:
     """The sizes of the accesses to each on-chip memory, by its number."""
     words: dict[int, set[int]] = defaultdict(set)
     for op in walk(kernel.body):
-        if op.kind in ACCESSES and op.detail.memory:
-            words[op.detail.memory.number].add(op.detail.bytes)
+        if isinstance(op, Access) and op.memory:
+            words[op.memory.number].add(op.bytes)
     return words
 
 

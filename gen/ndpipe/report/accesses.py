@@ -5,7 +5,7 @@ from __future__ import annotations
 from ndpipe.hw.memory.cached import CachedLoad
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
-from ndpipe.ir.ops import ACCESSES, Op, Pattern
+from ndpipe.ir import Access, Atomic, Load, Pattern
 from ndpipe.report.entries import Entry, by_line, sentence, site
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.result import Schedule
@@ -25,13 +25,13 @@ _REASONS = {
 
 
 def access_entries(schedule: Schedule) -> list[Entry]:
-    stalling = {op for p in schedule.pipelines() for s in p.segments for op in s.station}
+    stalling = {op for p in schedule.pipelines() for s in p.segments for op in s.variable_latency}
     entries: list[Entry] = []
-    for op in (op for op in schedule.ops if op.kind in ACCESSES):
-        access, memory = op.detail, op.detail.memory
+    for op in (op for op in schedule.ops if isinstance(op, Access)):
+        access, memory = op, op.memory
         entry = {
             **site(schedule, op),
-            "kind": "atomic" if access.atomic else str(op.kind),
+            "kind": "atomic" if isinstance(op, Atomic) else op.mnemonic,
             "space": memory.space.name.lower() if memory else "global",
             "targets": [memory.name] if memory else sorted(access.buffers or ()),
             "bytes": access.bytes,
@@ -42,20 +42,21 @@ def access_entries(schedule: Schedule) -> list[Entry]:
     return by_line(entries)
 
 
-def _global(schedule: Schedule, op: Op) -> Entry:
-    access, unit = op.detail, schedule.unit_of[op]
-    plain = "atomic" if access.atomic else "window" if access.slide else "burst"
+def _global(schedule: Schedule, op: Access) -> Entry:
+    unit = schedule.unit_of[op]
+    slides, pattern = isinstance(op, Load) and op.slide, schedule.kernel.address(op).pattern
+    plain = "atomic" if isinstance(op, Atomic) else "window" if slides else "burst"
     kind = _UNITS.get(unit.block.kind, plain)
     if kind in _REASONS:
         reason = _REASONS[kind].format(unit.cache_bytes)
-    elif access.pattern is Pattern.STREAMING:
+    elif pattern is Pattern.STREAMING:
         reason = "neighbouring requests make bursts"
     else:
         reason = "each request may take a beat of its own"
         reason += f", with no cache as {unit.uncached}" if unit.uncached else ""
     return {
         "unit": kind,
-        "pattern": str(access.pattern),
+        "pattern": str(pattern),
         "cache_bytes": unit.cache_bytes,
         "master": master_of(schedule.kernel.signature, [op]),
         "reason": sentence(reason),

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ndpipe.errors import Location
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import Head
 from ndpipe.report.entries import Entry, by_line, place, site, where
 from ndpipe.schedule.model import Link, Pipeline
 from ndpipe.schedule.result import Schedule
@@ -25,7 +25,7 @@ def _live(schedule: Schedule, links: Iterable[Link]) -> dict[str, int]:
     bits = Counter[str]()
     for op, mask in (pair for link in links for pair in link.values.items()):
         made_at = where(place(schedule, op.location))
-        unnamed = op.detail if op.kind is Kind.HEAD else f"({op.kind} at {made_at})"
+        unnamed = op.field if isinstance(op, Head) else f"({op.mnemonic} at {made_at})"
         bits[op.name or unnamed] += mask.bit_count()
     return dict(bits)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ndpipe.errors import Location
 from ndpipe.frontend.program import Program
 from ndpipe.hw.loop import TURNAROUND
-from ndpipe.ir.ops import TRANSFERS, Kind, Op
+from ndpipe.ir import Receive, Send, Transfer
 from ndpipe.passes.channels import Route
 from ndpipe.report.accesses import access_entries
 from ndpipe.report.advice import Rebuild, advise
@@ -46,18 +46,18 @@ def report(
 
 def _channel(program: Program, route: Route, schedules: Sequence[Schedule]) -> Entry:
     users = {
-        unit.kind: schedule.kernel.signature.name
+        type(unit.sites[0]): schedule.kernel.signature.name
         for schedule in schedules
         for unit in schedule.units
-        if unit.kind in TRANSFERS and unit.sites[0].detail.channel == route.name
+        if isinstance(unit.sites[0], Transfer) and unit.sites[0].channel == route.name
     }
     return {
         "name": route.name,
         **_declared(program, route.channel.location),
         "bytes": route.channel.size,
         "depth": route.channel.depth,
-        "writer": users.get(Kind.SEND),
-        "reader": users.get(Kind.RECEIVE),
+        "writer": users.get(Send),
+        "reader": users.get(Receive),
         "port": route.port,
     }
 
@@ -67,9 +67,9 @@ def _declared(program: Program, location: Location) -> Entry:
     return {"line": location.line} | ({} if name == program.source.name else {"file": name})
 
 
-def _transfer(schedule: Schedule, op: Op) -> Entry:
-    kind = "write" if op.kind is Kind.SEND else "read"
-    return {**site(schedule, op), "kind": kind, "channel": op.detail.channel}
+def _transfer(schedule: Schedule, op: Transfer) -> Entry:
+    kind = "write" if isinstance(op, Send) else "read"
+    return {**site(schedule, op), "kind": kind, "channel": op.channel}
 
 
 def _kernel(schedule: Schedule, rebuild: Rebuild) -> Entry:
@@ -96,7 +96,7 @@ def _kernel(schedule: Schedule, rebuild: Rebuild) -> Entry:
         "barriers": barrier_entries(schedule),
         "memories": memory_entries(schedule),
         "accesses": access_entries(schedule),
-        "transfers": [_transfer(schedule, op) for op in schedule.ops if op.kind in TRANSFERS],
+        "transfers": [_transfer(schedule, op) for op in schedule.ops if isinstance(op, Transfer)],
         "advice": advise(schedule, rebuild),
     }
 

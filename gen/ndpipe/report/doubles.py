@@ -8,10 +8,10 @@ from ndpipe.errors import Location, describe
 from ndpipe.frontend import calls
 from ndpipe.frontend.llvm import Aggregate, FloatType, Function, Scalar, Type, VectorType
 from ndpipe.frontend.program import Program
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import FloatAdd, FloatCompare, FloatDiv, FloatMul, FloatSqrt
 from ndpipe.schedule.result import Schedule
 
-_COSTLY = (Kind.FADD, Kind.FMUL, Kind.FDIV, Kind.FSQRT, Kind.FCMP)
+_COSTLY = (FloatAdd, FloatMul, FloatDiv, FloatSqrt, FloatCompare)
 
 
 def double_literals(program: Program, schedules: Sequence[Schedule]) -> Iterator[str]:
@@ -20,7 +20,7 @@ def double_literals(program: Program, schedules: Sequence[Schedule]) -> Iterator
         (op.location.file, op.location.line)
         for schedule in schedules
         for op in (*schedule.kernel.setup, *schedule.ops)
-        if op.kind in _COSTLY and op.args[0].width == 64 and op.location
+        if isinstance(op, _COSTLY) and any(arg.width == 64 for arg in op.args) and op.location
     }
     for function in program.module.functions.values() if built else ():
         for place in _literals(function):

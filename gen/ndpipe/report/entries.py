@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ndpipe.errors import Location
-from ndpipe.ir.ops import TRANSFERS, Op
+from ndpipe.ir import Op
 from ndpipe.schedule.result import Schedule
 from ndpipe.wording import plural
 
@@ -38,15 +38,6 @@ def site(schedule: Schedule, op: Op) -> Entry:
 
 def by_line(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry["line"])
-
-
-def target_of(op: Op) -> str:
-    """The channel, variable or arguments that an operation reaches."""
-    if op.kind in TRANSFERS:
-        return op.detail.channel
-    if memory := op.detail.memory or op.detail.spilled:
-        return memory.name
-    return ", ".join(sorted(op.detail.buffers or ["global memory"]))
 
 
 def count(number: float, noun: str) -> str:

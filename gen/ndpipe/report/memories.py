@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ndpipe.frontend.llvm import Space
 from ndpipe.hw.onchip import Plan
-from ndpipe.ir.ops import Memory
+from ndpipe.ir import Memory
 from ndpipe.ir.scratch import scratch_slots
 from ndpipe.report.entries import Entry, by_line, line_of, place, sentence
 from ndpipe.schedule.memories import OnChip

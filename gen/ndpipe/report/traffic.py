@@ -9,9 +9,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ndpipe.ir.ops import Kind, Loop, Op, Pattern
+from ndpipe.ir import Access, IsolatedLoop, Kernel, Load, Loop, Op, Pattern, Store, is_global
 from ndpipe.report.loops import built_ii
-from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.units import Unit
@@ -21,7 +20,7 @@ from ndpipe.schedule.units import Unit
 class Demand:
     """Of an innermost loop, or of a kernel that has no loop."""
 
-    loop: Op | None
+    loop: IsolatedLoop | None
     ii: int
     beats: float
     """For each issue of one compute unit, in the busier direction of the busiest master."""
@@ -39,44 +38,46 @@ class Demand:
         return self.lanes * self.ii / self.beats if self.beats else None
 
 
-def beats_of(op: Op, unit: Unit, beat: int) -> float:
+def beats_of(kernel: Kernel, op: Access, unit: Unit, beat: int) -> float:
     """For each request. Irregular addresses are taken to be spread evenly over all their reach."""
-    access = op.detail
-    whole, streamed = math.ceil(access.bytes / beat), (access.slide or access.lanes) * access.size
-    if access.pattern is Pattern.STREAMING:
+    address, slide = kernel.address(op), isinstance(op, Load) and op.slide
+    whole, streamed = math.ceil(op.bytes / beat), (slide or op.lanes) * op.size
+    if address.pattern is Pattern.STREAMING:
         return streamed / beat
-    if access.pattern is Pattern.UNIFORM and not unit.uncached and not unit.writes:
+    if address.pattern is Pattern.UNIFORM and not unit.uncached and not unit.writes:
         return 0
-    if not unit.cache_bytes or op.kind is Kind.STORE:
+    if not unit.cache_bytes or isinstance(op, Store):
         return whole
-    if access.pattern is Pattern.INTERLEAVED:
+    if address.pattern is Pattern.INTERLEAVED:
         return streamed / beat
-    missed = max(1 - unit.cache_bytes / access.reach, 0)
-    return whole * missed if access.pattern is Pattern.IRREGULAR else 0
+    missed = max(1 - unit.cache_bytes / address.reach, 0)
+    return whole * missed if address.pattern is Pattern.IRREGULAR else 0
 
 
-def _seldom(op: Op, loop: Loop) -> bool:
+def _seldom(kernel: Kernel, op: Access, loop: Loop) -> bool:
     """Whether it is a load that registers replace after the first iterations."""
-    stays = op.kind is Kind.LOAD and dict(op.detail.strides).get(loop.number) == 0
-    return stays or (op.detail.opening is not None and not loop.hints.restarted)
+    if not isinstance(op, Load):
+        return False
+    stays = kernel.address(op).strides.get(loop.number) == 0
+    return stays or (op.opening is not None and not loop.hints.restarted)
 
 
 def demands(schedule: Schedule) -> list[Demand]:
     signature, beat = schedule.kernel.signature, schedule.options.bus_bits // 8
 
-    def demand(loop: Op | None, ops: list[Op]) -> Demand:
-        beats = defaultdict[tuple[int, Kind], float](float)
+    def demand(loop: IsolatedLoop | None, ops: list[Op]) -> Demand:
+        beats = defaultdict[tuple[int, bool], float](float)
         for op in filter(is_global, ops):
-            if loop is None or not _seldom(op, loop.detail):
-                way = master_of(signature, [op]), op.kind
-                beats[way] += beats_of(op, schedule.unit_of[op], beat)
-        ii = built_ii(schedule.paces[loop]).cycles if loop else 1
+            if loop is None or not _seldom(schedule.kernel, op, loop):
+                way = master_of(signature, [op]), isinstance(op, Store)
+                beats[way] += beats_of(schedule.kernel, op, schedule.unit_of[op], beat)
+        ii = built_ii(schedule.loops[loop]).cycles if loop else 1
         return Demand(
             loop, ii, max(beats.values(), default=0), signature.simd, signature.working_units
         )
 
-    leaves = (op for op in schedule.bodies if all(o.kind is not Kind.LOOP for o in op.detail.body))
-    return [demand(op, op.detail.body) for op in leaves] or [demand(None, schedule.kernel.body)]
+    leaves = (op for op in schedule.loops if all(not isinstance(o, Loop) for o in op.body))
+    return [demand(op, op.body) for op in leaves] or [demand(None, schedule.kernel.body)]
 
 
 def busiest(schedule: Schedule) -> Demand:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ndpipe.errors import Location, describe
 from ndpipe.frontend import calls
 from ndpipe.frontend.program import Program
+from ndpipe.ir import is_global
 from ndpipe.schedule.caches import asked_for, reads_from
 from ndpipe.schedule.result import Schedule
 
@@ -44,7 +45,11 @@ def _ignored_caches(schedule: Schedule) -> Iterator[str]:
     for arg in signature.args:
         if not asked_for(arg, signature, schedule.options):
             continue
-        units = [u for u in schedule.units if u.reads and reads_from(u.sites[0], arg)]
+        units = [
+            u
+            for u in schedule.units
+            if u.reads and is_global(u.sites[0]) and reads_from(u.sites[0], arg)
+        ]
         if not units:
             yield describe(arg.location, "warning", f"'{arg.name}' has no cache: nothing reads it")
         for unit in (unit for unit in units if unit.uncached):
@@ -69,8 +74,8 @@ def _variables_of_chosen_kernels(program: Program) -> set[Location]:
 def spinning_lanes(schedules: Sequence[Schedule]) -> Iterator[str]:
     for schedule in schedules:
         signature = schedule.kernel.signature
-        for op in schedule.bodies if signature.simd > 1 else ():
-            if op.detail.spins:
+        for op in schedule.loops if signature.simd > 1 else ():
+            if op.spins:
                 yield describe(
                     op.location or signature.location,
                     "warning",

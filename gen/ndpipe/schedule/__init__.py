@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ndpipe.errors import SourceError
-from ndpipe.ir.ops import Kernel
+from ndpipe.ir import Kernel
 from ndpipe.options import BuildOptions
-from ndpipe.passes import fit
+from ndpipe.schedule.binding import bind
 from ndpipe.schedule.blocks import is_spread
 from ndpipe.schedule.check import check
 from ndpipe.schedule.links import cramp_links
@@ -17,8 +19,9 @@ from ndpipe.schedule.sizing import derive_sizes, trial_sizes
 def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
     """Sizes follow from latencies, and the widths of slot and copy numbers follow from sizes."""
     sizes, spread = trial_sizes(kernel), is_spread(kernel, options.target.fabric)
-    sizes = derive_sizes(schedule_regions(fit(kernel, sizes), options, sizes, spread))
-    schedule = schedule_regions(fit(kernel, sizes), options, sizes, spread)
+    trial = bind(kernel, replace(options, print_after=()), sizes)
+    sizes = derive_sizes(schedule_regions(trial, options, spread))
+    schedule = schedule_regions(bind(kernel, options, sizes), options, spread)
     if options.cramped:
         for pipeline in schedule.pipelines():
             cramp_links(pipeline, options.cramped)
@@ -28,9 +31,9 @@ def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
 
 
 def _check_asked_ii(schedule: Schedule) -> None:
-    for op, pace in schedule.paces.items():
-        asked, (cycles, reason, _) = pace.loop.hints.ii, pace.ii
-        if asked and cycles > asked and not pace.loop.grouped:
+    for op, scheduled in schedule.loops.items():
+        asked, (cycles, reason, _) = scheduled.loop.hints.ii, scheduled.ii
+        if asked and cycles > asked and not scheduled.loop.grouped:
             raise SourceError.at(
                 op.location or schedule.kernel.signature.location,
                 f"`#pragma ii {asked}` cannot be met: this loop's II is {cycles}, because {reason}",

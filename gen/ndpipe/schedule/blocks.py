@@ -8,17 +8,33 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ndpipe.hw import operators
-from ndpipe.hw.guard import Guard
+from ndpipe.hw.checker import DependenceChecker
 from ndpipe.hw.memory import Bus
-from ndpipe.ir.ops import ACCESSES, Kernel, Kind, Op, walk
+from ndpipe.ir import (
+    Access,
+    DependenceCheck,
+    Divide,
+    FloatAdd,
+    FloatCompare,
+    FloatDiv,
+    FloatMul,
+    FloatResize,
+    FloatSqrt,
+    FloatToInt,
+    IntToFloat,
+    Kernel,
+    Mul,
+    Op,
+    Operator,
+    walk,
+)
 from ndpipe.options import BuildOptions
-from ndpipe.schedule.constraints import Watch
 from ndpipe.schedule.delays import ram_input
 from ndpipe.schedule.model import Timing
 from ndpipe.target import Delays, Fabric
 from ndpipe.verilog.library import allow_unused
 
-MULTIPLIERS = (Kind.MUL, Kind.FMUL, Kind.OPERATOR)
+MULTIPLIERS = (Mul, FloatMul, Operator)
 _MOST_NEAR_MULTIPLIERS = 8
 _FORMATS = {32: operators.SINGLE, 64: operators.DOUBLE}
 
@@ -41,61 +57,60 @@ def _with(made: Block, **keywords: Any) -> Block:
 
 def is_spread(kernel: Kernel, fabric: Fabric) -> bool:
     """Whether its DSPs are too many to lie close together, and the wires between cost clock."""
-    multipliers = sum(op.kind in MULTIPLIERS for op in walk(kernel.body))
+    multipliers = sum(isinstance(op, MULTIPLIERS) for op in walk(kernel.body))
     many = multipliers * kernel.signature.compute_units > _MOST_NEAR_MULTIPLIERS
     return many and fabric.stage_length < fabric.delays.dsp + 2 * fabric.delays.far
 
 
 def operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
-    if op.kind is Kind.GUARD:
-        return guard_for(op)
+
     made = _arithmetic_for(op, options)
     # Synthesis trims a multiplier by a constant, which it cannot do behind kept registers.
     varying = all(arg.constant is None for arg in op.args)
-    if made and spread and op.kind in MULTIPLIERS and varying:
+    if made and spread and isinstance(op, MULTIPLIERS) and varying:
         made = _with(made, far=True)
     return made and _with(made, fabric=options.target.fabric)
 
 
 def _arithmetic_for(op: Op, options: BuildOptions) -> Block | None:
     widths = [arg.width for arg in op.args]
-    on_floats = {
-        Kind.FADD: operators.FloatAdd,
-        Kind.FMUL: operators.FloatMultiply,
-        Kind.FDIV: operators.FloatDivide,
-        Kind.FSQRT: operators.FloatSqrt,
-        Kind.FCMP: operators.FloatCompare,
-        Kind.OPERATOR: operators.FloatFused,  # the only one that is not a curve
+    on_floats: dict[type[Op], Callable[..., Any]] = {
+        FloatAdd: operators.FloatAdd,
+        FloatMul: operators.FloatMultiply,
+        FloatDiv: operators.FloatDivide,
+        FloatSqrt: operators.FloatSqrt,
+        FloatCompare: operators.FloatCompare,
+        Operator: operators.FloatFused,  # the only one that is not a curve
     }
-    if op.kind is Kind.OPERATOR and operators.named_curve(op.detail):
-        return block(operators.Polynomial, op.detail)
-    if op.kind in on_floats:
+    if isinstance(op, Operator) and operators.named_curve(op.function):
+        return block(operators.Polynomial, op.function)
+    if type(op) in on_floats:
         subnormals = options.subnormals or widths[0] == 64
-        return block(on_floats[op.kind], _FORMATS[widths[0]], subnormals=subnormals)
-    match op.kind:
-        case Kind.FRESIZE:
+        return block(on_floats[type(op)], _FORMATS[widths[0]], subnormals=subnormals)
+    match op:
+        case FloatResize():
             formats = _FORMATS[widths[0]], _FORMATS[op.width]
             return block(operators.FloatResize, *formats, subnormals=options.subnormals)
-        case Kind.FTOI:
-            return block(operators.FloatToInt, _FORMATS[widths[0]], op.width, signed=op.detail)
-        case Kind.ITOF:
-            return block(operators.IntToFloat, _FORMATS[op.width], widths[0], signed=op.detail)
-        case Kind.MUL:
-            a_signed, b_signed = op.detail
+        case FloatToInt():
+            return block(operators.FloatToInt, _FORMATS[widths[0]], op.width, signed=op.signed)
+        case IntToFloat():
+            return block(operators.IntToFloat, _FORMATS[op.width], widths[0], signed=op.signed)
+        case Mul():
+            a_signed, b_signed = op.signed
             return block(
                 operators.Multiply, *widths, op.width, a_signed=a_signed, b_signed=b_signed
             )
-        case Kind.DIVIDE:
-            return block(operators.Divide, widths[0], signed=op.detail)
+        case Divide():
+            return block(operators.Divide, widths[0], signed=op.signed)
         case _:
             return None
 
 
-def steady_operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
+def invariant_operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
     """For operands that hold still."""
     made = operator_for(op, options, spread)
-    if made and op.kind in (Kind.DIVIDE, Kind.FDIV):
-        return _with(made, steady=True)
+    if made and isinstance(op, Divide | FloatDiv):
+        return _with(made, iterative=True)
     return made
 
 
@@ -103,16 +118,19 @@ def bus_for(options: BuildOptions) -> Bus:
     return Bus(options.bus_bits, options.address_bits)
 
 
-def guard_for(op: Op) -> Block:
+def checker_for(check: DependenceCheck, depth: int) -> Block:
     """Its addresses are all as wide as the widest."""
-    watch: Watch = op.detail
-    bits = max((address.width for address in op.args[::2]), default=0)
-    return block(Guard, bits, watch.held, watch.probes, watch.pairs, watch.depth or 1)
+    return block(
+        DependenceChecker, check.address_bits, check.held, check.probes, check.pairs, depth
+    )
 
 
 def is_pipelined(op: Op) -> bool:
     """Whether an operation takes whole cycles, as plain logic does not."""
-    return op.kind in ACCESSES or operator_for(op, BuildOptions(), False) is not None
+    return (
+        isinstance(op, Access | DependenceCheck)
+        or operator_for(op, BuildOptions(), False) is not None
+    )
 
 
 @cache

@@ -9,11 +9,26 @@ from typing import NamedTuple
 from ndpipe.frontend.program import Argument, Signature
 from ndpipe.hw.memory.cached import FEWEST_LINES
 from ndpipe.hw.memory.update import FEWEST_WORDS
-from ndpipe.ir.alias import Aliases
-from ndpipe.ir.ops import Fence, Kernel, Kind, Loop, Op, Pattern, conjuncts, walk
+from ndpipe.ir import (
+    Access,
+    Atomic,
+    Fence,
+    Kernel,
+    Load,
+    Loop,
+    Op,
+    Pattern,
+    Receive,
+    Scope,
+    Send,
+    Store,
+    conjuncts,
+    is_global,
+    walk,
+)
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
-from ndpipe.schedule.conflicts import is_global
+from ndpipe.passes.analyses.alias import Aliases
 
 USUAL_BYTES = 8 << 10
 _BLOCK_RAM_LINES = 512
@@ -28,7 +43,7 @@ _REUSING = (Pattern.UNIFORM, Pattern.REPEATED, Pattern.INTERLEAVED, Pattern.IRRE
 class Cache(NamedTuple):
     lines: int
     """0 for a load that reads once, into registers."""
-    watched: tuple[Op, ...] = ()
+    watched: tuple[Store, ...] = ()
     """The stores that may change what it has read before it reads that again."""
 
 
@@ -53,58 +68,58 @@ def asked_for(arg: Argument, signature: Signature, options: BuildOptions) -> int
     return options.caches.get(f"{signature.name}.{arg.name}", arg.cache_bytes)
 
 
-def reads_from(op: Op, arg: Argument) -> bool:
-    names = op.detail.buffers
+def reads_from(op: Access, arg: Argument) -> bool:
+    names = op.buffers
     return arg.kind in ("global", "constant") and (names is None or arg.name in names)
 
 
 class Caches:
     def __init__(self, kernel: Kernel, options: BuildOptions, sizes: Sizes) -> None:
         self._kernel, self._options, self._sizes = kernel, options, sizes
-        self._aliases = Aliases(kernel.signature)
+        self._aliases = Aliases(kernel)
         self._beat = options.bus_bits // 8
         ops = list(walk(kernel.body))
         self._rank = {op: k for k, op in enumerate(ops)}
-        self._stores = [op for op in ops if is_global(op) and op.kind is Kind.STORE]
+        self._stores = [op for op in ops if isinstance(op, Store) and not op.memory]
         self._loops: dict[Op, list[Loop]] = {op: [] for op in ops}
         """Those around each operation, innermost first."""
-        for loop in (op.detail for op in ops if op.kind is Kind.LOOP):
+        for loop in (op for op in ops if isinstance(op, Loop)):
             for op in walk(loop.body):
                 self._loops[op].append(loop)
-        self._receives = any(op.kind is Kind.RECEIVE for op in ops)
+        self._receives = any(isinstance(op, Receive) for op in ops)
         self._synchronises = any(
-            (op.kind is Kind.FENCE and op.detail & Fence.GLOBAL)
-            or (op.kind is Kind.SEND and op.detail.channel in kernel.signalling)
-            or (is_global(op) and op.detail.volatile)
+            (isinstance(op, Fence) and op.scope & Scope.GLOBAL)
+            or (isinstance(op, Send) and op.channel in kernel.signalling)
+            or (is_global(op) and op.volatile)
             for op in ops
         )
 
-    def _arguments(self, op: Op) -> list[Argument]:
+    def _arguments(self, op: Access) -> list[Argument]:
         return [arg for arg in self._kernel.signature.args if reads_from(op, arg)]
 
-    def _asked(self, op: Op) -> int | None:
+    def _asked(self, op: Access) -> int | None:
         sizes = (asked_for(a, self._kernel.signature, self._options) for a in self._arguments(op))
         return max((size for size in sizes if size is not None), default=None)
 
-    def _bytes(self, op: Op) -> int | None:
+    def _bytes(self, op: Access) -> int | None:
         asked = self._asked(op)
         return self._options.caches.get("") if asked is None else asked
 
-    def rivals(self, op: Op) -> list[Op]:
+    def rivals(self, op: Access) -> list[Store]:
         """The other stores that may change what an access reaches."""
-        return [s for s in self._stores if s is not op and self._aliases.ever(s.detail, op.detail)]
+        return [s for s in self._stores if s is not op and self._aliases.ever(s, op)]
 
-    def update_words(self, load: Op, store: Op) -> int:
+    def update_words(self, load: Load, store: Store) -> int:
         """The size of a cache that can serve both, which are in one loop's own body; or else 0."""
-        access, size = load.detail, self._bytes(load)
+        access, size = load, self._bytes(load)
         # An aligned word is another word or the same, and never part of it.
-        aligned = min(access.alignment, store.detail.alignment) >= access.bytes
+        aligned = min(access.alignment, store.alignment) >= access.bytes
         in_place = (
-            load.args[0] is store.args[0]
-            and access.bytes == store.detail.bytes == _power_of_two(access.bytes)
-            and load.args[1].width == store.args[1].width == 1
+            load.address is store.address
+            and access.bytes == store.bytes == _power_of_two(access.bytes)
+            and load.enable.width == store.enable.width == 1
             and self._rank[load] < self._rank[store]
-            and set(conjuncts(load.args[1])) <= set(conjuncts(store.args[1]))
+            and set(conjuncts(load.enable)) <= set(conjuncts(store.enable))
         )
         private = all(arg.restrict for arg in self._arguments(load)) or not self._receives
         alone = not any(self._loops[store][0] in self._loops[rival] for rival in self.rivals(store))
@@ -112,29 +127,29 @@ class Caches:
             return 0
         if size == 0 or access.speculative:
             return 0
-        usual = min(USUAL_BYTES, _power_of_two(access.reach))
+        usual = min(USUAL_BYTES, _power_of_two(self._kernel.address(load).reach))
         return _fitting(size or usual, access.bytes, FEWEST_WORDS)
 
-    def for_loads(self, loads: list[Op]) -> dict[Op, Cache | Refusal]:
+    def for_loads(self, loads: list[Load]) -> dict[Load, Cache | Refusal]:
         found = dict(self._wanted(loads))
         free = {op: c for op, c in found.items() if isinstance(c, Cache) and not self._bytes(op)}
         most = _fitting(_BUDGET // max(len(free), 1), self._beat, FEWEST_LINES)
         return found | {op: c._replace(lines=min(c.lines, most)) for op, c in free.items()}
 
-    def _wanted(self, loads: list[Op]) -> Iterator[tuple[Op, Cache | Refusal]]:
+    def _wanted(self, loads: list[Load]) -> Iterator[tuple[Load, Cache | Refusal]]:
         for op in loads:
-            pattern = op.detail.pattern
+            pattern = self._kernel.address(op).pattern
             often = self._loops[op] or not self._kernel.single
-            small = op.detail.bytes <= _MOST_HELD * self._beat
-            if not often and small and not op.detail.volatile:
+            small = op.bytes <= _MOST_HELD * self._beat
+            if not often and small and not op.volatile:
                 yield op, Cache(0)
-            elif op.detail.slide:
+            elif op.slide:
                 yield op, Refusal("it shares what it fetches with its neighbours instead")
             elif often and self._bytes(op) != 0 and (pattern in _REUSING or self._asked(op)):
                 yield op, self._cache(op, uniform=small and pattern is Pattern.UNIFORM)
 
-    def _cache(self, op: Op, *, uniform: bool) -> Cache | Refusal:
-        access, arguments, asked = op.detail, self._arguments(op), self._asked(op)
+    def _cache(self, op: Load, *, uniform: bool) -> Cache | Refusal:
+        access, arguments, asked = op, self._arguments(op), self._asked(op)
         if access.volatile or access.speculative:
             why = "is volatile" if access.volatile else "runs ahead of its loop's exit test"
             return Refusal(f"the load {why}")
@@ -152,21 +167,24 @@ class Caches:
         if uniform and not earlier:
             return Cache(0)
         names = access.buffers or frozenset[str]()
-        in_place = any(names & (store.detail.buffers or names) for store in rivals)
-        if (in_place and not asked) or any(store.detail.atomic for store in earlier):
+        in_place = any(names & (store.buffers or names) for store in rivals)
+        if (in_place and not asked) or any(isinstance(store, Atomic) for store in earlier):
             return Refusal("the kernel also writes this buffer")
         return Cache(self._lines(op), earlier)
 
-    def _may_precede(self, store: Op, load: Op) -> bool:
+    def _may_precede(self, store: Store, load: Load) -> bool:
         """For one work-item, or for two with a barrier between."""
         shared = set(self._loops[store]) & set(self._loops[load])
         return self._rank[store] < self._rank[load] or bool(shared)
 
-    def _lines(self, op: Op) -> int:
+    def _lines(self, op: Access) -> int:
         if size := self._bytes(op):
             return _fitting(size, self._beat, FEWEST_LINES)
         lines = max(USUAL_BYTES // self._beat, _BLOCK_RAM_LINES)
-        if op.detail.pattern is Pattern.INTERLEAVED and self._loops[op]:
+        if self._kernel.address(op).pattern is Pattern.INTERLEAVED and self._loops[op]:
             # Each context is in the middle of a line of its own, and they fall at random.
             lines = max(lines, 4 * _power_of_two(self._sizes.slots[self._loops[op][0].number]))
-        return max(min(lines, _power_of_two(op.detail.reach // self._beat + 1)), FEWEST_LINES)
+        return max(
+            min(lines, _power_of_two(self._kernel.address(op).reach // self._beat + 1)),
+            FEWEST_LINES,
+        )

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from ndpipe.ir.ops import Cell, Kernel, Kind, Loop, Op
+from ndpipe.ir import Cell, IsolatedLoop, Keep, Kernel, Loop, Op, Recall
 from ndpipe.ir.sizes import Sizes
 from ndpipe.schedule.result import Schedule
 from ndpipe.target.rams import BLOCK_RAM_DEPTH
@@ -33,19 +33,19 @@ def is_deep(words: int) -> bool:
     return words > BLOCK_RAM_DEPTH
 
 
-def cell_rams(schedule: Schedule, op: Op) -> list[CellRam]:
+def cell_rams(schedule: Schedule, loop: IsolatedLoop) -> list[CellRam]:
     """Cells share a RAM if they are written at one place and read at one place."""
-    loop: Loop = op.detail
-    body = schedule.bodies[op]
-    places: dict[Kind, dict[Cell, Hashable]] = {
-        Kind.KEEP: dict.fromkeys(loop.entry, "entry"),
-        Kind.RECALL: dict.fromkeys(loop.results, "exit"),
+
+    body = schedule.bodies[loop]
+    places: dict[type[Op], dict[Cell, Hashable]] = {
+        Keep: dict.fromkeys(loop.entry, "entry"),
+        Recall: dict.fromkeys(loop.results, "exit"),
     }
-    for access in (access for access in body.timing if access.kind in places):
-        places[access.kind][access.detail] = body.segment[access], body.stage[access]
+    for access in (access for access in body.timing if isinstance(access, Keep | Recall)):
+        places[type(access)][access.cell] = body.segment[access], body.stage[access]
     sharing: dict[tuple[int, Hashable], list[Cell]] = defaultdict(list)
-    for cell, written in places[Kind.KEEP].items():
+    for cell, written in places[Keep].items():
         words = cell_words(schedule.kernel, schedule.sizes, loop, cell)
-        ports = cell.shared, cell.per_group, written, places[Kind.RECALL].get(cell)
+        ports = cell.shared, cell.per_group, written, places[Recall].get(cell)
         sharing[words, ports].append(cell)
     return [CellRam(tuple(cells), words) for (words, _), cells in sharing.items()]

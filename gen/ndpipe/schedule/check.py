@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ndpipe.ir import Access, Barrier, Finish, Loop, Op, gathers_group
 from ndpipe.ir.bits import sources
-from ndpipe.ir.ops import Kind, Op, gathers_group
 from ndpipe.ir.verify import MalformedError
 from ndpipe.schedule.model import Pipeline, is_slot
 from ndpipe.schedule.place import stages_apart
@@ -16,6 +16,7 @@ def check(schedule: Schedule) -> None:
         _check_order(pipeline)
         _check_interlocks(pipeline)
         _check_gatherings(pipeline, schedule.kernel.group_items or 1)
+        _check_queues(pipeline)
 
 
 def _require(holds: bool, op: Op, problem: str) -> None:
@@ -23,7 +24,7 @@ def _require(holds: bool, op: Op, problem: str) -> None:
         raise MalformedError(f"in the schedule, {op!r} {problem}")
 
 
-def _check_values(p: Pipeline, steady: set[Op]) -> None:
+def _check_values(p: Pipeline, invariant: set[Op]) -> None:
     delivered = {(link.target, op): mask for link in p.links for op, mask in link.values.items()}
 
     def present(value: Op, mask: int, segment: int, stage: int) -> bool:
@@ -36,7 +37,7 @@ def _check_values(p: Pipeline, steady: set[Op]) -> None:
         _require(stage >= 0, op, "takes its arguments before the first stage")
         for value, mask in sources(op.args).items():
             here = value in p.timing and present(value, mask, p.segment[op], stage)
-            _require(here or value in steady, op, f"does not get {value!r} in time")
+            _require(here or value in invariant, op, f"does not get {value!r} in time")
     for link in p.links:
         for value, mask in link.values.items():
             _require(present(value, mask, link.source, link.stage), value, "misses its link")
@@ -58,6 +59,15 @@ def _check_order(p: Pipeline) -> None:
             _require(holds, op, f"does not wait for {earlier!r}")
 
 
+def _check_queues(p: Pipeline) -> None:
+    """A cluster starts an item only once it has reserved a place in every FIFO that it writes."""
+    for op in (op for segment in p.segments for op in segment.variable_latency):
+        has_room = isinstance(op, Barrier) or (op in p.queues and p.queues[op].requests > 0)
+        _require(has_room, op, "has no queue for its requests")
+    for link in p.links:
+        _require(link.depth > 0, p.only(Finish), "lies behind a link of no depth")
+
+
 def _check_interlocks(p: Pipeline) -> None:
     """An interlock stands on the input that brings the whole slot."""
     for k, segment in enumerate(p.segments):
@@ -72,10 +82,14 @@ def _check_gatherings(p: Pipeline, group_items: int) -> None:
     ops = list(p.timing)
     for k, gathering in ((k, op) for k, op in enumerate(ops) if gathers_group(op)):
         at = p.segment[gathering]
-        _require(p.segments[at].station == [gathering], gathering, "shares its station")
+        _require(
+            p.segments[at].variable_latency == [gathering],
+            gathering,
+            "shares its variable-latency stage",
+        )
         for link in p.links:
             if link.source <= at < link.target and not link.per_group:
                 _require(link.depth >= group_items, gathering, "has too short a FIFO beside it")
         for position, op in enumerate(ops):
-            if op.kind in (Kind.LOAD, Kind.STORE, Kind.LOOP) and op is not gathering:
+            if isinstance(op, Access | Loop) and op is not gathering:
                 _require((p.segment[op] <= at) == (position < k), op, "crosses a barrier")

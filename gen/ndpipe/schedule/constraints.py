@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from ndpipe.hw.guard import Span
-from ndpipe.ir.ops import Kind, Op
+from ndpipe.ir import DependenceCheck, Keep, Load, Op, Receive, Store
 
 
 class Remedy(StrEnum):
@@ -17,7 +16,7 @@ class Remedy(StrEnum):
 
     PIPELINE = "pipeline order"
     WAIT = "wait"
-    GUARD = "address check"
+    CHECK = "address check"
     WINDOW = "window"
     FORWARD = "forwarding"
     INTERLOCK = "interlock"
@@ -33,12 +32,14 @@ class Dependence:
     distance: int
     """In iterations; 0 if it is not known."""
     remedy: Remedy = Remedy.WAIT
-    guard: Op | None = None
+    check: DependenceCheck | None = None
 
     @property
     def kind(self) -> str:
-        names = {Kind.LOAD: "read", Kind.RECEIVE: "read", Kind.STORE: "write", Kind.SEND: "write"}
-        return f"{names[self.newer.kind]} after {names[self.older.kind]}"
+        newer, older = (
+            "read" if isinstance(op, Load | Receive) else "write" for op in (self.newer, self.older)
+        )
+        return f"{newer} after {older}"
 
 
 @dataclass(frozen=True)
@@ -56,25 +57,14 @@ class Recurrence:
     @property
     def in_one_slot(self) -> bool:
         """State is a context's own, so other contexts may come in between."""
-        return self.writer.kind is Kind.KEEP
-
-
-@dataclass(eq=False)
-class Watch:
-    """What a GUARD compares, and how many iterations it lets past before one has retired."""
-
-    held: tuple[Span, ...] = ()
-    probes: tuple[Span, ...] = ()
-    pairs: tuple[tuple[int, int], ...] = ()
-    depth: int | None = None
-    """None until the latency is known, unless there is a reason for less."""
+        return isinstance(self.writer, Keep)
 
 
 class Update(NamedTuple):
     """A load and a store of one word, which a cache of `words` keeps in order."""
 
-    load: Op
-    store: Op
+    load: Load
+    store: Store
     words: int
 
 
@@ -86,12 +76,14 @@ class Constraints:
     """What must have started before anything waits for an operation that can block."""
     acknowledged: set[Op] = field(default_factory=set[Op])
     """The global stores whose write response something waits for."""
-    gangs: dict[Op, list[Op]] = field(default_factory=dict[Op, list[Op]])
+    port_groups: dict[Op, list[Op]] = field(default_factory=dict[Op, list[Op]])
     """For an operation that takes turns with others at one unit: all of them, in program order."""
     updates: dict[Op, Update] = field(default_factory=dict[Op, Update])
     """By load, and by store."""
     recurrences: dict[int, list[Recurrence]] = field(default_factory=lambda: defaultdict(list))
     dependences: dict[int, list[Dependence]] = field(default_factory=lambda: defaultdict(list))
+    check_depths: dict[DependenceCheck, int] = field(default_factory=dict[DependenceCheck, int])
+    """The iterations that each dependence check lets pass before one has retired."""
     in_order: set[int] = field(default_factory=set[int])
     """The loops in which a context starts only after the last issue of the one before."""
 
@@ -101,5 +93,5 @@ class Constraints:
         yield from self.behind.get(op, ())
 
     def acknowledge(self, op: Op) -> None:
-        if op.kind is Kind.STORE and op.detail.memory is None:
-            self.acknowledged.update(self.gangs.get(op, [op]))
+        if isinstance(op, Store) and op.memory is None:
+            self.acknowledged.update(self.port_groups.get(op, [op]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ndpipe.ir.ops import Op
+from ndpipe.ir import Op
 
 Edges = Callable[[Op], Iterable[Op]]
 

@@ -4,12 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ndpipe.hw.guard import Span
+from ndpipe.hw.checker import Span
+from ndpipe.ir import (
+    Access,
+    Constant,
+    DependenceCheck,
+    Effect,
+    Forward,
+    Keep,
+    Kernel,
+    Load,
+    Loop,
+    Memory,
+    Op,
+    Recall,
+    Retire,
+    Store,
+    is_global,
+)
 from ndpipe.ir.bits import sources
-from ndpipe.ir.ops import EFFECTS, Kind, Loop, Memory, Op
 from ndpipe.schedule.blocks import is_pipelined
-from ndpipe.schedule.conflicts import UNKNOWN, is_global, promise
-from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Watch
+from ndpipe.schedule.conflicts import UNKNOWN, promise
+from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
 from ndpipe.schedule.graph import descendants, postorder
 from ndpipe.schedule.model import Timing
 
@@ -17,30 +33,38 @@ _GLOBAL_ROUND_TRIP = 200
 """About the cycles that a streaming load and then an acknowledged store take."""
 
 
-def insert_guard(
-    region: list[Op], c: Constraints, guard: Op, probes: Collection[Op], held: Collection[Op]
+def insert_check(
+    region: list[Op],
+    c: Constraints,
+    check: DependenceCheck,
+    probes: Collection[Op],
+    held: Collection[Op],
 ) -> None:
-    """`probes` start after the guard, which is told when `held` are complete."""
-    retire = Op(Kind.RETIRE, 0, (), guard, guard.location)
-    region.insert(min(map(region.index, probes)), guard)
-    region.insert(max(map(region.index, [guard, *held])) + 1, retire)
-    c.after[retire] += [guard, *held]
+    """`probes` start after the check, which is told when `held` are complete."""
+    retire = Retire(check)
+    retire.location = check.location
+    region.insert(min(map(region.index, probes)), check)
+    region.insert(max(map(region.index, [check, *held])) + 1, retire)
+    c.after[retire] += [check, *held]
     for probe in probes:
-        c.after[probe].append(guard)
+        c.after[probe].append(check)
     region[:] = postorder(region, c.before, set(region))
 
 
 class Hazards:
     """Each dependence here leads from an access to one that is earlier in the loop's body."""
 
-    def __init__(self, loop: Loop, c: Constraints, stall_free: Mapping[Op, Timing]) -> None:
+    def __init__(
+        self, kernel: Kernel, loop: Loop, c: Constraints, stall_free: Mapping[Op, Timing]
+    ) -> None:
+        self.kernel = kernel
         self.loop, self.c, self.stall_free = loop, c, stall_free
 
     def resolve(self, dependences: Sequence[Dependence]) -> None:
         """Sets each one's remedy, leaving WAIT where nothing better can be built."""
         memories: dict[Memory | None, list[Dependence]] = {}
         for dependence in dependences:
-            memories.setdefault(dependence.older.detail.memory, []).append(dependence)
+            memories.setdefault(_access(dependence.older).memory, []).append(dependence)
         for found in memories.values():
             timed = [d for d in found if self._in_one_cluster(d)]
             near = [d for d in timed if self._is_near(d) and self._is_quick(d)]
@@ -49,12 +73,12 @@ class Hazards:
                 continue
             unknown = [d for d in found if d.distance == UNKNOWN]
             short = [d for d in found if self._promises_too_little(d)]
-            if short and self._guard(unknown + short):
-                self._window([d for d in found if d.remedy is not Remedy.GUARD])
+            if short and self._check(unknown + short):
+                self._window([d for d in found if d.remedy is not Remedy.CHECK])
                 continue
             self._interlock([d for d in timed if d.distance != UNKNOWN])
             self._window([d for d in found if d.distance != UNKNOWN and d not in timed])
-            if unknown and not self._guard(unknown) and all(d in timed for d in unknown):
+            if unknown and not self._check(unknown) and all(d in timed for d in unknown):
                 forwards = timed == found == unknown and all(map(_can_forward, found))
                 (self._forward if forwards else self._interlock)(unknown)
 
@@ -70,7 +94,7 @@ class Hazards:
 
     def _in_one_cluster(self, d: Dependence) -> bool:
         ops = [d.older, d.newer, *self._between(d)]
-        return all(op in self.stall_free for op in ops if op.kind in EFFECTS)
+        return all(op in self.stall_free for op in ops if isinstance(op, Effect))
 
     def _is_near(self, d: Dependence) -> bool:
         """Whether the newer access would have to wait, were there no logic between the two."""
@@ -93,15 +117,17 @@ class Hazards:
         """Puts a FORWARD after each load, so that only that must follow the earlier stores."""
         body = self.loop.body
         early = self._independent_of(found)
-        for load in dict.fromkeys(d.newer for d in found):
-            stores = sorted((d.older for d in found if d.newer is load), key=body.index)
-            forward = Op(Kind.FORWARD, load.width, (load,), stores, load.location, load.name)
+        for load in dict.fromkeys(d.newer for d in found if isinstance(d.newer, Load)):
+            writers = {d.older for d in found if d.newer is load}
+            stores = [op for op in body if isinstance(op, Store) and op in writers]
+            forward = Forward(load, stores)
+            forward.location, forward.name = load.location, load.name
             for op in body:
-                op.args = tuple(forward if arg is load else arg for arg in op.args)
+                op.rewire(load, forward)
             body.insert(body.index(load) + 1, forward)
             for store in stores:
                 # Its address is compared in the store's own stage, so it should be there by then.
-                self.c.after[store] += [load, *filter(early.__contains__, sources(store.args[:1]))]
+                self.c.after[store] += [load, *filter(early.__contains__, sources([store.address]))]
                 self._recur(store, forward, 1)
                 self._recur(store, load, 1 << 30)  # only so that they share a cluster
         for d in found:
@@ -111,8 +137,8 @@ class Hazards:
         """What waits for none of the newer accesses, in this iteration or in an earlier one."""
         body, late = self.loop.body, self._following(found)
         while True:
-            kept = {op.detail for op in late if op.kind is Kind.KEEP}
-            recalls = {op for op in body if op.kind is Kind.RECALL and op.detail in kept} - late
+            kept = {op.cell for op in late if isinstance(op, Keep)}
+            recalls = {op for op in body if isinstance(op, Recall) and op.cell in kept} - late
             if not recalls:
                 return set(body) - late
             late = descendants(body, self.c.before, late | recalls)
@@ -120,21 +146,22 @@ class Hazards:
     def _window(self, found: Sequence[Dependence]) -> None:
         """No more iterations than the shortest distance may lie between the accesses."""
         if found:
-            watch = Watch(depth=min(d.distance for d in found))
-            self._insert(Op(Kind.GUARD, 0, (), watch), found, Remedy.WINDOW)
+            self._insert(
+                DependenceCheck(limit=min(d.distance for d in found)), found, Remedy.WINDOW
+            )
 
-    def _guard(self, found: Sequence[Dependence]) -> bool:
+    def _check(self, found: Sequence[Dependence]) -> bool:
         """False if an older access's address is not known until a newer one is complete.
 
-        Newer accesses whose addresses come from other newer ones get a later guard of their own.
+        Newer accesses whose addresses come from other newer ones get a later check of their own.
         """
         rounds: list[list[Dependence]] = []
         while found:
             late = self._following(found)
-            rounds.append([d for d in found if d.newer.args[0] not in late])
-            found = [d for d in found if d.newer.args[0] in late]
+            rounds.append([d for d in found if _access(d.newer).address not in late])
+            found = [d for d in found if _access(d.newer).address in late]
             late = self._following(rounds[-1])
-            if any(d.older.args[0] in late for d in rounds[-1]):
+            if any(_access(d.older).address in late for d in rounds[-1]):
                 return False
         for dependences in rounds:
             self._check_addresses(dependences)
@@ -144,32 +171,39 @@ class Hazards:
         return descendants(self.loop.body, self.c.before, [d.newer for d in found])
 
     def _check_addresses(self, found: Sequence[Dependence]) -> None:
-        held = list(dict.fromkeys(d.older for d in found))
-        probes = list(dict.fromkeys(d.newer for d in found))
+        held = list(dict.fromkeys(_access(d.older) for d in found))
+        probes = list(dict.fromkeys(_access(d.newer) for d in found))
         late = self._following(found)
-        always = Op(Kind.CONST, 1, (), 1, ones=1)
+        always = Constant(1, 1)
+        always.ones = 1
+        self.loop.body.insert(0, always)
         args: list[Op] = []
         for op in held + probes:
-            known = op.args[1].width == 1 and op.args[1] not in late
-            args += [op.args[0], op.args[1] if known else always]
-        pairs = tuple((held.index(d.older), probes.index(d.newer)) for d in found)
-        watch = Watch(tuple(map(_span, held)), tuple(map(_span, probes)), pairs)
-        self._insert(Op(Kind.GUARD, 0, tuple(args), watch), found, Remedy.GUARD)
+            known = op.enable.width == 1 and op.enable not in late
+            args += [op.address, op.enable if known else always]
+        pairs = tuple((held.index(_access(d.older)), probes.index(_access(d.newer))) for d in found)
+        spans = (tuple(map(self._span, side)) for side in (held, probes))
+        self._insert(
+            DependenceCheck(tuple(args), next(spans), next(spans), pairs), found, Remedy.CHECK
+        )
 
-    def _insert(self, guard: Op, found: Sequence[Dependence], remedy: Remedy) -> None:
-        guard.location = found[0].newer.location
+    def _span(self, op: Access) -> Span:
+        return Span(op.bytes, op.alignment, self.kernel.address(op).direction)
+
+    def _insert(self, check: DependenceCheck, found: Sequence[Dependence], remedy: Remedy) -> None:
+        check.location = found[0].newer.location
         probes, held = [d.newer for d in found], [d.older for d in found]
-        insert_guard(self.loop.body, self.c, guard, probes, held)
+        insert_check(self.loop.body, self.c, check, probes, held)
         for d in found:
-            d.remedy, d.guard = remedy, guard
+            d.remedy, d.check = remedy, check
             self.c.acknowledge(d.older)
 
 
 def _can_forward(d: Dependence) -> bool:
-    stored, loaded = d.older.detail, d.newer.detail
-    read_after_write = d.older.kind is Kind.STORE and d.newer.kind is Kind.LOAD
-    return read_after_write and stored.bytes == loaded.bytes
+    stored, loaded = d.older, d.newer
+    return isinstance(stored, Store) and isinstance(loaded, Load) and stored.bytes == loaded.bytes
 
 
-def _span(op: Op) -> Span:
-    return Span(op.detail.bytes, op.detail.alignment, op.detail.direction)
+def _access(op: Op) -> Access:
+    assert isinstance(op, Access)
+    return op

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
-from ndpipe.hw.fifo import ReservedFifo
+from ndpipe.hw.fifo import Fifo, ReservedFifo
+from ndpipe.ir import Barrier, DependenceCheck, Effect, Loop, Op, gathers_group
 from ndpipe.ir.bits import sources
-from ndpipe.ir.ops import EFFECTS, Kind, Op, gathers_group
-from ndpipe.schedule.model import Link, Pipeline
+from ndpipe.schedule.model import Link, Pipeline, Queues
 
 
 def route(pipeline: Pipeline, per_group: Collection[Op]) -> None:
     """A value hops from each cluster that uses it to the next, so it is never stored twice."""
     p = pipeline
-    barriers = {p.segment[op]: op for op in p.timing if op.kind is Kind.BARRIER}
+    barriers = {p.segment[op]: op for op in p.timing if isinstance(op, Barrier)}
     links: dict[tuple[int, int, bool], Link] = {}
 
     def link(source: int, target: int, shared: bool, stage: int) -> Link:
@@ -39,10 +39,10 @@ def route(pipeline: Pipeline, per_group: Collection[Op]) -> None:
         done = [
             p.stage[op]
             for op in segment.ops
-            if op.kind is Kind.BARRIER
-            or (not p.timing[op].varies and (op.kind in EFFECTS or op in awaited))
+            if isinstance(op, Barrier)
+            or (not p.timing[op].varies and (isinstance(op, Effect) or op in awaited))
         ]
-        if done or all(p.answer[op] > k + 1 for op in segment.station):
+        if done or all(p.answer[op] > k + 1 for op in segment.variable_latency):
             link(k, k + 1, False, max(done, default=0)).barrier = barriers.get(k)
     p.links = [links[key] for key in sorted(links)]
 
@@ -72,6 +72,31 @@ def size_links(pipeline: Pipeline, groups: int | None, most_items: int | None) -
         else:
             link.depth = pipeline.capacity(link.source, link.target)
             link.depth = min(link.depth, most_items or link.depth)
+
+
+def size_queues(p: Pipeline, port_groups: Mapping[Op, Sequence[Op]], *, runs_once: bool) -> None:
+    """Makes room for the requests and answers that must be able to queue at full rate."""
+    for index, segment in enumerate(p.segments):
+        slowest = max(
+            (p.stage[op] + p.timing[op].latency for op in segment.variable_latency), default=0
+        )
+        for op in (op for op in segment.variable_latency if not isinstance(op, Barrier)):
+            port_group = port_groups.get(op, [op])
+            # What is answered late must queue for as long as the pipeline beside it takes.
+            answers = p.capacity(index + 1, p.answer[op])
+            # It waits for its turn too, which the slowest of its port group holds up.
+            requests = answers + max(p.stage[o] for o in port_group if p.segment[o] >= index)
+            # The answers of one stage are taken together, so a quick one waits for the slowest.
+            lag = slowest - p.stage[op]
+            holds_enough = lag <= (p.timing[op].capacity or 0) + Fifo.LATENCY
+            if not (runs_once or holds_enough or isinstance(op, Loop | DependenceCheck)):
+                narrower = sum(arg.width for arg in op.args) < op.width
+                if narrower or any(p.segment[o] > index for o in port_group):
+                    requests += lag
+                else:
+                    answers += lag
+            answers += ReservedFifo.SLACK * bool(answers or len(port_group) > 1)
+            p.queues[op] = Queues(requests + ReservedFifo.SLACK, answers)
 
 
 def cramp_links(pipeline: Pipeline, most: int) -> None:

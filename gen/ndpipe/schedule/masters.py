@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ndpipe.errors import SourceError
 from ndpipe.frontend.program import Signature
 from ndpipe.hw.shell import Seating
-from ndpipe.ir.ops import Op
+from ndpipe.ir import Op, is_global
 from ndpipe.schedule.units import Unit
 
 
@@ -16,10 +16,10 @@ def master_of(signature: Signature, ops: Sequence[Op]) -> int:
 
     A buffer that is no argument, such as the scratch area, is on master 0.
     """
-    pointers = {a.name: a.master for a in signature.args if a.kind in ("global", "constant")}
+    pointers = {a.name: a.master for a in signature.args if type(a) in ("global", "constant")}
     names: dict[int, str] = {}
-    for op in ops:
-        buffers = pointers if op.detail.buffers is None else op.detail.buffers
+    for op in filter(is_global, ops):
+        buffers = pointers if op.buffers is None else op.buffers
         for name in sorted(buffers):
             names.setdefault(pointers.get(name, 0), name)
         if len(names) > 1:

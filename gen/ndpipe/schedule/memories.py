@@ -10,9 +10,9 @@ from itertools import zip_longest
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend.llvm import Space
-from ndpipe.hw.atomics import Atomic
+from ndpipe.hw import atomics
 from ndpipe.hw.onchip import Pipelining, Plan, Site, Wishes, plan_memory
-from ndpipe.ir.ops import ACCESSES, Kernel, Kind, Memory, Op, walk
+from ndpipe.ir import Access, Atomic, Kernel, Memory, Op, Store, walk
 from ndpipe.ir.sizes import Sizes
 from ndpipe.schedule.model import Timing
 from ndpipe.target import Family
@@ -21,26 +21,25 @@ from ndpipe.target import Family
 @dataclass(frozen=True)
 class OnChip:
     plan: Plan
-    sites: list[list[Op]]
+    sites: list[list[Access]]
     """The accesses behind each of the plan's sites. Several are stores that never meet."""
 
-    def stall_free(self) -> Iterator[Op]:
+    def stall_free(self) -> Iterator[Access]:
         for ops, shared in zip(self.sites, self.plan.shared, strict=True):
             yield from () if shared else ops
 
 
-def atomic_of(op: Op) -> Atomic | None:
-    operation = op.detail.atomic if op.kind is Kind.STORE else None
-    return Atomic(operation, op.detail.size) if operation else None
+def atomic_of(op: Op) -> atomics.Atomic | None:
+    return atomics.Atomic(op.function, op.size) if isinstance(op, Atomic) else None
 
 
 def plan_memories(kernel: Kernel) -> dict[Memory, OnChip]:
     """A single work-item's top-level steps follow one another, so their stores can share ports."""
-    steps: dict[Memory, dict[Op, list[Op]]] = defaultdict(lambda: defaultdict(list))
+    steps: dict[Memory, dict[Op, list[Access]]] = defaultdict(lambda: defaultdict(list))
     for step in kernel.body:
         for op in walk([step]):
-            if op.kind in ACCESSES and op.detail.memory:
-                steps[op.detail.memory][step].append(op)
+            if isinstance(op, Access) and op.memory:
+                steps[op.memory][step].append(op)
     plans: dict[Memory, OnChip] = {}
     for memory, by_step in steps.items():
         ops = [op for found in by_step.values() for op in found]
@@ -79,7 +78,7 @@ def access_timings(
     return timings
 
 
-def _plan(memory: Memory, sites: Sequence[list[Op]]) -> OnChip:
+def _plan(memory: Memory, sites: Sequence[list[Access]]) -> OnChip:
     shapes = [reduce(_either, map(_site, ops)) for ops in sites]
     try:
         return OnChip(plan_memory(memory.size, shapes, _wishes(memory)), list(sites))
@@ -97,11 +96,11 @@ def _either(a: Site, b: Site) -> Site:
     )
 
 
-def _site(op: Op) -> Site:
-    address, access = op.args[0], op.detail
+def _site(op: Access) -> Site:
+    address, access = op.address, op
     aligned = access.bytes - 1
     known = address.zeros | address.ones | aligned
-    store, ones = op.kind is Kind.STORE, address.ones & ~aligned
+    store, ones = isinstance(op, Store), address.ones & ~aligned
     return Site(store, access.size, access.lanes, known, ones, access.site, atomic_of(op))
 
 

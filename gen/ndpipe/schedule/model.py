@@ -1,7 +1,7 @@
 """A schedule as data.
 
 A region becomes a chain of segments, which every item passes in order. A segment is a cluster of
-fixed-latency operations with no handshake inside, then a station: the operations of varying latency
+fixed-latency operations with no handshake inside, then a variable-latency stage: the operations
 that the cluster starts. Their answers arrive at the next cluster, as a rule. Any other value
 reaches a later cluster through a link, a FIFO in which its place was reserved when it started.
 """
@@ -11,11 +11,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 from ndpipe.hw.fifo import Fifo, ReservedFifo
 from ndpipe.hw.interlock import Interlock
-from ndpipe.ir.ops import Kind, Op
+from ndpipe.ir import DependenceCheck, Finish, Head, Loop, Op, Retire
 from ndpipe.schedule.constraints import Recurrence
+
+_Op = TypeVar("_Op", bound=Op)
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,15 @@ class Timing:
     delay: int = 0
     """Through the logic that its arguments meet before any register."""
     latency: int = 0
-    """Exact, or typical for an operation of a station."""
+    """Exact, or typical for a variable-latency operation."""
     settling: int = 0
     """From the clock to its value, if the latency is not zero."""
     capacity: int | None = None
-    """The items that an operation of a station holds; None for any other operation."""
+    """The items that a variable-latency operation holds; None for any other operation."""
     lead: int = 0
     """The stages by which it takes its arguments early."""
     slack: int = 0
-    """The part of a station's latency that a request saves if it comes alone."""
+    """The part of a variable-latency stage's latency that a request saves if it comes alone."""
     own_stage: bool = False
     """An operator takes its arguments straight from registers, whatever the clock."""
 
@@ -43,14 +46,14 @@ class Timing:
 
 
 def is_slot(op: Op) -> bool:
-    return op.kind is Kind.HEAD and op.detail == "slot"
+    return isinstance(op, Head) and op.field == "slot"
 
 
 @dataclass(eq=False)
 class Segment:
     ops: list[Op] = field(default_factory=list[Op])
-    """In program order, with the station's among them."""
-    station: list[Op] = field(default_factory=list[Op])
+    """In program order, with the variable-latency stage's among them."""
+    variable_latency: list[Op] = field(default_factory=list[Op])
     depth: int = 0
     """The cluster's last stage."""
     recurrences: list[Recurrence] = field(default_factory=list[Recurrence])
@@ -78,6 +81,14 @@ class Link:
         return sum(mask.bit_count() for mask in self.values.values())
 
 
+class Queues(NamedTuple):
+    """The depths of the FIFOs before and behind an operation of varying latency."""
+
+    requests: int
+    answers: int
+    """0 if the next cluster takes them straight from the operation's unit."""
+
+
 @dataclass(eq=False)
 class Pipeline:
     timing: dict[Op, Timing]
@@ -89,12 +100,14 @@ class Pipeline:
     stage: dict[Op, int] = field(default_factory=dict[Op, int])
     """Where an operation takes its arguments."""
     answer: dict[Op, int] = field(default_factory=dict[Op, int])
-    """For an operation of a station, the segment that waits for it."""
+    """For a variable-latency operation, the segment that waits for it."""
     late: set[Op] = field(default_factory=set[Op])
     """The values that are ready too late in their stage to enter a link there."""
     links: list[Link] = field(default_factory=list[Link])
+    queues: dict[Op, Queues] = field(default_factory=dict[Op, Queues])
+    """For each variable-latency operation, but a barrier."""
     long_recurrences: list[Recurrence] = field(default_factory=list[Recurrence])
-    """Those that pass through a station, so that the loop waits for them."""
+    """Those that pass through a variable-latency stage, so that the loop waits for them."""
 
     def arrival(self, op: Op) -> tuple[int, int]:
         """The segment and stage in which an operation's value appears."""
@@ -115,24 +128,24 @@ class Pipeline:
         self,
         start: int = 0,
         until: Op | None = None,
-        loops: Callable[[Op], int] | None = None,
+        loops: Callable[[Loop], int] | None = None,
         *,
         lone: bool = False,
     ) -> int:
         """Typical cycles from the start of a segment to an operation, or to the region's end."""
 
         def of(op: Op) -> int:
-            if loops and op.kind is Kind.LOOP:
+            if loops and isinstance(op, Loop):
                 return loops(op)
             return self.latency_of(op, lone=lone)
 
-        until = until or self.only(Kind.FINISH)
+        until = until or self.only(Finish)
         cycles = self.stage[until]
         # An interlock stands before its cluster, so only the region's first counts from `start`.
         entered = self.segments[start + 1 if start else 0 : self.segment[until] + 1]
         cycles += Interlock.LATENCY * sum(bool(segment.slot_spacing) for segment in entered)
         for segment in self.segments[start : self.segment[until]]:
-            waits = (self.stage[op] + of(op) for op in segment.station)
+            waits = (self.stage[op] + of(op) for op in segment.variable_latency)
             cycles += max([segment.depth, *waits]) + Fifo.LATENCY
         return cycles
 
@@ -141,7 +154,7 @@ class Pipeline:
         return sum(
             segment.depth
             + ReservedFifo.SLACK
-            + max((self.timing[op].capacity or 0 for op in segment.station), default=0)
+            + max((self.timing[op].capacity or 0 for op in segment.variable_latency), default=0)
             for segment in self.segments[start:end]
         )
 
@@ -154,10 +167,10 @@ class Pipeline:
             return 1
         return max(math.ceil((self.stage[r.writer] + r.gap - self.stage[r.reader]) / r.distance), 1)
 
-    def held_for(self, guard: Op) -> int:
-        """Typical cycles until a guard lets pass what has waited for an iteration."""
-        retire = next(op for op in self.timing if op.kind is Kind.RETIRE and op.detail is guard)
-        return self.latency(self.segment[guard], retire) + 2
+    def held_for(self, check: DependenceCheck) -> int:
+        """Typical cycles until a dependence check lets pass what has waited for an iteration."""
+        retire = next(op for op in self.timing if isinstance(op, Retire) and op.check is check)
+        return self.latency(self.segment[check], retire) + 2
 
-    def only(self, kind: Kind) -> Op:
-        return next(op for op in reversed(self.timing) if op.kind is kind)
+    def only(self, kind: type[_Op]) -> _Op:
+        return next(op for op in reversed(self.timing) if isinstance(op, kind))

@@ -9,15 +9,23 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise, product
 
-from ndpipe.ir.ops import (
-    ACCESSES,
-    TRANSFERS,
+from ndpipe.ir import (
+    Access,
+    Atomic,
+    DependenceCheck,
+    Fence,
+    GiveBack,
+    Keep,
     Kernel,
-    Kind,
+    Load,
     Loop,
     Op,
+    Recall,
+    Resume,
+    Store,
+    Transfer,
     gathers_group,
-    is_atomic,
+    is_global,
     walk,
 )
 from ndpipe.ir.scratch import pool_of
@@ -26,19 +34,18 @@ from ndpipe.schedule.conflicts import (
     UNKNOWN,
     Conflicts,
     fenced,
-    is_global,
     is_visible,
     promise,
     rival_pairs,
     same_end,
 )
-from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Update, Watch
-from ndpipe.schedule.hazards import Hazards, insert_guard
+from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Update
+from ndpipe.schedule.hazards import Hazards, insert_check
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.model import Timing
 
 Pair = tuple[Op, Op]
-_ORDERED = {*ACCESSES, *TRANSFERS, Kind.FENCE}
+_ORDERED = Access | Transfer | Fence
 
 
 def find_order(kernel: Kernel, stall_free: Mapping[Op, Timing], caches: Caches) -> Constraints:
@@ -74,24 +81,24 @@ class _Region:
         self.stretch: dict[Op, int] = {}
         gatherings = 0
         for op in ops:
-            if found := [o for o in walk([op]) if o.kind in _ORDERED]:
-                self.inside[op], self.stretch[op] = found, gatherings + gathers_group(op)
+            if found := [o for o in walk([op]) if isinstance(o, _ORDERED)]:
+                self.inside[op], self.stretch[op] = list(found), gatherings + gathers_group(op)
             gatherings += 2 * gathers_group(op)
         self.step = {op: step for step, found in self.inside.items() for op in found}
         self.rank = {op: k for k, op in enumerate(self.step)}
-        self.fences = [op for op in self.step if op.kind is Kind.FENCE]
+        self.fences = [op for op in self.step if isinstance(op, Fence)]
 
     def run(self, inherited: dict[Pair, int], rotated: set[object]) -> None:
         """`inherited` are dependences between the loop's contexts, which it must keep as well.
 
         `rotated` are the places in the source of the accesses that come before the loop.
         """
-        self._channel_gangs()
+        self._channel_port_groups()
         carried = list(self._carried(inherited, rotated))
         restarts = self.loop is not None and self.loop.hints.restarts
         waits = not self.streams or restarts or any(map(self._must_wait, carried))
         if not waits:
-            self._store_gangs(carried)
+            self._store_port_groups(carried)
             self._updates(carried, inherited)
         self._one_iteration()
         self._storage()
@@ -100,47 +107,49 @@ class _Region:
         if not self.kernel.single and not self.streams:
             self._one_item_at_a_channel()
         steps = list(self.inside)
-        for op in [op for op in self.ops if op.kind is Kind.LOOP]:
+        for op in [op for op in self.ops if isinstance(op, Loop)]:
             earlier = steps[: steps.index(op)] if op in self.inside else []
-            places: set[object] = {step.location for step in earlier if step.kind in ACCESSES}
+            places: set[object] = {step.location for step in earlier if isinstance(step, Access)}
             passed_on = {
                 (d.older, d.newer): d.distance if _is_ring(d.older) else UNKNOWN
                 for d in carried
                 if d.remedy is Remedy.INNER_ORDER and self.step[d.older] is op
             }
-            if passed_on or (not self.kernel.single and self.kernel.streams(op.detail)):
-                self.c.in_order.add(op.detail.number)
+            if passed_on or (not self.kernel.single and self.kernel.streams(op)):
+                self.c.in_order.add(op.number)
             shared = self.kernel, self.c, self.stall_free, self.caches, self.conflicts
-            _Region(*shared, op.detail.body, op.detail).run(passed_on, places)
+            _Region(*shared, op.body, op).run(passed_on, places)
 
     def _together(self, a: Op, b: Op) -> bool:
         """Whether one unit serves both, and so keeps their order."""
-        sharing = [a, *self.c.gangs.get(a, ()), *self.c.updates.get(a, ())]
+        sharing = [a, *self.c.port_groups.get(a, ()), *self.c.updates.get(a, ())]
         return self.step[a] is a and self.step[b] is b and b in sharing
 
-    def _channel_gangs(self) -> None:
-        gangs: dict[object, list[Op]] = {}
-        for op in (op for op in self.inside if op.kind in TRANSFERS):
-            self.c.gangs[op] = gangs.setdefault((op.kind, op.detail.channel, self.stretch[op]), [])
-            self.c.gangs[op].append(op)
+    def _channel_port_groups(self) -> None:
+        port_groups: dict[object, list[Op]] = {}
+        for op in (op for op in self.inside if isinstance(op, Transfer)):
+            self.c.port_groups[op] = port_groups.setdefault(
+                (type(op), op.channel, self.stretch[op]), []
+            )
+            self.c.port_groups[op].append(op)
 
-    def _store_gangs(self, carried: list[Dependence]) -> None:
+    def _store_port_groups(self, carried: list[Dependence]) -> None:
         """Stores that may overlap share one unit, unless something between them awaits one."""
         groups: dict[Op, frozenset[Op]] = {}
         for d in carried:
             a, b = d.older, d.newer
-            own_stores = all(op.kind is Kind.STORE and op in self.inside for op in (a, b))
-            plain = own_stores and is_global(a) and not (is_atomic(a) or is_atomic(b))
-            if plain and self._shape(a) == self._shape(b):
+            own_stores = all(isinstance(op, Store) and op in self.inside for op in (a, b))
+            plain = own_stores and not (isinstance(a, Atomic) or isinstance(b, Atomic))
+            if plain and is_global(a) and is_global(b) and self._shape(a) == self._shape(b):
                 joined = groups.get(a, frozenset({a})) | groups.get(b, frozenset({b}))
                 groups |= dict.fromkeys(joined, joined)
         for group in dict.fromkeys(groups.values()):
-            gang = sorted(group, key=self.rank.__getitem__)
-            between = list(self.step)[self.rank[gang[0]] : self.rank[gang[-1]]]
-            pairs = product(gang, (op for op in between if op not in group))
+            port_group = sorted(group, key=self.rank.__getitem__)
+            between = list(self.step)[self.rank[port_group[0]] : self.rank[port_group[-1]]]
+            pairs = product(port_group, (op for op in between if op not in group))
             if not any(self.conflicts.in_one_iteration(store, op) for store, op in pairs):
-                self.c.gangs |= dict.fromkeys(gang, gang)
-                for earlier, later in pairwise(gang):
+                self.c.port_groups |= dict.fromkeys(port_group, port_group)
+                for earlier, later in pairwise(port_group):
                     self.c.behind[later].append(earlier)
 
     def _updates(self, carried: list[Dependence], inherited: dict[Pair, int]) -> None:
@@ -148,18 +157,18 @@ class _Region:
         c = self.c
         for d in carried if self.loop and self.kernel.single else ():
             store, load = pair = d.older, d.newer
-            if (store.kind, load.kind) != (Kind.STORE, Kind.LOAD) or not is_global(load):
+            if not (isinstance(store, Store) and isinstance(load, Load)) or load.memory:
                 continue
             free = all(op in self.inside and op not in c.updates for op in pair)
-            returns = load.detail.direction == 0 or pair in inherited
+            returns = self.kernel.address(load).direction == 0 or pair in inherited
             wanted = free and returns and d.distance == UNKNOWN
             if words := wanted and self.caches.update_words(load, store):
                 c.updates |= dict.fromkeys(pair, Update(load, store, words))
                 c.after[store].append(load)
                 c.acknowledge(store)
 
-    def _shape(self, op: Op) -> tuple[int, int, int]:
-        return op.detail.size, op.detail.lanes, master_of(self.kernel.signature, [op])
+    def _shape(self, op: Access) -> tuple[int, int, int]:
+        return op.size, op.lanes, master_of(self.kernel.signature, [op])
 
     def _one_iteration(self) -> None:
         """Orders the steps of one pass through the region."""
@@ -173,7 +182,7 @@ class _Region:
                 c.acknowledge(op)
             if awaited or (self.loop is None and self.kernel.single and any(map(_one_port, pairs))):
                 c.after[second].append(first)
-            elif any(is_visible(a) and b.kind in TRANSFERS for a, b in pairs):
+            elif any(is_visible(a) and isinstance(b, Transfer) for a, b in pairs):
                 c.behind[second].append(first)
 
     def _carried(self, inherited: dict[Pair, int], rotated: set[object]) -> Iterator[Dependence]:
@@ -207,9 +216,15 @@ class _Region:
     def _fenced_apart(self, older: Op, newer: Op) -> bool:
         """Whether a fence at the end of one iteration, or the start of the next, parts them."""
         first, last = sorted((self.rank[older], self.rank[newer]))
-        return Kind.FENCE not in (older.kind, newer.kind) and any(
-            not first <= self.rank[fence] <= last and fenced(fence, older) and fenced(fence, newer)
-            for fence in self.fences
+        return (
+            not isinstance(older, Fence)
+            and not isinstance(newer, Fence)
+            and any(
+                not first <= self.rank[fence] <= last
+                and fenced(fence, older)
+                and fenced(fence, newer)
+                for fence in self.fences
+            )
         )
 
     def _must_wait(self, d: Dependence) -> bool:
@@ -218,12 +233,14 @@ class _Region:
         if older is newer:
             # Checks inside an inner loop would undo its own `ivdep`.
             distinct = d.older is not d.newer
-            return distinct and promise(d.older, d.newer, older.detail) != UNKNOWN
+            return (
+                distinct and isinstance(older, Loop) and promise(d.older, d.newer, older) != UNKNOWN
+            )
         if self.rank[d.older] < self.rank[d.newer]:
             return False
-        if not {older.kind, newer.kind} <= ACCESSES or self._fenced_apart(d.older, d.newer):
+        if not (isinstance(older, Access) and isinstance(newer, Access)):
             return True
-        return older.detail.volatile and newer.detail.volatile
+        return self._fenced_apart(d.older, d.newer) or (older.volatile and newer.volatile)
 
     def _keep(self, loop: Loop, carried: list[Dependence], *, waits: bool) -> None:
         """Gives each dependence its remedy. With `waits`, no address is checked or forwarded."""
@@ -241,7 +258,7 @@ class _Region:
                 c.acknowledge(d.older)
             elif not waits:
                 backward.append(d)
-        Hazards(loop, c, self.stall_free).resolve(backward)
+        Hazards(self.kernel, loop, c, self.stall_free).resolve(backward)
         for d in (d for d in carried if d.remedy is Remedy.WAIT):
             c.after[self._resume].append(self.step[d.older])
             if d.older is not d.newer:
@@ -250,22 +267,22 @@ class _Region:
 
     @property
     def _resume(self) -> Op:
-        return next(op for op in self.ops if op.kind is Kind.RESUME)
+        return next(op for op in self.ops if isinstance(op, Resume))
 
     def _storage(self) -> None:
         """State is read, then written, then read again. A copy goes back when it is idle."""
         c = self.c
-        recalls = {op.detail: op for op in self.ops if op.kind is Kind.RECALL}
+        recalls = {op.cell: op for op in self.ops if isinstance(op, Recall)}
         for op in self.ops:
-            if op.kind is Kind.KEEP and op.detail in recalls and self.loop:
-                c.after[op].append(recalls[op.detail])
+            if isinstance(op, Keep) and op.cell in recalls and self.loop:
+                c.after[op].append(recalls[op.cell])
                 if self.streams:
-                    c.recurrences[self.loop.number].append(Recurrence(op, recalls[op.detail], 1, 0))
+                    c.recurrences[self.loop.number].append(Recurrence(op, recalls[op.cell], 1, 0))
                 elif not self.loop.grouped:
                     c.after[self._resume].append(op)
-            elif op.kind is Kind.GIVE_BACK:
+            elif isinstance(op, GiveBack):
                 for user in self.step:
-                    if user.kind in ACCESSES and pool_of(user.detail) == op.detail:
+                    if isinstance(user, Access) and pool_of(user) == op.pool:
                         c.after[op].append(self.step[user])
                         c.acknowledge(user)
 
@@ -279,16 +296,21 @@ class _Region:
                 if same_end(a, b) and self.step[a] is not self.step[b] and not self._together(a, b)
             ]
             if steps:
-                guard = Op(Kind.GUARD, 0, (), Watch(depth=1), steps[0].location)
-                insert_guard(self.ops, self.c, guard, steps, steps)
+                check = DependenceCheck(limit=1)
+                check.location = steps[0].location
+                insert_check(self.ops, self.c, check, steps, steps)
 
 
 def _is_ring(op: Op) -> bool:
-    return op.kind in ACCESSES and bool(op.detail.memory and op.detail.memory.distance)
+    return isinstance(op, Access) and bool(op.memory and op.memory.distance)
 
 
 def _one_port(pair: Pair) -> bool:
     """The stores of different top-level steps of a single work-item share a RAM's write port."""
     a, b = pair
-    both_store = a.kind is b.kind is Kind.STORE
-    return both_store and a.detail.memory is not None and a.detail.memory is b.detail.memory
+    return (
+        isinstance(a, Store)
+        and isinstance(b, Store)
+        and a.memory is not None
+        and a.memory is b.memory
+    )

@@ -10,16 +10,34 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from ndpipe.ir import (
+    Barrier,
+    Borrow,
+    Effect,
+    Finish,
+    Forward,
+    GiveBack,
+    Head,
+    Input,
+    Keep,
+    Load,
+    Op,
+    Position,
+    Recall,
+    Receive,
+    Resume,
+    Retire,
+    gathers_group,
+)
 from ndpipe.ir.bits import sources
-from ndpipe.ir.ops import EFFECTS, Kind, Op, gathers_group
 from ndpipe.schedule.constraints import Constraints, Recurrence
 from ndpipe.schedule.delays import fan_out_delays, overlap
 from ndpipe.schedule.graph import cycles
 from ndpipe.schedule.model import Pipeline, Segment
 from ndpipe.target import Fabric
 
-_AT_STAGE_ZERO = (Kind.INPUT, Kind.HEAD, Kind.POSITION, Kind.BORROW)
-_REPORTS = (Kind.RESUME, Kind.FINISH, Kind.GIVE_BACK, Kind.RETIRE)
+_AT_STAGE_ZERO = (Input, Head, Position, Borrow)
+_REPORTS = (Resume, Finish, GiveBack, Retire)
 _OVERRUN = 1.4
 """A recurrence may take this many stages' worth of logic, where one more stage would halve the
 loop's rate. Delays are added up an operation at a time, and synthesis merges many such."""
@@ -27,7 +45,7 @@ loop's rate. Delays are added up an operation at a time, and synthesis merges ma
 
 def stages_apart(later: Op) -> int:
     """From an operation to one that waits for it. A report takes effect a cycle later anyway."""
-    return 0 if later.kind in _REPORTS else 1
+    return 0 if isinstance(later, _REPORTS) else 1
 
 
 def place(
@@ -72,7 +90,7 @@ class _Placer:
 
         def travelling(arg: Op, bits: int) -> int:
             """For a user that is put off. A wide load cannot follow the user of each part."""
-            stays = arg.kind is Kind.LOAD and bits < arg.width and arg not in per_group
+            stays = isinstance(arg, Load) and bits < arg.width and arg not in per_group
             return bits if stays else min(weight[arg], bits)
 
         for op, timing in pipeline.timing.items():
@@ -81,9 +99,9 @@ class _Placer:
             for arg in used:
                 self.users[arg].append(op)
             bits = sum(travelling(arg, mask.bit_count()) for arg, mask in used.items())
-            pure = op.kind not in EFFECTS or (op.kind is Kind.LOAD and not timing.varies)
-            fixed = op.kind in (Kind.HEAD, Kind.FORWARD)
-            if pure and not fixed and (bits <= op.width or op.kind is Kind.RECALL):
+            pure = not isinstance(op, Effect) or (isinstance(op, Load) and not timing.varies)
+            fixed = isinstance(op, Head | Forward)
+            if pure and not fixed and (bits <= op.width or isinstance(op, Recall)):
                 self.movable.add(op)
             weight[op] = 0 if op in per_group else bits if op in self.movable else op.width
 
@@ -105,7 +123,7 @@ class _Placer:
         return [*found, [last]]
 
     def sort_out(self, recurrences: Sequence[Recurrence]) -> list[Recurrence]:
-        """One that passes through a station cannot lie in a cluster, so the loop waits for it.
+        """A recurrence through a variable-latency stage fits no cluster, so the loop waits for it.
 
         Returns the others.
         """
@@ -119,7 +137,7 @@ class _Placer:
         short: list[Recurrence] = []
         for r in recurrences:
             if r.reader in slow and slow[r.reader] == slow.get(r.writer):
-                self.c.after[p.only(Kind.RESUME)].append(r.writer)
+                self.c.after[p.only(Resume)].append(r.writer)
                 p.long_recurrences.append(r)
             else:
                 short.append(r)
@@ -138,7 +156,7 @@ class _Placer:
         ceiling = reached
         for op, timing in reversed(p.timing.items()):
             ceiling = p.segment[op] if gathers_group(op) else ceiling
-            # An operator stays, or its latency would no longer hide behind a station's.
+            # An operator stays, or its latency would no longer hide behind a variable one.
             if op in self.movable and not timing.own_stage and self.users[op]:
                 later = (p.segment[other] for other in self.users[op] + self.waiters[op])
                 p.segment[op] = min(ceiling, *later)
@@ -146,10 +164,10 @@ class _Placer:
         for op, timing in p.timing.items():
             p.segments[p.segment[op]].ops.append(op)
             if timing.varies:
-                p.segments[p.segment[op]].station.append(op)
+                p.segments[p.segment[op]].variable_latency.append(op)
 
     def _earliest_segments(self) -> int:
-        """Returns the last segment. A cycle has no operation of a station, and goes into one."""
+        """Returns the last segment. A cycle has only fixed latencies, and goes into one."""
         p = self.p
         floor = reached = 0
         for cycle in self.cycles:
@@ -158,13 +176,13 @@ class _Placer:
             before += [r.writer for op in cycle for r in self.feeding[op]]
             done = (p.answer.get(other, p.segment.get(other, 0)) for other in before)
             segment = max(
-                [reached if gathers_group(op) or op.kind is Kind.FINISH else floor, *done]
+                [reached if gathers_group(op) or isinstance(op, Finish) else floor, *done]
             )
             behind = max((p.segment[other] for other in self.c.behind.get(op, ())), default=0)
             # Asking a channel early does no harm, so long as nothing waits for the answer early.
-            if not (op.kind is Kind.RECEIVE and op.detail.blocking):
+            if not (isinstance(op, Receive) and op.blocking):
                 segment = max(segment, behind)
-            p.segment |= dict.fromkeys(cycle, 0 if op.kind is Kind.HEAD else segment)
+            p.segment |= dict.fromkeys(cycle, 0 if isinstance(op, Head) else segment)
             if p.timing[op].varies:
                 p.answer[op] = max(segment, behind) + 1
             reached = max(reached, p.answer.get(op, p.segment[op]))
@@ -172,11 +190,13 @@ class _Placer:
         return reached
 
     def _defer_answers(self) -> None:
-        """A write's next turn comes after its gang's last, so nothing waits for it before then."""
+        """A write's next turn follows its port group's last, so nothing waits for it sooner."""
         p = self.p
-        for op in (op for op in p.answer if op.kind is not Kind.RECEIVE and op in self.c.gangs):
+        for op in (
+            op for op in p.answer if not isinstance(op, Receive) and op in self.c.port_groups
+        ):
             needed = (p.segment[other] for other in self.users[op] + self.waiters[op])
-            p.answer[op] = min([p.segment[self.c.gangs[op][-1]] + 1, *needed])
+            p.answer[op] = min([p.segment[self.c.port_groups[op][-1]] + 1, *needed])
 
     def choose_stages(self, index: int, cycles: Sequence[list[Op]], *, may_hurry: bool) -> None:
         """Times run on through the stages, `length` to each."""
@@ -189,7 +209,7 @@ class _Placer:
                     break
                 interval += 1
         for op in reversed(segment.ops):
-            if op in self.movable and op.kind not in _AT_STAGE_ZERO:
+            if op in self.movable and not isinstance(op, _AT_STAGE_ZERO):
                 start[op] = max(start[op], self._latest(op, start))
         for op in segment.ops:
             p.stage[op] = start[op] // self.length
@@ -197,7 +217,7 @@ class _Placer:
                 p.late.add(op)
             segment.depth = max(segment.depth, p.stage[op], p.departure(op)[1])
         for op in segment.ops:
-            if op.kind in (Kind.FINISH, Kind.BARRIER):
+            if isinstance(op, Finish | Barrier):
                 p.stage[op] = segment.depth
 
     def _misses_its_link(self, op: Op, start: int) -> bool:
@@ -235,11 +255,11 @@ class _Placer:
         return False
 
     def _delay(self, op: Op) -> int:
-        """What is too slow for any stage fills one, but for the instant that a KEEP takes."""
+        """Logic too slow for any stage gets a whole one, less the instant that a `Keep` needs."""
         timing = self.p.timing[op]
         if timing.own_stage:
             return self.length
-        shared = 0 if op.kind is Kind.KEEP else self.fan_out[op]
+        shared = 0 if isinstance(op, Keep) else self.fan_out[op]
         return self._within_a_stage(op, timing.delay + shared)
 
     def _settling(self, op: Op) -> int:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ndpipe.hw.shell import Seating
-from ndpipe.ir.ops import Kernel, Kind, Memory, Op, walk
+from ndpipe.ir import IsolatedLoop, Kernel, Loop, Memory, Op, walk
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
 from ndpipe.schedule.constraints import Constraints
+from ndpipe.schedule.initiation import LoopSchedule
 from ndpipe.schedule.memories import OnChip, copies_of
 from ndpipe.schedule.model import Pipeline
-from ndpipe.schedule.pace import Pace
 from ndpipe.schedule.units import Unit
 
 
@@ -30,7 +30,7 @@ class Schedule:
     constraints: Constraints
     setup: Pipeline
     top: Pipeline
-    paces: dict[Op, Pace]
+    loops: dict[IsolatedLoop, LoopSchedule]
     """For each loop, inner ones first."""
 
     @cached_property
@@ -39,7 +39,7 @@ class Schedule:
 
     @cached_property
     def bodies(self) -> dict[Op, Pipeline]:
-        return {op: pace.body for op, pace in self.paces.items()}
+        return {op: scheduled.body for op, scheduled in self.loops.items()}
 
     @cached_property
     def unit_of(self) -> dict[Op, Unit]:
@@ -53,8 +53,8 @@ class Schedule:
         def number(ops: list[Op], inside: int | None) -> None:
             for op in ops:
                 found[op] = len(found), inside
-                if op.kind is Kind.LOOP:
-                    number(op.detail.body, inside if op.detail.hints.restarts else found[op][0])
+                if isinstance(op, Loop):
+                    number(op.body, inside if op.hints.restarts else found[op][0])
 
         number(self.kernel.body, None)
         return found
@@ -66,5 +66,5 @@ class Schedule:
     def copies_of(self, memory: Memory) -> int:
         return copies_of(memory, self.sizes)
 
-    def units_for(self, kind: Kind) -> list[Unit]:
-        return [unit for unit in self.units if any(op.kind is kind for op in unit.sites)]
+    def units_for(self, kind: type[Op]) -> list[Unit]:
+        return [unit for unit in self.units if any(isinstance(op, kind) for op in unit.sites)]

@@ -6,11 +6,22 @@ import math
 from collections import defaultdict
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.ir.ops import Kernel, Kind, Loop, Memory, Op, gathers_group, walk
+from ndpipe.ir import (
+    GiveBack,
+    IsolatedLoop,
+    Kernel,
+    Loop,
+    Memory,
+    Op,
+    Resume,
+    every,
+    gathers_group,
+    memories_in,
+    walk,
+)
 from ndpipe.ir.scratch import SCRATCH_POOL, affordable_copies
 from ndpipe.ir.sizes import Sizes
 from ndpipe.passes.channels import takes_one_group
-from ndpipe.passes.copies import memories_in
 from ndpipe.schedule.graph import postorder
 from ndpipe.schedule.result import Schedule
 
@@ -25,7 +36,7 @@ def trial_sizes(kernel: Kernel) -> Sizes:
     local = any(memory.space is Space.LOCAL for memory in memories_in(kernel.body))
     keeps_groups = any(map(gathers_group, kernel.body)) or local
     groups = 2 if keeps_groups and not kernel.single else None
-    loops = (op.detail for op in walk(kernel.body) if op.kind is Kind.LOOP)
+    loops = every(Loop, kernel.body)
     streaming = frozenset(loop.number for loop in loops if kernel.streams(loop))
     return Sizes(groups, defaultdict(lambda: 2), defaultdict(lambda: 2), streaming)
 
@@ -33,27 +44,29 @@ def trial_sizes(kernel: Kernel) -> Sizes:
 def derive_sizes(trial: Schedule) -> Sizes:
     groups = _groups(trial) if trial.sizes.groups else None
     lone = _lone_loops(trial)
-    slots = {op.detail.number: _slots(trial, op, groups, op in lone) for op in trial.paces}
+    slots = {op.number: _slots(trial, op, groups, op in lone) for op in trial.loops}
     arrays = {m.number: m for m in trial.memories if m.space is Space.PRIVATE}
-    given_back = (op for op in trial.kernel.body if op.kind is Kind.GIVE_BACK)
+    given_back = (op for op in trial.kernel.body if isinstance(op, GiveBack))
     copies = {
-        op.detail: _scratch_copies(trial, op, groups)
-        if op.detail == SCRATCH_POOL
-        else _copies(trial, op, arrays[op.detail], groups)
+        op.pool: _scratch_copies(trial, op, groups)
+        if op.pool == SCRATCH_POOL
+        else _copies(trial, op, arrays[op.pool], groups)
         for op in given_back
     }
-    speculative = frozenset(op.detail.number for op, pace in trial.paces.items() if pace.ahead > 1)
+    speculative = frozenset(
+        op.number for op, scheduled in trial.loops.items() if scheduled.ahead > 1
+    )
     return Sizes(groups, slots, copies, speculative)
 
 
 def _lone_loops(trial: Schedule) -> set[Op]:
     """Those that never get a second context while they hold one."""
-    lone = {op for op in trial.top.timing if op.kind is Kind.LOOP and trial.kernel.single}
-    for op, pace in reversed(trial.paces.items()):
-        if (op in lone or pace.serial) and pace.ahead == 1:
-            resume = pace.body.only(Kind.RESUME)
-            awaited = postorder([resume], trial.constraints.before, set(pace.loop.body))
-            lone.update(inner for inner in awaited if inner.kind is Kind.LOOP)
+    lone: set[Op] = {op for op in trial.top.timing if isinstance(op, Loop) and trial.kernel.single}
+    for op, scheduled in reversed(trial.loops.items()):
+        if (op in lone or scheduled.serial) and scheduled.ahead == 1:
+            resume = scheduled.body.only(Resume)
+            awaited = postorder([resume], trial.constraints.before, set(scheduled.loop.body))
+            lone.update(inner for inner in awaited if isinstance(inner, Loop))
     return lone
 
 
@@ -74,41 +87,43 @@ def _groups(trial: Schedule) -> int:
         items = min(items, USUAL_GROUP)
     gatherings = [op for op in walk(kernel.body) if gathers_group(op)]
     # The first loop's own wait for its group is that of the moving group.
-    waiting = len(gatherings) - any(op.kind is Kind.LOOP for op in gatherings)
+    waiting = len(gatherings) - any(isinstance(op, Loop) for op in gatherings)
     groups = 1 + waiting + math.ceil(trial.top.latency() / items)
     for memory in (memory for memory in trial.memories if memory.space is Space.LOCAL):
         groups = min(groups, _asked_copies(memory) or max(COPIES_BUDGET // memory.size, 2))
     return groups
 
 
-def _slots(trial: Schedule, op: Op, groups: int | None, lone: bool) -> int:
-    loop: Loop = op.detail
-    pace = trial.paces[op]
+def _slots(trial: Schedule, loop: IsolatedLoop, groups: int | None, lone: bool) -> int:
+
+    scheduled = trial.loops[loop]
     if loop.grouped:
         return groups or 1
     # The winner of a lock could not leave if a loser were in the loop ahead of it.
     if lone or loop.spins or not loop.hints.pipelined:
         return 1
-    limit = None if pace.streams else loop.hints.max_interleaving
+    limit = None if scheduled.streams else loop.hints.max_interleaving
     items_in_flight = (groups or 0) * (trial.kernel.group_items or 0)
-    return min(filter(None, [pace.slots_wanted, limit, items_in_flight, trial.options.cramped]))
+    return min(
+        filter(None, [scheduled.slots_wanted, limit, items_in_flight, trial.options.cramped])
+    )
 
 
-def _passed(trial: Schedule, give_back: Op) -> list[Op]:
-    """The stations that a work-item goes through while it holds a copy."""
+def _passed(trial: Schedule, give_back: GiveBack) -> list[Op]:
+    """The variable-latency stages that a work-item goes through while it holds a copy."""
     top = trial.top
-    segments = top.segments[top.segment[give_back.args[0]] : top.segment[give_back]]
-    return [op for segment in segments for op in segment.station]
+    segments = top.segments[top.segment[give_back.copy] : top.segment[give_back]]
+    return [op for segment in segments for op in segment.variable_latency]
 
 
-def _scratch_copies(trial: Schedule, give_back: Op, groups: int | None) -> int:
+def _scratch_copies(trial: Schedule, give_back: GiveBack, groups: int | None) -> int:
     """Global memory is slow and plentiful, so every item that may be on its way gets a copy."""
     top, signature, items = trial.top, trial.kernel.signature, trial.kernel.group_items or 1
     assert signature.scratch is not None
     if any(map(gathers_group, _passed(trial, give_back))):
         least, wanted = items, items * (groups or 1)
     else:
-        least, wanted = 1, top.latency(top.segment[give_back.args[0]], give_back) + 2
+        least, wanted = 1, top.latency(top.segment[give_back.copy], give_back) + 2
     wanted = trial.options.cramped or wanted
     tile, most = (
         signature.scratch.tile,
@@ -117,17 +132,17 @@ def _scratch_copies(trial: Schedule, give_back: Op, groups: int | None) -> int:
     return tile * max(math.ceil(least / tile), min(math.ceil(wanted / tile), most // tile))
 
 
-def _copies(trial: Schedule, give_back: Op, memory: Memory, groups: int | None) -> int:
+def _copies(trial: Schedule, give_back: GiveBack, memory: Memory, groups: int | None) -> int:
     top, items = trial.top, trial.kernel.group_items or 1
-    first = top.segment[give_back.args[0]]
+    first = top.segment[give_back.copy]
     passed = _passed(trial, give_back)
-    loops = [op for op in passed if op.kind is Kind.LOOP]
+    loops = [op for op in passed if isinstance(op, IsolatedLoop)]
     least = 1
     if gatherings := [op for op in passed if gathers_group(op)]:
         least = items  # or the group could never gather
         wanted = items * min(groups or 1, 1 + len(gatherings) if not loops else groups or 1)
     elif loops:
-        wanted = sum(trial.paces[op].turns + 1 for op in loops)
+        wanted = sum(trial.loops[op].turns + 1 for op in loops)
     else:
         wanted = top.latency(first, give_back) + 2
     wanted = trial.options.cramped or wanted

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.llvm import Space
-from ndpipe.ir.ops import Op
+from ndpipe.ir import Op
 from ndpipe.options import Limits
 from ndpipe.passes.channels import Route
 from ndpipe.schedule.cells import cell_rams
@@ -61,6 +61,6 @@ def _of_one_unit(schedule: Schedule) -> Iterator[_Part]:
     for link in (link for pipeline in schedule.pipelines() for link in pipeline.links):
         name = "the values that wait at this barrier" if link.barrier else "values that wait"
         yield _Part(link.width * link.depth, place(link.barrier), name, _GROUPS)
-    for op in schedule.bodies:
+    for op in schedule.loops:
         bits = sum(ram.width * ram.depth for ram in cell_rams(schedule, op))
         yield _Part(bits, place(op), "the values that this loop keeps", _GROUPS)

@@ -8,7 +8,7 @@ from ir_interpreter import interpret
 from kernel_rig import build, lowered, write
 
 import ndpipe
-from ndpipe import passes
+from ndpipe.passes import pipeline
 
 INTEGERS = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"},
@@ -84,7 +84,7 @@ class Table:
 
     def compiled(self):
         """The model's results, once the compiler's IR has given the same bits."""
-        kernel = passes.improve(lowered(self._source, *self._options, "-DITEM_A_ROW")["k"])
+        kernel = pipeline.improve(lowered(self._source, *self._options, "-DITEM_A_ROW")["k"])
         wanted = self.model()
         self.assert_same(self._run(lambda launch: interpret(kernel, launch), self._rows), wanted)
         return wanted

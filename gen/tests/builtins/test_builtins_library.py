@@ -7,12 +7,12 @@ from kernel_rig import build, lowered, write
 
 import ndpipe
 from ndpipe import frontend, library
-from ndpipe.ir.ops import Kind, walk
+from ndpipe.ir import FloatDiv, Loop, walk
 from ndpipe.options import BuildOptions
 
 
 def test_a_kernel_without_library_calls_compiles_none_of_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("ndpipe.passes.link.statements", lambda *_: pytest.fail("searched"))
+    monkeypatch.setattr("ndpipe.passes.llvm.link.statements", lambda *_: pytest.fail("searched"))
     body = "p[get_global_id(0)] = min(vload2(0, p).y, convert_int_rte(sqrt((float)*p)));"
     assert lowered(write(tmp_path, f"__kernel void k(__global int *p) {{ {body} }}"))
 
@@ -31,8 +31,8 @@ def test_operations_have_the_line_of_the_call_and_no_name_of_the_librarys(tmp_pa
     ops = [op for op in walk(lowered(source)["k"].body) if op.location]
     assert {(op.location.file, op.location.line) for op in ops} == {(str(source), 3)}
     assert {op.name for op in ops} <= {"", None, "p"}
-    kinds = [op.kind for op in ops]
-    assert Kind.LOOP not in kinds and kinds.count(Kind.FDIV) == 1
+    kinds = [type(op) for op in ops]
+    assert Loop not in kinds and kinds.count(FloatDiv) == 1
     assert not ndpipe.build(source).warnings
 
 

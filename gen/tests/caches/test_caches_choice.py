@@ -18,8 +18,12 @@ def compiled(folder, body, *options, qualifier="", attribute=""):
 
 def unit_of_a(design):
     (schedule,) = design.schedules
-    (unit,) = (u for u in schedule.units if u.reads and u.sites[0].detail.buffers == {"a"})
-    return str(unit.sites[0].detail.pattern), unit.block.kind.__name__, unit.cache_bytes
+    (unit,) = (u for u in schedule.units if u.reads and u.sites[0].buffers == {"a"})
+    return (
+        str(schedule.kernel.address(unit.sites[0]).pattern),
+        unit.block.kind.__name__,
+        unit.cache_bytes,
+    )
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from ndpipe.frontend.dialect import PRELUDE_NAME
 from ndpipe.frontend.pragmas import LoopPragmas
 from ndpipe.frontend.source import Token, lay_out
 from ndpipe.options import BuildOptions, parse_options, split_options
-from ndpipe.passes.shifts import prepare_program
+from ndpipe.passes.program import prepare_program
 
 QUICK = settings(
     max_examples=200,

@@ -9,7 +9,7 @@ from fuzz_checks import STAGES, Failure, check
 from pocl_rig import Pocl
 from random_kernels import Case, random_draft
 
-from ndpipe.ir.alias import Aliases
+from ndpipe.passes.analyses.alias import Aliases
 
 WITHOUT_POCL = [stage for stage in STAGES if stage != "pocl"]
 FOUND = sorted(Path(__file__).with_name("found").glob("*.cl"))

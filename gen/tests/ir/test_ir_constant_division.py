@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 from ir_interpreter import as_signed, compute
 
+from ndpipe.ir import Divide, Input, Kernel, Mul, Store
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Access, Kernel, Kind, Op
 from ndpipe.ir.verify import verify
-from ndpipe.passes.dead import remove_dead
-from ndpipe.passes.narrow import narrow
+from ndpipe.passes.transforms.dead import remove_dead
+from ndpipe.passes.transforms.narrow import narrow
 
 
 def divided(bits, width, divisor, signed):
@@ -19,26 +19,26 @@ def divided(bits, width, divisor, signed):
     `signed` is empty for an unsigned division. For a signed one it tells how the input is extended.
     """
     b = Builder()
-    x = (b.sext if signed == "sext" else b.zext)(b.outermost(Kind.INPUT, bits, "x"), width)
-    both = b.make(Kind.DIVIDE, 2 * width, (x, b.const(divisor, width)), bool(signed))
+    x = (b.sext if signed == "sext" else b.zext)(b.outermost(Input(bits, "x")), width)
+    both = b.make(Divide(x, b.const(divisor, width), bool(signed)))
     stored = b.zext(both, 128)
-    b.make(Kind.STORE, 0, (b.const(0, 32), b.const(1, 1), stored), Access(0, 16, 1))
+    b.append(Store(b.const(0, 32), b.const(1, 1), stored, site=0, size=16, alignment=1))
     kernel = remove_dead(narrow(Kernel(SimpleNamespace(), b.region)))
     verify(kernel)
-    assert all(op.kind is not Kind.DIVIDE for op in kernel.body)
+    assert all(not isinstance(op, Divide) for op in kernel.body)
     return kernel.body
 
 
 def check(bits, width, divisor, signed, inputs):
     *ops, store = divided(bits, width, divisor, signed)
-    divider = Op(Kind.DIVIDE, 2 * width, (Op(Kind.INPUT, width),) * 2, bool(signed))
+    divider = Divide(Input(width, "a"), Input(width, "b"), bool(signed))
     for x in inputs:
         values = {}
         for op in ops:
-            values[op] = x if op.kind is Kind.INPUT else compute(op, [values[a] for a in op.args])
+            values[op] = x if isinstance(op, Input) else compute(op, [values[a] for a in op.args])
         wide = as_signed(x, bits) % (1 << width) if signed == "sext" else x
         wanted = compute(divider, [wide, divisor % (1 << width)])
-        assert values[store.args[2]] == wanted, f"{x} / {divisor}"
+        assert values[store.data] == wanted, f"{x} / {divisor}"
 
 
 SIGNS = ["", "sext", "zext"]
@@ -63,5 +63,5 @@ def test_wide_numbers_near_multiples_and_limits(bits, width, signed):
 
 
 def test_a_narrow_dividend_takes_a_narrow_multiplier():
-    products = [op for op in divided(8, 32, 10, "zext") if op.kind is Kind.MUL]
+    products = [op for op in divided(8, 32, 10, "zext") if isinstance(op, Mul)]
     assert products and all(arg.width <= 9 for op in products for arg in op.args)

@@ -6,7 +6,7 @@ from kernel_rig import build, write
 from passes_rig import assert_ir_matches_model, improved
 
 from ndpipe import Launch
-from ndpipe.ir.ops import Kind, walk
+from ndpipe.ir import FloatDiv, walk
 
 NARROWED = [
     "x * 0.5",
@@ -59,8 +59,8 @@ def test_a_double_goes_only_where_that_is_proved_safe(kernels, expression):
 
 @pytest.mark.parametrize("expression", MULTIPLIED + DIVIDED)
 def test_a_power_of_two_needs_no_divider(kernels, expression):
-    kinds = [op.kind for op in operations(kernels, expression)]
-    assert (Kind.FDIV in kinds) == (expression in DIVIDED)
+    kinds = [type(op) for op in operations(kernels, expression)]
+    assert (FloatDiv in kinds) == (expression in DIVIDED)
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)

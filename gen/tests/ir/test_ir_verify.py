@@ -3,7 +3,7 @@
 import pytest
 from kernel_rig import lowered, write
 
-from ndpipe.ir.ops import Kind, Op, walk
+from ndpipe.ir import Carried, Constant, Load, Loop, Result, Store, walk
 from ndpipe.ir.verify import MalformedError, verify
 
 SOURCE = """
@@ -19,31 +19,26 @@ kernel void k(global int *p, int n) {
 
 
 def first(kernel, kind):
-    return next(op for op in walk(kernel.body) if op.kind is kind)
+    return next(op for op in walk(kernel.body) if isinstance(op, kind))
 
 
 def loop_of(kernel):
-    return first(kernel, Kind.LOOP).detail
+    return first(kernel, Loop)
 
 
-def store_data(kernel, value):
-    store = first(kernel, Kind.STORE)
-    store.args = (*store.args[:2], value)
+def rewire(op, operand, value):
+    op.rewire(getattr(op, operand), value)
 
 
 BREAKAGES = {
     "appears twice": lambda k: k.body.append(k.body[0]),
-    "uses a value out of reach": lambda k: store_data(k, first(k, Kind.LOAD)),
-    "has arguments of the wrong width": lambda k: setattr(first(k, Kind.LOAD), "width", 16),
-    "comes before its loop": lambda k: k.body.remove(first(k, Kind.LOOP)),
-    "names a value outside its loop": lambda k: setattr(
-        first(k, Kind.RESULT), "args", (first(k, Kind.LOOP), k.body[0])
-    ),
+    "uses a value out of reach": lambda k: rewire(first(k, Store), "data", first(k, Load)),
+    "has operands of the wrong width": lambda k: setattr(first(k, Store), "size", 2),
+    "comes before its loop": lambda k: k.body.remove(first(k, Loop)),
+    "names a value outside its loop": lambda k: rewire(first(k, Result), "value", k.body[0]),
     "has no next value": lambda k: loop_of(k).next.popitem(),
-    "cannot be carried": lambda k: loop_of(k).next.update(
-        {first(k, Kind.CARRIED): first(k, Kind.LOAD)}
-    ),
-    "cannot end a loop": lambda k: setattr(loop_of(k), "again", Op(Kind.CONST, 1, (), 0)),
+    "cannot be carried": lambda k: loop_of(k).next.update({first(k, Carried): first(k, Load)}),
+    "cannot end a loop": lambda k: setattr(loop_of(k), "again", Constant(0, 1)),
     "does not keep groups together": lambda k: setattr(loop_of(k), "grouped", False),
 }
 

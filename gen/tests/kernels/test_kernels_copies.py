@@ -8,7 +8,7 @@ from ir_interpreter import interpret
 from kernel_rig import build, lowered, write
 
 import ndpipe
-from ndpipe.passes import improve
+from ndpipe.passes.pipeline import improve
 
 SOURCE = Path(__file__).with_name("copies.cl")
 DATA = np.random.default_rng(5).integers(0, 1 << 32, 1024, np.uint32)

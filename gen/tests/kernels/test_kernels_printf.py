@@ -8,8 +8,8 @@ from kernel_rig import build, lowered, write
 
 import ndpipe
 from ndpipe.host.printout import Printout
-from ndpipe.ir.ops import Kind
-from ndpipe.passes import improve
+from ndpipe.ir import FloatResize
+from ndpipe.passes.pipeline import improve
 
 SOURCE = Path(__file__).with_name("printing.cl")
 ENGINES = ["verilator", "model"]
@@ -93,7 +93,7 @@ def test_a_check_compares_the_text(monkeypatch):
 def test_a_float_is_printed_without_being_widened(tmp_path):
     source = write(tmp_path, '__kernel void k(float x) { printf("%f", x); }')
     kernel = improve(lowered(source)["k"])
-    assert Kind.FRESIZE not in {op.kind for op in kernel.body}
+    assert FloatResize not in {type(op) for op in kernel.body}
     (record,) = build(source).manifest["kernels"]["k"]["printf"]["formats"]
     assert record == {"format": "%f", "bytes": 12, "args": [{"offset": 4, "size": 4}]}
 

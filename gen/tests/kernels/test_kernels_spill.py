@@ -184,4 +184,4 @@ def test_ivdep_says_nothing_of_an_array_inside_the_loop(tmp_path):
         }"""
     (schedule,) = build(write(tmp_path, text), SPILL)._compiled.schedules
     (carried,) = schedule.constraints.dependences.values()
-    assert "write after read" in {d.kind for d in carried if d.older.detail.spilled}
+    assert "write after read" in {d.kind for d in carried if d.older.spilled}

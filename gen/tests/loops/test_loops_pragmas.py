@@ -262,14 +262,14 @@ def test_an_unmet_ii_is_an_error_that_names_the_cause(tmp_path, body, cause):
         build(write(tmp_path, text))
 
 
-def test_ivdep_takes_the_guard_out_of_the_verilog(tmp_path):
+def test_ivdep_takes_the_check_out_of_the_verilog(tmp_path):
     def verilog(pragma):
         loop = "for (int i = 0; i < n; i++) b[i] = a[i];"
         text = f"kernel void k(global int *a, global int *b, int n) {{\n{pragma}\n{loop} }}"
         return compile_source(write(tmp_path, text), parse_options([])).hardware().verilog
 
-    assert "_guard_" in verilog("")
-    assert "_guard_" not in verilog("#pragma ivdep")
+    assert "_dependence_checker_" in verilog("")
+    assert "_dependence_checker_" not in verilog("#pragma ivdep")
 
 
 PROMISES = """

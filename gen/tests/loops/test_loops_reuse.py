@@ -6,7 +6,7 @@ from kernel_rig import build, write
 from passes_rig import assert_ir_matches_model, improved, of_kind
 
 import ndpipe
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import Load, Loop, Store
 
 REUSED = {
     "next": "EACH(i, n) a[i + 1] += a[i];",
@@ -55,17 +55,15 @@ def launch_of(name, n):
 @pytest.mark.parametrize("name", REUSED | LOADED)
 def test_a_load_is_replaced_only_where_one_store_always_feeds_it(source, name):
     kernel = improved(source).kernels[name]
-    assert any(op.detail.opening is not None for op in of_kind(kernel, Kind.LOAD)) == (
-        name in REUSED
-    )
+    assert any(op.opening is not None for op in of_kind(kernel, Load)) == (name in REUSED)
     check_values(source, kernel, name)
 
 
 @pytest.mark.parametrize("name", PROMOTED)
 def test_a_word_that_a_loop_updates_is_stored_after_it(source, name):
     kernel = improved(source).kernels[name]
-    innermost = of_kind(kernel, Kind.LOOP)[0].detail
-    stores = [op for op in innermost.body if op.kind is Kind.STORE]
+    innermost = of_kind(kernel, Loop)[0]
+    stores = [op for op in innermost.body if isinstance(op, Store)]
     assert len(stores) == (name == "one_word_overwritten")
     check_values(source, kernel, name)
 

@@ -6,9 +6,9 @@ from kernel_rig import build, lowered, write
 from passes_rig import assert_ir_matches_model, improved
 
 import ndpipe
-from ndpipe.passes.dead import remove_dead
-from ndpipe.passes.masks import settle_masks
-from ndpipe.passes.subtotals import split_subtotals
+from ndpipe.passes.transforms.dead import remove_dead
+from ndpipe.passes.transforms.masks import settle_masks
+from ndpipe.passes.transforms.subtotals import split_subtotals
 
 SPLIT = {
     "sum": "ROW s += a[i + j];",

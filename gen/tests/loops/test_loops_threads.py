@@ -1,6 +1,6 @@
 """A value that a whole nest carries does not drain the inner loop between its runs.
 
-`passes/thread.py` threads such a value through the nest.
+`passes/transforms/handovers.py` threads such a value through the nest.
 """
 
 from pathlib import Path

@@ -6,8 +6,21 @@ from ir_interpreter import interpret
 from kernel_rig import lowered, write
 
 from ndpipe import Launch
-from ndpipe.ir.ops import Kind, walk
-from ndpipe.passes import improve
+from ndpipe.ir import (
+    Divide,
+    FloatAdd,
+    FloatCompare,
+    FloatDiv,
+    FloatMul,
+    FloatSqrt,
+    FloatToInt,
+    IntToFloat,
+    Loop,
+    Mul,
+    Operator,
+    walk,
+)
+from ndpipe.passes.pipeline import improve
 
 COMMON = ["exp(x)", "log(x)", "sin(x)", "cos(x)", "rsqrt(x)"]
 POWERS = {
@@ -19,7 +32,7 @@ POWERS = {
 }
 FOLDED = {"exp(0.0f) + x": 1, "log2(8.0f) + x": 3, "pow(10.0f, 5.0f) + x": 1e5, "cos(0.0f) + x": 1}
 EXPRESSIONS = [*COMMON, *POWERS, *FOLDED]
-ON_FLOATS = {Kind.FADD, Kind.FMUL, Kind.FDIV, Kind.FSQRT, Kind.FCMP, Kind.FTOI, Kind.ITOF}
+ON_FLOATS = {FloatAdd, FloatMul, FloatDiv, FloatSqrt, FloatCompare, FloatToInt, IntToFloat}
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +47,7 @@ def kernels(tmp_path_factory):
 
 
 def kinds(kernel):
-    return {op.kind for op in walk(kernel.body)}
+    return {type(op) for op in walk(kernel.body)}
 
 
 def results(kernel, inputs):
@@ -46,13 +59,13 @@ def results(kernel, inputs):
 
 @pytest.mark.parametrize("expression", COMMON)
 def test_a_common_function_is_fixed_point_with_no_loop(kernels, expression):
-    assert Kind.OPERATOR in kinds(kernels[expression])
-    assert not kinds(kernels[expression]) & {*ON_FLOATS, Kind.LOOP, Kind.DIVIDE}
+    assert Operator in kinds(kernels[expression])
+    assert not kinds(kernels[expression]) & {*ON_FLOATS, Loop, Divide}
 
 
 @pytest.mark.parametrize("expression", POWERS)
 def test_a_small_constant_power_needs_no_curve(kernels, expression):
-    assert Kind.OPERATOR not in kinds(kernels[expression])
+    assert Operator not in kinds(kernels[expression])
     x = [0.0, -0.0, 2.25, -3.0, 1e30, np.inf, -np.inf, np.nan]
     with np.errstate(all="ignore"):
         wanted = np.float32(np.float_power(x, POWERS[expression]))
@@ -62,5 +75,5 @@ def test_a_small_constant_power_needs_no_curve(kernels, expression):
 
 @pytest.mark.parametrize("expression", FOLDED)
 def test_a_function_of_constants_is_a_constant(kernels, expression):
-    assert not kinds(kernels[expression]) & {Kind.OPERATOR, Kind.MUL}
+    assert not kinds(kernels[expression]) & {Operator, Mul}
     assert results(kernels[expression], [0]) == FOLDED[expression]

@@ -8,15 +8,15 @@ from random_kernels import random_draft
 from random_kernels.case import KERNEL, arrays
 
 import ndpipe
-from ndpipe import passes
-from ndpipe.ir.ops import Kind, walk
+from ndpipe.ir import Loop, walk
+from ndpipe.passes import pipeline
 
 
 def stages(kernel, monkeypatch):
     """The kernel as the verifier sees it after each pass, and in the end."""
     seen = []
-    monkeypatch.setattr(passes, "verify", seen.append)
-    last = passes.improve(kernel)
+    monkeypatch.setattr(pipeline, "verify", seen.append)
+    last = pipeline.improve(kernel)
     monkeypatch.undo()
     assert len(seen) > 5
     return [*dict.fromkeys(seen), last]
@@ -24,7 +24,7 @@ def stages(kernel, monkeypatch):
 
 def is_settled(kernel):
     """Until masks are settled, a loop may spoil the results of a work-item that has left it."""
-    return not any(op.kind is Kind.LOOP and op.detail.alive for op in walk(kernel.body))
+    return not any(isinstance(op, Loop) and op.alive for op in walk(kernel.body))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_an_open_result_does_not_spread(statements, wanted, tmp_path):
     """LLVM takes these for undefined behaviour. In OpenCL only their own values are open."""
     source = write(tmp_path, f"kernel void k(global int *p, int a, int zero) {{ {statements} }}")
     launch = ndpipe.Launch("k", [np.zeros(2, np.int32), np.int32(7), np.int32(0)], (1,), (1,))
-    interpret(passes.improve(lowered(source)["k"]), launch)
+    interpret(pipeline.improve(lowered(source)["k"]), launch)
     assert launch.args[0][0] == wanted
 
 
@@ -68,5 +68,5 @@ def test_a_lane_that_has_left_a_loop_keeps_its_results(tmp_path):
         p[i] = 100 * square + k;
     }"""
     launch = ndpipe.Launch("k", [np.array([3, 1, 5, 2], np.uint32)], (4,), (4,))
-    interpret(passes.improve(lowered(write(tmp_path, text))["k"]), launch)
+    interpret(pipeline.improve(lowered(write(tmp_path, text))["k"]), launch)
     assert list(launch.args[0]) == [403, 1, 1605, 102]

@@ -9,7 +9,7 @@ from kernel_rig import write
 from passes_rig import improved, of_kind
 
 import ndpipe
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import Load, Loop, Store
 from ndpipe.schedule.conflicts import Conflicts
 
 
@@ -48,8 +48,8 @@ def test_a_word_in_a_register_ignores_a_store_that_is_skipped(tmp_path):
     body = "for (int i = 0; i < n; i++) { a[1] += 100; if (i & 1) a[i & 2 ? 0 : 1] = i; "
     body += "if (i & 4) a[i & 1] = 7; }"
     (kernel,) = kernels_of(tmp_path, "global int *a, int n", [body])
-    (loop,) = of_kind(kernel, Kind.LOOP)
-    assert sum(op.kind is Kind.STORE for op in loop.detail.body) == 2, "a[1] is stored after it"
+    (loop,) = of_kind(kernel, Loop)
+    assert sum(isinstance(op, Store) for op in loop.body) == 2, "a[1] is stored after it"
     wanted = [0, 0]
     for i in range(8):
         wanted[1] += 100
@@ -74,9 +74,7 @@ def test_the_distance_at_which_accesses_of_unlike_sizes_meet(stored, loaded, str
     ]
     kernels = kernels_of(tmp_path, "global uchar *a, int n", bodies)
     for (to, start), kernel in zip(places, kernels, strict=True):
-        (loop,), (store,), (load,) = (
-            of_kind(kernel, k) for k in (Kind.LOOP, Kind.STORE, Kind.LOAD)
-        )
+        (loop,), (store,), (load,) = (of_kind(kernel, k) for k in (Loop, Store, Load))
         meetings = (d for d in range(1, 9) if -loaded < start + d * stride - to < stored)
-        found = Conflicts(kernel).carried(store, load, loop.detail, trusting=True)
+        found = Conflicts(kernel).carried(store, load, loop, trusting=True)
         assert found == next(meetings, None), (to, start)

@@ -6,7 +6,7 @@ import pytest
 from kernel_rig import lowered, write
 
 from ndpipe.ir.text import to_text
-from ndpipe.passes import improve
+from ndpipe.passes.pipeline import improve
 
 CASES = {
     "branches become enables": (

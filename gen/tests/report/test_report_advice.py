@@ -31,7 +31,7 @@ def options_in(advice):
     return options + [f"-DATTRIBUTES=__attribute__(({attributes}))"] * bool(attributes)
 
 
-def pace(design, kernel, count):
+def scheduled(design, kernel, count):
     """The difference between two runs leaves out the fill of pipelines and caches."""
     is_task, cycles = design.manifest["kernels"][kernel]["kind"] == "task", []
     with design.open(check=True) as device:
@@ -57,7 +57,7 @@ def pace(design, kernel, count):
 def test_advice_on_speed_gains_what_it_promises(kind, kernel, count):
     advice = advice_for(kernel, kind)
     before, after = (
-        pace(build(SOURCE, f"--kernel={kernel}", *options), kernel, count)
+        scheduled(build(SOURCE, f"--kernel={kernel}", *options), kernel, count)
         for options in ([], options_in(advice))
     )
     promised = advice["before"] / advice["after"]

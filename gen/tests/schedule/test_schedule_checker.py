@@ -4,7 +4,7 @@ import pytest
 from kernel_rig import write
 
 from ndpipe.compiler import compile_source
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import Load, Store
 from ndpipe.ir.verify import MalformedError
 from ndpipe.options import BuildOptions
 from ndpipe.schedule.check import check
@@ -24,9 +24,9 @@ kernel void k(global float *restrict in, global float *restrict out) {
 
 def find(top, kind, memory=None):
     def memory_of(op):
-        return getattr(getattr(op.detail, "memory", None), "name", None)
+        return getattr(getattr(op, "memory", None), "name", None)
 
-    return next(op for op in top.timing if op.kind is kind and memory_of(op) == memory)
+    return next(op for op in top.timing if isinstance(op, kind) and memory_of(op) == memory)
 
 
 def barrier_link(top):
@@ -35,21 +35,24 @@ def barrier_link(top):
 
 def hoist_over_barrier(top):
     """Swaps two places in the program, so that the schedule has the load on the wrong side."""
-    load = find(top, Kind.LOAD, "shared")
+    load = find(top, Load, "shared")
     top.timing = {load: top.timing[load], **top.timing}
 
 
 def wait_for_a_later_operation(top):
-    top.after[find(top, Kind.STORE, "mine")] = [find(top, Kind.STORE, "shared")]
+    top.after[find(top, Store, "mine")] = [find(top, Store, "shared")]
 
 
 BREAKAGES = [
-    ("does not get .* in time", lambda top: top.stage.update({find(top, Kind.STORE, "shared"): 0})),
+    ("does not get .* in time", lambda top: top.stage.update({find(top, Store, "shared"): 0})),
     ("does not get .* in time", lambda top: barrier_link(top).values.clear()),
     ("misses its link", lambda top: setattr(barrier_link(top), "stage", -1)),
     ("does not wait for", wait_for_a_later_operation),
     ("has too short a FIFO", lambda top: setattr(barrier_link(top), "depth", 31)),
-    ("shares its station", lambda top: top.segments[barrier_link(top).source].station.append(None)),
+    (
+        "shares its variable-latency stage",
+        lambda top: top.segments[barrier_link(top).source].variable_latency.append(None),
+    ),
     ("crosses a barrier", hoist_over_barrier),
 ]
 

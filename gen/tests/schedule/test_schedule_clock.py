@@ -6,7 +6,7 @@ from kernel_rig import build, write
 
 import ndpipe
 from ndpipe.compiler import compile_source
-from ndpipe.ir.ops import Kind, Op
+from ndpipe.ir import Add, Concat, Input, Select, Slice, UnsignedLess
 from ndpipe.options import parse_options
 from ndpipe.schedule.delays import fan_out_delays, overlap
 from ndpipe.target import DEFAULT_FABRIC
@@ -74,7 +74,7 @@ def test_a_value_that_fills_its_stage_enters_its_link_in_the_next(tmp_path):
 
     def slack(clock):
         top = compile_source(source, parse_options([f"--clock={clock}"])).schedules[0].top
-        sent = [op for link in top.links for op in link.values if op.kind is Kind.ULT]
+        sent = [op for link in top.links for op in link.values if isinstance(op, UnsignedLess)]
         return [top.departure(op)[1] - top.stage[op] for op in sent]
 
     assert (slack(20), slack(400)) == ([0], [1])
@@ -87,10 +87,8 @@ def test_delays_rise_between_and_beyond_the_measured_widths():
 
 
 def test_selects_that_share_a_condition_are_slower_than_one():
-    condition = Op(Kind.INPUT, 1)
-    lanes = [
-        Op(Kind.SELECT, 8, (condition, Op(Kind.INPUT, 8), Op(Kind.INPUT, 8))) for _ in range(64)
-    ]
+    condition = Input(1, "x")
+    lanes = [Select(condition, Input(8, "x"), Input(8, "x")) for _ in range(64)]
     assert fan_out_delays(lanes[:1], DELAYS) == {lanes[0]: 0}
     assert set(fan_out_delays(lanes, DELAYS).values()) == {
         DELAYS.operation("select", 512) - DELAYS.operation("select", 8)
@@ -98,10 +96,10 @@ def test_selects_that_share_a_condition_are_slower_than_one():
 
 
 def test_carries_ripple_together_only_if_the_bits_keep_their_order():
-    word = Op(Kind.INPUT, 32)
-    first = Op(Kind.ADD, 32, (word, word))
-    low, high = (Op(Kind.SLICE, 16, (first,), start) for start in (0, 16))
-    rotated = Op(Kind.CONCAT, 32, (high, low))
-    assert overlap(first, Op(Kind.ADD, 32, (first, word)), DELAYS) > 0
-    assert overlap(first, Op(Kind.ADD, 32, (rotated, word)), DELAYS) == 0
-    assert overlap(first, Op(Kind.ADD, 32, (first, rotated)), DELAYS) == 0
+    word = Input(32, "x")
+    first = Add(word, word)
+    low, high = (Slice(first, start, 16) for start in (0, 16))
+    rotated = Concat((high, low))
+    assert overlap(first, Add(first, word), DELAYS) > 0
+    assert overlap(first, Add(rotated, word), DELAYS) == 0
+    assert overlap(first, Add(first, rotated), DELAYS) == 0

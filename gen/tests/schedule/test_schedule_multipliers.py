@@ -6,7 +6,7 @@ from kernel_rig import build, write
 
 import ndpipe
 from ndpipe.compiler import compile_source
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import FloatMul
 from ndpipe.options import parse_options
 
 PRODUCTS = """
@@ -37,7 +37,9 @@ PLAIN = "-DMORE(s)=s"
 
 def latencies(source, *options):
     (schedule,) = compile_source(source, parse_options([PLAIN, *options])).schedules
-    return {timing.latency for op, timing in schedule.top.timing.items() if op.kind is Kind.FMUL}
+    return {
+        timing.latency for op, timing in schedule.top.timing.items() if isinstance(op, FloatMul)
+    }
 
 
 def test_only_many_multipliers_at_a_fast_clock_take_two_more_cycles(tmp_path):
@@ -49,7 +51,7 @@ def test_only_many_multipliers_at_a_fast_clock_take_two_more_cycles(tmp_path):
 
 def test_a_product_waits_for_its_sum_in_place_of_both_its_factors(tmp_path):
     (schedule,) = compile_source(write(tmp_path, ROW_SUM), parse_options([])).schedules
-    stages = [stage for op, stage in schedule.top.stage.items() if op.kind is Kind.FMUL]
+    stages = [stage for op, stage in schedule.top.stage.items() if isinstance(op, FloatMul)]
     assert stages == [min(stages)] * 8
 
 

@@ -9,7 +9,7 @@ from kernel_rig import build, write
 from passes_rig import assert_ir_matches_model, improved, loop_count, memories, ring_lengths
 
 import ndpipe
-from ndpipe.ir.ops import walk
+from ndpipe.ir import walk
 
 SOURCE = Path(__file__).with_name("delays.cl")
 NDRANGE = ("items", "lanes", "groups")

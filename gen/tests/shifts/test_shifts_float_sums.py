@@ -12,7 +12,7 @@ from kernel_rig import build, write
 from passes_rig import assert_ir_matches_model, improved, of_kind, ring_lengths
 
 import ndpipe
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import FloatAdd, FloatMul, Loop
 
 SOURCE = Path(__file__).with_name("sums.cl")
 RELAXED = "-fp-relaxed"
@@ -49,7 +49,7 @@ def rings(*options):
 
 
 def depth(op):
-    return 1 + max(map(depth, op.args)) if op.kind in (Kind.FADD, Kind.FMUL) else 0
+    return 1 + max(map(depth, op.args)) if isinstance(op, FloatAdd | FloatMul) else 0
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -81,8 +81,8 @@ def test_a_cycle_too_long_to_unroll_gets_a_ring_too():
 
 def test_chains_become_trees_and_the_accumulator_joins_last():
     def last_in_the_loop(*options):
-        loop = of_kind(improved(SOURCE, *options).kernels["unrolled"], Kind.LOOP)[0].detail
-        return [op for op in loop.body if op.kind is Kind.FADD][-1]
+        loop = of_kind(improved(SOURCE, *options).kernels["unrolled"], Loop)[0]
+        return [op for op in loop.body if isinstance(op, FloatAdd)][-1]
 
     assert depth(last_in_the_loop()) == 8
     assert sorted(map(depth, last_in_the_loop(RELAXED).args)) == [0, 3]
@@ -100,7 +100,7 @@ def test_work_items_get_trees_but_no_rings_and_a_shared_value_is_kept(tmp_path):
         }""",
     )
     kernel = improved(source, RELAXED).kernels["k"]
-    assert sorted(map(depth, of_kind(kernel, Kind.FMUL))) == [1, 1, 2, 3]
+    assert sorted(map(depth, of_kind(kernel, FloatMul))) == [1, 1, 2, 3]
     assert not ring_lengths(kernel)
 
 

@@ -16,9 +16,9 @@ from pocl_rig import PoclCrash
 from random_kernels.case import IN_STREAM, KERNEL, OUT_STREAM, arrays
 
 import ndpipe
-from ndpipe import passes
 from ndpipe.compiler import compile_source
 from ndpipe.options import parse_options
+from ndpipe.passes import pipeline
 from ndpipe.passes.lower import lower
 
 STAGES = ("report", "interpreter", "hardware", "pocl")
@@ -191,7 +191,7 @@ def _on_hardware(design, case, memory, affordable):
 
 def _interpreter(compiled):
     signature = compiled.program.kernels[KERNEL]
-    kernel = passes.improve(lower(compiled.program, compiled.module, signature, lambda _: None))
+    kernel = pipeline.improve(lower(compiled.program, compiled.module, signature, lambda _: None))
     return lambda launch: interpret(kernel, launch)
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from random_kernels.case import KERNEL, arrays
 
-from ndpipe.ir.ops import ACCESSES, WIRING, Kind, walk
+from ndpipe.ir import Access, Atomic, Loop, Wiring, every
 
 _IN_SOURCE = {
     "struct": r"\b(Record|Packed)\b",
@@ -55,21 +55,20 @@ def _shape(signature):
 
 def _operations(schedule):
     for op in (*schedule.kernel.setup, *schedule.ops):
-        if op.kind not in WIRING:
-            yield "operation", str(op.kind)
-        if op.kind in ACCESSES:
-            access = op.detail
-            if access.atomic:
-                yield "local atomic" if access.memory else "global atomic", access.atomic
+        if not isinstance(op, Wiring):
+            yield "operation", op.mnemonic
+        if isinstance(op, Access):
+            if isinstance(op, Atomic):
+                yield "local atomic" if op.memory else "global atomic", op.function
             for trait in ("slide", "merged", "speculative", "spilled"):
-                if getattr(access, trait):
+                if getattr(op, trait, False):
                     yield "access", trait
-        if op.kind is Kind.LOOP:
-            yield from (("loop", name) for name in _loop_traits(schedule.kernel, op.detail))
+        if isinstance(op, Loop):
+            yield from (("loop", name) for name in _loop_traits(schedule.kernel, op))
 
 
 def _loop_traits(kernel, loop):
-    inner = [op.detail for op in walk(loop.body) if op.kind is Kind.LOOP]
+    inner = list(every(Loop, loop.body))
     found = {
         "restarted": loop.hints.restarts,
         "nested": inner and not loop.hints.restarts,
@@ -83,6 +82,8 @@ def _blocks(schedule):
     yield from (("on chip", memory.space.name.lower()) for memory in schedule.memories)
     yield from (("unit", unit.block.kind.__name__) for unit in schedule.units)
     yield from (("unit", "watching stores") for unit in schedule.units if unit.watched)
-    yield from (("loop control", pace.control.kind.__name__) for pace in schedule.paces.values())
+    yield from (
+        ("loop control", scheduled.control.kind.__name__) for scheduled in schedule.loops.values()
+    )
     for dependences in schedule.constraints.dependences.values():
         yield from (("dependence", str(d.remedy)) for d in dependences)

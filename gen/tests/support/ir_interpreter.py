@@ -13,7 +13,46 @@ import numpy as np
 
 from ndpipe.frontend.llvm import Space
 from ndpipe.hw.operators import named_curve
-from ndpipe.ir.ops import Kind
+from ndpipe.ir import (
+    Add,
+    And,
+    Atomic,
+    Barrier,
+    Carried,
+    Concat,
+    Constant,
+    Divide,
+    Equal,
+    Fence,
+    FloatAdd,
+    FloatCompare,
+    FloatDiv,
+    FloatMul,
+    FloatResize,
+    FloatSqrt,
+    FloatToInt,
+    Head,
+    Input,
+    IntToFloat,
+    Load,
+    Loop,
+    Mul,
+    Operator,
+    Or,
+    Position,
+    Result,
+    Select,
+    ShiftLeft,
+    ShiftRight,
+    SignedLess,
+    SignedShiftRight,
+    SignExtend,
+    Slice,
+    Store,
+    Sub,
+    UnsignedLess,
+    Xor,
+)
 from ndpipe_model.numerics.floats import Float
 from ndpipe_model.numerics.mathematics import FUNCTIONS
 
@@ -23,22 +62,22 @@ MOST_ITERATIONS = 10_000
 
 _FLOATS = {32: (np.float32, np.uint32), 64: (np.float64, np.uint64)}
 _PLAIN = {
-    Kind.ADD: operator.add,
-    Kind.SUB: operator.sub,
-    Kind.AND: operator.and_,
-    Kind.OR: operator.or_,
-    Kind.XOR: operator.xor,
-    Kind.EQ: operator.eq,
-    Kind.ULT: operator.lt,
-    Kind.LSHR: operator.rshift,
-    Kind.SELECT: lambda flag, a, b: a if flag else b,
+    Add: operator.add,
+    Sub: operator.sub,
+    And: operator.and_,
+    Or: operator.or_,
+    Xor: operator.xor,
+    Equal: operator.eq,
+    UnsignedLess: operator.lt,
+    ShiftRight: operator.rshift,
+    Select: lambda flag, a, b: a if flag else b,
 }
 _ON_FLOATS = {
-    Kind.FADD: np.add,
-    Kind.FMUL: np.multiply,
-    Kind.FDIV: np.divide,
-    Kind.FSQRT: np.sqrt,
-    Kind.FRESIZE: lambda x: x,
+    FloatAdd: np.add,
+    FloatMul: np.multiply,
+    FloatDiv: np.divide,
+    FloatSqrt: np.sqrt,
+    FloatResize: lambda x: x,
 }
 
 
@@ -62,14 +101,14 @@ def _float_bits(x, width):
 
 
 def _of_floats(op, floats):
-    if op.kind is Kind.FCMP:
+    if isinstance(op, FloatCompare):
         a, b = floats
         return 1 if a == b else 2 if a > b else 4 if a < b else 8
-    if op.kind is Kind.FTOI:
-        least = -(1 << op.width - 1) if op.detail else 0
+    if isinstance(op, FloatToInt):
+        least = -(1 << op.width - 1) if op.signed else 0
         return 0 if np.isnan(floats[0]) else int(min(max(float(floats[0]), least), least + op.mask))
     with np.errstate(all="ignore"):
-        return _float_bits(_ON_FLOATS[op.kind](*floats), op.width)
+        return _float_bits(_ON_FLOATS[type(op)](*floats), op.width)
 
 
 def _divide(a, b, width):
@@ -87,41 +126,43 @@ def _atomic(operation, old, data, width):
             key = None if operation[0] == "u" else lambda x: as_signed(x, width)
             return (min if "min" in operation else max)(old, data, key=key)
         case _:
-            return _PLAIN[Kind(operation)](old, data)
+            return getattr(operator, {"and": "and_", "or": "or_"}.get(operation, operation))(
+                old, data
+            )
 
 
 def compute(op, values):
     """The value of an operation that has no effect and no state."""
     widths = [arg.width for arg in op.args]
-    if op.kind in _PLAIN:
-        return int(_PLAIN[op.kind](*values)) & op.mask
-    match op.kind:
-        case Kind.CONST:
-            value = op.detail
-        case Kind.SLICE:
-            value = values[0] >> op.detail
-        case Kind.CONCAT:
+    if type(op) in _PLAIN:
+        return int(_PLAIN[type(op)](*values)) & op.mask
+    match op:
+        case Constant():
+            value = op.value
+        case Slice():
+            value = values[0] >> op.start
+        case Concat():
             value = sum(map(operator.lshift, values, itertools.accumulate([0, *widths])))
-        case Kind.SEXT:
+        case SignExtend():
             value = as_signed(values[0], widths[0])
-        case Kind.MUL:
-            factors = zip(values, widths, op.detail, strict=True)
+        case Mul():
+            factors = zip(values, widths, op.signed, strict=True)
             value = math.prod(as_signed(v, w) if sign else v for v, w, sign in factors)
-        case Kind.SHL:
+        case ShiftLeft():
             value = values[0] << values[1] if values[1] < op.width else 0
-        case Kind.ASHR:
+        case SignedShiftRight():
             value = as_signed(values[0], op.width) >> values[1]
-        case Kind.SLT:
+        case SignedLess():
             value = operator.lt(*map(as_signed, values, widths))
-        case Kind.DIVIDE:
-            value = _divide(*(map(as_signed, values, widths) if op.detail else values), widths[0])
-        case Kind.OPERATOR if curve := named_curve(op.detail):
+        case Divide():
+            value = _divide(*(map(as_signed, values, widths) if op.signed else values), widths[0])
+        case Operator() if curve := named_curve(op.function):
             value = curve(*values)
-        case Kind.OPERATOR:
+        case Operator():
             with np.errstate(all="ignore"):
                 value = FUNCTIONS["fma"](Float(op.width, subnormals=False), *values)
-        case Kind.ITOF:
-            whole = np.int64(as_signed(values[0], widths[0])) if op.detail else np.uint64(values[0])
+        case IntToFloat():
+            whole = np.int64(as_signed(values[0], widths[0])) if op.signed else np.uint64(values[0])
             value = _float_bits(whole, op.width)
         case _:
             value = _of_floats(op, list(map(_float, values, widths)))
@@ -172,7 +213,7 @@ class _Run:
     def groups(self):
         x, y, z = self.local_size
         # Until the lanes are made, each is an item of its own.
-        fields = {op.detail.field for op in self.kernel.body if op.kind is Kind.POSITION}
+        fields = {op.field for op in self.kernel.body if isinstance(op, Position)}
         lanes = self.kernel.signature.simd
         counts = {"z": z, "y": y, "x": x // lanes, "lane": lanes if "lane" in fields else 1}
         places = list(itertools.product(*map(range, counts.values())))
@@ -216,16 +257,16 @@ class _Item:
     def region(self, ops, carried=None):
         values = self.values
         for op in ops:
-            if op.kind is Kind.BARRIER:
+            if isinstance(op, Barrier):
                 yield False
-            elif op.kind is Kind.LOOP:
-                yield from self._loop(op.detail)
-            elif op.kind is Kind.CARRIED:
-                afresh = not carried and all(values[flag] for flag in op.args[1:])
-                values[op] = values[op.args[0]] if afresh else self.handed_on[op]
-            elif op.kind is Kind.RESULT:
-                values[op] = values[op.args[1]]
-            elif op.kind is not Kind.FENCE:
+            elif isinstance(op, Loop):
+                yield from self._loop(op)
+            elif isinstance(op, Carried):
+                afresh = not carried and (op.afresh is None or values[op.afresh])
+                values[op] = values[op.initial] if afresh else self.handed_on[op]
+            elif isinstance(op, Result):
+                values[op] = values[op.value]
+            elif not isinstance(op, Fence):
                 values[op] = value = self._value(op, [values[arg] for arg in op.args])
                 assert not value & op.zeros and not op.ones & ~value, f"{op} has wrong known bits"
 
@@ -243,21 +284,19 @@ class _Item:
         raise AssertionError("a loop does not end")
 
     def _value(self, op, args):
-        match op.kind:
-            case Kind.INPUT:
-                return self.run.inputs[op.detail]
-            case Kind.HEAD:
-                return self.head[op.detail]
-            case Kind.POSITION:
-                return self.position[op.detail.field]
-            case Kind.STORE if op.detail.atomic:
-                old = self._access(op.detail, *args[:2])
-                self._access(
-                    op.detail, *args[:2], _atomic(op.detail.atomic, old, args[2], op.width)
-                )
+        match op:
+            case Input():
+                return self.run.inputs[op.register]
+            case Head():
+                return self.head[op.field]
+            case Position():
+                return self.position[op.field]
+            case Atomic():
+                old = self._access(op, *args[:2])
+                self._access(op, *args[:2], _atomic(op.function, old, args[2], op.width))
                 return old
-            case Kind.LOAD | Kind.STORE:
-                return self._access(op.detail, *args)
+            case Load() | Store():
+                return self._access(op, *args)
             case _:
                 return compute(op, args)
 

@@ -11,7 +11,7 @@ import ndpipe
 from ndpipe import frontend
 from ndpipe.options import parse_options
 from ndpipe.passes.lower import lower
-from ndpipe.passes.shifts import prepare_program
+from ndpipe.passes.program import prepare_program
 
 ROOT = Path(__file__).parents[3]
 EXAMPLES = ROOT / "examples"

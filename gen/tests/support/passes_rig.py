@@ -8,9 +8,9 @@ import numpy as np
 from ir_interpreter import interpret
 from kernel_rig import lowered
 
-from ndpipe.ir.ops import ACCESSES, Kind, walk
+from ndpipe.ir import Access, Loop, walk
 from ndpipe.options import parse_options
-from ndpipe.passes import improve
+from ndpipe.passes.pipeline import improve
 
 
 class Improved(NamedTuple):
@@ -37,11 +37,11 @@ def assert_ir_matches_model(kernel, design, launch):
 
 
 def of_kind(kernel, kind):
-    return [op for op in walk(kernel.body) if op.kind is kind]
+    return [op for op in walk(kernel.body) if isinstance(op, kind)]
 
 
 def memories(kernel):
-    found = (op.detail.memory for op in walk(kernel.body) if op.kind in ACCESSES)
+    found = (op.memory for op in walk(kernel.body) if isinstance(op, Access))
     return list(dict.fromkeys(filter(None, found)))
 
 
@@ -51,4 +51,4 @@ def ring_lengths(kernel):
 
 
 def loop_count(kernel):
-    return len(of_kind(kernel, Kind.LOOP))
+    return len(of_kind(kernel, Loop))

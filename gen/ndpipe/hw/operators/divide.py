@@ -52,8 +52,8 @@ class Divide(Operator):
     Division by zero gives a quotient of all ones and a remainder of a. The least signed number
     divided by -1 gives itself.
 
-    It finds two bits a step, since loops often wait for it. A `steady` one is a small loop, and its
-    operands must hold still until the result is used.
+    It finds two bits a step, since loops often wait for it. An `iterative` one is a small loop, and
+    its operands must hold still until the result is used.
     """
 
     a: Signal
@@ -62,13 +62,13 @@ class Divide(Operator):
     remainder: Signal
 
     def __init__(
-        self, bits: int, *, signed: bool, steady: bool = False, fabric: Fabric = DEFAULT_FABRIC
+        self, bits: int, *, signed: bool, iterative: bool = False, fabric: Fabric = DEFAULT_FABRIC
     ) -> None:
         if bits < 1:
             raise ValueError(f"the width must be 1 or more, not {bits}")
         self._bits = bits
         self._signed = signed
-        self._loops = steady and bits > _WIDEST_WITHOUT_LOOP
+        self._loops = iterative and bits > _WIDEST_WITHOUT_LOOP
         results = {"quotient": bits, "remainder": bits}
         super().__init__({"a": bits, "b": bits}, results, fabric)
 

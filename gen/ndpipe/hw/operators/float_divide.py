@@ -11,7 +11,7 @@ from .pipeline import Operator, Pipeline
 
 
 class FloatDivide(Operator):
-    """y = a / b. A `steady` one is a small loop, for operands that hold still."""
+    """y = a / b. An `iterative` one is a small loop, for operands that hold still."""
 
     a: Signal
     b: Signal
@@ -22,11 +22,11 @@ class FloatDivide(Operator):
         format: FloatFormat,
         *,
         subnormals: bool,
-        steady: bool = False,
+        iterative: bool = False,
         fabric: Fabric = DEFAULT_FABRIC,
     ) -> None:
         self._format = format
-        self._steady = steady
+        self._iterative = iterative
         self._subnormals = subnormals
         super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, fabric)
 
@@ -68,7 +68,7 @@ class FloatDivide(Operator):
     def _other_digits(self, p: Pipeline) -> None:
         """Those of the fraction, and the guard bit."""
         bits = self._format.precision
-        if self._steady:
+        if self._iterative:
             p["dividend"] = Const(0, bits)
             divide_steadily(p)
             return

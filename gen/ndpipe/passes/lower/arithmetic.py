@@ -2,24 +2,48 @@
 
 from __future__ import annotations
 
+from ndpipe.ir import (
+    Add,
+    And,
+    Binary,
+    Divide,
+    Equal,
+    FloatAdd,
+    FloatCompare,
+    FloatDiv,
+    FloatMul,
+    FloatResize,
+    FloatToInt,
+    IntToFloat,
+    Mul,
+    Op,
+    Or,
+    Shift,
+    ShiftLeft,
+    ShiftRight,
+    SignedLess,
+    SignedShiftRight,
+    Sub,
+    UnsignedLess,
+    Xor,
+)
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kind, Op
 
-BINARY = {
-    "add": Kind.ADD,
-    "sub": Kind.SUB,
-    "mul": Kind.MUL,
-    "and": Kind.AND,
-    "or": Kind.OR,
-    "xor": Kind.XOR,
-    "shl": Kind.SHL,
-    "lshr": Kind.LSHR,
-    "ashr": Kind.ASHR,
-    "fadd": Kind.FADD,
-    "fmul": Kind.FMUL,
-    "fdiv": Kind.FDIV,
+BINARY: dict[str, type[Binary | Shift | Mul]] = {
+    "add": Add,
+    "sub": Sub,
+    "mul": Mul,
+    "and": And,
+    "or": Or,
+    "xor": Xor,
+    "shl": ShiftLeft,
+    "lshr": ShiftRight,
+    "ashr": SignedShiftRight,
+    "fadd": FloatAdd,
+    "fmul": FloatMul,
+    "fdiv": FloatDiv,
 }
-# LLVM numbers its float predicates by the outcomes that they accept, as FCMP gives them.
+# LLVM numbers its float predicates by the outcomes that they accept, as FloatCompare gives them.
 _FLOAT_PREDICATES = (
     *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
     *("uno", "ueq", "ugt", "uge", "ult", "ule", "une", "true"),
@@ -32,7 +56,7 @@ def instruction(b: Builder, opcode: str, predicate: str, args: list[Op], width: 
         return b.binary(BINARY[opcode], *args)
     match opcode:
         case "udiv" | "sdiv" | "urem" | "srem":
-            both = b.make(Kind.DIVIDE, 2 * width, args, opcode[0] == "s")
+            both = b.make(Divide(args[0], args[1], signed=opcode[0] == "s"))
             return b.split(both, 2)[opcode.endswith("rem")]
         case "icmp":
             return _compare(b, predicate, *args)
@@ -45,17 +69,17 @@ def instruction(b: Builder, opcode: str, predicate: str, args: list[Op], width: 
         case "fneg":
             return _negate(b, args[0])
         case "fsub":
-            return b.binary(Kind.FADD, args[0], _negate(b, args[1]))
+            return b.binary(FloatAdd, args[0], _negate(b, args[1]))
         case "fcmp":
             accepted = _FLOAT_PREDICATES.index(predicate)
-            outcomes = b.split(b.make(Kind.FCMP, 4, args), 4)
+            outcomes = b.split(b.binary(FloatCompare, *args), 4)
             return b.any(*(flag for k, flag in enumerate(outcomes) if accepted >> k & 1))
         case "fptosi" | "fptoui":
-            return b.make(Kind.FTOI, width, args, opcode == "fptosi")
+            return b.make(FloatToInt(args[0], width, signed=opcode == "fptosi"))
         case "sitofp" | "uitofp":
-            return b.make(Kind.ITOF, width, args, opcode == "sitofp")
+            return b.make(IntToFloat(args[0], width, signed=opcode == "sitofp"))
         case "fpext" | "fptrunc":
-            return b.make(Kind.FRESIZE, width, args)
+            return b.make(FloatResize(args[0], width))
         case _:
             return None
 
@@ -65,12 +89,12 @@ def _negate(b: Builder, x: Op) -> Op:
 
 
 def less(b: Builder, signed: bool, x: Op, y: Op) -> Op:
-    return b.binary(Kind.SLT if signed else Kind.ULT, x, y)
+    return b.binary(SignedLess if signed else UnsignedLess, x, y)
 
 
 def _compare(b: Builder, predicate: str, x: Op, y: Op) -> Op:
     if predicate in ("eq", "ne"):
-        holds = b.binary(Kind.EQ, x, y)
+        holds = b.binary(Equal, x, y)
     else:
         x, y = (y, x) if predicate[1:] in ("gt", "le") else (x, y)
         holds = less(b, predicate[0] == "s", x, y)

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend.builtins import demangle
 from ndpipe.frontend.llvm import Instruction, PointerType, Space
-from ndpipe.ir.ops import Op
-
-if TYPE_CHECKING:
-    from ndpipe.passes.lower.instructions import Instructions
+from ndpipe.ir import Op
+from ndpipe.passes.lower.values import Values
 
 _NAME = re.compile(r"atom(?:ic)?_(add|sub|inc|dec|xchg|cmpxchg|min|max|and|or|xor)")
 _BY_ONE = {"inc": "add", "dec": "sub"}
@@ -24,7 +21,7 @@ def handles(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
-def lower(instructions: Instructions, instruction: Instruction, enable: Op) -> Op:
+def lower(instructions: Values, instruction: Instruction, enable: Op) -> Op:
     builtin, b = demangle(instruction.callee), instructions.b
     operation = builtin.name.partition("_")[2]
     if not _is_standard(operation, builtin.args, instruction):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import ArrayType, Instruction, Local, Value
 from ndpipe.frontend.program import Channel
+from ndpipe.ir import Equal, Op, Or, Receive, Send
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kind, Op, Transfer
 from ndpipe.passes.channels import OUTSIDE
 
 
@@ -34,14 +35,13 @@ def transfer(
     elements = list(_elements(channels, handle, among))
     outside = [(0, *first, OUTSIDE) for first in channels.values()][:1]
     for address, variable, channel, name in elements or outside:
-        chosen = b.all(enable, b.binary(Kind.EQ, handle, address)) if elements else enable
-        detail = Transfer(name, variable, channel.size, blocking)
-        if data is None:
-            answer = b.make(Kind.RECEIVE, 8 * channel.size + 1, (chosen,), detail)
-        else:
-            answer = b.make(Kind.SEND, 1, (chosen, data), detail)
+        chosen = b.all(enable, b.binary(Equal, handle, address)) if elements else enable
+        start = partial(Send, chosen, data) if data else partial(Receive, chosen)
+        answer = b.append(
+            start(channel=name, variable=variable, size=channel.size, blocking=blocking)
+        )
         # A site that is not enabled answers with zeros.
-        merged = b.binary(Kind.OR, merged, answer) if merged else answer
+        merged = b.binary(Or, merged, answer) if merged else answer
     assert merged is not None
     return b.concat([b.slice(merged, 0, merged.width - 1), b.const(1, 1)]) if blocking else merged
 

@@ -5,26 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ndpipe.frontend.builtins import demangle
 from ndpipe.frontend.calls import ASYNC_COPIES, WAIT_FOR_COPIES
 from ndpipe.frontend.llvm import Instruction, PointerType, Space
+from ndpipe.ir import Add, Barrier, Carried, Loop, Mul, Op, ShiftRight, UnsignedLess
 from ndpipe.ir.bits import trailing_ones
-from ndpipe.ir.ops import Kind, Loop, Op
 from ndpipe.passes.lower import work_items
-from ndpipe.passes.lower.accesses import WIDEST_WORD, Target
-
-if TYPE_CHECKING:
-    from ndpipe.passes.lower.instructions import Instructions
+from ndpipe.passes.lower.accesses import WIDEST_WORD, Destination
+from ndpipe.passes.lower.values import Values
 
 BLOCK_INTRINSICS = ("memcpy", "memmove", "memset")
 _LONGEST_UNROLLED = 16
 
 
-def block(code: Instructions, call: Instruction, name: str, enable: Op) -> None:
+def block(code: Values, call: Instruction, name: str, enable: Op) -> None:
     """Moves the widest pieces that both alignments and the known bits of the length allow."""
     b, accesses = code.b, code.accesses
     length, volatile = map(code.value, call.operands[2:])
@@ -34,7 +31,7 @@ def block(code: Instructions, call: Instruction, name: str, enable: Op) -> None:
     )
     alignments = (place.alignment for place in (target, *sources))
     step = min(*alignments, 1 << trailing_ones(length.zeros), WIDEST_WORD)
-    steps = b.binary(Kind.LSHR, length, step.bit_length() - 1)
+    steps = b.binary(ShiftRight, length, step.bit_length() - 1)
 
     def read(offset: Op | int, enable: Op) -> Op:
         if sources:
@@ -50,9 +47,9 @@ def block(code: Instructions, call: Instruction, name: str, enable: Op) -> None:
 
     def move(index: Op, alive: Op) -> None:
         if name == "memmove":
-            upwards = b.binary(Kind.ULT, sources[0].address, target.address)
-            index = b.select(upwards, b.binary(Kind.ADD, steps, b.invert(index)), index)
-        offset = b.binary(Kind.MUL, b.zext(index, target.address.width), step)
+            upwards = b.binary(UnsignedLess, sources[0].address, target.address)
+            index = b.select(upwards, b.binary(Add, steps, b.invert(index)), index)
+        offset = b.binary(Mul, b.zext(index, target.address.width), step)
         accesses.store(target, read(offset, alive), alive, offset)
 
     steps = b.zext(steps, max(steps.most.bit_length(), 1))
@@ -63,26 +60,26 @@ def handles(name: str) -> bool:
     return name in (*ASYNC_COPIES, WAIT_FOR_COPIES, "prefetch")
 
 
-def lower(instructions: Instructions, instruction: Instruction, enable: Op) -> Op | None:
+def lower(instructions: Values, instruction: Instruction, enable: Op) -> Op | None:
     """The items of a group share out a copy's elements, so a barrier awaits every copy."""
     name = demangle(instruction.callee).name
     if name in ASYNC_COPIES:
         _copy_in_group(instructions, instruction, enable)
         return instructions.value(instruction.operands[-1])
     if name == WAIT_FOR_COPIES:
-        instructions.b.make(Kind.BARRIER, 0)
+        instructions.b.append(Barrier())
     return None
 
 
-def _copy_in_group(code: Instructions, call: Instruction, enable: Op) -> None:
+def _copy_in_group(code: Values, call: Instruction, enable: Op) -> None:
     b, size = code.b, _element_size(call.callee)
     target, source = code.place(call, 0, size), code.place(call, 1, size)
     elements, *stride = map(code.value, call.operands[2:-1])
 
-    def offset(place: Target, index: Op) -> Op:
+    def offset(place: Destination, index: Op) -> Op:
         if stride and place.pointer.type != PointerType(Space.LOCAL):
-            index = b.binary(Kind.MUL, index, stride[0])
-        return b.binary(Kind.MUL, index, size)
+            index = b.binary(Mul, index, stride[0])
+        return b.binary(Mul, index, size)
 
     def move(index: Op, alive: Op) -> None:
         data = code.accesses.load(source, size, alive, offset(source, index))
@@ -90,7 +87,7 @@ def _copy_in_group(code: Instructions, call: Instruction, enable: Op) -> None:
 
     rank, items = work_items.rank_in_group(b, code.kernel, elements.width)
     if items.constant and elements.most <= items.constant:
-        move(rank, b.all(enable, b.binary(Kind.ULT, rank, elements)))
+        move(rank, b.all(enable, b.binary(UnsignedLess, rank, elements)))
     else:
         _repeat(code, (rank, elements, items), enable, move)
 
@@ -103,17 +100,16 @@ def _element_size(callee: str) -> int:
 
 
 def _repeat(
-    code: Instructions, span: tuple[Op, Op, Op], enable: Op, body: Callable[[Op, Op], None]
+    code: Values, span: tuple[Op, Op, Op], enable: Op, body: Callable[[Op, Op], None]
 ) -> None:
     """A loop over a start, an end and a step, as `range` takes them."""
     b, (start, end, step) = code.b, span
-    entered = b.all(enable, b.binary(Kind.ULT, start, end))
+    entered = b.all(enable, b.binary(UnsignedLess, start, end))
     b.open_region()
-    alive = b.make(Kind.CARRIED, 1, (entered,))
-    index = b.make(Kind.CARRIED, start.width, (start,))
+    alive = b.append(Carried(entered))
+    index = b.append(Carried(start))
     body(index, alive)
-    following = b.binary(Kind.ADD, index, step)
-    again = b.all(alive, b.binary(Kind.ULT, following, end))
+    following = b.binary(Add, index, step)
+    again = b.all(alive, b.binary(UnsignedLess, following, end))
     carried = {alive: again, index: following}
-    loop = Loop(next(code.loop_numbers), b.close_region(), again, carried, alive=alive)
-    b.make(Kind.LOOP, 0, (), loop)
+    b.append(Loop(next(code.loop_numbers), b.close_region(), again, carried, alive=alive))

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from ndpipe.frontend.llvm import Instruction, IntType, Local, Value
+from ndpipe.ir import Add, Binary, Carried, Mul, Op, Sub
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kind, Op
 
-_KINDS = {"add": Kind.ADD, "sub": Kind.SUB, "mul": Kind.MUL}
+_KINDS: dict[str, type[Binary | Mul]] = {"add": Add, "sub": Sub, "mul": Mul}
 
 
 class WideCounters:
@@ -28,12 +28,12 @@ class WideCounters:
         self._twins: dict[str, tuple[Op, Op]] = {}
         """By name: a value and its twin. Past its loop, the name stands for another value."""
 
-    def open(self, phi: Instruction, carried: Op, following: list[Value]) -> Op | None:
+    def open(self, phi: Instruction, carried: Carried, following: list[Value]) -> Carried | None:
         """The carried twin of a loop's variable, if that is a counter."""
         narrow = phi.type == IntType(32) and carried.width < self._bits
         if not narrow or not all(self._steps_from(value, phi.name) for value in following):
             return None
-        twin = self._b.make(Kind.CARRIED, self._bits, (self._b.sext(carried.args[0], self._bits),))
+        twin = self._b.append(Carried(self._b.sext(carried.initial, self._bits)))
         self._twins[phi.name] = carried, twin
         return twin
 

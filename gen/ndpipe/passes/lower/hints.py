@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ndpipe.errors import Location, describe
-from ndpipe.ir.ops import Hints
+from ndpipe.ir import Hints
 from ndpipe.options import Limits
-from ndpipe.passes.prepare import unroll_threshold
+from ndpipe.passes.llvm.prepare import unroll_threshold
 
 Properties = Mapping[str, int | None]
 _IVDEP = "ndpipe.ivdep"

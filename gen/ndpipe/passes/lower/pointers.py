@@ -27,7 +27,7 @@ from ndpipe.frontend.llvm import (
     globals_in,
 )
 from ndpipe.frontend.program import Channel, Program, Signature
-from ndpipe.ir.ops import Memory
+from ndpipe.ir import Memory
 from ndpipe.passes.lower.constants import Constants
 
 _LEAST_SPAN = 4 << 20

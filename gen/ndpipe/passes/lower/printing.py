@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend import formats
@@ -24,12 +24,10 @@ from ndpipe.frontend.llvm import (
     VectorType,
 )
 from ndpipe.frontend.program import Printed, Printing, Record
-from ndpipe.ir.alias import PRINTF_BUFFER
-from ndpipe.ir.ops import Access, Kind, Op
+from ndpipe.ir import Add, Atomic, FloatResize, Input, Op, Select, Slice, Store, UnsignedLess
+from ndpipe.passes.analyses.alias import PRINTF_BUFFER
 from ndpipe.passes.lower.accesses import WIDEST_WORD
-
-if TYPE_CHECKING:
-    from ndpipe.passes.lower.instructions import Instructions
+from ndpipe.passes.lower.values import Values
 
 _INTEGER_NAMES = {8: "char", 16: "short", 32: "int", 64: "long"}
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
@@ -39,7 +37,7 @@ def handles(name: str) -> bool:
     return name == "printf"
 
 
-def lower(instructions: Instructions, instruction: Instruction, enable: Op) -> Op:
+def lower(instructions: Values, instruction: Instruction, enable: Op) -> Op:
     code, b = instructions, instructions.b
     if code.kernel.signature.kind == "autorun":
         raise SourceError.at(
@@ -57,7 +55,7 @@ def lower(instructions: Instructions, instruction: Instruction, enable: Op) -> O
     return b.sext(refused, code.layout.bits(instruction.type))
 
 
-def _strings(code: Instructions, pointer: Value, what: str) -> tuple[bytes, Op]:
+def _strings(code: Values, pointer: Value, what: str) -> tuple[bytes, Op]:
     """The constant text that a pointer leads into, and where in it."""
     memory, constant = None, pointer.type == PointerType(Space.CONSTANT)
     if constant and code.pointers.rom_among_buffers(pointer) is None:
@@ -67,25 +65,25 @@ def _strings(code: Instructions, pointer: Value, what: str) -> tuple[bytes, Op]:
     return memory.contents, code.b.zext(code.value(pointer), memory.address_bits)
 
 
-def _constants(code: Instructions, value: Op, enable: Op) -> Iterator[tuple[int, Op]]:
+def _constants(code: Values, value: Op, enable: Op) -> Iterator[tuple[int, Op]]:
     """Each number that a choice between constants may give, with the flag that it does."""
     b = code.b
     if value.constant is not None:
         yield value.constant, enable
         return
-    choice = value.args[0] if value.kind is Kind.SLICE and value.detail == 0 else value
-    if choice.kind is not Kind.SELECT:
+    choice = value.x if isinstance(value, Slice) and value.start == 0 else value
+    if not isinstance(choice, Select):
         raise SourceError.at(
             code.location,
             "the format of printf must be known when the kernel is compiled",
             "Call printf once for each format.",
         )
-    condition, *arms = choice.args
-    for arm, flag in zip(arms, (condition, b.invert(condition)), strict=True):
+    condition = choice.condition
+    for arm, flag in zip(choice.arms, (condition, b.invert(condition)), strict=True):
         yield from _constants(code, b.zext(arm, value.width), b.all(enable, flag))
 
 
-def _contents(code: Instructions, format: bytes, operands: list[Value]) -> Op:
+def _contents(code: Values, format: bytes, operands: list[Value]) -> Op:
     """The bits of a record. Its kind is added to the kernel's signature."""
     try:
         conversions = formats.conversions(format)
@@ -106,7 +104,7 @@ def _contents(code: Instructions, format: bytes, operands: list[Value]) -> Op:
     return code.b.concat([code.b.const(number, 8 * NUMBER_BYTES), *parts])
 
 
-def _argument(code: Instructions, c: Conversion, operand: Value) -> tuple[Op, bytes | None]:
+def _argument(code: Values, c: Conversion, operand: Value) -> tuple[Op, bytes | None]:
     if c.letter == "s":
         text, index = _strings(code, operand, f"the argument for '{c.spelling}'")
         return code.b.zext(index, 8 * c.room), text
@@ -119,8 +117,9 @@ def _argument(code: Instructions, c: Conversion, operand: Value) -> tuple[Op, by
         )
     value = code.value(operand)
     # C widens a float for the call. The host can do that, and so save the hardware for it.
-    widened = c.is_float and c.count == 1 and value.kind is Kind.FRESIZE and value.width == 64
-    return (value.args[0] if widened and value.args[0].width == 32 else value), None
+    if c.is_float and c.count == 1 and isinstance(value, FloatResize) and value.x.width == 32:
+        return (value.x if value.width == 64 else value), None
+    return value, None
 
 
 def _types(c: Conversion, pointer_bits: int) -> list[Type]:
@@ -153,7 +152,7 @@ def _named(type: Type) -> str:
             return "another type"
 
 
-def _register(code: Instructions, record: Record) -> int:
+def _register(code: Values, record: Record) -> int:
     signature = code.kernel.signature
     known = signature.printing.records if signature.printing else ()
     records = tuple(dict.fromkeys([*known, record]))
@@ -161,23 +160,24 @@ def _register(code: Instructions, record: Record) -> int:
     return records.index(record) + 1
 
 
-def _write(code: Instructions, contents: Op, enable: Op) -> Op:
+def _write(code: Values, contents: Op, enable: Op) -> Op:
     """Returns whether there was room."""
     b, size = code.b, contents.width // 8
-    buffer = b.outermost(Kind.INPUT, code.layout.pointer_bits, "printf")
-    counter = replace(_access(code, HEADER_BYTES, HEADER_BYTES), atomic="add", volatile=True)
+    buffer = b.outermost(Input(code.layout.pointer_bits, "printf"))
+    counter = _place(code, HEADER_BYTES, HEADER_BYTES)
     asked = b.const(size, 8 * HEADER_BYTES)
-    before = b.make(Kind.STORE, asked.width, (buffer, enable, asked), counter)
-    fits = b.binary(Kind.ULT, before, max(BUFFER_BYTES - HEADER_BYTES - size + 1, 0))
+    before = b.append(Atomic(buffer, enable, asked, function="add", volatile=True, **counter))
+    fits = b.binary(UnsignedLess, before, max(BUFFER_BYTES - HEADER_BYTES - size + 1, 0))
     within = b.zext(b.slice(before, 0, BUFFER_BYTES.bit_length() - 1), buffer.width)
-    record = b.binary(Kind.ADD, buffer, within)
+    record = b.binary(Add, buffer, within)
     for start in range(0, size, WIDEST_WORD):
         piece = b.slice(contents, 8 * start, 8 * min(size - start, WIDEST_WORD))
-        address = b.binary(Kind.ADD, record, HEADER_BYTES + start)
-        access = _access(code, piece.width // 8, NUMBER_BYTES)
-        b.make(Kind.STORE, 0, (address, b.all(enable, fits), piece), access)
+        address = b.binary(Add, record, HEADER_BYTES + start)
+        place = _place(code, piece.width // 8, NUMBER_BYTES)
+        b.append(Store(address, b.all(enable, fits), piece, **place))
     return fits
 
 
-def _access(code: Instructions, size: int, alignment: int) -> Access:
-    return Access(next(code.accesses.sites), size, alignment, None, PRINTF_BUFFER)
+def _place(code: Values, size: int, alignment: int) -> dict[str, Any]:
+    site = next(code.accesses.sites)
+    return {"site": site, "size": size, "alignment": alignment, "buffers": PRINTF_BUFFER}

@@ -10,11 +10,11 @@ from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Instruction, Local, Module, Undefined, Value
 from ndpipe.frontend.program import Program, Signature
+from ndpipe.ir import Carried, Kernel, Loop, Op, Result, gathers_group
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kernel, Kind, Loop, Op, gathers_group
 from ndpipe.ir.rewrite import give_name
 from ndpipe.job import Triple
-from ndpipe.passes.lower.flow import Edge, Flow, analyse
+from ndpipe.passes.llvm.flow import Edge, Flow, analyse
 from ndpipe.passes.lower.hints import Properties, read_hints, unheeded
 from ndpipe.passes.lower.instructions import Instructions
 from ndpipe.passes.lower.pointers import Pointers
@@ -155,8 +155,8 @@ class _Lowering:
         initial = [self._merge(phi, entries) for phi in phis]
         b.open_region()
         b.location = location
-        alive = b.make(Kind.CARRIED, 1, (enable,))
-        carried = [b.make(Kind.CARRIED, value.width, (value,)) for value in initial]
+        alive = b.append(Carried(enable))
+        carried = [b.append(Carried(value)) for value in initial]
         for phi, value in zip(phis, carried, strict=True):
             self._define(phi, value)
         twins = self._twins(flow, zip(phis, carried, strict=True))
@@ -175,11 +175,13 @@ class _Lowering:
         declared = self.pointers.declared(i for label in flow.blocks for i in self.blocks[label])
         hints = read_hints(asked, *declared)
         loop = Loop(number, body, again, {alive: again, **following}, grouped, hints, alive=alive)
-        self._leave(b.make(Kind.LOOP, 0, (), loop), flow, exits)
+        self._leave(b.append(loop), flow, exits)
 
-    def _twins(self, flow: Flow, phis: Iterable[tuple[Instruction, Op]]) -> dict[Op, Instruction]:
+    def _twins(
+        self, flow: Flow, phis: Iterable[tuple[Instruction, Carried]]
+    ) -> dict[Carried, Instruction]:
         latches = {edge[0] for _, edge in flow.repeats}
-        twins: dict[Op, Instruction] = {}
+        twins: dict[Carried, Instruction] = {}
         for phi, carried in phis:
             incoming = zip(phi.labels, phi.operands, strict=True)
             following = [value for label, value in incoming if label in latches]
@@ -188,17 +190,17 @@ class _Lowering:
                 twins[twin] = phi
         return twins
 
-    def _leave(self, loop: Op, flow: Flow, exits: Choices) -> None:
+    def _leave(self, loop: Loop, flow: Flow, exits: Choices) -> None:
         """Outside the loop, its values and exits mean those of its last iteration."""
         b, values = self.b, self.code.values
         for edge, flag in exits:
             only = len(exits) == 1
-            self.taken[edge] = b.const(1, 1) if only else b.make(Kind.RESULT, 1, (loop, flag))
+            self.taken[edge] = b.const(1, 1) if only else b.make(Result(loop, flag))
         for label in sorted(flow.blocks, key=self.block_order.__getitem__):
             for instruction in self.blocks[label]:
                 if self.used_in[instruction.name] - flow.blocks:
                     inner = values[instruction.name]
-                    result = b.make(Kind.RESULT, inner.width, (loop, inner))
+                    result = b.make(Result(loop, inner))
                     self._define(instruction, result)
                     give_name(result, inner.name)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ndpipe.ir import Add, Equal, Head, Input, Kernel, Mul, Op, Position
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kernel, Kind, Op, Position
 
 BEYOND_THE_DIMENSIONS = {
     "get_global_id": 0,
@@ -20,7 +20,7 @@ BEYOND_THE_DIMENSIONS = {
 def query(b: Builder, kernel: Kernel, name: str, dimension: Op, width: int) -> Op:
     value = b.const(BEYOND_THE_DIMENSIONS[name], width)
     for axis in range(3):
-        chosen = b.binary(Kind.EQ, dimension, axis)
+        chosen = b.binary(Equal, dimension, axis)
         if chosen.constant != 0:
             value = b.select(chosen, _along(b, kernel, name, axis, width), value)
     return value
@@ -32,8 +32,8 @@ def rank_in_group(b: Builder, kernel: Kernel, width: int) -> tuple[Op, Op]:
     rank, items = b.const(0, bits), b.const(1, bits)
     for axis in range(3):
         along, size = (_along(b, kernel, f"get_local_{of}", axis, bits) for of in ("id", "size"))
-        rank = b.binary(Kind.ADD, rank, b.binary(Kind.MUL, along, items))
-        items = b.binary(Kind.MUL, items, size)
+        rank = b.binary(Add, rank, b.binary(Mul, along, items))
+        items = b.binary(Mul, items, size)
     return b.zext(rank, width), b.zext(items, width)
 
 
@@ -41,21 +41,21 @@ def _along(b: Builder, kernel: Kernel, name: str, axis: int, width: int) -> Op:
     signature = kernel.signature
     match name:
         case "get_global_id":
-            base = b.zext(b.outermost(Kind.HEAD, 32, f"base_{axis}"), width)
-            return b.binary(Kind.ADD, base, _along(b, kernel, "get_local_id", axis, width))
+            base = b.zext(b.outermost(Head(32, f"base_{axis}")), width)
+            return b.binary(Add, base, _along(b, kernel, "get_local_id", axis, width))
         case "get_local_id":
             bits = kernel.position_bits
             fields = (("lane", "x"), ("y",), ("z",))[axis]
-            value = b.concat(b.outermost(Kind.POSITION, bits[f], Position(f)) for f in fields)
+            value = b.concat(b.outermost(Position(bits[f], f)) for f in fields)
         case "get_group_id":
-            value = b.outermost(Kind.HEAD, 32, f"id_{axis}")
+            value = b.outermost(Head(32, f"id_{axis}"))
         case "get_local_size" if signature.reqd_work_group_size:
             value = b.const(signature.reqd_work_group_size[axis], width)
         case "get_local_size" if signature.max_work_group_size:
-            size = b.outermost(Kind.INPUT, 32, f"local_size_{axis}")
+            size = b.outermost(Input(32, f"local_size_{axis}"))
             value = b.zext(size, signature.max_work_group_size.bit_length())
         case "get_global_offset" if not signature.uses_global_offset:
             value = b.const(0, width)
         case _:
-            value = b.outermost(Kind.INPUT, 32, f"{name.removeprefix('get_')}_{axis}")
+            value = b.outermost(Input(32, f"{name.removeprefix('get_')}_{axis}"))
     return b.zext(value, width)

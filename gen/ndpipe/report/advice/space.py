@@ -49,7 +49,7 @@ def _blocks(schedule: Schedule) -> int:
 def _queue_blocks(schedule: Schedule) -> int:
     """Those that hold work in flight: in load-store units, beside them, and in loops."""
     links = (link for p in schedule.pipelines() for link in p.links if not link.barrier)
-    cells = (ram for op in schedule.bodies for ram in cell_rams(schedule, op))
+    cells = (ram for op in schedule.loops for ram in cell_rams(schedule, op))
     shapes = [(each.width, each.depth) for each in (*links, *cells)]
     ports = sum(unit.reads + unit.writes for unit in schedule.units)
     shapes += [(schedule.options.bus_bits, IN_FLIGHT)] * ports

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ndpipe.ir.ops import ACCESSES, TRANSFERS, Kind, Op, Pattern
+from ndpipe.ir import Access, FloatAdd, FloatMul, Load, Op, Pattern, Transfer, is_global
 from ndpipe.options import BUS_WIDTHS, LARGEST_CACHE
 from ndpipe.report.advice.trial import Change, Rebuild
 from ndpipe.report.entries import Entry, place, where
 from ndpipe.report.traffic import Demand, busiest, demands
-from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.result import Schedule
 
 _WORTHWHILE = 1.25
@@ -49,8 +48,8 @@ def _stalling(schedule: Schedule) -> bool:
 
 
 def _counterpart(now: Demand, changed: Schedule) -> Demand | None:
-    number = now.loop and now.loop.detail.number
-    return next((d for d in demands(changed) if (d.loop and d.loop.detail.number) == number), None)
+    number = now.loop and now.loop.number
+    return next((d for d in demands(changed) if (d.loop and d.loop.number) == number), None)
 
 
 def _entry(schedule: Schedule, idea: _Idea, now: Demand, then: Demand) -> Entry:
@@ -74,15 +73,15 @@ def _quoted(names: Iterable[str]) -> str:
 
 
 def _region(schedule: Schedule, now: Demand) -> list[Op]:
-    return now.loop.detail.body if now.loop else schedule.kernel.body
+    return now.loop.body if now.loop else schedule.kernel.body
 
 
 def _restrict(schedule: Schedule, now: Demand) -> _Idea | None:
     change = Change.of(schedule)
     accesses = list(filter(is_global, schedule.ops))
-    used = {name for op in accesses for name in op.detail.buffers or ()}
+    used = {name for op in accesses for name in op.buffers or ()}
     names = {arg.name for arg in change.signature.args if arg.name in used and not arg.restrict}
-    if now.ii == 1 or len(names) < 2 or all(op.kind is Kind.LOAD for op in accesses):
+    if now.ii == 1 or len(names) < 2 or all(isinstance(op, Load) for op in accesses):
         return None
     args = tuple(replace(a, restrict=a.restrict or a.name in names) for a in change.signature.args)
     words = f"declare {_quoted(names)} `restrict`, if they never overlap"
@@ -90,11 +89,11 @@ def _restrict(schedule: Schedule, now: Demand) -> _Idea | None:
 
 
 def _ivdep(schedule: Schedule, now: Demand) -> _Idea | None:
-    if not now.loop or not now.loop.location or now.loop.detail.hints.ivdep:
+    if not now.loop or not now.loop.location or now.loop.hints.ivdep:
         return None
-    number = now.loop.detail.number
+    number = now.loop.number
     found = schedule.constraints.dependences.get(number, [])
-    if now.ii == 1 or not any(d.older.kind in ACCESSES and not d.distance for d in found):
+    if now.ii == 1 or not any(isinstance(d.older, Access) and not d.distance for d in found):
         return None
     at = where(place(schedule, now.loop.location))
     words = (
@@ -105,8 +104,8 @@ def _ivdep(schedule: Schedule, now: Demand) -> _Idea | None:
 
 
 def _relaxed(schedule: Schedule, now: Demand) -> _Idea | None:
-    chain = schedule.paces[now.loop].ii.chain if now.loop else ()
-    if schedule.options.fp_relaxed or all(op.kind not in (Kind.FADD, Kind.FMUL) for op in chain):
+    chain = schedule.loops[now.loop].ii.chain if now.loop else ()
+    if schedule.options.fp_relaxed or all(not isinstance(op, FloatAdd | FloatMul) for op in chain):
         return None
     words = "build with `-fp-relaxed`, if the floats may be summed in another order"
     return _Idea("fp-relaxed", words, Change.of(schedule).flags(fp_relaxed=True))
@@ -117,9 +116,13 @@ def _cache(schedule: Schedule, now: Demand) -> _Idea | None:
     region, name = set(_region(schedule, now)), schedule.kernel.signature.name
     sizes: dict[str, int] = {}
     for unit in (u for u in schedule.units if u.cache_bytes and u.sites[0] in region):
-        access = unit.sites[0].detail
-        if access.pattern is Pattern.IRREGULAR and unit.cache_bytes < access.reach <= LARGEST_CACHE:
-            size = 1 << (access.reach - 1).bit_length()
+        (access, *_) = filter(is_global, unit.sites)
+        address = schedule.kernel.address(access)
+        if (
+            address.pattern is Pattern.IRREGULAR
+            and unit.cache_bytes < address.reach <= LARGEST_CACHE
+        ):
+            size = 1 << (address.reach - 1).bit_length()
             sizes |= {f"{name}.{argument}": size for argument in access.buffers or ()}
     if not sizes or not _is_bus_bound(now):
         return None
@@ -150,12 +153,12 @@ def _bus(schedule: Schedule, now: Demand) -> _Idea | None:
 
 def _can_be_copied(schedule: Schedule) -> bool:
     return not schedule.kernel.single and not any(
-        op.kind in TRANSFERS or (op.kind in ACCESSES and op.detail.volatile) for op in schedule.ops
+        isinstance(op, Transfer) or (isinstance(op, Access) and op.volatile) for op in schedule.ops
     )
 
 
 def _diverges(schedule: Schedule) -> bool:
-    return any(op.detail.uneven for op in schedule.bodies)
+    return any(op.uneven for op in schedule.loops)
 
 
 def _lanes(schedule: Schedule, now: Demand) -> _Idea | None:

@@ -14,22 +14,27 @@ from typing import NamedTuple
 from ndpipe.errors import Location
 from ndpipe.hw.memory.update import UpdateCache
 from ndpipe.hw.shell import master_name
-from ndpipe.ir.ops import (
-    ACCESSES,
-    TRANSFERS,
-    Kind,
+from ndpipe.ir import (
+    Access,
+    Atomic,
+    Barrier,
+    DependenceCheck,
+    IsolatedLoop,
     Op,
+    Receive,
+    Store,
+    Transfer,
     gathers_group,
-    is_atomic,
+    is_global,
     reads_memory,
+    target_of,
     walk,
 )
 from ndpipe.passes.channels import takes_one_group
-from ndpipe.report.entries import place, target_of, where
+from ndpipe.report.entries import place, where
 from ndpipe.report.loops import built_ii
 from ndpipe.report.profile.lines import bytes_moved, bytes_used
 from ndpipe.report.profile.measurement import Measurement, interval, verb_of
-from ndpipe.schedule.conflicts import is_global
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.result import Schedule
@@ -47,19 +52,19 @@ class Cause(NamedTuple):
     location: Location
     words: str
     """Completes "The kernel ..."."""
-    op: Op | None = None
+    op: Transfer | None = None
     """The channel operation, if that is the cause."""
 
 
 class _Region(NamedTuple):
-    loop: Op | None
+    loop: IsolatedLoop | None
     pipeline: Pipeline
     cycles: int
     """Against which it is judged: those of the kernel, or of a loop that holds it or is it."""
 
     @property
-    def station(self) -> list[Op]:
-        return [op for segment in self.pipeline.segments for op in segment.station]
+    def variable_latency(self) -> list[Op]:
+        return [op for segment in self.pipeline.segments for op in segment.variable_latency]
 
 
 class Search:
@@ -79,11 +84,15 @@ class Search:
         return self._within(_Region(None, self._schedule.top, self._cycles))
 
     def _within(self, region: _Region) -> Cause:
-        inner = walk(region.loop.detail.body) if region.loop else self._schedule.ops
+        inner = walk(region.loop.body) if region.loop else self._schedule.ops
         bodies = self._schedule.bodies
         regions = [
             region,
-            *(_Region(op, bodies[op], region.cycles) for op in inner if op in bodies),
+            *(
+                _Region(op, bodies[op], region.cycles)
+                for op in inner
+                if isinstance(op, IsolatedLoop)
+            ),
         ]
         tests = (
             self._full_rate,
@@ -99,9 +108,9 @@ class Search:
     def _passes(self, region: _Region) -> int:
         """Not counting iterations that come after the exit, or that poll in vain."""
         passes = self._counts[region.pipeline]["iterations" if region.loop else "starts"]
-        if all(op.detail.blocking for op in region.station if op.kind in TRANSFERS):
+        if all(op.blocking for op in region.variable_latency if isinstance(op, Transfer)):
             return passes
-        counts = (self._counts[op] for op in region.station)
+        counts = (self._counts[op] for op in region.variable_latency)
         return min(passes, max(own.get("transfers", own["requests"]) for own in counts))
 
     def _saturates(self, region: _Region, waits: int) -> bool:
@@ -123,10 +132,10 @@ class Search:
 
     def _interlock(self, region: _Region) -> Iterator[Cause]:
         if self._saturates(region, self._counts[region.pipeline]["interlocked"]):
-            yield self._paced(region)
+            yield self._by_the_schedule(region)
 
     def _channel(self, region: _Region) -> Iterator[Cause]:
-        ops = [op for op in region.station if op.kind in TRANSFERS]
+        ops = [op for op in region.variable_latency if isinstance(op, Transfer)]
         ops = [op for op in ops if self._saturates(region, self._counts[op]["refused"])]
         # Of several that are polled, one that never has a value is only a way to stop the kernel.
         for op in self._ranked(ops, "transfers"):
@@ -134,13 +143,13 @@ class Search:
 
     def _unit(self, region: _Region) -> Iterator[Cause]:
         """One that is busy all the time, as it has several steps to take for each item."""
-        for op in filter(is_global, region.station):
+        for op in filter(is_global, region.variable_latency):
             own, unit = self._counts[op], self._schedule.unit_of[op]
-            if is_atomic(op):
-                peers = filter(is_atomic, self._on_master_of(op))
+            if isinstance(op, Atomic):
+                peers = (peer for peer in self._on_master_of(op) if isinstance(peer, Atomic))
                 sharers, what = self._signature.compute_units, "the engine for atomics"
             else:
-                peers = (site for site in unit.sites if site.kind is op.kind)
+                peers = (site for site in unit.sites if type(site) is type(op))
                 sharers, what = 1, "the cache" if unit.cache_bytes else "the unit"
             requests = sum(self._counts[peer]["requests"] for peer in peers)
             steps = max(requests * sharers, own["hits"] + own["misses"])
@@ -149,13 +158,13 @@ class Search:
                 yield self._cause("unit", op, words + self._share(steps))
 
     def _bus(self, region: _Region) -> Iterator[Cause]:
-        for op in filter(is_global, region.station):
+        for op in filter(is_global, region.variable_latency):
             if self._counts[op][self._on_bus] >= _SATURATED * region.cycles:
                 yield self._bus_bound(op)
 
     def _backlog(self, region: _Region) -> Iterator[Cause]:
-        for op in self._ranked(region.station, "held")[:1]:
-            own_fault = op.kind in ACCESSES or op.kind is Kind.GUARD
+        for op in self._ranked(region.variable_latency, "held")[:1]:
+            own_fault = isinstance(op, (Access, DependenceCheck))
             if own_fault and self._saturates(region, self._counts[op]["held"]):
                 yield self._blame(op)
 
@@ -170,7 +179,7 @@ class Search:
         if not self._tells(region, own.get("pooled", 0)):
             return None
         groups = self._schedule.sizes.groups
-        waits = self._ranked(list(filter(gathers_group, region.station)), "stalled")
+        waits = self._ranked(list(filter(gathers_group, region.variable_latency)), "stalled")
         fixed = takes_one_group(self._schedule.kernel)
         words = (
             f"is bound by too few groups in flight ({{at}}): with {groups} inside, the next waits "
@@ -181,18 +190,20 @@ class Search:
 
     def _longest_wait(self, region: _Region) -> Cause:
         # A barrier only passes on the delay of whatever comes before it.
-        ops = self._ranked([op for op in region.station if op.kind is not Kind.BARRIER], "stalled")
+        ops = self._ranked(
+            [op for op in region.variable_latency if not isinstance(op, Barrier)], "stalled"
+        )
         op = ops[0] if ops and self._tells(region, self._counts[ops[0]]["stalled"]) else None
-        if op and op.kind is Kind.LOOP:
+        if isinstance(op, IsolatedLoop):
             body = self._schedule.bodies[op]
             return self._within(_Region(op, body, self._counts[body]["active"]))
-        if op and op.kind in TRANSFERS and self._tells(region, self._counts[op]["refused"]):
+        if op and isinstance(op, Transfer) and self._tells(region, self._counts[op]["refused"]):
             return self._blame(op)
         if self._only_fills(region):
             return self._too_short(region)
-        if op and op.kind not in TRANSFERS and self._sets_the_pace(region, op):
+        if op and not isinstance(op, Transfer) and self._sets_the_rate(region, op):
             return self._blame(op)
-        return self._paced(region) if region.loop or not op else self._blame(op)
+        return self._by_the_schedule(region) if region.loop or not op else self._blame(op)
 
     def _only_fills(self, region: _Region) -> bool:
         """Whether it starts items at full rate for as long as there are any."""
@@ -201,12 +212,14 @@ class Search:
             return 2 * own["unfed"] >= region.cycles - own["starts"]
         return _FULL_RATE * self._interval(region) <= 1
 
-    def _sets_the_pace(self, region: _Region, op: Op) -> bool:
+    def _sets_the_rate(self, region: _Region, op: Op) -> bool:
         """It does not if the loop is as slow as its schedule says, for some other reason."""
         if not region.loop:
             return True
-        pace = self._schedule.paces[region.loop]
-        return op in pace.ii.chain or built_ii(pace).cycles < _SATURATED * self._interval(region)
+        scheduled = self._schedule.loops[region.loop]
+        return op in scheduled.ii.chain or built_ii(scheduled).cycles < _SATURATED * self._interval(
+            region
+        )
 
     def _interval(self, region: _Region) -> float:
         return interval(self._counts[region.pipeline]) or 1
@@ -225,7 +238,7 @@ class Search:
         )
         return self._cause("startup", region.loop, words)
 
-    def _paced(self, region: _Region) -> Cause:
+    def _by_the_schedule(self, region: _Region) -> Cause:
         """What the schedule itself says keeps iterations apart."""
         if not region.loop:
             found = region.pipeline.recurrences()
@@ -236,18 +249,18 @@ class Search:
                 "is bound by a recurrence: each work-item waits for the last one's store at {at}"
             )
             return self._cause("recurrence", slowest.writer, words)
-        pace = self._schedule.paces[region.loop]
-        limit = pace.ii if pace.ii.cycles > 1 else pace.alone
+        scheduled = self._schedule.loops[region.loop]
+        limit = scheduled.ii if scheduled.ii.cycles > 1 else scheduled.alone
         rate = f"an iteration starts every {self._interval(region):,.1f} cycles"
-        if (built := built_ii(pace)).cycles > pace.ii.cycles:
+        if (built := built_ii(scheduled)).cycles > scheduled.ii.cycles:
             kind, reason = "loop", built.reason
         elif limit.cycles == 1:
             kind, reason = "loop", "it is left and entered too often to stay full"
         else:
-            taking_turns = limit.chain in self._schedule.constraints.gangs.values()
+            taking_turns = limit.chain in self._schedule.constraints.port_groups.values()
             kind = "recurrence" if limit.chain and not taking_turns else "loop"
             reason = limit.reason
-            if pace.ii.cycles == 1:
+            if scheduled.ii.cycles == 1:
                 reason += ", and too little other work is in the loop to fill the wait"
         what = "a recurrence in the loop" if kind == "recurrence" else "the loop"
         return self._cause(kind, region.loop, f"is bound by {what} at {{at}}: {rate}, as {reason}")
@@ -255,14 +268,14 @@ class Search:
     def _blame(self, op: Op) -> Cause:
         own = self._counts[op]
         stalls = f"stalls in {self._share(own['stalled'])}"
-        if op.kind in TRANSFERS:
-            state = "empty" if op.kind is Kind.RECEIVE else "full"
+        if isinstance(op, Transfer):
+            state = "empty" if isinstance(op, Receive) else "full"
             words = (
-                f"is bound by channel '{op.detail.channel}', which the {verb_of(op)} at {{at}} "
+                f"is bound by channel '{op.channel}', which the {verb_of(op)} at {{at}} "
                 f"finds {state} in {self._share(own['refused'])}"
             )
             return self._cause("channel", op, words)._replace(op=op)
-        if op.kind not in ACCESSES:
+        if not isinstance(op, Access):
             words = f"is bound by a dependence: the access at {{at}} {stalls}, for an earlier one"
             return self._cause("dependence", op, words)
         if not is_global(op):
@@ -286,7 +299,9 @@ class Search:
             op
             for op in self._on_master_of(waiter)
             if 2 * counts[op][self._on_bus] >= busy
-            and (self._on_bus == "on_used_bus" or op.kind is waiter.kind)
+            and (
+                self._on_bus == "on_used_bus" or isinstance(op, Store) == isinstance(waiter, Store)
+            )
         ]
         op = max(rivals, key=lambda op: bytes_moved(schedule, op, counts))
         name = master_name(master_of(self._signature, [op]))

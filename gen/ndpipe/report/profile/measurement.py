@@ -6,13 +6,17 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ndpipe.ir.ops import ACCESSES, Kind, Op, is_atomic
-from ndpipe.schedule.conflicts import is_global
+from ndpipe.ir import Access, Atomic, DependenceCheck, Op, Receive, Send, is_global
 
 Counts = Mapping[Hashable, Mapping[str, int]]
 """By subject and name, as `assemble.meters` lists them."""
 
-_KINDS = {Kind.RECEIVE: "read", Kind.SEND: "write"}
+_KINDS: dict[type[Op], str] = {
+    Atomic: "atomic",
+    DependenceCheck: "guard",
+    Receive: "read",
+    Send: "write",
+}
 
 
 class Span(NamedTuple):
@@ -38,11 +42,11 @@ class Measurement:
 
 
 def verb_of(op: Op) -> str:
-    return "atomic" if is_atomic(op) else _KINDS.get(op.kind, str(op.kind))
+    return _KINDS.get(type(op), op.mnemonic)
 
 
 def kind_of(op: Op) -> str:
-    return "onchip" if op.kind in ACCESSES and not is_global(op) else verb_of(op)
+    return "onchip" if isinstance(op, Access) and not is_global(op) else verb_of(op)
 
 
 def interval(body: Mapping[str, int]) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ndpipe.ir.ops import TRANSFERS, Op
+from ndpipe.ir import Transfer, every
 from ndpipe.passes.channels import Route
 from ndpipe.report.entries import Entry, place
 from ndpipe.report.profile.causes import Search
@@ -43,11 +43,11 @@ class Verdicts:
     def _behind(self, schedule: Schedule) -> str:
         chain = [schedule]
         while op := self._causes[chain[-1]].op:
-            if op.detail.channel in self._streams:
-                return f", waiting for the stream '{self._streams[op.detail.channel]}'"
+            if op.channel in self._streams:
+                return f", waiting for the stream '{self._streams[op.channel]}'"
             partner = next((s for s in self._causes if _is_other_end(s, op)), None)
             if partner is None:
-                return f", as no kernel runs at the other end of '{op.detail.channel}'"
+                return f", as no kernel runs at the other end of '{op.channel}'"
             if partner in chain:
                 names = dict.fromkeys(f"'{_name(s)}'" for s in chain[chain.index(partner) :])
                 return f", as its values go round a circle through {' and '.join(names)}"
@@ -61,6 +61,6 @@ def _name(schedule: Schedule) -> str:
     return schedule.kernel.signature.name
 
 
-def _is_other_end(schedule: Schedule, op: Op) -> bool:
-    ends = (unit.sites[0] for unit in schedule.units if unit.kind in TRANSFERS)
-    return any(end.kind is not op.kind and end.detail.channel == op.detail.channel for end in ends)
+def _is_other_end(schedule: Schedule, op: Transfer) -> bool:
+    ends = every(Transfer, schedule.kernel.body)
+    return any(type(end) is not type(op) and end.channel == op.channel for end in ends)

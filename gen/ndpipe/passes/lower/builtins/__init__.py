@@ -7,16 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ndpipe.frontend.builtins import Builtin, Conversion, demangle, from_intrinsic
 from ndpipe.frontend.llvm import Instruction, vector_length
+from ndpipe.ir import Equal, Op, Operator
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kind, Op
 from ndpipe.passes.lower.builtins import conversions, floats, integers, relational
-
-if TYPE_CHECKING:
-    from ndpipe.passes.lower.instructions import Instructions
+from ndpipe.passes.lower.values import Values
 
 FROM_HALF = "ndpipe-from-half"
 TO_HALF = "ndpipe-to-half."
@@ -34,7 +31,7 @@ def is_primitive(builtin: Builtin) -> bool:
     return any(name in table for table in tables) or Conversion.of(builtin) is not None
 
 
-def call(instructions: Instructions, instruction: Instruction) -> Op:
+def call(instructions: Values, instruction: Instruction) -> Op:
     b, callee = instructions.b, instruction.callee
     if callee.startswith((FROM_HALF, TO_HALF)):
         return instructions.each_element(
@@ -44,13 +41,13 @@ def call(instructions: Instructions, instruction: Instruction) -> Op:
     if builtin.name.startswith(_OPERATOR):
         width = instructions.layout.bits(instruction.type)
         args = [instructions.value(operand) for operand in instruction.operands]
-        return b.make(Kind.OPERATOR, width, args, builtin.name.removeprefix(_OPERATOR))
+        return b.make(Operator(builtin.name.removeprefix(_OPERATOR), tuple(args), width))
     if not is_primitive(builtin):
         raise instructions.unsupported(f"the built-in function '{builtin.name}'")
     return _primitive(instructions, instruction, builtin)
 
 
-def intrinsic(instructions: Instructions, instruction: Instruction) -> Op:
+def intrinsic(instructions: Values, instruction: Instruction) -> Op:
     builtin = from_intrinsic(instruction.callee)
     if not builtin or not is_primitive(builtin):
         raise instructions.unsupported(f"the built-in '{instruction.callee.split('.')[1]}'")
@@ -63,14 +60,14 @@ def _half(b: Builder, callee: str, args: list[Op]) -> Op:
     return conversions.narrow(b, args[0], 16, callee.split(".")[1])
 
 
-def _primitive(instructions: Instructions, instruction: Instruction, builtin: Builtin) -> Op:
+def _primitive(instructions: Values, instruction: Instruction, builtin: Builtin) -> Op:
     b, name, operands = instructions.b, builtin.name, instruction.operands
     if name in ("any", "all", "shuffle", "shuffle2"):
         vectors = [b.split(instructions.value(each), vector_length(each.type)) for each in operands]
         return _across(b, name, vectors)
     function: Callable[..., Op]
     if name == "fpclass":
-        function = partial(relational.fpclass, b, instructions.value(operands[1]).detail)
+        function = partial(relational.fpclass, b, instructions.value(operands[1]).ones)
     else:
         length = vector_length(instruction.type)
         width = instructions.layout.bits(instruction.type) // length
@@ -86,7 +83,7 @@ def _across(b: Builder, name: str, vectors: Sequence[list[Op]]) -> Op:
         elements = [element for source in sources for element in source]
         return b.concat(relational.pick(b, elements, index) for index in last)
     signs = b.concat(floats.top_bit(b, element) for element in last)
-    return b.zext(floats.nonzero(b, signs) if name == "any" else b.binary(Kind.EQ, signs, -1), 32)
+    return b.zext(floats.nonzero(b, signs) if name == "any" else b.binary(Equal, signs, -1), 32)
 
 
 def _on_scalars(b: Builder, builtin: Builtin, width: int, *, in_vector: bool) -> Callable[..., Op]:

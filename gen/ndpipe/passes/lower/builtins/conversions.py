@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 from ndpipe.frontend.builtins import Conversion, scalar_bits
+from ndpipe.ir import (
+    Add,
+    And,
+    FloatCompare,
+    IntToFloat,
+    Op,
+    Or,
+    ShiftLeft,
+    ShiftRight,
+    Sub,
+    UnsignedLess,
+    Xor,
+)
 from ndpipe.ir.bits import low_mask
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kind, Op
 from ndpipe.passes.lower import arithmetic
 from ndpipe.passes.lower.builtins.floats import FRACTION_BITS, Fields, bias, nonzero, top_bit
 from ndpipe.passes.lower.builtins.integers import leading_zeros, saturate
@@ -27,7 +39,7 @@ def convert(b: Builder, conversion: Conversion, x: Op) -> Op:
 
 def _is_zero(b: Builder, x: Op) -> Op:
     """Asks a comparator, which knows whether subnormals count as zero."""
-    return b.slice(b.make(Kind.FCMP, 4, (x, b.const(0, x.width))), 0, 1)
+    return b.slice(b.binary(FloatCompare, x, 0), 0, 1)
 
 
 def _flushed(b: Builder, x: Op) -> Op:
@@ -48,22 +60,22 @@ def _rounded(b: Builder, x: Op, rounding: str, kept: Op, half: Op, rest: Op) -> 
     else:
         lost = b.all(b.any(half, rest), b.invert(_is_zero(b, x)))
         up = b.all(_outwards(b, rounding, top_bit(b, x)), lost)
-    return b.binary(Kind.ADD, kept, b.zext(up, kept.width))
+    return b.binary(Add, kept, b.zext(up, kept.width))
 
 
 def _negated_if(b: Builder, negative: Op, x: Op) -> Op:
-    complement = b.binary(Kind.XOR, x, b.sext(negative, x.width))
-    return b.binary(Kind.ADD, complement, b.zext(negative, x.width))
+    complement = b.binary(Xor, x, b.sext(negative, x.width))
+    return b.binary(Add, complement, b.zext(negative, x.width))
 
 
 def _to_integer(b: Builder, x: Op, width: int, signed: bool, rounding: str) -> Op:
     fields, of_a_half = Fields.of(b, x), bias(x.width) - 1
     point = fields.fraction.width + 1
-    small = b.binary(Kind.ULT, fields.exponent, of_a_half)
-    huge = b.invert(b.binary(Kind.ULT, fields.exponent, of_a_half + width + 1))
-    distance = b.slice(b.binary(Kind.SUB, fields.exponent, of_a_half), 0, width.bit_length())
+    small = b.binary(UnsignedLess, fields.exponent, of_a_half)
+    huge = b.invert(b.binary(UnsignedLess, fields.exponent, of_a_half + width + 1))
+    distance = b.slice(b.binary(Sub, fields.exponent, of_a_half), 0, width.bit_length())
     significand = b.zext(b.concat([fields.fraction, b.const(1, 1)]), point + width)
-    fixed = b.make(Kind.SHL, significand.width, (significand, distance))
+    fixed = b.binary(ShiftLeft, significand, distance)
     whole = b.select(small, b.const(0, width), b.slice(fixed, point, width))
     half = b.all(b.invert(small), b.slice(fixed, point - 1, 1))
     rest = b.any(small, nonzero(b, b.slice(fixed, 0, point - 1)))
@@ -77,12 +89,12 @@ def _from_integer(b: Builder, x: Op, signed: bool, width: int, rounding: str) ->
     """Clears the bits that do not fit, converts exactly, and steps to the next number if due."""
     sign = top_bit(b, x) if signed else b.const(0, 1)
     size = _negated_if(b, sign, x)
-    excess = b.binary(Kind.LSHR, size, FRACTION_BITS[width] + 1)
+    excess = b.binary(ShiftRight, size, FRACTION_BITS[width] + 1)
     for step in range(excess.most.bit_length().bit_length()):
-        excess = b.binary(Kind.OR, excess, b.binary(Kind.LSHR, excess, 1 << step))
-    cut = b.make(Kind.ITOF, width, (b.binary(Kind.AND, size, b.invert(excess)),), False)
-    up = b.all(_outwards(b, rounding, sign), nonzero(b, b.binary(Kind.AND, size, excess)))
-    return b.concat([b.binary(Kind.ADD, b.zext(cut, width - 1), b.zext(up, width - 1)), sign])
+        excess = b.binary(Or, excess, b.binary(ShiftRight, excess, 1 << step))
+    cut = b.make(IntToFloat(b.binary(And, size, b.invert(excess)), width, signed=False))
+    up = b.all(_outwards(b, rounding, sign), nonzero(b, b.binary(And, size, excess)))
+    return b.concat([b.binary(Add, b.zext(cut, width - 1), b.zext(up, width - 1)), sign])
 
 
 def _quiet_nan(b: Builder, width: int) -> Op:
@@ -96,19 +108,19 @@ def narrow(b: Builder, x: Op, width: int, rounding: str) -> Op:
     # The leading bit, the digits and the first bit lost; and room for them all to shift out.
     top = b.concat([b.slice(fields.fraction, dropped, digits + 1), b.const(1, 1)])
     wide = b.concat([b.const(0, top.width), top])
-    deficit = b.binary(Kind.SUB, b.const(offset + 1, fields.exponent.width), fields.exponent)
-    tiny = b.binary(Kind.ULT, fields.exponent, offset + 1)
-    vanishes = b.binary(Kind.ULT, fields.exponent, offset + 1 - top.width)
+    deficit = b.binary(Sub, b.const(offset + 1, fields.exponent.width), fields.exponent)
+    tiny = b.binary(UnsignedLess, fields.exponent, offset + 1)
+    vanishes = b.binary(UnsignedLess, fields.exponent, offset + 1 - top.width)
     bits = top.width.bit_length()
     distance = b.select(vanishes, b.const(top.width, bits), b.slice(deficit, 0, bits))
     distance = b.select(tiny, distance, b.const(0, bits))
-    out, left = b.split(b.make(Kind.LSHR, wide.width, (wide, distance)), 2)
-    exponent = b.slice(b.binary(Kind.SUB, fields.exponent, offset), 0, width - 1 - digits)
+    out, left = b.split(b.binary(ShiftRight, wide, distance), 2)
+    exponent = b.slice(b.binary(Sub, fields.exponent, offset), 0, width - 1 - digits)
     exponent = b.select(tiny, b.const(0, exponent.width), exponent)
     # Anything too large is a little over the largest number, and rounds as that would.
-    huge = b.invert(b.binary(Kind.ULT, fields.exponent, offset + exponent.mask))
+    huge = b.invert(b.binary(UnsignedLess, fields.exponent, offset + exponent.mask))
     infinity = b.const(exponent.mask << digits, width - 1)
-    largest = b.binary(Kind.SUB, infinity, 1)
+    largest = b.binary(Sub, infinity, 1)
     kept = b.select(huge, largest, b.concat([b.slice(left, 1, digits), exponent]))
     rest = nonzero(b, b.concat([b.slice(fields.fraction, 0, dropped), out]))
     size = _rounded(b, x, rounding, kept, b.any(huge, b.slice(left, 0, 1)), rest)
@@ -121,9 +133,9 @@ def from_half(b: Builder, x: Op) -> Op:
     fields, offset = Fields.of(b, x), bias(32) - bias(16)
     significand = b.concat([fields.fraction, fields.leading])
     zero, distance = leading_zeros(b, b.concat([b.const(0, 16 - significand.width), significand]))
-    fraction = b.make(Kind.SHL, fields.fraction.width, (fields.fraction, distance))
-    if_subnormal = b.binary(Kind.SUB, b.const(offset + 1, 8), b.zext(distance, 8))
-    exponent = b.binary(Kind.ADD, b.zext(fields.exponent, 8), offset)
+    fraction = b.binary(ShiftLeft, fields.fraction, distance)
+    if_subnormal = b.binary(Sub, b.const(offset + 1, 8), b.zext(distance, 8))
+    exponent = b.binary(Add, b.zext(fields.exponent, 8), offset)
     exponent = b.select(fields.leading, exponent, b.select(zero, b.const(0, 8), if_subnormal))
     exponent = b.select(fields.special, b.const(-1, 8), exponent)
     padding = b.const(0, FRACTION_BITS[32] - fraction.width)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ndpipe.ir import Equal, FloatAdd, FloatMul, FloatSqrt, Op
 from ndpipe.ir.bits import low_mask
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kind, Op
 
 FRACTION_BITS = {16: 10, 32: 23, 64: 52}
 
@@ -17,7 +17,7 @@ def bias(width: int) -> int:
 
 
 def nonzero(b: Builder, x: Op) -> Op:
-    return b.invert(b.binary(Kind.EQ, x, 0))
+    return b.invert(b.binary(Equal, x, 0))
 
 
 def top_bit(b: Builder, x: Op) -> Op:
@@ -38,7 +38,7 @@ class Fields(NamedTuple):
     def of(b: Builder, x: Op) -> Fields:
         fraction = b.slice(x, 0, FRACTION_BITS[x.width])
         exponent = b.slice(x, fraction.width, x.width - 1 - fraction.width)
-        special = b.binary(Kind.EQ, exponent, -1)
+        special = b.binary(Equal, exponent, -1)
         nan = b.all(special, nonzero(b, fraction))
         return Fields(fraction, exponent, top_bit(b, x), nonzero(b, exponent), special, nan)
 
@@ -48,11 +48,11 @@ def _fabs(b: Builder, x: Op) -> Op:
 
 
 def _sqrt(b: Builder, x: Op) -> Op:
-    return b.make(Kind.FSQRT, x.width, (x,))
+    return b.make(FloatSqrt(x))
 
 
 def _mad(b: Builder, x: Op, y: Op, z: Op) -> Op:
-    return b.binary(Kind.FADD, b.binary(Kind.FMUL, x, y), z)
+    return b.binary(FloatAdd, b.binary(FloatMul, x, y), z)
 
 
 FUNCTIONS: dict[str, Callable[..., Op]] = {"fabs": _fabs, "sqrt": _sqrt, "mad": _mad}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from ndpipe.ir import Add, Equal, Mul, Op, Shift, ShiftLeft, ShiftRight, Sub
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kind, Op
 from ndpipe.passes.lower.arithmetic import less
 
 
@@ -23,7 +23,7 @@ def _clamp(b: Builder, signed: bool, x: Op, least: Op, most: Op) -> Op:
 
 
 def _abs_diff(b: Builder, signed: bool, x: Op, y: Op) -> Op:
-    return b.select(less(b, signed, x, y), b.binary(Kind.SUB, y, x), b.binary(Kind.SUB, x, y))
+    return b.select(less(b, signed, x, y), b.binary(Sub, y, x), b.binary(Sub, x, y))
 
 
 def _abs(b: Builder, signed: bool, x: Op) -> Op:
@@ -38,7 +38,7 @@ def _fits(b: Builder, signed: bool, exact: Op, width: int) -> Op:
     """Whether a wider number in two's complement is in the range of a type."""
     above = b.slice(exact, width, exact.width - width)
     expected = b.sext(b.slice(exact, width - 1, 1), above.width) if signed else 0
-    return b.binary(Kind.EQ, above, expected)
+    return b.binary(Equal, above, expected)
 
 
 def saturate(b: Builder, signed: bool, exact: Op, width: int) -> Op:
@@ -51,19 +51,19 @@ def saturate(b: Builder, signed: bool, exact: Op, width: int) -> Op:
     return b.select(_fits(b, signed, exact, width), b.slice(exact, 0, width), limit)
 
 
-def _exact(b: Builder, kind: Kind, signed: bool, x: Op, y: Op) -> Op:
+def _exact(b: Builder, kind: type[Add | Sub | Mul], signed: bool, x: Op, y: Op) -> Op:
     """A sum, difference or product in two's complement, with as many bits as it needs."""
-    if kind is Kind.MUL:
-        return _widened(b, signed, b.make(kind, 2 * x.width, (x, y), (signed, signed)))
+    if kind is Mul:
+        return _widened(b, signed, b.make(Mul(x, y, 2 * x.width, (signed, signed))))
     result = b.binary(kind, _widened(b, signed, x), _widened(b, signed, y))
-    return _widened(b, signed or kind is Kind.SUB, result)
+    return _widened(b, signed or kind is Sub, result)
 
 
-def _saturating(kind: Kind, b: Builder, signed: bool, x: Op, y: Op) -> Op:
+def _saturating(kind: type[Add | Sub | Mul], b: Builder, signed: bool, x: Op, y: Op) -> Op:
     return saturate(b, signed, _exact(b, kind, signed, x, y), x.width)
 
 
-def _with_overflow(kind: Kind, b: Builder, signed: bool, x: Op, y: Op) -> Op:
+def _with_overflow(kind: type[Add | Sub | Mul], b: Builder, signed: bool, x: Op, y: Op) -> Op:
     """A struct of the result and a flag."""
     exact = _exact(b, kind, signed, x, y)
     overflowed = b.invert(_fits(b, signed, exact, x.width))
@@ -71,35 +71,35 @@ def _with_overflow(kind: Kind, b: Builder, signed: bool, x: Op, y: Op) -> Op:
 
 
 def _hadd(b: Builder, signed: bool, x: Op, y: Op) -> Op:
-    return b.slice(_exact(b, Kind.ADD, signed, x, y), 1, x.width)
+    return b.slice(_exact(b, Add, signed, x, y), 1, x.width)
 
 
 def _rhadd(b: Builder, signed: bool, x: Op, y: Op) -> Op:
     """A 1 below each operand carries into the sum, so that one adder is enough."""
     x, y = (b.concat([b.const(1, 1), each]) for each in (x, y))
-    return b.slice(_exact(b, Kind.ADD, signed, x, y), 2, x.width - 1)
+    return b.slice(_exact(b, Add, signed, x, y), 2, x.width - 1)
 
 
 def _mul24(b: Builder, signed: bool, x: Op, y: Op) -> Op:
     """Beyond 24 bits the result is for the implementation to choose: it is the plain product."""
-    return b.binary(Kind.MUL, x, y)
+    return b.binary(Mul, x, y)
 
 
 def _mad24(b: Builder, signed: bool, x: Op, y: Op, z: Op) -> Op:
-    return b.binary(Kind.ADD, _mul24(b, signed, x, y), z)
+    return b.binary(Add, _mul24(b, signed, x, y), z)
 
 
 def _mul_hi(b: Builder, signed: bool, x: Op, y: Op) -> Op:
-    return b.split(b.make(Kind.MUL, 2 * x.width, (x, y), (signed, signed)), 2)[1]
+    return b.split(b.make(Mul(x, y, 2 * x.width, (signed, signed))), 2)[1]
 
 
 def _mad_hi(b: Builder, signed: bool, x: Op, y: Op, z: Op) -> Op:
-    return b.binary(Kind.ADD, _mul_hi(b, signed, x, y), z)
+    return b.binary(Add, _mul_hi(b, signed, x, y), z)
 
 
 def _mad_sat(b: Builder, signed: bool, x: Op, y: Op, z: Op) -> Op:
-    product = b.slice(_exact(b, Kind.MUL, signed, x, y), 0, 2 * x.width)
-    total = b.binary(Kind.ADD, product, _widened(b, signed, z, z.width))  # never overflows
+    product = b.slice(_exact(b, Mul, signed, x, y), 0, 2 * x.width)
+    total = b.binary(Add, product, _widened(b, signed, z, z.width))  # never overflows
     return saturate(b, signed, _widened(b, signed, total), x.width)
 
 
@@ -107,14 +107,14 @@ def _upsample(b: Builder, signed: bool, high: Op, low: Op) -> Op:
     return b.concat([low, high])
 
 
-def _funnel(kind: Kind, b: Builder, signed: bool, high: Op, low: Op, distance: Op) -> Op:
+def _funnel(kind: type[Shift], b: Builder, signed: bool, high: Op, low: Op, distance: Op) -> Op:
     distance = b.slice(distance, 0, (low.width - 1).bit_length())
-    both = b.make(kind, 2 * low.width, (b.concat([low, high]), distance))
-    return b.split(both, 2)[kind is Kind.SHL]
+    both = b.binary(kind, b.concat([low, high]), distance)
+    return b.split(both, 2)[kind is ShiftLeft]
 
 
 def _rotate(b: Builder, signed: bool, x: Op, y: Op) -> Op:
-    return _funnel(Kind.SHL, b, signed, x, x, y)
+    return _funnel(ShiftLeft, b, signed, x, x, y)
 
 
 def _reversed(step: int, b: Builder, signed: bool, x: Op) -> Op:
@@ -144,7 +144,7 @@ def _popcount(b: Builder, signed: bool, x: Op) -> Op:
         if len(bits) == 1:
             return bits[0]
         halves = bits[: len(bits) // 2], bits[len(bits) // 2 :]
-        return b.binary(Kind.ADD, *(b.zext(total(half), len(bits).bit_length()) for half in halves))
+        return b.binary(Add, *(b.zext(total(half), len(bits).bit_length()) for half in halves))
 
     return b.zext(total(b.split(x, x.width)), x.width)
 
@@ -152,7 +152,7 @@ def _popcount(b: Builder, signed: bool, x: Op) -> Op:
 FUNCTIONS: dict[str, Callable[..., Op]] = {
     "abs": _abs,
     "abs_diff": _abs_diff,
-    "add_sat": partial(_saturating, Kind.ADD),
+    "add_sat": partial(_saturating, Add),
     "clamp": _clamp,
     "clz": _clz,
     "ctz": _ctz,
@@ -167,15 +167,15 @@ FUNCTIONS: dict[str, Callable[..., Op]] = {
     "popcount": _popcount,
     "rhadd": _rhadd,
     "rotate": _rotate,
-    "sub_sat": partial(_saturating, Kind.SUB),
+    "sub_sat": partial(_saturating, Sub),
     "upsample": _upsample,
     # Only LLVM has these.
-    "add_overflow": partial(_with_overflow, Kind.ADD),
-    "sub_overflow": partial(_with_overflow, Kind.SUB),
-    "mul_overflow": partial(_with_overflow, Kind.MUL),
+    "add_overflow": partial(_with_overflow, Add),
+    "sub_overflow": partial(_with_overflow, Sub),
+    "mul_overflow": partial(_with_overflow, Mul),
     "bitreverse": partial(_reversed, 1),
     "bswap": partial(_reversed, 8),
-    "fshl": partial(_funnel, Kind.SHL),
-    "fshr": partial(_funnel, Kind.LSHR),
+    "fshl": partial(_funnel, ShiftLeft),
+    "fshr": partial(_funnel, ShiftRight),
 }
 """Each takes the builder, whether the arguments are signed, and the arguments."""

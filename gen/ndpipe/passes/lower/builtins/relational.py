@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from ndpipe.ir import And, Equal, Op, Or
 from ndpipe.ir.build import Builder
-from ndpipe.ir.ops import Kind, Op
 from ndpipe.passes.lower import arithmetic
 from ndpipe.passes.lower.builtins.floats import Fields, nonzero, top_bit
 
@@ -33,7 +33,7 @@ def _isnan(b: Builder, x: Op) -> Op:
 
 def _isinf(b: Builder, x: Op) -> Op:
     fields = Fields.of(b, x)
-    return b.all(fields.special, b.binary(Kind.EQ, fields.fraction, 0))
+    return b.all(fields.special, b.binary(Equal, fields.fraction, 0))
 
 
 def _isfinite(b: Builder, x: Op) -> Op:
@@ -77,8 +77,8 @@ TESTS: dict[str, Callable[..., Op]] = {
 
 
 def bitselect(b: Builder, if_clear: Op, if_set: Op, mask: Op) -> Op:
-    kept = b.binary(Kind.AND, if_clear, b.invert(mask))
-    return b.binary(Kind.OR, kept, b.binary(Kind.AND, if_set, mask))
+    kept = b.binary(And, if_clear, b.invert(mask))
+    return b.binary(Or, kept, b.binary(And, if_set, mask))
 
 
 def pick(b: Builder, elements: Sequence[Op], index: Op) -> Op:

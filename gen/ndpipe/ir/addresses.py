@@ -1,0 +1,45 @@
+"""What the address analysis proves or guesses about an access."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    """The `size` bytes from `(base + offset) % modulus` on. Equal bases are equal values."""
+
+    base: Hashable
+    offset: int
+    modulus: int
+    size: int
+
+    def is_apart_from(self, other: Place) -> bool:
+        """Whether the two are at a constant distance in one iteration, and do not overlap."""
+        distance = (other.offset - self.offset) % self.modulus
+        return self.base == other.base and self.size <= distance <= self.modulus - other.size
+
+
+class Pattern(StrEnum):
+    """How a global access's address moves from one request to the next."""
+
+    UNIFORM = auto()  # not at all, throughout a launch
+    STREAMING = auto()  # on to the neighbouring element, or not at all for a while
+    STRIDED = auto()
+    REPEATED = auto()  # each work-item, or each run of a loop, goes over the same addresses
+    INTERLEAVED = auto()  # several streams take turns
+    IRREGULAR = auto()
+
+
+@dataclass(frozen=True)
+class Address:
+    place: Place
+    strides: Mapping[int, int]
+    """By loop number: the bytes that the address moves each iteration, if that is constant."""
+    direction: int
+    """1 or -1 if the address seems to rise or fall through its own loop. A guess, never a proof."""
+    pattern: Pattern
+    reach: int
+    """About how many bytes lie between its lowest and highest value, at most."""

@@ -1,0 +1,99 @@
+"""A kernel, and ways to search it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ndpipe.errors import Location
+from ndpipe.frontend.program import Signature
+from ndpipe.ir.addresses import Address
+from ndpipe.ir.effects import Access, Barrier, Memory, Transfer
+from ndpipe.ir.loops import Loop, Result
+from ndpipe.ir.op import Op
+
+_Op = TypeVar("_Op", bound=Op)
+
+
+@dataclass(eq=False)
+class Kernel:
+    signature: Signature
+    body: list[Op]
+    setup: list[Op] = field(default_factory=list[Op])
+    """Once regions are isolated: the launch-invariant values."""
+    merged_barriers: tuple[Location, ...] = ()
+    """Barriers whose work is done by the entry, turn or exit of a loop."""
+    signalling: frozenset[str] = frozenset()
+    """The channels whose reader polls memory, and so may look at this kernel's stores."""
+    addresses: Mapping[int | None, Address] = field(default_factory=dict[int | None, Address])
+    """By the number of the access. They are analysed once, before narrowing hides their shape."""
+
+    def address(self, access: Access) -> Address:
+        return self.addresses[access.number]
+
+    @property
+    def single(self) -> bool:
+        """Whether it is one work-item."""
+        return self.signature.kind != "ndrange"
+
+    def streams(self, loop: Loop) -> bool:
+        """Whether a loop must overlap one context's iterations, having too few to fill it.
+
+        Work-items take their turns at a channel one after another, so that holds for them too.
+        """
+        return not loop.grouped and (self.single or any(every(Transfer, loop.body)))
+
+    @property
+    def group_items(self) -> int | None:
+        """The most pipeline items in a group, each item being one set of SIMD lanes."""
+        most = self.signature.max_work_group_size
+        return most // self.signature.simd if most else None
+
+    @property
+    def position_bits(self) -> dict[str, int]:
+        """The width of each field of a `Position`. A single work-item has nothing to count."""
+        signature = self.signature
+        bound = 1 if self.single else self.group_items or 1 << 32
+        x, y, z = signature.reqd_work_group_size or (bound, bound, bound)
+        lanes = signature.simd
+        counts = {"lane": lanes, "x": x // lanes, "y": y, "z": z, "index": bound, "last": 2}
+        return {name: (count - 1).bit_length() for name, count in counts.items()}
+
+
+def walk(region: Sequence[Op]) -> Iterator[Op]:
+    """Every operation in program order, a loop's body before the loop itself."""
+    for op in region:
+        if isinstance(op, Loop):
+            yield from walk(op.body)
+        yield op
+
+
+def every(kind: type[_Op], region: Sequence[Op]) -> Iterator[_Op]:
+    """The operations of one class, in the order of `walk`."""
+    return (op for op in walk(region) if isinstance(op, kind))
+
+
+def uses(loop: Loop) -> list[Op]:
+    """Every value that a loop reads, whether it is made inside or outside."""
+    found = [loop.again, *loop.next.values()]
+    for op in loop.body:
+        found += uses(op) if isinstance(op, Loop) else op.args
+    return found
+
+
+def results_of_loops(kernel: Kernel) -> dict[Loop, list[Result]]:
+    results: dict[Loop, list[Result]] = defaultdict(list)
+    for result in every(Result, kernel.body):
+        results[result.loop].append(result)
+    return results
+
+
+def memories_in(region: Sequence[Op]) -> list[Memory]:
+    return list(dict.fromkeys(op.memory for op in every(Access, region) if op.memory))
+
+
+def gathers_group(op: Op) -> bool:
+    """Whether no work-item gets past `op` until its whole group has reached it."""
+    return isinstance(op, Barrier) or (isinstance(op, Loop) and op.grouped)

@@ -1,0 +1,152 @@
+"""Loops, and the values that they carry and hand back."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, field
+
+from ndpipe.ir.op import Effect, Op, operation
+
+
+@dataclass(frozen=True)
+class Hints:
+    """A loop's pragmas."""
+
+    ii: int | None = None
+    max_concurrency: int | None = None
+    max_interleaving: int | None = None
+    speculated_iterations: int | None = None
+    pipelined: bool = True
+    ivdep: tuple[tuple[str, int | None], ...] = ()
+    """Each array that it names, or "" for all, with the least distance of a dependence, if any."""
+    outliving: frozenset[int] = frozenset()
+    """The private memories that are declared outside the loop. `ivdep` speaks of no others."""
+    temporary: frozenset[int] = frozenset()
+    """Those that are declared inside it, and so keep nothing from one iteration to the next."""
+    restarts: bool = False
+    """A pass has put this loop around one that may end early, to take it up again."""
+    restarted: bool = False
+    """It is the loop inside such a one."""
+
+
+@operation
+class Carried(Op):
+    """A value that its loop hands from each iteration to the next. `Loop.next` says what."""
+
+    operands = ("initial", "afresh")
+    initial: Op
+    afresh: Op | None = None
+    """If there is such a flag, the value goes on from the loop's last run unless it is set."""
+
+    def result_width(self) -> int:
+        return self.initial.width
+
+
+@operation
+class Loop(Effect):
+    """The body runs once, and again for as long as `again` is set at its end."""
+
+    number: int
+    body: list[Op]
+    again: Op
+    next: dict[Carried, Op] = field(default_factory=dict[Carried, Op])
+    """Each carried value in the next iteration."""
+    grouped: bool = False
+    """It holds a barrier, so a group's items iterate together, while any of them asks to."""
+    hints: Hints = field(default=Hints())
+    going: Op | None = None
+    """If iterations start before the last exit test is known: the flag of those that count."""
+    alive: Carried | None = None
+    """Straight after lowering: the flag that is clear in an iteration run for nothing."""
+
+
+@operation
+class Result(Op):
+    """A value of a loop's body, in the last iteration."""
+
+    operands = ("loop", "value")
+    loop: Loop
+    value: Op
+
+    def result_width(self) -> int:
+        return self.value.width
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A value that a loop keeps in RAM for each context."""
+
+    name: str
+    width: int
+    per_group: bool = False
+    """In a loop that holds a barrier, one word serves all the items of a group."""
+    shared: bool = False
+    """One register serves all contexts, which hand the value on in order."""
+
+
+@operation
+class IsolatedLoop(Loop, mnemonic="loop"):
+    """A loop whose body uses nothing of the regions around it. Its value is its results.
+
+    Cells stand for all that `Carried` and `Result` did, and `Resume` and `Finish` for `again`.
+    """
+
+    operands = ("inputs",)
+    _: KW_ONLY
+    inputs: tuple[Op, ...]
+    entry: tuple[Cell, ...]
+    """Where each input is kept."""
+    results: tuple[Cell, ...]
+    uneven: bool
+    """Neighbouring contexts may differ in their trip counts."""
+    spins: bool
+    """Its exit depends on what it polls, so it may wait for another work-item."""
+
+    def result_width(self) -> int:
+        return sum(cell.width for cell in self.results)
+
+
+@operation
+class Recall(Op):
+    """Reads a cell."""
+
+    operands = ("address",)
+    cell: Cell
+    address: Op
+
+    def result_width(self) -> int:
+        return self.cell.width
+
+
+@operation
+class Keep(Effect):
+    """Writes a cell."""
+
+    operands = ("address", "enable", "value")
+    cell: Cell
+    address: Op
+    enable: Op
+    value: Op
+
+    def widths_agree(self) -> bool:
+        return (self.enable.width, self.value.width) == (1, self.cell.width)
+
+
+@operation
+class Resume(Effect):
+    """Tells the loop's control whether the context in `slot` may start another iteration."""
+
+    operands = ("slot", "again", "ended")
+    slot: Op
+    again: Op
+    ended: Op
+
+
+@operation
+class Finish(Effect):
+    """The end of a region."""
+
+    operands = ("slot", "again", "last")
+    slot: Op
+    again: Op
+    last: Op
+    """Whether the item is the last of its group."""

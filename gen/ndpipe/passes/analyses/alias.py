@@ -1,0 +1,40 @@
+"""Whether two accesses may touch the same bytes."""
+
+from __future__ import annotations
+
+from ndpipe.ir import Access, Kernel
+
+PRINTF_BUFFER = frozenset({"printf buffer"})
+"""The `buffers` of an access that `printf` makes. No argument can have this name."""
+
+
+class Aliases:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._restricted = frozenset(arg.name for arg in kernel.signature.args if arg.restrict)
+
+    def ever(self, a: Access, b: Access) -> bool:
+        """For any two work-items and iterations.
+
+        Two arguments may be the same buffer, unless one of them is `restrict`.
+        """
+        if a.memory or b.memory:
+            return a.memory is b.memory
+        if a.spilled or b.spilled:
+            return a.spilled is b.spilled
+        if PRINTF_BUFFER in (a.buffers, b.buffers):
+            # Each record has bytes of its own, so only the counter is ever touched twice.
+            return a.buffers == b.buffers and a.volatile and b.volatile
+        if a.buffers is None or b.buffers is None or a.buffers & b.buffers:
+            return True
+        return not (a.buffers <= self._restricted or b.buffers <= self._restricted)
+
+    def in_one_item(self, a: Access, b: Access) -> bool:
+        """For one work-item, in any two iterations. SIMD lanes are different work-items."""
+        different_lanes = None not in (a.owner, b.owner) and a.owner != b.owner
+        return not different_lanes and self.ever(a, b)
+
+    def in_one_iteration(self, a: Access, b: Access) -> bool:
+        """Needs the addresses analysed."""
+        first, second = (self._kernel.address(access).place for access in (a, b))
+        return self.in_one_item(a, b) and not first.is_apart_from(second)

@@ -1,0 +1,77 @@
+"""Addresses as sums: a constant, and multiples of values that are not looked into."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ndpipe.ir import Add, Concat, Constant, Mul, Op, SignExtend, Slice, Sub
+from ndpipe.ir.bits import low_mask, trailing_ones
+
+_DEEPEST = 100
+
+
+@dataclass(frozen=True)
+class Linear:
+    """`offset + sum(factor * value)` modulo a power of two, with each value taken as unsigned."""
+
+    terms: frozenset[tuple[Op, int]]
+    offset: int
+
+    def alignment(self, most: int) -> int:
+        """The largest power of two, up to `most`, that divides the sum of the terms."""
+        shifts = (trailing_ones(~factor) + trailing_ones(op.zeros) for op, factor in self.terms)
+        return min([most, *(1 << shift for shift in shifts)])
+
+
+class Linearizer:
+    def __init__(self) -> None:
+        self._known: dict[tuple[Op, int], Linear] = {}
+
+    def of(self, op: Op) -> Linear:
+        return self._modulo(op, op.width, 0)
+
+    def _modulo(self, op: Op, bits: int, depth: int) -> Linear:
+        """The unsigned value of `op`, modulo `2**bits`."""
+        if (op, bits) not in self._known:
+            parts = _parts(op, bits) if depth < _DEEPEST else None
+            self._known[op, bits] = self._sum(op, parts, bits, depth)
+        return self._known[op, bits]
+
+    def _sum(self, op: Op, parts: list[tuple[Op, int]] | None, bits: int, depth: int) -> Linear:
+        mask = low_mask(bits)
+        if isinstance(op, Constant):
+            return Linear(frozenset(), op.value & mask)
+        if parts is None:
+            return Linear(frozenset({(op, 1)}), 0)
+        terms: dict[Op, int] = {}
+        offset = 0
+        for part, factor in parts:
+            if factor & mask:
+                inner = self._modulo(part, bits - trailing_ones(~factor), depth + 1)
+                offset += factor * inner.offset
+                for value, times in inner.terms:
+                    terms[value] = (terms.get(value, 0) + factor * times) & mask
+        return Linear(frozenset(term for term in terms.items() if term[1]), offset & mask)
+
+
+def _parts(op: Op, bits: int) -> list[tuple[Op, int]] | None:
+    """`op` as a weighted sum of its operands, where no wrap-around can show in the low `bits`."""
+    wraps_unseen = bits <= op.width
+    match op:
+        case Concat():
+            return [(part, 1 << start) for part, start in op.placed]
+        case Slice(start=0) if wraps_unseen or op.x.most <= op.mask:
+            return [(op.x, 1)]
+        case SignExtend() if bits <= op.x.width:
+            return [(op.x, 1)]
+        case Add() if wraps_unseen or op.a.most + op.b.most <= op.mask:
+            return [(op.a, 1), (op.b, 1)]
+        case Sub() if wraps_unseen:
+            return [(op.a, 1), (op.b, -1)]
+        case Mul(signed=(False, False)):
+            a, b = (op.a, op.b) if op.a.constant is None else (op.b, op.a)
+            if b.constant is not None and (wraps_unseen or a.most * b.constant <= op.mask):
+                return [(a, b.constant)]
+            return None
+        case _:
+            return None

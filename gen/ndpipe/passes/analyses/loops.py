@@ -1,0 +1,39 @@
+"""What changes while a loop runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from ndpipe.ir import Access, Barrier, Carried, Effect, Fence, Loop, Op, Receive, Send, walk
+
+# Past any of these, another kernel's or work-item's stores may have become visible.
+_SIGNALS = (Barrier, Fence, Receive, Send)
+
+
+def may_see_others(loop: Loop) -> bool:
+    """Whether global memory may change under a loop, other than by its own stores."""
+    return loop.grouped or any(
+        isinstance(op, _SIGNALS) or (isinstance(op, Access) and op.volatile)
+        for op in walk(loop.body)
+    )
+
+
+def changing_values(loop: Loop, invariant_loads: Collection[Op] = ()) -> set[Op]:
+    """Those that may differ from one iteration to the next."""
+    changing: set[Op] = set()
+    for op in walk(loop.body):
+        invariant = op in invariant_loads or (
+            not isinstance(op, Effect) and not isinstance(op, Carried)
+        )
+        if not invariant or not changing.isdisjoint(op.args):
+            changing.add(op)
+    return changing
+
+
+def with_inputs(loop: Loop, values: Iterable[Op]) -> list[Op]:
+    """Those of the loop's own operations that it takes to compute `values`, in program order."""
+    needed = set(values)
+    for op in reversed(loop.body):
+        if op in needed:
+            needed.update(op.args)
+    return [op for op in loop.body if op in needed]

@@ -1,0 +1,85 @@
+"""Which values may differ within a launch, within a group, or between SIMD lanes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from ndpipe.frontend.llvm import Space
+from ndpipe.ir import (
+    Access,
+    Borrow,
+    Carried,
+    Effect,
+    Head,
+    Kernel,
+    Load,
+    Loop,
+    Op,
+    Position,
+    Recall,
+    Result,
+    ScratchBase,
+    Transfer,
+    polls,
+    reads_memory,
+    walk,
+)
+
+
+def varying_in_launch(kernel: Kernel) -> set[Op]:
+    sources = Effect | Head | Position | Carried | Borrow | ScratchBase
+    return _spread(kernel, lambda op: isinstance(op, sources))
+
+
+def varying_in_group(kernel: Kernel) -> set[Op]:
+    """A load varies even from one address: another item may store there between two reads."""
+
+    def is_source(op: Op) -> bool:
+        if isinstance(op, Recall):
+            return not op.cell.per_group
+        if isinstance(op, Loop):
+            return op.width > 0
+        return reads_memory(op) or isinstance(op, Position | Borrow | ScratchBase | Transfer)
+
+    return _spread(kernel, is_source)
+
+
+def varying_in_lanes(kernel: Kernel) -> set[Op]:
+    """Lanes share a load from one address, so there its enable does not count."""
+
+    def is_source(op: Op) -> bool:
+        if isinstance(op, Access):
+            memory = op.memory
+            return op.volatile or (memory is not None and memory.space is Space.PRIVATE)
+        return isinstance(op, Position) and op.field == "lane"
+
+    return _spread(kernel, is_source, through_enables=False)
+
+
+def from_volatile(kernel: Kernel) -> set[Op]:
+    return _spread(kernel, polls)
+
+
+def _spread(
+    kernel: Kernel, is_source: Callable[[Op], bool], *, through_enables: bool = True
+) -> set[Op]:
+    users: dict[Op, list[Op]] = defaultdict(list)
+    pending: list[Op] = []
+    for op in walk([*kernel.setup, *kernel.body]):
+        for arg in op.args if through_enables or not isinstance(op, Load) else [op.address]:
+            users[arg].append(op)
+        if isinstance(op, Result):
+            users[op.loop.again].append(op)
+        if isinstance(op, Loop):
+            for carried, value in op.next.items():
+                users[value].append(carried)
+        if is_source(op):
+            pending.append(op)
+    varying: set[Op] = set()
+    while pending:
+        op = pending.pop()
+        if op not in varying:
+            varying.add(op)
+            pending += users[op]
+    return varying

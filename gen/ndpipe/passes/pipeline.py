@@ -1,0 +1,118 @@
+"""The passes on the region IR, by name and in order."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ndpipe.errors import OptionError
+from ndpipe.ir import Kernel
+from ndpipe.ir.sizes import Sizes
+from ndpipe.ir.text import to_text
+from ndpipe.ir.verify import verify
+from ndpipe.options import BuildOptions
+from ndpipe.passes.analyses.addresses import analyse_addresses
+from ndpipe.passes.transforms.barriers import merge_barriers, recompute_ids
+from ndpipe.passes.transforms.coalesce import coalesce
+from ndpipe.passes.transforms.copies import assign_copies
+from ndpipe.passes.transforms.cycles import ring_cycles
+from ndpipe.passes.transforms.dead import remove_dead
+from ndpipe.passes.transforms.handovers import carry_across_runs
+from ndpipe.passes.transforms.hoist import hoist_loads
+from ndpipe.passes.transforms.isolate import isolate_regions
+from ndpipe.passes.transforms.masks import settle_masks
+from ndpipe.passes.transforms.narrow import narrow
+from ndpipe.passes.transforms.promote import promote_updates
+from ndpipe.passes.transforms.registers import keep_in_registers
+from ndpipe.passes.transforms.relaxed import balance_chains, carry_elements, split_accumulators
+from ndpipe.passes.transforms.restart import restart_on_overlap
+from ndpipe.passes.transforms.reuse import reuse_stored
+from ndpipe.passes.transforms.shifts import make_delay_lines
+from ndpipe.passes.transforms.simd import make_lanes
+from ndpipe.passes.transforms.speculate import speculate
+from ndpipe.passes.transforms.subtotals import split_subtotals
+
+
+class Pass(NamedTuple):
+    name: str
+    run: Callable[[Kernel, BuildOptions], Kernel]
+    tidy: bool = True
+    """Whether dead operations are removed after it."""
+
+
+def _always(run: Callable[[Kernel], Kernel]) -> Callable[[Kernel, BuildOptions], Kernel]:
+    return lambda kernel, _: run(kernel)
+
+
+def _if_relaxed(
+    run: Callable[[Kernel, BuildOptions], Kernel],
+) -> Callable[[Kernel, BuildOptions], Kernel]:
+    return lambda kernel, options: run(kernel, options) if options.fp_relaxed else kernel
+
+
+PASSES = (
+    Pass("make-delay-lines", _always(make_delay_lines), tidy=False),
+    Pass("settle-masks", _always(settle_masks)),
+    Pass("carry-elements", _if_relaxed(_always(carry_elements))),
+    Pass("balance-chains", _if_relaxed(_always(balance_chains))),
+    Pass("split-accumulators", _if_relaxed(split_accumulators)),
+    Pass("keep-in-registers", _always(keep_in_registers)),
+    Pass("hoist-loads", _always(hoist_loads)),
+    Pass("promote-updates", _always(promote_updates)),
+    Pass("split-subtotals", _always(split_subtotals)),
+    Pass("ring-cycles", _always(ring_cycles)),
+    Pass("make-lanes", make_lanes),
+    Pass("coalesce", _always(coalesce)),
+    Pass("analyse-addresses", _always(analyse_addresses)),
+    Pass("reuse-stored", _always(reuse_stored)),
+    Pass("restart-on-overlap", _always(restart_on_overlap)),
+    Pass("narrow", _always(narrow)),
+    Pass("merge-barriers", _always(merge_barriers)),
+    Pass("recompute-ids", _always(recompute_ids)),
+    Pass("carry-across-runs", _always(carry_across_runs), tidy=False),
+)
+"""These need no sizes, so they run once for each kernel."""
+
+SIZED_PASSES: dict[str, Callable[[Kernel, Sizes], Kernel]] = {
+    "speculate": speculate,
+    "assign-copies": assign_copies,
+    "isolate-regions": isolate_regions,
+}
+"""These commit a kernel to a number of groups, slots and copies."""
+
+NAMES = ("lower", *(each.name for each in PASSES), *SIZED_PASSES, "order-accesses")
+"""All that `--print-after` takes. The first and the last run outside this module."""
+
+
+def check_names(options: BuildOptions) -> None:
+    for name in sorted(set(options.print_after) - {"all", *NAMES}):
+        raise OptionError(f"--print-after={name} names no pass; the passes are {', '.join(NAMES)}")
+
+
+def checked(name: str, kernel: Kernel, options: BuildOptions) -> Kernel:
+    """Verifies what a pass has made, and prints it if the user has asked."""
+    verify(kernel)
+    if name in options.print_after or "all" in options.print_after:
+        print(f"after {name}:", to_text(kernel), sep="\n", file=sys.stderr)
+    return kernel
+
+
+def run_pass(step: Pass, kernel: Kernel, options: BuildOptions) -> Kernel:
+    changed = step.run(kernel, options)
+    return checked(step.name, remove_dead(changed) if step.tidy else changed, options)
+
+
+def improve(kernel: Kernel, options: BuildOptions | None = None) -> Kernel:
+    """Takes a kernel straight from lowering."""
+    options = options or BuildOptions()
+    kernel = checked("lower", kernel, options)
+    for step in PASSES:
+        kernel = run_pass(step, kernel, options)
+    return kernel
+
+
+def fit(kernel: Kernel, sizes: Sizes, options: BuildOptions) -> Kernel:
+    for name, run in SIZED_PASSES.items():
+        kernel = checked(name, run(kernel, sizes), options)
+    return kernel

@@ -1,0 +1,1 @@
+"""The passes on the region IR: one a file, named for its effect."""

@@ -1,0 +1,236 @@
+"""Makes every region self-contained, as its pipeline will be.
+
+What is the same throughout a launch moves to the kernel's setup. What a loop takes from outside,
+carries between iterations, or hands back becomes a cell: a RAM with a word for each context.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ndpipe.ir import (
+    Carried,
+    Cell,
+    Finish,
+    Head,
+    IsolatedLoop,
+    Keep,
+    Kernel,
+    Loop,
+    Op,
+    Position,
+    Recall,
+    Resume,
+    conjuncts,
+    gathers_group,
+    polls,
+    results_of_loops,
+    uses,
+    walk,
+)
+from ndpipe.ir.bits import runs, sources
+from ndpipe.ir.build import Builder
+from ndpipe.ir.rewrite import give_name
+from ndpipe.ir.sizes import Sizes
+from ndpipe.passes.analyses.variance import from_volatile, varying_in_group, varying_in_launch
+
+
+def isolate_regions(kernel: Kernel, sizes: Sizes) -> Kernel:
+    return _Isolator(kernel, sizes).run()
+
+
+@dataclass
+class _Frame:
+    """A region that is being isolated."""
+
+    loop: Loop | None = None
+    new: dict[Op, Op] = field(default_factory=dict[Op, Op])
+    invariants: dict[Op, tuple[Cell, int]] = field(default_factory=dict[Op, tuple[Cell, int]])
+    """The cell for each value from outside, and which of the value's bits are in it."""
+    state: dict[Carried, Cell] = field(default_factory=dict[Carried, Cell])
+    unwritten: list[tuple[Cell, Op, Op | None]] = field(
+        default_factory=list[tuple[Cell, Op, Op | None]]
+    )
+    """Cells to write: each with its value, and the carried value to read from it first."""
+    stretch: int = 0
+
+
+class _Isolator:
+    def __init__(self, kernel: Kernel, sizes: Sizes) -> None:
+        self.kernel = kernel
+        self.sizes = sizes
+        self.b = Builder(sealed=True)
+        self.in_group = varying_in_group(kernel)
+        self.volatile = from_volatile(kernel)
+        self.results = results_of_loops(kernel)
+        self.invariant: dict[Op, Op] = {}
+
+    def run(self) -> Kernel:
+        b = self.b
+        varying = varying_in_launch(self.kernel)
+        for op in walk(self.kernel.body):
+            if op not in varying:
+                self.invariant[op] = self._copy(op, self.invariant.__getitem__)
+        b.open_region()
+        frame = _Frame()
+        self._region(frame, self.kernel.body)
+        b.location = self.kernel.signature.location
+        last = self._position(frame, "last") if self.sizes.groups else b.const(0, 1)
+        b.append(Finish(b.const(0, 0), b.const(0, 1), last))
+        body = b.close_region()
+        return replace(self.kernel, body=body, setup=b.region)
+
+    def _copy(self, op: Op, value: Callable[[Op], Op]) -> Op:
+        copy = op.with_operands(value)
+        self.b.location = op.location
+        new = self.b.make(copy)
+        give_name(new, op.name)
+        return new
+
+    def _region(self, frame: _Frame, ops: Sequence[Op]) -> None:
+        remaining = {op for op in ops if not isinstance(op, Carried) and op not in self.invariant}
+        for op in ops:
+            if gathers_group(op):
+                # What is ready now is put away, so that it need not wait in the barrier's buffer.
+                self._write_cells(frame, remaining)
+            if isinstance(op, Loop):
+                self._loop(frame, op)
+            elif op in remaining:
+                self._value(frame, op)
+            remaining.discard(op)
+            frame.stretch += gathers_group(op)
+        self._write_cells(frame, remaining)
+
+    def _value(self, frame: _Frame, op: Op) -> Op:
+        """Cells are read here, on first use, which is as late as they can be."""
+        if op in self.invariant:
+            return self.invariant[op]
+        if op not in frame.new:
+            if op in frame.invariants:
+                frame.new[op] = self._invariant(frame, op)
+            elif isinstance(op, Carried):
+                frame.new[op] = self._carried(frame, op)
+            elif isinstance(op, Position):
+                frame.new[op] = self._position(frame, op.field)
+            else:
+                frame.new[op] = self._copy(op, partial(self._value, frame))
+            give_name(frame.new[op], op.name)
+        return frame.new[op]
+
+    def _position(self, frame: _Frame, name: str) -> Op:
+        width = self.kernel.position_bits[name]
+        return self.b.make(Position(width, name, frame.stretch))
+
+    def _slot(self, frame: _Frame) -> Op:
+        assert frame.loop is not None
+        width = (self.sizes.slots[frame.loop.number] - 1).bit_length()
+        slot = self.b.make(Head(width, "slot"))
+        give_name(slot, "slot in the loop")
+        return slot
+
+    def _address(self, frame: _Frame, cell: Cell) -> Op:
+        if cell.shared:
+            return self.b.const(0, 0)
+        if frame.loop and frame.loop.grouped and not cell.per_group:
+            return self.b.concat([self._position(frame, "index"), self._slot(frame)])
+        return self._slot(frame)
+
+    def _recall(self, frame: _Frame, cell: Cell) -> Op:
+        return self.b.make(Recall(cell, self._address(frame, cell)))
+
+    def _invariant(self, frame: _Frame, op: Op) -> Op:
+        cell, mask = frame.invariants[op]
+        self.b.location = op.location
+        packed = self._recall(frame, cell)
+        parts: list[Op] = []
+        end = taken = 0
+        for start, length in runs(mask):
+            parts += [self.b.const(0, start - end), self.b.slice(packed, taken, length)]
+            end, taken = start + length, taken + length
+        give_name(packed, op.name)
+        return self.b.zext(self.b.concat(parts), op.width)
+
+    def _carried(self, frame: _Frame, op: Carried) -> Op:
+        assert frame.loop is not None
+        initial = self._value(frame, op.initial)
+        self.b.location = op.location
+        if op in frame.state:
+            later = self._recall(frame, frame.state[op])
+        else:
+            later = self.invariant[frame.loop.next[op]]
+        first = self.b.make(Head(1, "first"))
+        give_name(first, "first iteration")
+        afresh = self.b.all(first, self._value(frame, op.afresh)) if op.afresh else first
+        return self.b.select(afresh, initial, later)
+
+    def _write_cells(self, frame: _Frame, unmade: set[Op]) -> None:
+        ready = [write for write in frame.unwritten if write[1] not in unmade]
+        frame.unwritten = [write for write in frame.unwritten if write[1] in unmade]
+        for cell, old, carried in ready:
+            enable = self.b.const(1, 1) if carried and not cell.shared else self._going(frame)
+            if carried:
+                self._value(frame, carried)
+                # A group's own state changes only once all its items have read it.
+                enable = self._position(frame, "last") if cell.per_group else enable
+            value = self._value(frame, old)
+            self.b.append(Keep(cell, self._address(frame, cell), enable, value))
+
+    def _going(self, frame: _Frame) -> Op:
+        going = frame.loop and frame.loop.going
+        return self._value(frame, going) if going else self.b.const(1, 1)
+
+    def _cell(self, loop: Loop, op: Op, width: int) -> Cell:
+        return Cell(op.name, width, loop.grouped and op not in self.in_group)
+
+    def _frame(self, loop: Loop) -> _Frame:
+        frame = _Frame(loop)
+        inside = set(walk(loop.body))
+        for op, mask in sources(uses(loop)).items():
+            if op not in inside and op not in self.invariant:
+                frame.invariants[op] = self._cell(loop, op, mask.bit_count()), mask
+        for carried, value in loop.next.items():
+            if (shared := carried.afresh is not None) or value not in self.invariant:
+                cell = self._cell(loop, carried, carried.width)
+                frame.state[carried] = replace(cell, shared=shared)
+                frame.unwritten.append((frame.state[carried], value, carried))
+        return frame
+
+    def _loop(self, outer: _Frame, loop: Loop) -> None:
+        b = self.b
+
+        frame = self._frame(loop)
+        results = {result: self._cell(loop, result, result.width) for result in self.results[loop]}
+        frame.unwritten += [(cell, result.value, None) for result, cell in results.items()]
+        args = [
+            b.concat(b.slice(self._value(outer, value), *run) for run in runs(mask))
+            for value, (_, mask) in frame.invariants.items()
+        ]
+        b.open_region()
+        self._region(frame, loop.body)
+        again, slot = self._value(frame, loop.again), self._slot(frame)
+        b.location = loop.location
+        ended = b.all(self._going(frame), b.invert(again))
+        if not loop.grouped:
+            b.append(Resume(slot, again, ended))
+        last = self._position(frame, "last") if loop.grouped else b.const(0, 1)
+        b.append(Finish(slot, b.invert(ended), last))
+        inside = set(loop.body)
+        isolated = IsolatedLoop(
+            loop.number,
+            b.close_region(),
+            b.const(0, 1),
+            grouped=loop.grouped,
+            hints=loop.hints,
+            inputs=tuple(args),
+            uneven=any(test in inside and test in self.in_group for test in conjuncts(loop.again)),
+            spins=loop.again in self.volatile and any(map(polls, walk(loop.body))),
+            entry=tuple(cell for cell, _ in frame.invariants.values()),
+            results=tuple(results.values()),
+        )
+        whole = b.append(isolated)
+        start = 0
+        for result in results:
+            outer.new[result] = b.slice(whole, start, result.width)
+            start += result.width

@@ -1,0 +1,156 @@
+"""Keeps in a register a global word that a loop updates in place, as in `sum[id] += x`.
+
+The store moves to after the loop. Any other access in the loop that might be to the same bytes
+compares addresses, and takes them from the register or puts them there. So no `restrict` is needed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from ndpipe.ir import (
+    Access,
+    Carried,
+    Equal,
+    Kernel,
+    Load,
+    Loop,
+    Op,
+    Result,
+    Store,
+    Sub,
+    every,
+    is_global,
+    walk,
+)
+from ndpipe.ir.build import Builder
+from ndpipe.ir.rewrite import give_name
+from ndpipe.passes.analyses.alias import Aliases
+from ndpipe.passes.analyses.loops import changing_values, may_see_others, with_inputs
+from ndpipe.passes.transforms.hoist import Lifter
+
+_MOST_COMPARED = 128
+"""Pairs of pieces, over all the other accesses. Each pair costs a multiplexer."""
+
+
+def promote_updates(kernel: Kernel) -> Kernel:
+    """Each round moves the stores to one word out of one loop of each nest, inner loops first."""
+    aliases = Aliases(kernel)
+    while words := [word for nest in kernel.body for word in islice(_candidates(nest, aliases), 1)]:
+        kernel = _Promote(kernel, words).run()
+    return kernel
+
+
+@dataclass(frozen=True)
+class _Word:
+    loop: Loop
+    store: Store
+    others: frozenset[Access]
+    """The loop's accesses that may touch it, its own among them."""
+
+    def is_at(self, op: Access) -> bool:
+        return op.address is self.store.address and op.bytes == self.store.bytes
+
+
+def _grain(a: Access, b: Access) -> int:
+    """Two accesses overlap only in whole pieces of this many bytes."""
+    return math.gcd(a.bytes, a.alignment, b.bytes, b.alignment)
+
+
+def _candidates(nest: Op, aliases: Aliases) -> Iterator[_Word]:
+    for loop in every(Loop, [nest]):
+        changing = changing_values(loop)
+        # The stores of a loop that never ends would never be seen.
+        if loop.again not in changing or may_see_others(loop):
+            continue
+        accesses = list(filter(is_global, walk(loop.body)))
+        for store in accesses:
+            if isinstance(store, Store) and store.address not in changing:
+                others = frozenset(a for a in accesses if aliases.ever(a, store))
+                if _pays(word := _Word(loop, store, others)):
+                    yield word
+
+
+def _pays(word: _Word) -> bool:
+    own, body = word.store, word.loop.body
+    pairs = sum(
+        own.bytes * op.bytes // _grain(own, op) ** 2 for op in word.others if not word.is_at(op)
+    )
+    return (
+        pairs <= _MOST_COMPARED
+        and any(isinstance(op, Load) and word.is_at(op) for op in word.others)
+        and all(isinstance(op, Load) or op in body for op in word.others)
+    )
+
+
+def _overlay(b: Builder, under: Op, over: Op, offset: Op, enable: Op, grain: int) -> Op:
+    """`under`, but for the bytes of `over`, which starts `offset` bytes further on."""
+    pieces = b.split(under, under.width // 8 // grain)
+    for k, piece in enumerate(b.split(over, over.width // 8 // grain)):
+        for place, old in enumerate(pieces):
+            there = b.binary(Equal, offset, (place - k) * grain)
+            pieces[place] = b.select(b.all(enable, there), piece, old)
+    return b.concat(pieces)
+
+
+class _Promote(Lifter):
+    def __init__(self, kernel: Kernel, words: list[_Word]) -> None:
+        addresses = {w.loop: with_inputs(w.loop, [w.store.address]) for w in words}
+        super().__init__(kernel, addresses)
+        self._words = {word.loop: word for word in words}
+        self._word = words[0]
+        """That of the latest loop. No two of the loops lie inside one another."""
+        self._carried: list[Carried] = []
+        self._value = self._stored = self.b.const(0, 1)
+        """The register, and whether it is newer than memory, at the place that is being built."""
+
+    def loop(self, loop: Loop) -> Loop:
+        self._word = self._words.get(loop, self._word)
+        new = super().loop(loop)
+        if loop is self._word.loop:
+            b, store = self.b, self._word.store
+            b.location = store.location
+            stored, value = (b.make(Result(new, last)) for last in (self._stored, self._value))
+            self.copy(store, enable=stored, data=value)
+        return new
+
+    def enter(self, loop: Loop) -> None:
+        if loop is self._word.loop:
+            b, store = self.b, self._word.store
+            b.location = store.location
+            self._carried = [
+                b.append(Carried(b.const(0, width))) for width in (1, store.data.width)
+            ]
+            self._stored, self._value = self._carried
+            give_name(self._value, ", ".join(sorted(store.buffers or ())))
+
+    def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
+        again, following = super().turn(loop)
+        if loop is self._word.loop:
+            following.update(zip(self._carried, (self._stored, self._value), strict=True))
+        return again, following
+
+    def op(self, op: Op) -> Op:
+        b, word = self.b, self._word
+        if not isinstance(op, Access) or op not in word.others:
+            return super().op(op)
+        address, enable = self.value(op.address), self.value(op.enable)
+        data = self.value(op.data) if isinstance(op, Store) else None
+        if word.is_at(op) and data:
+            self._value = b.select(b.all(self._stored, b.invert(enable)), self._value, data)
+            self._stored = b.any(self._stored, enable)
+            return b.const(0, 0)
+        if word.is_at(op):
+            needed = b.all(enable, b.invert(self._stored))
+            loaded = self.copy(op, enable=needed)
+            return b.select(self._stored, self._value, loaded)
+        new, own = super().op(op), self.value(word.store.address)
+        grain = _grain(op, word.store)
+        if data:
+            offset = b.binary(Sub, address, own)
+            self._value = _overlay(b, self._value, data, offset, enable, grain)
+            return new
+        return _overlay(b, new, self._value, b.binary(Sub, own, address), self._stored, grain)

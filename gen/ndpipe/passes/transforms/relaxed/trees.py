@@ -1,0 +1,73 @@
+"""Turns chains of float additions, and of multiplications, into balanced trees."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from ndpipe.ir import Binary, FloatAdd, FloatMul, Kernel, Loop, Op, every, walk
+from ndpipe.ir.rewrite import Rewriter
+from ndpipe.passes.transforms.cycles import lags
+
+REORDERED = (FloatAdd, FloatMul)
+
+
+def balance_chains(kernel: Kernel) -> Kernel:
+    return _Trees(kernel).run()
+
+
+class _Trees(Rewriter):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        ops = list(walk(kernel.body))
+        loops = list(every(Loop, kernel.body))
+        uses = Counter(arg for op in ops for arg in op.args)
+        uses.update(value for loop in loops for value in loop.next.values())
+        self._links: set[Op] = set()
+        """The operations inside chains."""
+        for region in (kernel.body, *(loop.body for loop in loops)):
+            args = {
+                a
+                for op in region
+                if isinstance(op, REORDERED)
+                for a in op.args
+                if type(a) is type(op)
+            }
+            self._links |= {op for op in region if op in args and uses[op] == 1}
+        # Sets of carried values, as bits.
+        self._depends_on: dict[Op, int] = defaultdict(int)
+        self._leads_to: dict[Op, int] = defaultdict(int)
+        for k, (carried, lag) in enumerate(pair for loop in loops for pair in lags(loop).items()):
+            self._depends_on[carried] = 1 << k
+            self._leads_to[lag.source] |= 1 << k
+        for op in ops:
+            for arg in op.args:
+                self._depends_on[op] |= self._depends_on[arg]
+        for op in reversed(ops):
+            for arg in op.args:
+                self._leads_to[arg] |= self._leads_to[op]
+
+    def visit(self, op: Op) -> None:
+        if op not in self._links:
+            super().visit(op)
+
+    def op(self, op: Op) -> Op:
+        if not isinstance(op, REORDERED) or self._links.isdisjoint(op.args):
+            return super().op(op)
+        early: list[Op] = []
+        late: list[Op] = []
+        """Those that wait for this very result from an earlier iteration."""
+        pending: list[Op] = [op]
+        while pending:
+            if (term := pending.pop()) is op or term in self._links:
+                pending += reversed(term.args)
+            else:
+                recurs = self._depends_on[term] & self._leads_to[op]
+                (late if recurs else early).append(self.value(term))
+        return self._tree(type(op), [self._tree(type(op), part) for part in (late, early) if part])
+
+    def _tree(self, kind: type[Binary], terms: Sequence[Op]) -> Op:
+        if len(terms) == 1:
+            return terms[0]
+        half = (len(terms) + 1) // 2
+        return self.b.binary(kind, self._tree(kind, terms[:half]), self._tree(kind, terms[half:]))
