@@ -10,6 +10,7 @@ The names in `__all__` are the public API. Everything in the submodules may chan
 # an engine or the model until it is called.
 from ndpipe.errors import (
     CheckError,
+    DesignError,
     Error,
     LaunchError,
     OptionError,
@@ -17,7 +18,8 @@ from ndpipe.errors import (
     SourceError,
     ToolError,
 )
-from ndpipe.host.design import Design, build
+from ndpipe.host.buffers import DeviceBuffer
+from ndpipe.host.design import Design, build, load
 from ndpipe.host.device import Device
 from ndpipe.host.launch import Launch, Local, NdpipeWarning, Result
 from ndpipe.host.soc import add_to_litex
@@ -25,7 +27,9 @@ from ndpipe.host.soc import add_to_litex
 __all__ = [
     "CheckError",
     "Design",
+    "DesignError",
     "Device",
+    "DeviceBuffer",
     "Error",
     "Launch",
     "LaunchError",
@@ -38,4 +42,5 @@ __all__ = [
     "ToolError",
     "add_to_litex",
     "build",
+    "load",
 ]

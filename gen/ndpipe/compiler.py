@@ -19,7 +19,7 @@ from ndpipe.frontend.buffers import assign_masters
 from ndpipe.frontend.llvm import Module
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.ir import Kernel, Loop, every
-from ndpipe.job import Probe, Triple
+from ndpipe.job import Hardware, Triple
 from ndpipe.options import BuildOptions
 from ndpipe.passes.channels import Route, join_kernels
 from ndpipe.passes.lower import lower
@@ -32,6 +32,7 @@ from ndpipe.report.data import report
 from ndpipe.report.doubles import double_literals
 from ndpipe.report.manifest import manifest
 from ndpipe.report.warnings import ignored_attributes, spinning_lanes
+from ndpipe.runtime.manifest import Manifest
 from ndpipe.schedule import schedule_kernel
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.storage_limit import check_storage
@@ -43,19 +44,13 @@ _PORT = re.compile(r"interrupt|ap_clk|ap_rst_n|([sm]_axis?|probe)_\w+")
 
 
 @dataclass(frozen=True)
-class Hardware:
-    verilog: str
-    probes: tuple[Probe, ...]
-
-
-@dataclass(frozen=True)
 class Compiled:
     program: Program
     options: BuildOptions
     top: str
     schedules: tuple[Schedule, ...]
     routes: tuple[Route, ...]
-    manifest: dict[str, Any]
+    manifest: Manifest
     warnings: tuple[str, ...]
     module: Module
     """What the kernels were lowered from."""
@@ -78,7 +73,7 @@ class Compiled:
     def for_device(self, device: Device) -> Compiled:
         if device is self.options.target.device:
             return self
-        return _compile(self.program, replace(self.options, device=device.name))
+        return compile_program(self.program, replace(self.options, device=device.name))
 
     @property
     def inputs(self) -> list[Path]:
@@ -131,10 +126,10 @@ class Compiled:
 def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compiled:
     """Everything that can be wrong with the source is found here; only `hardware` is slow."""
     check_names(options)
-    return _compile(assign_masters(frontend.load(source, options), options), options)
+    return compile_program(assign_masters(frontend.load(source, options), options), options)
 
 
-def _compile(program: Program, options: BuildOptions) -> Compiled:
+def compile_program(program: Program, options: BuildOptions) -> Compiled:
     top = _top_name(program, options)
     warnings = list(program.warnings)
     with progress.task(f"Compiling {program.source.name}"):

@@ -73,12 +73,20 @@ class SourceError(Error):
         return cls(describe(location, "error", what, hint))
 
 
+class DesignError(Error):
+    """A built folder or an .aocx file that is missing, damaged or not ndpipe's."""
+
+
 class LaunchError(Error):
     """A launch whose kernel, sizes or arguments do not fit the design."""
 
 
 class RunError(Error):
     """A run that went wrong: a stray access, a bus fault, or no progress."""
+
+
+class StallError(RunError):
+    """A wait that was given up. The design is unharmed, so a later launch could still free it."""
 
 
 class CheckError(RunError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,7 @@ class NDRange:
         return math.prod(self.global_size)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Buffer:
     """A stretch of global memory. An engine updates `data` in place."""
 
@@ -47,6 +47,8 @@ class Buffer:
     """The argument that points into it, for messages."""
     address: int
     data: NDArray[np.uint8]
+    resident: bool = False
+    """It stays in the design's memory between jobs, and is copied only when the host asks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,8 @@ class Job:
     packed like an argument. Both are among the `buffers`."""
     printf: Printf | None = None
     """For the model: where its calls of `printf` go."""
+    read_only: frozenset[Buffer] = frozenset()
+    """Those of the `buffers` that the kernel has no way to write."""
 
 
 @dataclass(frozen=True)
@@ -95,9 +99,33 @@ class Probe:
 
 
 @dataclass(frozen=True)
+class Hardware:
+    verilog: str
+    probes: tuple[Probe, ...]
+
+
+@dataclass(frozen=True)
 class Outcome:
     """How a job went. The times count clock cycles since reset; the model has none."""
 
     started: int | None = None
     finished: int | None = None
     findings: tuple[Finding, ...] = ()
+
+
+class Engine(Protocol):
+    """What runs jobs: the driver over a transport, or the model. `runtime.driver` explains each."""
+
+    @property
+    def complete(self) -> bool: ...
+    def start(self, jobs: Sequence[Job], /) -> None: ...
+    def done(self, job: Job, /) -> bool: ...
+    def run_until(self, jobs: Sequence[Job], deadline: float, /) -> None: ...
+    def wait(self, job: Job, /) -> Outcome: ...
+    def copy_in(self, buffer: Buffer, start: int, end: int, /) -> None: ...
+    def copy_out(self, buffer: Buffer, start: int, end: int, /) -> None: ...
+    def free(self, buffer: Buffer, /) -> None: ...
+    def feed(self, id: str, data: bytes, /) -> None: ...
+    def drain(self, id: str, /) -> bytes: ...
+    def settle(self) -> None: ...
+    def close(self) -> None: ...

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ndpipe import tools
-from ndpipe.sim.simulator import PROBE_WIRES
+from ndpipe.sim.setup import PROBE_WIRES
 
 HARD_BLOCKS = ("DP16KD", "MULT18X18D")
 FROM_YOSYS = ("LUT2", "LUT4", "CCU2C", "TRELLIS_FF", "TRELLIS_DPR16X4")

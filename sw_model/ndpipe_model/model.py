@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,10 +12,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from ndpipe import progress
-from ndpipe.errors import LaunchError, RunError
+from ndpipe.errors import LaunchError, RunError, StallError
 from ndpipe.frontend.builtins import Builtin
 from ndpipe.frontend.program import Program
-from ndpipe.job import Finding, Job, NDRange, Outcome, Triple
+from ndpipe.job import Buffer, Finding, Job, NDRange, Outcome, Triple
 from ndpipe_model.checks.influence import Influence, Node, Printed, Trace
 from ndpipe_model.codegen.code import Code
 from ndpipe_model.lowering.lower import lower
@@ -58,6 +60,8 @@ class Model:
         self._scheduler = Scheduler(self._finish)
         self._queues: dict[str, deque[Job]] = defaultdict(deque)
         """Each kernel's jobs. The first is running."""
+        self._waiting_since: int | None = None
+        """The step at which a wait began that ran out of time. The next one continues it."""
         self._started: set[Job] = set()
         self._finished: dict[Job, list[Finding]] = {}
         self._findings: list[Finding] = []
@@ -77,29 +81,53 @@ class Model:
         if all(job.background for job in self._started):
             # The host has copied its arrays in again, but channels keep their contents.
             self._traces = {trace for trace in self._traces if trace.code.kernel.channels}
+        self._waiting_since = None
         for job in jobs:
             self._started.add(job)
             self._queues[job.kernel].append(job)
             if len(self._queues[job.kernel]) == 1:
                 self._scheduler.add(self._launch(job), _START_STEPS)
 
+    def done(self, job: Job) -> bool:
+        return job in self._finished
+
+    def run_until(self, jobs: Sequence[Job], deadline: float = math.inf) -> None:
+        """Runs until one of the jobs is done, or a little past `deadline` by `time.monotonic`."""
+        with self._running():
+            while not any(map(self.done, jobs)):
+                earliest = dict.fromkeys(self._queues[job.kernel][0] for job in jobs)
+                tasks = {task.launch.job: task for task in self._scheduler.tasks}
+                self._complete([tasks[job] for job in earliest], deadline)
+                if time.monotonic() >= deadline:
+                    return
+
     def wait(self, job: Job) -> Outcome:
         """Its findings include those of autorun kernels and background jobs since the last wait."""
         if job not in self._started:
             raise RunError(f"a launch of '{job.kernel}' is awaited, but it is not running")
+        self.run_until([job])
         with self._running():
-            while job not in self._finished:
-                earliest = self._queues[job.kernel][0]
-                self._complete(next(t for t in self._scheduler.tasks if t.launch.job is earliest))
             self._started.remove(job)
             findings = self._finished.pop(job) + self.take_findings()
         return Outcome(findings=tuple(dict.fromkeys(findings)))
+
+    def copy_in(self, buffer: Buffer, start: int, end: int) -> None:
+        """The array is the memory, but a launch may be polling it."""
+        self._waiting_since = None
+        self._scheduler.stir()
+
+    def copy_out(self, buffer: Buffer, start: int, end: int) -> None:
+        """The array is the memory."""
+
+    def free(self, buffer: Buffer) -> None:
+        """Only jobs hold buffers."""
 
     def feed(self, id: str, data: bytes) -> None:
         """Queues whole elements for an input stream."""
         if len(data) % (size := self._element_size(id)):
             raise LaunchError(f"stream '{id}' takes elements of {size} bytes")
         self._channels.input(id).put(data)
+        self._waiting_since = None
         self._scheduler.stir()
 
     def drain(self, id: str) -> bytes:
@@ -151,23 +179,34 @@ class Model:
         self._started.clear()
         self._finished.clear()
 
-    def _complete(self, task: Task) -> None:
-        scheduler, launch, since = self._scheduler, task.launch, self._scheduler.steps
-        launch.watchdog.limited = True
+    def _complete(self, tasks: list[Task], deadline: float) -> None:
+        """Runs until one of the tasks ends, or time is up. Raises if all of them stand still."""
+        scheduler, launch = self._scheduler, tasks[0].launch
+        since = scheduler.steps if self._waiting_since is None else self._waiting_since
+        self._waiting_since = since
+        for task in tasks:
+            task.launch.watchdog.limited = True
         total = launch.groups if launch.groups > launch.batch else None
         with progress.task(f"Running {launch.job.kernel} in the model", total) as shown:
-            while task in scheduler.tasks:
+            while True:
                 shown.update(launch.groups_done if total else scheduler.steps - since)
                 moved = scheduler.advance()
-                if task.waits:
-                    self._judge_wait(task, since, moved=moved)
+                if not all(task in scheduler.tasks for task in tasks):
+                    self._waiting_since = None
+                    return
+                if all(task.waits for task in tasks):
+                    stalls = [self._stall(task, since, moved=moved) for task in tasks]
+                    if all(stalls):
+                        raise StallError(str(stalls[0]))
+                if time.monotonic() >= deadline:
+                    return
 
-    def _judge_wait(self, task: Task, since: int, *, moved: bool) -> None:
-        """Ends the wait for a launch that stands still, unless others may yet free it."""
+    def _stall(self, task: Task, since: int, *, moved: bool) -> RunError | None:
+        """Words why a launch stands still, unless others may yet free it."""
         scheduler = self._scheduler
         helpers = depended_on(task, scheduler.tasks, self._channels.connect)
         if not moved or all(each.blocked for each in helpers):
-            raise stalled("deadlock", task, scheduler.tasks, advice(scheduler.tasks))
+            return stalled("deadlock", task, scheduler.tasks, advice(scheduler.tasks))
         since = max(since, scheduler.advanced_at)
         polled = scheduler.steps - max(since, *(each.worked_at for each in helpers))
         stood = scheduler.steps - max(since, task.worked_at)
@@ -176,9 +215,9 @@ class Model:
         elif stood > self._max_steps:
             headline = f"no progress in {self._max_steps:,} steps of other kernels"
         else:
-            return
+            return None
         hint = f"{advice(scheduler.tasks)}\nIf the wait does end, {RAISE_THE_LIMIT}."
-        raise stalled(headline, task, scheduler.tasks, hint)
+        return stalled(headline, task, scheduler.tasks, hint)
 
     def _settle(self, stream: str | None) -> None:
         scheduler, channels = self._scheduler, self._channels

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend.program import Signature
-from ndpipe.hw.control.layout import CYCLES, WINDOW_BYTES, WORD_BYTES, Field
-
-WORK_DIM = 0x10
-TRIPLES = {"global_size": 0x14, "local_size": 0x20, "num_groups": 0x2C, "global_offset": 0x38}
-_FIRST_ARGUMENT = CYCLES + 2 * WORD_BYTES
+from ndpipe.hw.control.layout import Field
+from ndpipe.job import Triple
+from ndpipe.runtime.registers import FIRST_ARGUMENT, SIZES, WINDOW_BYTES, WORD_BYTES, WORK_DIM
 
 
-def triples(signature: Signature) -> dict[str, list[int]]:
+def triples(signature: Signature) -> dict[str, Triple]:
     """The offsets of the registers that a kernel has for each of the three dimensions."""
     return {
-        name: [start + WORD_BYTES * axis for axis in range(3)]
-        for name, start in TRIPLES.items()
+        name: (start, start + WORD_BYTES, start + 2 * WORD_BYTES)
+        for name, start in SIZES.items()
         if signature.kind == "ndrange" and (name != "global_offset" or signature.uses_global_offset)
     }
 
@@ -28,15 +26,15 @@ def argument_fields(signature: Signature) -> list[Field]:
         for name, bits in signature.areas.items()
     ]
     fields: list[Field] = []
-    offset = _FIRST_ARGUMENT
+    offset = FIRST_ARGUMENT
     for name, size, what, location in own + added:
         fields.append(Field(name, offset, 8 * size))
         offset += size + -size % WORD_BYTES
         if offset > WINDOW_BYTES:
             raise SourceError.at(
                 location,
-                f"the arguments up to {what} take {offset - _FIRST_ARGUMENT} bytes, "
-                f"and a kernel's registers hold {WINDOW_BYTES - _FIRST_ARGUMENT}",
+                f"the arguments up to {what} take {offset - FIRST_ARGUMENT} bytes, "
+                f"and a kernel's registers hold {WINDOW_BYTES - FIRST_ARGUMENT}",
                 "Pass large values through a __constant pointer.",
             )
     return fields

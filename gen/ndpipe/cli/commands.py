@@ -10,6 +10,7 @@ from ndpipe import tools
 from ndpipe.cli.synthesis import describe
 from ndpipe.errors import Error, OptionError
 from ndpipe.host import outputs
+from ndpipe.host.built import Fresh
 from ndpipe.host.design import Design
 
 if TYPE_CHECKING:
@@ -33,17 +34,16 @@ def build(args: Namespace) -> None:
     from ndpipe.report.summary import summary
 
     compiled = compile_file(args)
-    paths = outputs.write(args.output, outputs.design_files(compiled), inputs=compiled.inputs)
+    paths = outputs.write(args.output, Fresh(compiled).files(), inputs=compiled.inputs)
     print(summary(compiled.report, compiled.area))
     print("wrote", ", ".join(map(str, paths)))
 
 
 def synth(args: Namespace) -> None:
     compiled = compile_file(args)
-    used = Design(compiled).synthesize(
-        place=args.place, speed_grade=args.speed_grade, seed=args.seed
-    )
-    files = {**outputs.design_files(compiled), "synth.json": outputs.as_json(used)}
+    built = Fresh(compiled)
+    used = Design(built).synthesize(place=args.place, speed_grade=args.speed_grade, seed=args.seed)
+    files = {**built.files(), "synth.json": outputs.as_json(used)}
     paths = outputs.write(args.output, files, inputs=compiled.inputs)
     print(describe(compiled.top, used))
     print("wrote", ", ".join(map(str, paths)))

@@ -2,41 +2,39 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ndpipe.cli.parser import Request
 from ndpipe.cli.values import Reader
 from ndpipe.errors import LaunchError
 from ndpipe.host.arguments import Misfit
-from ndpipe.host.call import find_kernel, launchable
+from ndpipe.host.built import Built
+from ndpipe.host.call import find_kernel
 from ndpipe.host.launch import Launch
+from ndpipe.runtime.manifest import Argument
 from ndpipe.wording import suggest
-
-if TYPE_CHECKING:
-    from ndpipe.frontend.program import Argument, Program, Signature
 
 _POINTERS = ("global", "constant")
 
 
-def make_launches(program: Program, requests: list[Request], reader: Reader) -> list[Launch]:
-    binder = _Binder(program, requests, reader)
+def make_launches(built: Built, requests: list[Request], reader: Reader) -> list[Launch]:
+    binder = _Binder(built, requests, reader)
     return [
         Launch(
-            kernel.name,
-            [binder.value(index, argument) for argument in kernel.args],
+            name,
+            [binder.value(index, argument) for argument in binder.args[index]],
             global_size=request.global_size or (1,),
             local_size=request.local_size,
             background=request.background,
         )
-        for index, (request, kernel) in enumerate(zip(requests, binder.kernels, strict=True))
+        for index, (request, name) in enumerate(zip(requests, binder.kernels, strict=True))
     ]
 
 
 class _Binder:
     """Reads each argument once, so that `@KERNEL.NAME` gives the very same array."""
 
-    def __init__(self, program: Program, requests: list[Request], reader: Reader) -> None:
-        self.kernels = [_kernel_of(program, request) for request in requests]
+    def __init__(self, built: Built, requests: list[Request], reader: Reader) -> None:
+        self.kernels = [_kernel_of(built, request) for request in requests]
+        self.args = [built.manifest.kernels[name].args for name in self.kernels]
         self._requests = requests
         self._reader = reader
         self._values: dict[tuple[int, str], object] = {}
@@ -55,7 +53,7 @@ class _Binder:
                 else:
                     self._values[key] = self._reader.read(argument, text)
             except Misfit as misfit:
-                raise misfit.of(self.kernels[index].name, argument) from None
+                raise misfit.of(self.kernels[index], argument) from None
         return self._values[key]
 
     def _shared(self, index: int, text: str) -> object:
@@ -63,35 +61,34 @@ class _Binder:
         order = [*reversed(range(index)), *range(index, len(self.kernels))]
         buffers: dict[str, tuple[int, Argument]] = {}
         for other in order:
-            for argument in self.kernels[other].args:
+            for argument in self.args[other]:
                 if argument.kind in _POINTERS:
-                    name = f"@{self.kernels[other].name}.{argument.name}"
+                    name = f"@{self.kernels[other]}.{argument.name}"
                     buffers.setdefault(name, (other, argument))
         if text not in buffers:
             raise Misfit(f"is given {text}, which is no launch's buffer; {suggest(text, buffers)}")
         return self.value(*buffers[text])
 
 
-def _kernel_of(program: Program, request: Request) -> Signature:
-    """The request's kernel, if the request gives exactly its arguments."""
-    choices = launchable(program)
+def _kernel_of(built: Built, request: Request) -> str:
+    """The name of the request's kernel, if the request gives exactly its arguments."""
+    choices = list(built.manifest.launchable)
     if request.kernel is None and len(choices) > 1:
         raise LaunchError(
-            f"{program.source.name} has {len(choices)} kernels, so say which to run with "
+            f"{built.name} has {len(choices)} kernels, so say which to run with "
             f"--launch KERNEL; choose from {', '.join(choices)}"
         )
-    only = next(iter(choices or program.kernels))
-    kernel = find_kernel(program, only if request.kernel is None else request.kernel)
+    only = next(iter(choices or built.manifest.kernels))
+    chosen = only if request.kernel is None else request.kernel
+    kernel = find_kernel(built, chosen)
     names = [argument.name for argument in kernel.args]
     for name in request.values:
         if name not in names:
-            raise LaunchError(
-                f"{kernel.name} has no argument named '{name}'; {suggest(name, names)}"
-            )
+            raise LaunchError(f"{chosen} has no argument named '{name}'; {suggest(name, names)}")
     if missing := [argument for argument in kernel.args if argument.name not in request.values]:
         raise LaunchError(
-            f"{kernel.name}: no value is given for "
+            f"{chosen}: no value is given for "
             + ", ".join(f"'{argument.name}' ({argument.type})" for argument in missing)
             + "\nGive each as NAME=VALUE; `ndpipe run --help` lists the forms."
         )
-    return kernel
+    return chosen

@@ -133,7 +133,8 @@ def _grammar() -> _Parser:
             usage=f"ndpipe {name} K.cl [-o DIR] [BUILD OPTIONS]{usage}",
             epilog=options_help() + epilog,
         )
-        sub.add_argument("source", metavar="K.cl", type=Path, help="the OpenCL C file")
+        built = ", or a folder or .aocx file that was built from one" if name == "run" else ""
+        sub.add_argument("source", metavar="K.cl", type=Path, help=f"the OpenCL C file{built}")
         about = f"folder for {output} (default: out)"
         sub.add_argument("-o", dest="output", metavar="DIR", type=Path, default="out", help=about)
         return sub

@@ -17,6 +17,7 @@ from ndpipe.cli.commands import compile_file
 from ndpipe.cli.parser import parse_run
 from ndpipe.errors import Error, RunError
 from ndpipe.frontend.clang import files_read
+from ndpipe.host.built import Fresh
 from ndpipe.host.design import Design
 from ndpipe.host.device import Device
 from ndpipe.sweep import child, grid
@@ -31,10 +32,10 @@ def measure(order: Order, mirror: Mirror) -> Point:
     args = _arguments(order, mirror)
     for file in files_read(args.source, args.options):
         mirror.check(file)
-    compiled = compile_file(args)
-    design = Design(compiled)
+    built = Fresh(compile_file(args))
+    design = Design(built)
     if order.script is None:
-        cycles = sum(result.cycles or 0 for result in run.simulate(compiled, args))
+        cycles = sum(result.cycles or 0 for result in run.simulate(built, args))
     else:
         settings = {name: getattr(args, name) for name in run.PASSED_ON}
         with design.open(connect=run.connections(args.connect), **settings) as device:

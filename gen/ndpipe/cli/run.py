@@ -21,7 +21,8 @@ from ndpipe.cli.values import Reader
 from ndpipe.errors import LaunchError, OptionError, RunError
 from ndpipe.host import outputs
 from ndpipe.host.arguments import Misfit
-from ndpipe.host.call import Call, check_launch, launchable
+from ndpipe.host.built import Built, Fresh, read
+from ndpipe.host.call import Call, check_launch
 from ndpipe.host.checker import ORDER
 from ndpipe.host.design import Design
 from ndpipe.host.launch import Result
@@ -42,25 +43,35 @@ PASSED_ON = (
 
 
 def run(args: Namespace) -> None:
-    simulate(compile_file(args), args)
+    simulate(_design(args), args)
 
 
-def simulate(compiled: Compiled, args: Namespace) -> list[Result]:
+def _design(args: Namespace) -> Built:
+    if not (args.source.is_dir() or args.source.suffix == ".aocx"):
+        return Fresh(compile_file(args))
+    if args.build:
+        raise OptionError(
+            f"{args.source} is built already, so it takes no build option such as {args.build[0]}"
+        )
+    return read(args.source)
+
+
+def simulate(built: Built, args: Namespace) -> list[Result]:
     """Runs the launches, prints how they went and saves the buffers. A result for each stage."""
     # Autorun kernels need no launch, and nor does a file's only other kernel need naming.
-    stages = args.stages or ([[Request()]] if launchable(compiled.program) else [])
-    streams = Streams(compiled.manifest, connections(args.connect))
+    stages = args.stages or ([[Request()]] if built.manifest.launchable else [])
+    streams = Streams(built.manifest, connections(args.connect))
     options = {name: getattr(args, name) for name in PASSED_ON}
-    with Design(compiled).open(connect=streams.connect, **options) as device:
+    with Design(built).open(connect=streams.connect, **options) as device:
         reader = Reader(args.seed)
         requests = [request for stage in stages for request in stage]
-        launches = make_launches(compiled.program, requests, reader)
+        launches = make_launches(built, requests, reader)
         # All that can be refused is refused now, not after the first stage has been simulated.
-        calls = [check_launch(compiled.program, launch) for launch in launches]
+        calls = [check_launch(built, launch) for launch in launches]
         feeds = [(id, _read_feed(streams.to_feed(id), text, reader)) for id, text in args.feed]
         written = _written_buffers(calls)
         drained = _stream_files(streams, written)
-        inputs = [*compiled.inputs, *reader.files]
+        inputs = [*built.inputs, *reader.files]
         targets = [args.output / name for name in (*written, *drained)]
         targets += [args.output / "profile.json"] * args.profile
         outputs.protect(targets + ([args.waves] if args.waves else []), inputs=inputs)
@@ -76,13 +87,13 @@ def simulate(compiled: Compiled, args: Namespace) -> list[Result]:
         what = "buffer and stream" if drained else "buffer"
         if any(finding.kind == ORDER for finding in device.findings):
             what += " that does not depend on the order of work-items"
-        print(f"check: {_verdict(args, what, compiled.program)}")
+        print(f"check: {_verdict(args, what, built.program)}")
     files = {name: _as_npy(array) for name, array in written.items()}
     paths = outputs.write(args.output, files, inputs=inputs)
     for path, array in zip(paths, written.values(), strict=True):
         print(f"wrote {path}: {_preview(array)}")
     if profile := device.profile:
-        _report_profile(compiled, profile, args.output, inputs)
+        _report_profile(built.compiled, profile, args.output, inputs)
     return results
 
 
@@ -91,7 +102,7 @@ def _report_profile(
 ) -> None:
     from ndpipe.report.profile.table import table
 
-    files = {**outputs.design_files(compiled, profile), "profile.json": outputs.as_json(profile)}
+    files = {**Fresh(compiled).files(profile), "profile.json": outputs.as_json(profile)}
     print("wrote", ", ".join(map(str, outputs.write(folder, files, inputs=inputs))))
     print(table(profile))
 

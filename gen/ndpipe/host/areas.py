@@ -10,7 +10,7 @@ from ndpipe.host.memory import AddressSpace
 from ndpipe.job import Buffer, Job
 
 if TYPE_CHECKING:
-    from ndpipe.compiler import Compiled
+    from ndpipe.host.built import Built
     from ndpipe.host.printout import Printout
 
 
@@ -25,6 +25,8 @@ class Additions:
     background: bool
 
     def attach(self, jobs: list[Job], modelled: bool) -> list[Job]:
+        if not (self.buffers or self.printout):
+            return jobs
         if modelled:
             printf = self.printout.printf if self.printout else None
             return [replace(job, printf=printf) for job in jobs]
@@ -39,31 +41,31 @@ class Additions:
 class Areas:
     """A kernel runs one launch at a time, so all its launches share one scratch area."""
 
-    def __init__(self, compiled: Compiled, space: AddressSpace, *, hardware: bool) -> None:
-        self._compiled = compiled
+    def __init__(self, built: Built, space: AddressSpace, *, hardware: bool) -> None:
+        self._built = built
         self._space = space
         self._hardware = hardware
         self._scratch: dict[str, Buffer] = {}
 
     def allot(self, call: Call) -> Additions:
-        kernel = call.kernel.name
-        described, options = self._compiled.manifest["kernels"][kernel], self._compiled.options
+        name, scratch, printf = call.name, call.kernel.scratch, call.kernel.printf
         buffers: dict[str, Buffer] = {}
-        if self._hardware and "scratch" in described:
-            if kernel not in self._scratch:
-                size = described["scratch"]["bytes"]
-                self._scratch[kernel] = self._space.reserve(f"scratch area of {kernel}", size)
-            buffers["scratch"] = self._scratch[kernel]
+        if self._hardware and scratch:
+            if name not in self._scratch:
+                area = self._space.reserve(f"scratch area of {name}", scratch.bytes)
+                area.resident = True
+                self._scratch[name] = area
+            buffers["scratch"] = self._scratch[name]
         printout = None
-        if printf := described.get("printf"):
+        if printf:
             from ndpipe.host.printout import Printout
 
             if self._hardware:
-                name = f"printf buffer of {kernel}"
-                buffers["printf"] = self._space.reserve(name, printf["bytes"])
+                buffers["printf"] = self._space.reserve(f"printf buffer of {name}", printf.bytes)
             buffer = buffers.get("printf")
-            printout = Printout(kernel, printf, buffer, subnormals=options.subnormals)
-        return Additions(buffers, options.address_bits // 8, printout, call.background)
+            printout = Printout(name, printf, buffer, subnormals=self._built.subnormals)
+        pointer_bytes = self._built.manifest.address_bits // 8
+        return Additions(buffers, pointer_bytes, printout, call.background)
 
     def release(self, additions: Additions) -> None:
         if "printf" in additions.buffers:

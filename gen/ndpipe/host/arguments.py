@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ndpipe.errors import LaunchError
+from ndpipe.host.buffers import DeviceBuffer
 from ndpipe.host.launch import Local
 from ndpipe.host.memory import View
+from ndpipe.runtime.manifest import Argument
 from ndpipe.wording import count
-
-if TYPE_CHECKING:
-    from ndpipe.frontend.program import Argument
 
 
 class Typed(Protocol):
@@ -55,6 +54,9 @@ def pack(kernel: str, argument: Argument, given: object) -> bytes | View:
             return _pack_value(argument, given)
         if given is None:
             return bytes(argument.size)
+        if isinstance(given, DeviceBuffer):
+            region, array = given.placed()
+            return View(kernel, argument, array, region)
         return _check_buffer(View(kernel, argument, as_array(given)))
     except Misfit as misfit:
         raise misfit.of(kernel, argument) from None
@@ -115,9 +117,9 @@ def _pack_local(argument: Argument, given: object) -> bytes:
     size = cast(object, given.bytes)
     if not isinstance(size, int | np.integer) or given.bytes < 1:
         raise Misfit(f"needs a whole number of bytes from 1 up, not {given.bytes!r}")
-    if argument.local_bytes is not None and given.bytes > argument.local_bytes:
+    if given.bytes > argument.max_bytes:
         raise Misfit(
-            f"is given {given.bytes} bytes, but the hardware holds {argument.local_bytes}\n"
+            f"is given {given.bytes} bytes, but the hardware holds {argument.max_bytes}\n"
             f"Ask for less, or give the argument __attribute__((local_mem_size({given.bytes})))."
         )
     return int(given.bytes).to_bytes(argument.size, "little")
@@ -125,7 +127,7 @@ def _pack_local(argument: Argument, given: object) -> bytes:
 
 def as_array(given: object) -> NDArray[Any]:
     if not isinstance(given, np.ndarray):
-        raise Misfit(f"needs a NumPy array or None, not {_kind_of(given)}")
+        raise Misfit(f"needs a NumPy array, a device's buffer or None, not {_kind_of(given)}")
     array = np.asarray(cast(NDArray[Any], given))
     if array.dtype.hasobject:
         raise Misfit("cannot take an array of Python objects")

@@ -12,19 +12,21 @@ from ndpipe.errors import LaunchError
 from ndpipe.host.arguments import is_wrong_dtype, label, pack
 from ndpipe.host.launch import Launch
 from ndpipe.host.memory import Region, View
-from ndpipe.host.ndrange import check_ndrange
 from ndpipe.job import Job, NDRange
+from ndpipe.runtime.manifest import Argument, Kernel
+from ndpipe.runtime.ndrange import plan
 from ndpipe.wording import count, suggest
 
 if TYPE_CHECKING:
-    from ndpipe.frontend.program import Argument, Program, Signature
+    from ndpipe.host.built import Built
 
 _ONE_WORK_ITEM = NDRange(1, (1, 1, 1), (1, 1, 1), (0, 0, 0))
 
 
 @dataclass(frozen=True)
 class Call:
-    kernel: Signature
+    name: str
+    kernel: Kernel
     ndrange: NDRange
     args: tuple[bytes | View, ...]
     warnings: tuple[str, ...]
@@ -42,57 +44,58 @@ class Call:
             else regions[arg].address_of(arg).to_bytes(arg.argument.size, "little")
             for arg in self.args
         )
-        used = dict.fromkeys(regions[view] for view in self.views)
-        buffers = tuple(region.shadow if shadow else region.buffer for region in used)
-        name, items = self.kernel.name, self.ndrange.work_items
-        if self.kernel.kind == "task":
-            # It has no dispatcher and asks for no ID, so each work-item is one more start.
-            return [Job(name, _ONE_WORK_ITEM, args, buffers, self.background) for _ in range(items)]
-        return [Job(name, self.ndrange, args, buffers, self.background)] if items else []
+        used = {v: regions[v].shadow if shadow else regions[v].buffer for v in self.views}
+        buffers = tuple(dict.fromkeys(used.values()))
+        read_only = frozenset(buffers) - {buffer for view, buffer in used.items() if view.written}
+        items = self.ndrange.work_items
+        # A task has no dispatcher and asks for no ID, so each work-item is one more start.
+        task = self.kernel.kind == "task"
+        ndrange, starts = (_ONE_WORK_ITEM, items) if task else (self.ndrange, min(items, 1))
+        return [
+            Job(self.name, ndrange, args, buffers, self.background, read_only=read_only)
+            for _ in range(starts)
+        ]
 
 
-def launchable(program: Program) -> list[str]:
-    return [name for name, kernel in program.kernels.items() if kernel.kind != "autorun"]
-
-
-def find_kernel(program: Program, name: object) -> Signature:
-    if isinstance(name, str) and name in program.kernels:
-        if program.kernels[name].kind == "autorun":
+def find_kernel(built: Built, name: object) -> Kernel:
+    kernels = built.manifest.kernels
+    if isinstance(name, str) and name in kernels:
+        if kernels[name].kind == "autorun":
             raise LaunchError(
                 f"'{name}' is an autorun kernel, so it cannot be launched\n"
                 "It starts by itself at reset; reach it through its channels."
             )
-        return program.kernels[name]
+        return kernels[name]
     raise LaunchError(
-        f"the design built from {program.source.name} has no kernel named {name!r}; "
-        + suggest(name, launchable(program))
+        f"the design built from {built.name} has no kernel named {name!r}; "
+        + suggest(name, built.manifest.launchable)
     )
 
 
-def check_launch(program: Program, launch: object) -> Call:
+def check_launch(built: Built, launch: object) -> Call:
     if not isinstance(launch, Launch):
         raise LaunchError(
             f"expected an ndpipe.Launch, not a {type(launch).__name__}\n"
             "Pass each launch as an argument of its own, as in run(*launches)."
         )
-    kernel = find_kernel(program, launch.kernel)
-    pairs = list(zip(kernel.args, _given_arguments(kernel, launch.args), strict=True))
-    args = tuple(pack(kernel.name, argument, given) for argument, given in pairs)
-    warnings = [_dtype_warning(kernel.name, argument, given) for argument, given in pairs]
-    ndrange = check_ndrange(kernel, launch)
-    return Call(kernel, ndrange, args, tuple(filter(None, warnings)), bool(launch.background))
+    name, kernel = launch.kernel, find_kernel(built, launch.kernel)
+    pairs = list(zip(kernel.args, _given_arguments(name, kernel, launch.args), strict=True))
+    args = tuple(pack(name, argument, given) for argument, given in pairs)
+    warnings = [_dtype_warning(name, argument, given) for argument, given in pairs]
+    ndrange = plan(name, kernel, launch.global_size, launch.local_size, launch.global_offset)
+    return Call(name, kernel, ndrange, args, tuple(filter(None, warnings)), bool(launch.background))
 
 
-def _given_arguments(kernel: Signature, args: object) -> Sequence[object]:
-    declared = f"{kernel.name}({', '.join(f'{arg.type} {arg.name}' for arg in kernel.args)})"
-    if not isinstance(args, list | tuple):
+def _given_arguments(name: str, kernel: Kernel, args: object) -> Sequence[object]:
+    given = cast(Sequence[object], args) if isinstance(args, list | tuple) else None
+    if given is not None and len(given) == len(kernel.args):
+        return given
+    declared = f"{name}({', '.join(f'{arg.type} {arg.name}' for arg in kernel.args)})"
+    if given is None:
         raise LaunchError(f"the arguments of {declared} must be in a list")
-    given = cast(Sequence[object], args)
-    if len(given) != len(kernel.args):
-        raise LaunchError(
-            f"{declared} takes {count(len(kernel.args), 'argument')}, but is given {len(given)}"
-        )
-    return given
+    raise LaunchError(
+        f"{declared} takes {count(len(kernel.args), 'argument')}, but is given {len(given)}"
+    )
 
 
 def _dtype_warning(kernel: str, argument: Argument, given: object) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ndpipe.host.memory import Region, View
 from ndpipe.host.settings import Settings
 from ndpipe.host.streams import Stream
 from ndpipe.host.tolerance import is_inexact
-from ndpipe.job import Finding, Job
+from ndpipe.job import Buffer, Finding, Job
 
 if TYPE_CHECKING:
     from ndpipe.host.printout import Printout
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 ORDER = "order"
 """The kind of finding for a difference that work-items may cause by coming in another order."""
+
+Fetch = Callable[[Buffer, int, int], None]
+"""Brings those bytes of a resident buffer from the hardware."""
 
 _Place = int | str | Job
 """The model's name for a buffer, a stream, or what a job printed."""
@@ -37,22 +40,34 @@ class Checker:
         self._findings = findings
         self._streams: dict[Stream, StreamCheck] = {}
 
-    def buffers(self, regions: dict[View, Region], at_rest: Container[View]) -> list[Finding]:
+    def buffers(
+        self, regions: dict[View, Region], at_rest: Container[View], fetch: Fetch
+    ) -> list[Finding]:
         """`at_rest` are the views of launches that still run, but have settled on both sides."""
         for view, region in regions.items():
-            if view not in region.unchecked:
-                region.unchecked.append(view)
+            if view.written or (view.start, view.end) not in region.unchecked:
+                region.unchecked[view.start, view.end] = view
         found: list[_Difference] = []
         for region in dict.fromkeys(regions.values()):
             # While a launch that writes is still running, the two copies are at different points.
-            if not any(holder.written and holder not in at_rest for holder in region.holders):
-                writers_last = sorted(region.unchecked, key=lambda view: view.written)
-                for view in {(view.start, view.end): view for view in writers_last}.values():
-                    place = region.buffer.address
-                    text = difference(view, region, *self._tolerance, self._inexact(place))
-                    found.append(([place], text))
-                region.unchecked.clear()
+            if not region.is_changing(at_rest):
+                found += self._compare(region, fetch)
         return self._judge(found)
+
+    def _compare(self, region: Region, fetch: Fetch) -> list[_Difference]:
+        views = sorted(region.unchecked.values(), key=lambda view: view.written)
+        region.unchecked.clear()
+        if region.buffer.resident:
+            views = [view for view in views if view.written]
+            for view in views:
+                fetch(region.buffer, *region.span(view))
+        place = region.buffer.address
+        texts = [difference(v, region, *self._tolerance, self._inexact(place)) for v in views]
+        if region.buffer.resident:
+            # A difference that is allowed now would count as a fault of the next launch.
+            for view in views:
+                region.bytes_of(view, shadow=True)[:] = region.bytes_of(view)
+        return [([place], text) for text in texts]
 
     def stream(
         self, stream: Stream, ours: bytes, theirs: bytes, row: np.dtype[Any], *, complete: bool

@@ -1,8 +1,7 @@
-"""A compiled source file: its description, its output files, and ways to run it."""
+"""A built design: its description, its output files, and ways to run it."""
 
 from __future__ import annotations
 
-import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -10,17 +9,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ndpipe.errors import OptionError, SourceError
+from ndpipe.errors import DesignError, OptionError, SourceError
 from ndpipe.host import outputs
+from ndpipe.host.built import MANIFEST, Built, Fresh, Stored, pack, read, with_record
 from ndpipe.host.device import Device
 from ndpipe.host.launch import Launch, NdpipeWarning, Result
-from ndpipe.host.settings import Settings
+from ndpipe.host.settings import MODEL, Settings
 from ndpipe.host.streams import Streams
 from ndpipe.options import parse_options
+from ndpipe.runtime.manifest import Manifest
 from ndpipe.target import DEFAULT_DEVICE, device_for, device_named
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
+    from ndpipe.frontend.program import Program
 
 
 def build(source: str | os.PathLike[str], options: Iterable[str] = ()) -> Design:
@@ -38,6 +40,34 @@ def build(source: str | os.PathLike[str], options: Iterable[str] = ()) -> Design
     return Design(compiled)
 
 
+def build_for_model(source: str | os.PathLike[str], options: Iterable[str] = ()) -> Design:
+    """As `build`, but only the front end runs, so the design has no hardware and no reports."""
+    from ndpipe import frontend
+    from ndpipe.frontend.buffers import assign_masters
+    from ndpipe.report.manifest import model_manifest
+
+    parsed = parse_options(_words(options))
+    program = assign_masters(frontend.load(source, parsed), parsed)
+    # Which way a stream flows is known only once its kernels have been lowered.
+    if any(channel.io for channel in program.channels.values()):
+        return build(source, options)
+    for message in program.warnings:
+        warnings.warn(message, NdpipeWarning, stacklevel=2)
+    manifest = {MANIFEST: outputs.as_json(model_manifest(program, parsed).as_json())}
+    files = with_record(manifest, program, parsed, warnings=program.warnings)
+    return Design(Stored(files, program.source.name, [program.source], program))
+
+
+def load(built: str | os.PathLike[str] | bytes) -> Design:
+    """Opens a folder that `Design.write` has filled, or an .aocx of `Design.save`, or its bytes.
+
+    It needs neither the source nor the compiler. Like a program, a design runs with your rights.
+    """
+    if not (_is_path(built) or isinstance(built, bytes)):
+        raise DesignError(f"load takes the path of a built folder or an .aocx file, not {built!r}")
+    return Design(read(built))
+
+
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
@@ -53,40 +83,68 @@ def _words(options: Any) -> Iterable[str]:
 
 
 class Design:
-    """The hardware for the kernels of one source file. `ndpipe.build` makes it."""
+    """The hardware for the kernels of one source file. `ndpipe.build` or `ndpipe.load` makes it."""
 
-    def __init__(self, compiled: Compiled) -> None:
-        self._compiled = compiled
+    def __init__(self, built: Built | Compiled) -> None:
+        self._built = built if isinstance(built, Built) else Fresh(built)
 
-    # Copies by way of JSON: they equal the files, and changing them cannot change the design.
+    @property
+    def _compiled(self) -> Compiled:
+        return self._built.compiled
+
+    @property
+    def interface(self) -> Manifest:
+        """`manifest` with types, for the rest of ndpipe."""
+        return self._built.manifest
+
+    @property
+    def program(self) -> Program:
+        """What the front end made of the source, for the rest of ndpipe."""
+        return self._built.program
+
+    @property
+    def clock_mhz(self) -> float | None:
+        """The clock that it was built for, or its placed Fmax where that is known and lower."""
+        return min(filter(None, (self.interface.clock_mhz, self._built.fmax_mhz)), default=None)
+
+    # These are copies: they equal the files, and changing them cannot change the design.
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """All that a driver needs, as in manifest.json."""
-        return json.loads(json.dumps(self._compiled.manifest))
+        return self._built.content(MANIFEST)
 
     @cached_property
     def report(self) -> dict[str, Any]:
         """What was built for each kernel, as in report.json."""
-        return json.loads(json.dumps(self._compiled.report))
+        return self._built.content("report.json")
 
     @cached_property
     def area(self) -> dict[str, Any]:
         """Estimated LUTs, flip-flops, RAM blocks and DSPs by line and owner, as in area.json."""
-        return json.loads(json.dumps(self._compiled.area))
+        return self._built.content("area.json")
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """The build's warnings, worded as the command line prints them."""
-        return self._compiled.warnings
+        return self._built.warnings
 
     def write(self, directory: str | os.PathLike[str]) -> list[Path]:
         """Writes all that `ndpipe build` does.
 
         Returns three of the paths: of the Verilog, manifest.json and report.json.
         """
-        files = outputs.design_files(self._compiled)
         # Programs unpack these three, so the list must not grow.
-        return outputs.write(Path(directory), files, inputs=self._compiled.inputs)[:3]
+        return outputs.write(Path(directory), self._built.files(), inputs=self._built.inputs)[:3]
+
+    def to_bytes(self) -> bytes:
+        """The content of an .aocx file: all that `write` writes, in one archive."""
+        return pack(self._built.files())
+
+    def save(self, file: str | os.PathLike[str]) -> Path:
+        """Writes the design as one .aocx file, which `ndpipe.load` opens."""
+        path = Path(file)
+        outputs.write(path.parent, {path.name: self.to_bytes()}, inputs=self._built.inputs)
+        return path
 
     def synthesize(
         self,
@@ -114,7 +172,10 @@ class Design:
         placing = synth.placing(chosen, place, speed_grade=speed_grade, seed=seed)
         compiled = compiled.for_device(chosen)
         if placing:
-            return synth.place(compiled, placing)
+            placed = synth.place(compiled, placing)
+            if compiled is self._compiled:
+                self._built.fmax_mhz = placed["fmax_mhz"]
+            return placed
         return synth.synthesize(compiled.hardware().verilog, compiled.top, chosen.family.name)
 
     def open(
@@ -132,6 +193,7 @@ class Design:
         seed: int = 1,
         buffer_offset: int = 0,
         connect: Mapping[str, str] | None = None,
+        echo: bool = True,
     ) -> Device:
         """A device for many launches. Close it, or use it in a `with` statement.
 
@@ -147,6 +209,7 @@ class Design:
         buffer_offset: start every buffer this many bytes past its 64 KiB boundary.
         connect: feeds what each output stream gives to an input stream, as {OUT: IN}.
         profile: count stalls and traffic in the simulated Verilog, for `Result.profile`.
+        echo: write what kernels print to `sys.stdout`. It is in `Result.output` either way.
         """
         settings = Settings(
             engine=engine,
@@ -160,10 +223,12 @@ class Design:
             max_steps=max_steps,
             seed=seed,
             buffer_offset=buffer_offset,
+            echo=echo,
         )
         if waves is not None:
-            outputs.protect([Path(waves)], inputs=self._compiled.inputs)
-        return Device(self._compiled, settings, Streams(self._compiled.manifest, connect))
+            outputs.protect([Path(waves)], inputs=self._built.inputs)
+        self._built.require(model=check or engine == MODEL, hardware=engine != MODEL)
+        return Device(self._built, settings, Streams(self.interface, connect))
 
     def run(self, *launches: Launch, **options: Any) -> Result:
         """Opens a device with the options of `open`, runs the launches together, and closes it."""

@@ -3,44 +3,37 @@
 from __future__ import annotations
 
 import inspect
+import math
+import time
 import traceback
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ndpipe.errors import LaunchError, RunError
+from ndpipe.errors import LaunchError, RunError, StallError
 from ndpipe.host.areas import Additions, Areas
+from ndpipe.host.buffers import DeviceBuffer, Residents, bytes_of, host_copy
 from ndpipe.host.call import Call, check_launch
 from ndpipe.host.launch import Launch, LaunchResult, NdpipeWarning, Result
 from ndpipe.host.memory import AddressSpace, Region, View
 from ndpipe.host.settings import MODEL, Settings
 from ndpipe.host.streams import Streams
-from ndpipe.job import Finding, Job, Outcome
+from ndpipe.job import Engine, Finding, Job, Outcome
 
 if TYPE_CHECKING:
-    from ndpipe.compiler import Compiled
+    from ndpipe.host.built import Built
     from ndpipe.host.checker import Checker
     from ndpipe.host.profiler import Profiler
     from ndpipe_model import Model
-
-
-class _Engine(Protocol):
-    @property
-    def complete(self) -> bool: ...
-    def start(self, jobs: Sequence[Job], /) -> None: ...
-    def wait(self, job: Job, /) -> Outcome: ...
-    def feed(self, id: str, data: bytes, /) -> None: ...
-    def drain(self, id: str, /) -> bytes: ...
-    def settle(self) -> None: ...
-    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -58,12 +51,22 @@ class _Batch:
     """For each call: what the model runs in a checked run."""
 
 
+_Next = tuple[Engine, Job] | None
+"""A job that is not done yet, and where it runs."""
+
+
 class Handle:
     """Launches that have started. `Device.start` makes it."""
 
-    def __init__(self, finish: Callable[[], Result]) -> None:
+    def __init__(self, finish: Callable[[], Result], unfinished: Callable[[], _Next]) -> None:
         self._finish = finish
+        self._unfinished = unfinished
         self._result: Result | None = None
+
+    @property
+    def done(self) -> bool:
+        """Whether they have finished. Asking lets no time pass; `Device.wait_any` does."""
+        return self._result is not None or self._unfinished() is None
 
     def wait(self) -> Result:
         """Runs until they are done, and copies what they wrote back into the arrays."""
@@ -78,23 +81,27 @@ class Device:
     A refused launch leaves the device as it was. A failed run closes it.
     """
 
-    def __init__(self, compiled: Compiled, settings: Settings, streams: Streams) -> None:
-        self._compiled = compiled
+    def __init__(self, built: Built, settings: Settings, streams: Streams) -> None:
+        self.stalled: str | None = None
+        """Why the latest patient `wait_any` gave up, if it did."""
+        self._built = built
         self._settings = settings
         self._streams = streams
         self._space = AddressSpace(
-            address_bits=compiled.options.address_bits,
+            address_bits=built.manifest.address_bits,
             buffer_offset=int(settings.buffer_offset),
             shadowed=settings.compared,
         )
-        self._areas = Areas(compiled, self._space, hardware=settings.engine != MODEL)
-        self._unprinted: list[Additions] = []
+        self._areas = Areas(built, self._space, hardware=settings.engine != MODEL)
+        self._unprinted: dict[Additions, None] = {}
         self._background: dict[View, Region] = {}
         """What background launches may write."""
+        self._batches: WeakKeyDictionary[Handle, _Batch] = WeakKeyDictionary()
         self._settled = True
         self._findings: dict[Finding, None] = {}
         self._engines = ExitStack()
         self._closed: str | None = None
+        self._residents = Residents(self._space, self._require_open, self._closing_on_failure)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -105,6 +112,16 @@ class Device:
     def profile(self) -> dict[str, Any] | None:
         """With `profile=True`: as `Result.profile`, from the opening to the last wait or drain."""
         return self._profiler.whole() if self._settings.profile else None
+
+    def buffer(self, content: object, *, copy: bool = True) -> DeviceBuffer:
+        """Memory that stays on the device, filled from an array or `bytes`, or so many zero bytes.
+
+        With `copy=False` the array itself is the host's copy of the buffer, which `push` and `pull`
+        keep in step. Where the engine shares the host's memory, nothing is then ever copied.
+        """
+        self._require_open()
+        array = host_copy(content, copy=copy)
+        return DeviceBuffer(self._residents, self._space.add_resident(bytes_of(array)), array)
 
     def run(self, *launches: Launch) -> Result:
         """Starts the launches together and waits for all of them."""
@@ -119,14 +136,14 @@ class Device:
         self._require_open()
         if not launches:
             raise LaunchError("there is nothing to run: pass at least one ndpipe.Launch")
-        calls = [check_launch(self._compiled.program, launch) for launch in launches]
+        calls = [check_launch(self._built, launch) for launch in launches]
         for call in calls:
             for message in call.warnings:
                 warnings.warn(message, NdpipeWarning, stacklevel=_callers_level())
         regions = self._space.hold([view for call in calls for view in call.views])
         additions = self._allot(calls, regions)
         with self._closing_on_failure():
-            self._unprinted += [added for added in additions if added.printout]
+            self._unprinted |= dict.fromkeys(added for added in additions if added.printout)
             own: list[list[Job]] = []
             shadows: list[list[Job]] = []
             for call, added in zip(calls, additions, strict=True):
@@ -141,7 +158,40 @@ class Device:
                 self._model.start(jobs)
             if jobs := [job for jobs in own for job in jobs]:
                 self._engine.start(jobs)
-        return Handle(lambda: self._finish(batch))
+        handle = Handle(lambda: self._finish(batch), lambda: self._unfinished(batch))
+        self._batches[handle] = batch
+        return handle
+
+    def wait_any(
+        self, handles: Iterable[Handle], timeout: float | None = None, *, patient: bool = False
+    ) -> list[Handle]:
+        """Runs until one of them is done, and returns all that are. Their `wait` is still to come.
+
+        It returns none after `timeout` seconds, and the next call carries the wait on. If none of
+        them can go on, that is a `RunError`. A `patient` caller, who may yet start the launch that
+        they wait for, gets none instead, and the message in `stalled`.
+        """
+        self._require_open()
+        handles, self.stalled = list(handles), None
+        if not all(handle in self._batches for handle in handles):
+            raise LaunchError("wait_any takes handles that this device's `start` has returned")
+        deadline, began = math.inf if timeout is None else time.monotonic() + timeout, False
+        with self._closing_on_failure():
+            while handles and not any(handle.done for handle in handles):
+                if began and time.monotonic() >= deadline:
+                    break
+                began = True
+                left = [self._unfinished(self._batches[handle]) for handle in handles]
+                # The hardware follows with whatever the model has finished.
+                engine = next(e for e in self._running[::-1] if any(n and n[0] is e for n in left))
+                try:
+                    engine.run_until([n[1] for n in left if n and n[0] is engine], deadline)
+                except StallError as stall:
+                    if not patient:
+                        raise
+                    self.stalled = str(stall)
+                    break
+        return [handle for handle in handles if handle.done]
 
     def feed(self, channel: str, array: object) -> None:
         """Queues an array's elements for the `io` channel of that ID, which a kernel reads.
@@ -193,7 +243,7 @@ class Device:
         self.close()
 
     @property
-    def _running(self) -> list[_Engine]:
+    def _running(self) -> list[Engine]:
         """The model goes first: its faults name a line and a work-item, the hardware's cannot."""
         return [self._model, self._engine] if self._settings.compared else [self._engine]
 
@@ -208,26 +258,27 @@ class Device:
         from ndpipe_model import Model
 
         model = Model(
-            self._compiled.program,
-            subnormals=self._compiled.options.subnormals,
+            self._built.program,
+            subnormals=self._built.subnormals,
             max_steps=self._settings.max_steps,
             connect=self._streams.connect,
         )
         self._engines.callback(model.close)
+        self._residents.engines.append(model)
         return model
 
     @cached_property
-    def _engine(self) -> _Engine:
+    def _engine(self) -> Engine:
         settings = self._settings
         if settings.engine == MODEL:
             return self._model
         from ndpipe import sim
 
-        hardware = self._compiled.hardware(profile=settings.profile)
+        hardware = self._built.hardware(profile=settings.profile)
         engine = sim.open_engine(
             settings.engine,
             verilog=hardware.verilog,
-            manifest=self._compiled.manifest,
+            manifest=self._built.manifest,
             probes=hardware.probes,
             memory=settings.memory,
             seed=int(settings.seed),
@@ -236,15 +287,16 @@ class Device:
             connect=self._streams.connect,
         )
         self._engines.callback(engine.close)
+        self._residents.engines.append(engine)
         if settings.profile:
-            engine.observer = self._profiler.reading(engine.simulator.peek)
+            engine.observer = self._profiler.reading(engine.transport.peek)
         return engine
 
     @cached_property
     def _profiler(self) -> Profiler:
         from ndpipe.host.profiler import Profiler
 
-        return Profiler(self._compiled, self._settings.memory)
+        return Profiler(self._built.compiled, self._settings.memory)
 
     @cached_property
     def _checker(self) -> Checker:
@@ -262,6 +314,16 @@ class Device:
                 undo.callback(self._areas.release, additions[-1])
             undo.pop_all()
         return additions
+
+    def _unfinished(self, batch: _Batch) -> _Next:
+        """One call's jobs finish in order, so its last job stands for them all."""
+        self._require_open()
+        sides = [batch.shadow_jobs, batch.jobs] if self._settings.compared else [batch.jobs]
+        for index, side in enumerate(sides):
+            for jobs in side:
+                if jobs and not jobs[-1].background and not self._running[index].done(jobs[-1]):
+                    return self._running[index], jobs[-1]
+        return None
 
     def _finish(self, batch: _Batch) -> Result:
         self._require_open()
@@ -285,13 +347,16 @@ class Device:
                 if added.printout and jobs and not added.background:
                     findings |= dict.fromkeys(self._checker.printed(added.printout, jobs))
             findings |= dict.fromkeys(self._deliver(batch.regions))
+            self._residents.discard(batch.regions.values())
         started = [job for jobs in batch.jobs for job in jobs]
         return Result(
             cycles=self._cycles(every),
             launches=tuple(
                 LaunchResult(
-                    kernel=call.kernel.name,
+                    kernel=call.name,
                     cycles=None if call.background else self._cycles(some),
+                    started=some[0].started if some else None,
+                    finished=some[-1].finished if some else None,
                     output=text,
                     output_lost=lost,
                 )
@@ -305,9 +370,9 @@ class Device:
         """Returns the launch's text, and whether more was lost."""
         if added.printout is None:
             return "", False
-        self._unprinted.remove(added)
+        del self._unprinted[added]
         self._areas.release(added)
-        text, loss = added.printout.show()
+        text, loss = added.printout.show(echo=self._settings.echo)
         if loss:
             warnings.warn(loss, NdpipeWarning, stacklevel=_callers_level())
         return text, bool(loss)
@@ -331,20 +396,21 @@ class Device:
         findings: list[Finding] = []
         if self._settings.compared:
             at_rest = self._background if self._background and self._complete else ()
-            findings = self._checker.buffers(regions, at_rest)
+            findings = self._checker.buffers(regions, at_rest, self._residents.fetch)
         for view, region in regions.items():
-            if view.written:
+            if view.written and not view.resident:
                 view.raw[:] = region.bytes_of(view)
         return findings
 
     def _cycles(self, outcomes: list[Outcome]) -> int | None:
         if self._settings.engine == MODEL:
             return None
-        times = [time for o in outcomes for time in (o.started, o.finished) if time is not None]
+        times = [at for o in outcomes for at in (o.started, o.finished) if at is not None]
         return max(times) - min(times) if times else 0
 
     def _shut(self, reason: str) -> None:
         self._closed = self._closed or reason
+        self._residents.engines.clear()
         self._engines.close()
         # After a failure, what was printed on the way is the best clue to it.
         for added in list(self._unprinted):

@@ -24,7 +24,8 @@ class Local:
 class Launch:
     """One call of a kernel. It is checked when it starts, and may be started many times.
 
-    A buffer is a NumPy array, taken as bytes and updated in place, or None for a null pointer.
+    A buffer is a NumPy array, which is updated in place, what `Device.buffer` gives, or None for a
+    null pointer.
     A value is a number or, for a vector or struct, an array or record of its size.
     With no `local_size` the host picks a legal one.
     A `background` launch is never waited for, and holds its arrays until the device closes.
@@ -46,6 +47,9 @@ class LaunchResult:
     kernel: str
     cycles: int | None
     """Clock cycles from its start to its done; None from the model, or in the background."""
+    started: int | None = None
+    finished: int | None = None
+    """These two count the device's clock cycles since reset, where `cycles` is known."""
     output: str = ""
     """What it printed. A background launch prints only when the device closes."""
     output_lost: bool = False

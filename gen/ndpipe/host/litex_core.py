@@ -6,8 +6,6 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,13 +15,17 @@ from litex.soc.interconnect.axi import AXIInterface, AXILiteInterface
 from litex.soc.interconnect.stream import Endpoint
 from migen import ClockSignal, Instance, Module, ResetSignal, Signal
 
-from ndpipe.errors import OptionError
+from ndpipe.errors import DesignError, OptionError
 from ndpipe.host.design import Design
 from ndpipe.options import BUS_WIDTHS
+from ndpipe.runtime.manifest import Manifest
+from ndpipe.runtime.registers import control_bytes
 
-_PORT = re.compile(r"^ *(input|output) (?:\[(\d+):0\] )?(\w+);", re.MULTILINE)
-_AXI_SIGNAL = re.compile(r"(aw|ar|w|b|r)(\w+)")
-_CONTROL = "s_axi_control"
+_ADDRESS = "id addr len size burst lock cache prot qos"
+_AXI = {"aw": _ADDRESS, "w": "data strb last", "b": "id resp", "ar": _ADDRESS}
+_AXI["r"] = "id data resp last"
+_AXI_LITE = {"aw": "addr", "w": "data strb", "b": "resp", "ar": "addr", "r": "data resp"}
+"""The payload of each channel, as the core has it."""
 _CONTROLLER_STAGES = 4
 """Commands that a bank of LiteDRAM may hold beyond its queue and the PHY's latency."""
 
@@ -31,10 +33,14 @@ _CONTROLLER_STAGES = 4
 def attach(
     soc: Any, design: Design, directory: str | os.PathLike[str], origin: int, name: str
 ) -> Core:
-    manifest = design.manifest
-    _check(soc, manifest["bus_bits"], name)
+    manifest = design.interface
+    if not manifest.id_bits:
+        raise DesignError(
+            "the design's manifest gives no ID widths\nBuild it again from its source."
+        )
+    _check(soc, manifest.bus_bits, name)
     verilog = next(path for path in design.write(directory) if path.suffix == ".v")
-    core = Core(manifest, verilog.read_text(encoding="utf-8"), soc.bus.address_width)
+    core = Core(manifest, soc.bus.address_width)
     if origin % core.control_bytes:
         raise OptionError(
             f"the origin {origin:#x} is not a multiple of {core.control_bytes:#x}, "
@@ -87,44 +93,38 @@ class Core(Module):
 
     specials: Any
 
-    def __init__(self, manifest: Mapping[str, Any], verilog: str, system_address_bits: int) -> None:
-        ports = _ports(verilog, manifest["top"])
+    def __init__(self, manifest: Manifest, system_address_bits: int) -> None:
         self.control = AXILiteInterface(address_width=system_address_bits)
-        self.control_bytes = 1 << ports[f"{_CONTROL}_araddr"][1]
+        self.control_bytes = control_bytes(len(manifest.launchable))
         self.masters = [
-            AXIInterface(
-                manifest["bus_bits"], manifest["address_bits"], id_width=ports[f"{name}_arid"][1]
-            )
-            for name in manifest["masters"]
+            AXIInterface(manifest.bus_bits, manifest.address_bits, id_width=bits)
+            for bits in manifest.id_bits
         ]
         # LiteX takes a module's interrupt from here. An EventManager would only add an enable.
         self.ev = SimpleNamespace(irq=Signal())
         self.sinks: dict[str, Endpoint] = {}
         self.sources: dict[str, Endpoint] = {}
 
-        wires = {"ap_clk": ClockSignal(), "ap_rst_n": ~ResetSignal(), "interrupt": self.ev.irq}
-        for stream in manifest["streams"]:
-            end = Endpoint([("data", 8 * stream["bytes"])])
-            (self.sinks if stream["direction"] == "in" else self.sources)[stream["id"]] = end
-            for signal in ("data", "valid", "ready"):
-                wires[f"{stream['port']}_t{signal}"] = getattr(end, signal)
-        buses = {_CONTROL: self.control} | dict(zip(manifest["masters"], self.masters, strict=True))
-        for port in ports.keys() - wires.keys():
-            wires[port] = _axi_wire(buses, port, ports[port][1])
-        connections = {f"{flow}_{port}": wires[port] for port, (flow, _) in ports.items()}
-        self.specials += Instance(manifest["top"], **connections)
+        ports = {"i_ap_clk": ClockSignal(), "i_ap_rst_n": ~ResetSignal()}
+        ports["o_interrupt"] = self.ev.irq
+        for stream in manifest.streams:
+            end, incoming = Endpoint([("data", 8 * stream.bytes)]), stream.direction == "in"
+            (self.sinks if incoming else self.sources)[stream.id] = end
+            ports |= _channel(f"{stream.port}_t", end, "data", incoming=incoming)
+        for name, payload in _AXI_LITE.items():
+            end, incoming = getattr(self.control, name), name not in ("b", "r")
+            ports |= _channel(f"s_axi_control_{name}", end, payload, incoming=incoming)
+        for address in ("i_s_axi_control_awaddr", "i_s_axi_control_araddr"):
+            ports[address] = ports[address][: self.control_bytes.bit_length() - 1]
+        for prefix, master in zip(manifest.masters, self.masters, strict=True):
+            for name, payload in _AXI.items():
+                end, incoming = getattr(master, name), name in ("b", "r")
+                ports |= _channel(f"{prefix}_{name}", end, payload, incoming=incoming)
+        self.specials += Instance(manifest.top, **ports)
 
 
-def _ports(verilog: str, top: str) -> dict[str, tuple[str, int]]:
-    """The direction, `i` or `o`, and the width of each port of the top module."""
-    start = verilog.index(f"\nmodule {top}(")
-    found = _PORT.findall(verilog, start, verilog.index("\nendmodule", start))
-    return {name: (flow[0], int(high or 0) + 1) for flow, high, name in found}
-
-
-def _axi_wire(buses: Mapping[str, Any], port: str, bits: int) -> Any:
-    bus, _, signal = port.rpartition("_")
-    _, channel, field, _ = _AXI_SIGNAL.split(signal)
-    wire = getattr(getattr(buses[bus], channel), field)
-    # The system's addresses are wider than the control port's.
-    return wire if len(wire) == bits else wire[:bits]
+def _channel(prefix: str, end: Any, payload: str, *, incoming: bool) -> dict[str, Any]:
+    """The connections of one handshaken channel, as `Instance` takes them."""
+    forward, back = "io" if incoming else "oi"
+    ports = {f"{forward}_{prefix}{name}": getattr(end, name) for name in payload.split()}
+    return ports | {f"{forward}_{prefix}valid": end.valid, f"{back}_{prefix}ready": end.ready}

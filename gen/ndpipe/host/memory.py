@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ndpipe.errors import LaunchError
 from ndpipe.job import Buffer
-
-if TYPE_CHECKING:
-    from ndpipe.frontend.program import Argument
+from ndpipe.runtime.manifest import Argument
 
 BOUNDARY = 64 * 1024
 """Buffers start on multiples of this, with at least this much unmapped before each."""
@@ -29,6 +27,8 @@ class View:
     kernel: str
     argument: Argument
     array: NDArray[Any]
+    resident: Region | None = None
+    """Where it lies already, if it is the host's copy of a `DeviceBuffer`."""
 
     @cached_property
     def start(self) -> int:
@@ -45,7 +45,11 @@ class View:
 
     @property
     def written(self) -> bool:
-        return self.argument.access in ("write", "read_write")
+        return self.argument.written
+
+    @property
+    def likeness(self) -> Hashable:
+        return self.start, self.end, self.argument.master, self.written
 
     def __str__(self) -> str:
         return f"argument '{self.argument.name}' of {self.kernel}"
@@ -59,52 +63,103 @@ class Region:
     buffer: Buffer
     shadow: Buffer
     """The model's copy in a checked run; otherwise `buffer` again."""
-    holders: list[View] = field(default_factory=list[View])
-    """The views of launches that have not been waited for."""
-    unchecked: list[View] = field(default_factory=list[View])
-    """The views of launches that have, while another may still be writing."""
+    freed: bool = False
+    """A resident region goes once it is freed and has no holders."""
+    unchecked: dict[tuple[int, int], View] = field(default_factory=dict[tuple[int, int], View])
+    """By extent: the views of launches that have been waited for, while another may still write."""
+    _alike: dict[Hashable, dict[View, None]] = field(
+        default_factory=dict[Hashable, dict[View, None]]
+    )
+
+    @property
+    def holders(self) -> list[View]:
+        """The views of launches that have not been waited for.
+
+        Of those that are alike it has only the latest, so that a long queue costs nothing.
+        """
+        return [next(reversed(views)) for views in self._alike.values()]
+
+    def hold(self, view: View) -> None:
+        self._alike.setdefault(view.likeness, {})[view] = None
+
+    def release(self, view: View) -> None:
+        del self._alike[view.likeness][view]
+        if not self._alike[view.likeness]:
+            del self._alike[view.likeness]
+
+    def is_changing(self, at_rest: Container[View]) -> bool:
+        """Whether a launch may still write it."""
+        views = (view for alike in self._alike.values() for view in alike)
+        return any(view.written and view not in at_rest for view in views)
 
     def address_of(self, view: View) -> int:
-        return self.buffer.address + view.start - self.host_start
+        return self.buffer.address + self.span(view)[0]
 
     def bytes_of(self, view: View, *, shadow: bool = False) -> NDArray[np.uint8]:
-        data = (self.shadow if shadow else self.buffer).data
-        return data[view.start - self.host_start : view.end - self.host_start]
+        return (self.shadow if shadow else self.buffer).data[slice(*self.span(view))]
+
+    def span(self, view: View) -> tuple[int, int]:
+        """NumPy gives an empty array any address, so an empty view is put at the start."""
+        start = view.start - self.host_start if view.array.nbytes else 0
+        return start, start + view.array.nbytes
 
 
 class AddressSpace:
-    """The regions that running launches hold."""
+    """The regions that running launches hold, and the resident ones."""
 
     def __init__(self, *, address_bits: int, buffer_offset: int, shadowed: bool) -> None:
         self._address_bits = address_bits
         self._buffer_offset = buffer_offset
         self._shadowed = shadowed
         self._regions: list[Region] = []
+        self._residents: dict[Region, None] = {}
         self._reserved: list[Buffer] = []
 
     def hold(self, views: Sequence[View]) -> dict[View, Region]:
         """Copies the views in, except those already held. If it fails, nothing is held."""
         regions = list(self._regions)
         placed: dict[View, Region] = {}
+        arrays = [view for view in views if view.resident is None]
         # In the order of the arguments, so that addresses do not depend on the host's allocator.
-        for group in sorted(_overlapping(views), key=lambda g: min(map(views.index, g))):
+        for group in sorted(_overlapping(arrays), key=lambda g: min(map(arrays.index, g))):
             region = self._holding(group)
             if region is None:
-                region = self._copy_in(sorted(group, key=views.index), regions)
+                region = self._copy_in(sorted(group, key=arrays.index), regions)
                 regions.append(region)
-            for view in group:
-                _check_alignment(view, region, self._buffer_offset)
-                _check_master(view, [*region.holders, *group])
-                placed[view] = region
+            placed |= dict.fromkeys(group, region)
+        placed |= {view: self._home(view, view.resident) for view in views if view.resident}
         for view, region in placed.items():
-            region.holders.append(view)
+            _check_alignment(view, region, self._buffer_offset)
+            _check_master(view, [*region.holders, *(v for v in placed if placed[v] is region)])
+        for view, region in placed.items():
+            region.hold(view)
+            if view.resident:
+                region.buffer.name = region.shadow.name = view.argument.name
         self._regions = regions
         return placed
 
     def release(self, placed: dict[View, Region]) -> None:
         for view, region in placed.items():
-            region.holders.remove(view)
+            region.release(view)
         self._regions = [region for region in self._regions if region.holders]
+
+    def add_resident(self, data: NDArray[np.uint8]) -> Region:
+        address = self._place("the buffer", data.size, self._regions, self._buffer_offset)
+        buffer = Buffer("buffer", address, data, resident=True)
+        shadow = replace(buffer, data=data.copy()) if self._shadowed else buffer
+        region = Region(data.__array_interface__["data"][0], buffer, shadow)
+        self._residents[region] = None
+        return region
+
+    def remove_resident(self, region: Region) -> None:
+        self._residents.pop(region, None)
+
+    def _home(self, view: View, region: Region) -> Region:
+        if region.freed:
+            raise LaunchError(f"{view} is given a buffer that has been freed")
+        if region not in self._residents:
+            raise LaunchError(f"{view} is given a buffer of another device")
+        return region
 
     def reserve(self, name: str, size: int) -> Buffer:
         """Zeroed memory that stands for no array of the caller's."""
@@ -116,7 +171,7 @@ class AddressSpace:
         self._reserved.remove(reserved)
 
     def _place(self, what: str, size: int, regions: list[Region], lead: int = 0) -> int:
-        taken = [*self._reserved, *(region.buffer for region in regions)]
+        taken = [*self._reserved, *(region.buffer for region in (*regions, *self._residents))]
         address = _first_gap(taken, lead + size) + lead
         if address + size > (1 << self._address_bits) - _ROM_ADDRESSES:
             raise LaunchError(
@@ -193,6 +248,8 @@ def _check_alignment(view: View, region: Region, buffer_offset: int) -> None:
         return
     if buffer_offset % alignment:
         cause = f"buffer_offset={buffer_offset} is not a multiple of that"
+    elif view.resident:
+        cause = "its offset in the device's buffer is not a multiple of that"
     else:
         cause = "it overlaps another argument at a distance that is not a multiple of that"
     raise LaunchError(f"{view} must be aligned to {alignment} bytes, but {cause}")
@@ -202,7 +259,7 @@ def _check_master(view: View, others: list[View]) -> None:
     """Masters may lead to different memories, which can only share what nobody writes."""
     for other in others:
         shared = max(view.start, other.start) < min(view.end, other.end)
-        ours, theirs = view.argument.master, other.argument.master
+        ours, theirs = view.argument.bank, other.argument.bank
         if shared and ours != theirs and (view.written or other.written):
             raise LaunchError(
                 f"{view} is in bank {ours} and {other} in bank {theirs}, "

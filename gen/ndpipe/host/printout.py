@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from ndpipe.frontend.formats import HEADER_BYTES, NUMBER_BYTES, conversions, record_bytes
 from ndpipe.host.formatting import render
 from ndpipe.job import Buffer
+from ndpipe.runtime.manifest import Printed, Printf
 
 _SHOWN = 3
 
@@ -26,12 +26,12 @@ class Printout:
     """`described` is the kernel's `printf` in the manifest. With no `buffer`, the model prints."""
 
     def __init__(
-        self, kernel: str, described: Mapping[str, Any], buffer: Buffer | None, *, subnormals: bool
+        self, kernel: str, described: Printf, buffer: Buffer | None, *, subnormals: bool
     ) -> None:
         self.buffer = buffer
         self._kernel = kernel
-        self._bytes: int = described["bytes"]
-        self._records: list[dict[str, Any]] = described["formats"]
+        self._bytes = described.bytes
+        self._records = described.formats
         self._subnormals = subnormals
         self._modelled = _Calls()
 
@@ -43,14 +43,15 @@ class Printout:
         self._modelled.texts.append(render(format, values, subnormals=self._subnormals))
         return 0
 
-    def show(self) -> tuple[str, str | None]:
-        """Writes the text to stdout. Returns it, and a warning if some of it was lost."""
+    def show(self, *, echo: bool) -> tuple[str, str | None]:
+        """Returns the text, and a warning if some of it was lost. `echo` writes it to stdout."""
         calls = self._decoded()
         if not calls.texts:  # in a checked run, the model may have failed before the hardware began
             calls = self._modelled
         text = b"".join(calls.texts).decode(errors="replace")
-        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
+        if echo and text:
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+            print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
         if calls.asked <= self._bytes:
             return text, None
         return text, (
@@ -65,7 +66,7 @@ class Printout:
         Which calls a full buffer has kept, and where variables lie, is for each to choose.
         """
         ours, theirs = self._decoded(), self._modelled
-        formats = (_as_bytes(record["format"]) for record in self._records)
+        formats = (_as_bytes(record.format) for record in self._records)
         addresses = any(c.letter == "p" for format in formats for c in conversions(format))
         if addresses or min(ours.asked, theirs.asked) > self._bytes:
             return None
@@ -87,21 +88,21 @@ class Printout:
         at = HEADER_BYTES
         while 0 < (kind := _number(data[at : at + NUMBER_BYTES])) <= len(self._records):
             record = self._records[kind - 1]
-            if at + record["bytes"] > min(calls.asked, len(data)):
+            if at + record.bytes > min(calls.asked, len(data)):
                 break
-            values = [_value(data, at, arg) for arg in record["args"]]
-            format = _as_bytes(record["format"])
+            values = [_value(data, at, arg) for arg in record.args]
+            format = _as_bytes(record.format)
             calls.texts.append(render(format, values, subnormals=self._subnormals))
-            at += record["bytes"]
+            at += record.bytes
         return calls
 
 
-def _value(data: bytes, record: int, arg: Mapping[str, Any]) -> bytes:
-    start = record + arg["offset"]
-    value = data[start : start + arg["size"]]
-    if "text" not in arg:
+def _value(data: bytes, record: int, arg: Printed) -> bytes:
+    start = record + arg.offset
+    value = data[start : start + arg.size]
+    if arg.text is None:
         return value
-    return _as_bytes(arg["text"])[_number(value) :].partition(b"\0")[0]
+    return _as_bytes(arg.text)[_number(value) :].partition(b"\0")[0]
 
 
 def _number(data: bytes) -> int:

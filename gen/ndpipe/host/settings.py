@@ -28,6 +28,7 @@ class Settings:
     rtol: float
     atol: float
     buffer_offset: int
+    echo: bool
 
     def __post_init__(self) -> None:
         if self.profile and self.engine == MODEL:

@@ -30,4 +30,4 @@ def add_to_litex(
         raise ToolError("LiteX and LiteDRAM are not installed\nInstall the extra ndpipe[litex].")
     from ndpipe.host.litex_core import attach
 
-    return attach(soc, design, directory, origin, name or design.manifest["top"])
+    return attach(soc, design, directory, origin, name or design.interface.top)

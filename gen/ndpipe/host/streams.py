@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ndpipe.errors import Error, LaunchError, OptionError
 from ndpipe.host.arguments import Misfit, as_array, is_wrong_dtype, lanes
+from ndpipe.runtime.manifest import Manifest
 from ndpipe.wording import count, suggest
 
 IN, OUT = "in", "out"
@@ -79,10 +80,10 @@ class Stream:
 class Streams:
     """The manifest's streams, and which of them are joined to each other."""
 
-    def __init__(self, manifest: Mapping[str, Any], connect: object) -> None:
+    def __init__(self, manifest: Manifest, connect: object) -> None:
         self._streams = [
-            Stream(each["id"], each["direction"], each["type"], each["scalar"], each["bytes"])
-            for each in manifest["streams"]
+            Stream(each.id, each.direction, each.type, each.scalar, each.bytes)
+            for each in manifest.streams
         ]
         self.connect: dict[str, str] = {}
         if connect is not None and not isinstance(connect, Mapping):

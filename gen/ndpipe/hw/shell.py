@@ -16,14 +16,11 @@ from ndpipe.hw.control import LiteSlave, Window
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.memory import Bus, Interconnect, ReadPort, WritePort
 from ndpipe.hw.skid import SkidBuffer
+from ndpipe.runtime.manifest import master_name
 from ndpipe.verilog.tags import Tag, tag_of, tagged
 
 _INCOMING, _OUTGOING = "s_axis_", "m_axis_"
 _ANY_CHANNEL = Tag("channel", "channel")
-
-
-def master_name(number: int) -> str:
-    return f"m_axi_gmem{number or ''}"
 
 
 @dataclass(frozen=True)
@@ -48,6 +45,14 @@ class Seating:
             "writes": Out(WritePort(bus)).array(len(self.writes)),
             "atomics": Out(AtomicPort(bus)).array(len(self.atomics)),
         }
+
+
+def id_bits(seatings: Sequence[Seating], number: int) -> int:
+    """The width of a master's IDs, which the manifest gives before any hardware is made."""
+    engine = any(at == number for seating in seatings for at, _ in seating.atomics)
+    readers = sum(seating.reads.count(number) for seating in seatings)
+    writers = sum(seating.writes.count(number) for seating in seatings)
+    return Interconnect.id_bits_for(readers + engine, writers + engine)
 
 
 class _Master:
@@ -76,6 +81,7 @@ class _Master:
         self.interconnect = make(
             Interconnect, bus, readers=len(self._reads), writers=len(self._writes)
         )
+        assert len(self.interconnect.axi.arid) == id_bits([core.seating for core in cores], number)
 
     def attach(self, m: Module) -> None:
         m.submodules[f"memory_{self.name}"] = links = self.interconnect

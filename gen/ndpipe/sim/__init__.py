@@ -1,18 +1,18 @@
-"""Engines that run the emitted Verilog, through its ports and its manifest alone."""
+"""Transports that simulate the emitted Verilog, which they know by its ports and manifest alone."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from ndpipe.errors import Error, OptionError
 from ndpipe.job import Probe
+from ndpipe.runtime.driver import Driver
+from ndpipe.runtime.manifest import Manifest
 from ndpipe.sim import cosim, native
-from ndpipe.sim.engine import Engine
-from ndpipe.sim.simulator import Setup
+from ndpipe.sim.setup import Setup
 
-__all__ = ["ENGINES", "MEMORIES", "Engine", "open_engine"]
+__all__ = ["ENGINES", "MEMORIES", "open_engine"]
 
 _SIMULATORS = {
     "verilator": native.on_verilator,
@@ -29,14 +29,14 @@ def open_engine(
     name: str,
     *,
     verilog: str,
-    manifest: Mapping[str, Any],
+    manifest: Manifest,
     probes: Sequence[Probe] = (),
     memory: str = "ideal",
     seed: int = 0,
     waves: Path | None = None,
     max_cycles: int | None = None,
     connect: Mapping[str, str] | None = None,
-) -> Engine:
+) -> Driver:
     """Builds the design's simulator, unless it is in the cache, and resets the design."""
     if name not in ENGINES:
         raise OptionError(f"there is no engine '{name}'; choose from {', '.join(ENGINES)}")
@@ -53,9 +53,10 @@ def open_engine(
     waves = waves and _prepare_waves(waves)
     setup = Setup(verilog, manifest, memory, int(seed) % 2**64, waves, dict(connect or {}))
     for output, input_ in setup.connect.items():
-        if setup.stream(output, "out")["bytes"] != setup.stream(input_, "in")["bytes"]:
+        if manifest.stream(output, "out").bytes != manifest.stream(input_, "in").bytes:
             raise OptionError(f"the streams '{output}' and '{input_}' differ in width")
-    return Engine(_SIMULATORS[name](setup), setup, probes, max_cycles)
+    transport = _SIMULATORS[name](setup)
+    return Driver(transport, manifest, probes, max_cycles, setup.connect.values())
 
 
 def _prepare_waves(path: Path) -> Path:

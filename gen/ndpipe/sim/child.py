@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ndpipe.errors import Error, RunError, ToolError
-from ndpipe.sim.simulator import Setup
+from ndpipe.sim.setup import Setup
 
 _LOG_LINES = 25
 _SECONDS_TO_END = 10

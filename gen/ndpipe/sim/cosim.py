@@ -13,9 +13,10 @@ import numpy as np
 from ndpipe import tools
 from ndpipe.errors import RunError, ToolError
 from ndpipe.job import Buffer
+from ndpipe.runtime.transport import Access, State, StrayWrite, Waiting
 from ndpipe.sim import icarus, verilate
 from ndpipe.sim.child import Child
-from ndpipe.sim.simulator import Setup, State, StrayWrite, Waiting
+from ndpipe.sim.setup import Setup
 
 _BOARD = Path(__file__).with_name("harness") / "cocotb_board.py"
 
@@ -31,7 +32,8 @@ def on_icarus(setup: Setup) -> CocotbSimulator:
 def on_verilator(setup: Setup) -> CocotbSimulator:
     from cocotb_tools import config
 
-    buses = ("s_axi_control", *setup.manifest["masters"], *(s["port"] for s in setup.streams))
+    manifest = setup.manifest
+    buses = ("s_axi_control", *manifest.masters, *(stream.port for stream in manifest.streams))
     harness = verilate.Harness(
         adapter=config.share_dir / "lib" / "verilator" / "verilator.cpp",
         vpi_ports=("ap_clk", "ap_rst_n", "interrupt", *(f"{bus}_*" for bus in buses)),
@@ -44,7 +46,7 @@ def on_verilator(setup: Setup) -> CocotbSimulator:
             "-ldl",
         ),
     )
-    command: list[str | Path] = [verilate.build(setup, harness).program]
+    command: list[str | Path] = [verilate.build(setup.rtl, harness).program]
     if setup.trace:
         command += ["--trace", "--trace-file", f"waves.{setup.trace}"]
     environment = {**_without_cocotb(os.environ), "COCOTB_TRUST_INERTIAL_WRITES": "1"}
@@ -52,7 +54,7 @@ def on_verilator(setup: Setup) -> CocotbSimulator:
 
 
 class CocotbSimulator:
-    """Implements `Simulator`. The child has its own copy of each mapped buffer."""
+    """A `Transport`. The child has its own copy of each mapped buffer."""
 
     def __init__(
         self,
@@ -65,15 +67,15 @@ class CocotbSimulator:
         environment = _cocotb_environment(environment, setup.top)
         self._child = Child(setup, command, environment)
         try:
-            self._ask("open", dict(setup.manifest), setup.links, setup.memory, setup.seed)
+            self._ask("open", setup.manifest.as_json(), setup.links, setup.memory, setup.seed)
         except BaseException:
             self.close()
             raise
 
-    def write(self, address: int, value: int) -> None:
+    def write32(self, address: int, value: int) -> None:
         self._ask("write", address, int(value))
 
-    def read(self, address: int) -> int:
+    def read32(self, address: int) -> int:
         return self._ask("read", address)
 
     def run(self, cycles: int) -> None:
@@ -94,8 +96,15 @@ class CocotbSimulator:
     def map(self, buffer: Buffer) -> None:
         self._ask("map", id(buffer), int(buffer.address), buffer.data.tobytes())
 
-    def update(self, buffer: Buffer) -> None:
-        buffer.data[:] = np.frombuffer(self._ask("fetch", id(buffer)), np.uint8)
+    def permit(self, buffer: Buffer, access: Access) -> None:
+        self._ask("permit", id(buffer), access)
+
+    def copy_in(self, buffer: Buffer, start: int, end: int) -> None:
+        self._ask("store", id(buffer), start, buffer.data[start:end].tobytes())
+
+    def copy_out(self, buffer: Buffer, start: int, end: int) -> None:
+        data = self._ask("fetch", id(buffer), start, end)
+        buffer.data[start:end] = np.frombuffer(data, np.uint8)
 
     def unmap(self, buffer: Buffer) -> None:
         self._ask("unmap", id(buffer))

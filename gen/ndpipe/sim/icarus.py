@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ndpipe import cache, progress, tools
-from ndpipe.sim.simulator import Setup
+from ndpipe.sim.setup import Setup
 
 PATIENCE = 50_000
 

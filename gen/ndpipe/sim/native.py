@@ -10,9 +10,10 @@ from pathlib import Path
 from ndpipe import tools
 from ndpipe.errors import RunError, ToolError
 from ndpipe.job import Buffer
+from ndpipe.runtime.transport import Access, State, StrayWrite, Waiting
 from ndpipe.sim import icarus, verilate
 from ndpipe.sim.child import Child
-from ndpipe.sim.simulator import Setup, State, StrayWrite, Waiting
+from ndpipe.sim.setup import Setup
 
 _SOURCES = Path(__file__).with_name("harness")
 _HARNESS = verilate.Harness(
@@ -43,7 +44,7 @@ class _Report(ctypes.Structure):
 
 
 def on_verilator(setup: Setup) -> NativeSimulator:
-    build = verilate.build(setup, _HARNESS)
+    build = verilate.build(setup.rtl, _HARNESS)
     minute = _BYTE_CYCLES_A_MINUTE // build.size
     patience = max(_LEAST_PATIENCE, min(minute, _MOST_PATIENCE))
     return NativeSimulator(setup, build.program, patience)
@@ -56,16 +57,11 @@ def on_icarus(setup: Setup) -> NativeSimulator:
     board = linked("board.so", _SOURCES / "remote.cpp", *_HARNESS.sources)
     command = icarus.command(setup, linked("board.vpi", _SOURCES / "icarus.cpp"))
     environment = {**tools.environment("vvp"), "NDPIPE_TOP": setup.top}
-    flags = (*_HARNESS.link_flags, "-ldl")
-    casts = str(verilate.link_alone("casts.so", [_SOURCES / "casts.cpp"], (), flags))
-    # The loader has no way to quote these, and without the library vvp is only slower.
-    if not {" ", ":"} & set(casts):
-        environment["LD_PRELOAD"] = f"{environment.get('LD_PRELOAD', '')} {casts}".strip()
     return NativeSimulator(setup, board, icarus.PATIENCE, Child(setup, command, environment))
 
 
 class NativeSimulator:
-    """Implements `Simulator`. The design reads and writes the buffers' arrays directly.
+    """A `Transport`. The design reads and writes the buffers' arrays directly.
 
     The design is part of `library`, unless a `child` simulates it.
     """
@@ -92,10 +88,10 @@ class NativeSimulator:
             raise ToolError(
                 f"cannot load the simulator: {error}\nDelete {library.parent} to rebuild it."
             ) from error
-        masters = " ".join(setup.manifest["masters"]).encode()
+        masters = " ".join(setup.manifest.masters).encode()
         outlet = os.fsencode(str(self._child.link.fileno()) if self._child else setup.waves or "")
-        bus_bits = setup.manifest["bus_bits"]
-        streams = " ".join(f"{s['port']} {s['bytes']} {s['direction']}" for s in setup.streams)
+        bus_bits = setup.manifest.bus_bits
+        streams = " ".join(f"{s.port} {s.bytes} {s.direction}" for s in setup.manifest.streams)
         memory = setup.memory.encode()
         self._call("open", masters, streams.encode(), bus_bits, memory, setup.seed, outlet)
         for output, input_ in setup.links.items():
@@ -121,10 +117,10 @@ class NativeSimulator:
         """Holds the design in reset. Bursts under way and elements not yet taken are dropped."""
         self._call("reset", cycles)
 
-    def write(self, address: int, value: int) -> None:
+    def write32(self, address: int, value: int) -> None:
         self._call("write", address, value)
 
-    def read(self, address: int) -> int:
+    def read32(self, address: int) -> int:
         value = ctypes.c_uint32()
         self._call("read", address, ctypes.byref(value))
         return value.value
@@ -159,13 +155,20 @@ class NativeSimulator:
         if not (buffer.data.flags.c_contiguous and buffer.data.flags.writeable):
             raise ValueError(f"the data of buffer '{buffer.name}' must be contiguous and writable")
         self._mapped.add(buffer)
-        self._call("map", buffer.address, buffer.data.ctypes.data, buffer.data.nbytes)
+        self.permit(buffer, "write")
 
-    def update(self, buffer: Buffer) -> None:
-        """The array is the memory, so it is always up to date."""
+    def permit(self, buffer: Buffer, access: Access) -> None:
+        size = 0 if access == "none" else buffer.data.nbytes
+        self._call("map", buffer.address, buffer.data.ctypes.data, size, access == "write")
+
+    def copy_in(self, buffer: Buffer, start: int, end: int) -> None:
+        """The array is the memory."""
+
+    def copy_out(self, buffer: Buffer, start: int, end: int) -> None:
+        """The array is the memory."""
 
     def unmap(self, buffer: Buffer) -> None:
-        self._call("unmap", buffer.address, buffer.data.ctypes.data)
+        self.permit(buffer, "none")
         self._mapped.remove(buffer)
 
     def forget(self) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ndpipe import cache, progress, tools
 from ndpipe.errors import OptionError, ToolError
-from ndpipe.sim.simulator import PROBE_WIRES, Setup
+from ndpipe.sim.setup import PROBE_WIRES, Rtl
 from ndpipe.tools.processes import in_parallel
 
 _VERILATOR_FLAGS = (
@@ -61,14 +61,14 @@ class Build:
     """Bytes of C++ that run every cycle, which is a fair measure of a cycle's cost."""
 
 
-def build(setup: Setup, harness: Harness) -> Build:
+def build(rtl: Rtl, harness: Harness) -> Build:
     files = (Path(__file__), harness.adapter, *harness.sources, *harness.headers)
-    key = [setup.verilog, setup.top, str(setup.trace), *_versions()]
+    key = [rtl.verilog, rtl.top, str(rtl.trace), *_versions()]
     key += [*harness.vpi_ports, *harness.defines, *harness.link_flags]
 
     def make(folder: Path) -> None:
-        with progress.task(f"Building the simulator of {setup.top}"):
-            _make(folder, setup, harness)
+        with progress.task(f"Building the simulator of {rtl.top}"):
+            _make(folder, rtl, harness)
 
     folder = cache.cached("verilator", [*key, *(file.read_bytes() for file in files)], make)
     return Build(folder / "program", int((folder / "size").read_text()))
@@ -88,21 +88,21 @@ def link_alone(
     return cache.cached("verilator-runtime", key, make) / name
 
 
-def _make(folder: Path, setup: Setup, harness: Harness) -> None:
-    libraries = _fst_libraries() if setup.trace == "fst" else []
+def _make(folder: Path, rtl: Rtl, harness: Harness) -> None:
+    libraries = _fst_libraries() if rtl.trace == "fst" else []
     work = folder / "work"
     work.mkdir()
-    _verilate(work, setup, harness)
+    _verilate(work, rtl, harness)
     generated = sorted(work.glob("Vtop*.cpp"))
     size = sum(file.stat().st_size for file in generated if not _runs_once(file))
 
     runtime = [*_RUNTIME, *([_VPI] if harness.vpi_ports else [])]
-    runtime += [f"verilated_{setup.trace}_c.cpp"] if setup.trace else []
+    runtime += [f"verilated_{rtl.trace}_c.cpp"] if rtl.trace else []
     # -O2 doubles the build for a sixth more speed. -Og saves a third of it, for half the speed.
     level = "-O1" if size < _HUGE_BYTES else "-Og"
     # Set in the text: as flags, these would each need another precompiled header.
-    preamble = f"#define VM_TRACE {int(bool(setup.trace))}\n"
-    preamble += f"#define VM_TRACE_FST {int(setup.trace == 'fst')}\n"
+    preamble = f"#define VM_TRACE {int(bool(rtl.trace))}\n"
+    preamble += f"#define VM_TRACE_FST {int(rtl.trace == 'fst')}\n"
     flags = [level, f"-I{harness.adapter.parent}"]
     steps = (
         *(functools.partial(_runtime_object, name, harness.defines) for name in runtime),
@@ -119,13 +119,13 @@ def _make(folder: Path, setup: Setup, harness: Harness) -> None:
     shutil.rmtree(work)
 
 
-def _verilate(work: Path, setup: Setup, harness: Harness) -> None:
+def _verilate(work: Path, rtl: Rtl, harness: Harness) -> None:
     """Writes the model's C++, and ports.inc with a line for each of its ports."""
     public = [("rd", wire) for wire in PROBE_WIRES] + [("rw", port) for port in harness.vpi_ports]
-    lines = [f'public_flat_{mode} -module "{setup.top}" -var "{name}"' for mode, name in public]
+    lines = [f'public_flat_{mode} -module "{rtl.top}" -var "{name}"' for mode, name in public]
     (work / "public.vlt").write_text("\n".join(["`verilator_config", *lines, ""]))
-    (work / "design.v").write_text(setup.verilog, encoding="utf-8")
-    flags = [*_VERILATOR_FLAGS, *_TRACE_FLAGS[setup.trace], "--top-module", setup.top]
+    (work / "design.v").write_text(rtl.verilog, encoding="utf-8")
+    flags = [*_VERILATOR_FLAGS, *_TRACE_FLAGS[rtl.trace], "--top-module", rtl.top]
     flags += ["--vpi"] if harness.vpi_ports else []
     tools.run("verilator", *flags, "public.vlt", "design.v", cwd=work)
     ports = _PORT.findall((work / "Vtop.h").read_text())

@@ -43,14 +43,14 @@ def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("values")
     kernels = (f"kernel void {name}({parameter}) {{}}\n" for name, parameter in PARAMETERS.items())
     (folder / "k.cl").write_text("typedef struct { int n; float x; } Pair;\n" + "".join(kernels))
-    program = build(folder / "k.cl")._compiled.program
+    built = build(folder / "k.cl")._built
 
     def read(kernel, text, file=None):
         if file is not None:
             (folder / text).write_bytes(file)
         with chdir(folder):
-            (launch,) = make_launches(program, [Request(kernel, values={"a": text})], Reader(1))
-        check_launch(program, launch)
+            (launch,) = make_launches(built, [Request(kernel, values={"a": text})], Reader(1))
+        check_launch(built, launch)
         return launch.args[0]
 
     return read

@@ -33,15 +33,15 @@ class Driver:
         self.kernels = design.manifest["kernels"]
         self.ports = {stream["id"]: stream["port"] for stream in design.manifest["streams"]}
         verilog = design._compiled.hardware().verilog
-        opened = sim.open_engine(engine, verilog=verilog, manifest=design.manifest, memory=memory)
-        self.board = opened.simulator
+        opened = sim.open_engine(engine, verilog=verilog, manifest=design.interface, memory=memory)
+        self.board = opened.transport
         self._buffers = {}
 
     def read(self, kernel, offset):
-        return self.board.read(self.kernels[kernel]["base"] + offset)
+        return self.board.read32(self.kernels[kernel]["base"] + offset)
 
     def write(self, kernel, offset, value):
-        self.board.write(self.kernels[kernel]["base"] + offset, int(value) % 2**32)
+        self.board.write32(self.kernels[kernel]["base"] + offset, int(value) % 2**32)
 
     def settings(self, kernel):
         """The offsets of all sizes and arguments."""

@@ -30,7 +30,7 @@ def test_importing_loads_no_compiler_and_no_engine():
 
 def test_every_public_error_is_an_ndpipe_error():
     errors = [getattr(ndpipe, name) for name in ndpipe.__all__ if name.endswith("Error")]
-    assert len(errors) == 7
+    assert len(errors) == 8
     assert all(issubclass(error, ndpipe.Error) for error in errors)
 
 

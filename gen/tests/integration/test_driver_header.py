@@ -9,9 +9,9 @@ from host_rig import HERE, SAXPY, STRICT, run_host
 import ndpipe
 from ndpipe import tools
 from ndpipe.job import Buffer
-from ndpipe.report.integration import integration_files
+from ndpipe.runtime.integration import integration_files
 from ndpipe.sim.native import on_icarus
-from ndpipe.sim.simulator import Setup
+from ndpipe.sim.setup import Setup
 
 CORE = 0x8000_0000
 KINDS_OPTIONS = ["--address-bits=64", "--private-memory=global"]
@@ -44,18 +44,18 @@ class Board:
 
     def __init__(self, design, folder, memory):
         verilog = design.write(folder)[0].read_text()
-        self.simulator = on_icarus(Setup(verilog, design.manifest, "hostile", 1, None, {}))
+        self.simulator = on_icarus(Setup(verilog, design.interface, "hostile", 1, None, {}))
         self._memory, self._words = memory, np.zeros(1 << 19, np.uint32)
         self.simulator.map(Buffer("memory", memory, self._words.view(np.uint8)))
 
     def read(self, address):
         if address >> 16 == CORE >> 16:
-            return self.simulator.read(address - CORE)
+            return self.simulator.read32(address - CORE)
         return self._words[(address - self._memory) // 4]
 
     def write(self, address, value):
         if address >> 16 == CORE >> 16:
-            self.simulator.write(address - CORE, value)
+            self.simulator.write32(address - CORE, value)
         else:
             self._words[(address - self._memory) // 4] = value
 
@@ -65,7 +65,7 @@ class Board:
 
 def write_header(design, folder, stem):
     name = f"{stem}_driver.h"
-    (folder / name).write_text(integration_files(design.manifest, stem)[name])
+    (folder / name).write_text(integration_files(design.interface, stem)[name])
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from host_rig import SAXPY
 
 import ndpipe
 from ndpipe import tools
-from ndpipe.report.integration import integration_files
+from ndpipe.runtime.integration import integration_files
 
 PARENT = """CAPI=2:
 name: ::board:0
@@ -42,7 +42,7 @@ def test_the_lint_target_passes(tmp_path):
 
 @pytest.mark.parametrize("stem", ["two words", "größe"])
 def test_there_is_none_for_a_name_that_fusesoc_cannot_read(stem):
-    assert list(integration_files(ndpipe.build(SAXPY).manifest, stem)) == [f"{stem}_driver.h"]
+    assert list(integration_files(ndpipe.build(SAXPY).interface, stem)) == [f"{stem}_driver.h"]
 
 
 def test_another_core_can_depend_on_it(tmp_path):

@@ -18,7 +18,7 @@ from migen import ClockDomain
 
 import ndpipe
 from ndpipe.sim import verilate
-from ndpipe.sim.simulator import Setup
+from ndpipe.sim.setup import Rtl
 
 CORE, MEMORY = 0x8000_0000, 0x4000_0000
 CLOCK_HZ = 100_000_000
@@ -58,9 +58,9 @@ class Simulation:
         # Without its comments, which hold the date, the build can be cached.
         sources = [re.sub(r"//.*", "", generated.main_source)]
         sources += [Path(path).read_text() for path, *_ in soc.platform.sources]
-        setup = Setup("\n".join(sources), {"top": "system"}, "", 0, None, {})
+        rtl = Rtl("\n".join(sources), "system")
         flags = ("-shared", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL")
-        build = verilate.build(setup, verilate.Harness(HERE / "soc_bus.cpp", link_flags=flags))
+        build = verilate.build(rtl, verilate.Harness(HERE / "soc_bus.cpp", link_flags=flags))
         self._library = ctypes.CDLL(str(build.program))
         self._library.soc_open.restype = ctypes.c_void_p
         self._library.soc_access.restype = ctypes.c_int64

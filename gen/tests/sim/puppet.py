@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from ndpipe.job import Buffer, Job, NDRange
+from ndpipe.runtime.manifest import Manifest
 from ndpipe.sim import ENGINES, open_engine
 
 ONE_ITEM = NDRange(1, (1, 1, 1), (1, 1, 1), (0, 0, 0))
@@ -49,6 +50,7 @@ def opened(
     verilog = "".join(f"`define {name} {value}\n" for name, value in macros.items())
     verilog += Path(__file__).with_suffix(".v").read_text()
     manifest = {
+        "format": 1,
         "top": "puppet",
         "bus_bits": bus,
         "address_bits": address,
@@ -64,20 +66,32 @@ def opened(
         # Registers take long to write there, so scripts are kept to eight items a channel.
         for argument in manifest["kernels"]["player"]["args"][1:]:
             argument["size"] = 160
-    return closing(open_engine(engine, verilog=edit(verilog), manifest=manifest, **options))
+    typed = Manifest.from_json(manifest)
+    return closing(open_engine(engine, verilog=edit(verilog), manifest=typed, **options))
 
 
 def _kernel(base, **args):
     return {
         "base": base,
+        "kind": "task",
         "registers": {"status": 68, "cycles": 72},
-        "args": [{"name": name, "offset": at, "size": size} for name, (at, size) in args.items()],
+        "args": [
+            {"name": name, "kind": "value", "type": "Script", "offset": at, "size": size}
+            for name, (at, size) in args.items()
+        ],
     }
 
 
 def _stream(id, direction):
     port = f"{'s' if direction == 'in' else 'm'}_axis_{id}"
-    return {"id": id, "port": port, "direction": direction, "bytes": WIDTHS[id]}
+    return {
+        "id": id,
+        "port": port,
+        "direction": direction,
+        "bytes": WIDTHS[id],
+        "type": "Bytes",
+        "scalar": None,
+    }
 
 
 def words(name="x", count=64, address=BASE):
@@ -148,7 +162,7 @@ def run(engine, job):
 
 
 def _log(engine, channel):
-    read = engine.simulator.read
+    read = engine.transport.read32
     transfers = []
     for index in range(read(0x4000 + 4 * channel)):
         entry = 0x8000 + 4096 * channel + 16 * index

@@ -20,7 +20,7 @@ def play(script, x=None, **options):
     with opened(memory="ddr", **options) as engine:
         first = run(engine, script.job(words(count=32768))).started
     with opened(memory="ddr", **options) as engine:
-        engine.simulator.run(-first % PERIOD)
+        engine.transport.run(-first % PERIOD)
         return script.play(engine, x)
 
 

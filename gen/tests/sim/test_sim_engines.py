@@ -139,7 +139,7 @@ def test_blocked_lines_of_other_kernels_are_labelled(probes):
 @EVERY_ENGINE
 def test_motion_without_progress_ends_too(engine, probes):
     with opened(engine, probes=probes) as device, pytest.raises(RunError) as caught:
-        device.simulator.patience = 4096
+        device.transport.patience = 4096
         run(device, timer(0))
     message = str(caught.value)
     assert message.startswith("kernel 'timer' makes no progress: for 2,048 cycles")
@@ -150,8 +150,8 @@ def test_motion_without_progress_ends_too(engine, probes):
 def test_retiring_is_progress_and_max_cycles_replaces_the_rule():
     for job, options in ((timer(9000, retiring=True), {}), (timer(9000), {"max_cycles": 9100})):
         with opened(**options) as device:
-            assert device.simulator.patience >= 10_000_000
-            device.simulator.patience = 4096
+            assert device.transport.patience >= 10_000_000
+            device.transport.patience = 4096
             outcome = run(device, job)
         assert outcome.finished - outcome.started == 9000
 
@@ -165,7 +165,7 @@ def test_only_new_addresses_are_progress(engine):
         return script.job(words())
 
     with opened(engine) as device:
-        device.simulator.patience = 4096
+        device.transport.patience = 4096
         outcome = run(device, reads(4))
         assert outcome.finished - outcome.started > 4900
         with pytest.raises(RunError, match="makes no progress"):
@@ -180,7 +180,7 @@ def test_ctrl_c_ends_an_endless_run_and_leaves_no_process(engine, ctrl_c_is_hear
         run(device, timer(0, retiring=True))
     assert children() == before
     with pytest.raises(RunError, match="the engine is closed"):
-        device.simulator.read(0)
+        device.transport.read32(0)
 
 
 @EVERY_ENGINE

@@ -90,6 +90,6 @@ def test_icarus_and_verilator_agree_on_every_cycle(memory):
 
 def test_the_death_of_icarus_is_reported():
     with opened("icarus") as device:
-        os.kill(device.simulator._child._process.pid, signal.SIGKILL)
+        os.kill(device.transport._child._process.pid, signal.SIGKILL)
         with pytest.raises(RunError, match="under Icarus ended early, with status -9"):
             run(device, timer(10))

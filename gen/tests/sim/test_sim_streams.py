@@ -46,7 +46,7 @@ def stuck_player():
 
 
 def failure(device, job):
-    device.simulator.patience = PATIENCE
+    device.transport.patience = PATIENCE
     with pytest.raises(RunError) as caught:
         run(device, job)
     return str(caught.value).splitlines()
@@ -62,7 +62,7 @@ def test_streams_carry_every_byte_through_stalls_and_a_connection(engine):
         assert device.drain("d") == elements("a", 200, plus=2)
         assert device.drain("f") == elements("e", 200, plus=1)
         assert device.drain("f") == b""
-        assert device.simulator.state.fed == 400
+        assert device.transport.state.fed == 400
 
 
 @BOTH_BOARDS
@@ -70,13 +70,13 @@ def test_streams_carry_every_byte_through_stalls_and_a_connection(engine):
 def test_only_hostile_stalls_a_stream(engine, memory, full_rate):
     with opened(engine, memory=memory, seed=1) as device:
         device.feed("a", elements("a", 500))
-        device.simulator.run(505)
-        assert (len(device.simulator.take("m_axis_b")) == 1500) == full_rate
+        device.transport.run(505)
+        assert (len(device.transport.take("m_axis_b")) == 1500) == full_rate
 
 
 def test_a_long_stream_outlasts_the_patience_and_comes_back_whole():
     with opened() as device:
-        device.simulator.patience = 8192
+        device.transport.patience = 8192
         for _ in range(2):
             device.feed("e", elements("e", 30_000))
             assert device.drain("f") == elements("e", 30_000, plus=1)
@@ -141,21 +141,21 @@ def test_settling_reports_the_stray_read_of_a_job_that_never_finishes():
 )
 def test_a_drain_ends_though_something_moves_for_ever(quirk, verb, complete):
     with opened(probes=[loop("player", 1), channel("timer", 2, verb)]) as device:
-        device.simulator.patience = PATIENCE
+        device.transport.patience = PATIENCE
         device.start([timer(0, quirk=quirk, background=True)])
         device.feed("a", elements("a", 5))
         assert device.drain("b") == elements("a", 5, plus=1)
         assert device.complete == complete
-        assert device.simulator.state.cycle < PATIENCE / 4
+        assert device.transport.state.cycle < PATIENCE / 4
 
 
 @pytest.mark.parametrize("options", [{}, {"max_cycles": 5000}])
 def test_a_stream_that_never_ends_cannot_be_drained(options):
     with opened(**options) as device, pytest.raises(RunError, match="'b' cannot be drained"):
-        device.simulator.patience = PATIENCE
+        device.transport.patience = PATIENCE
         device.start([timer(0, quirk="gushing", background=True)])
         device.drain("b")
-    assert device.simulator.state.cycle < 2 * options.get("max_cycles", PATIENCE)
+    assert device.transport.state.cycle < 2 * options.get("max_cycles", PATIENCE)
 
 
 def test_a_deadlock_lists_channel_waits_first_and_drops_those_kernels_loops():
@@ -180,13 +180,13 @@ def test_a_job_that_stays_blocked_while_others_poll_ends_early(engine):
     assert "deadlock" in lines[0] and "have used no channel and no memory" in lines[0]
     assert lines[1].endswith("kernel 'player' is waiting to read channel 'c5'")
     assert lines[2].endswith("the loop is still running (kernel 'timer')")
-    assert device.simulator.state.cycle < PATIENCE / 10
+    assert device.transport.state.cycle < PATIENCE / 10
 
 
 def test_a_channel_that_work_only_passes_is_neither_a_wait_nor_full():
     probes = [channel("player", 5), *[loop("timer", 1)] * (FLICKERING_PROBE - 1)]
     with opened(probes=[*probes, channel("pipes", 2, "write")]) as device:
-        device.simulator.patience = PATIENCE
+        device.transport.patience = PATIENCE
         device.start([timer(0, background=True)])
         device.settle()
         assert device.complete
@@ -197,7 +197,7 @@ def test_a_channel_that_work_only_passes_is_neither_a_wait_nor_full():
 def test_a_blocked_job_may_wait_long_for_an_awaited_one_that_computes():
     script = Script().read(BASE, at=PATIENCE // 4)
     with opened(probes=[channel("player", 5), loop("timer", 1)]) as device:
-        device.simulator.patience = PATIENCE
+        device.transport.patience = PATIENCE
         device.start([timer(PATIENCE // 4)])
         assert run(device, script.job(words())).finished > PATIENCE // 4
 
@@ -207,13 +207,13 @@ def test_chatter_between_others_does_not_keep_a_blocked_job_alive():
         device.start([timer(0, quirk="chatting", background=True)])
         lines = failure(device, stuck_player())
     assert "makes no progress" in lines[0] and "channel 'c5'" in lines[1]
-    assert PATIENCE / 2 < device.simulator.state.cycle < 0.6 * PATIENCE
+    assert PATIENCE / 2 < device.transport.state.cycle < 0.6 * PATIENCE
 
 
 def test_a_job_that_streams_through_channels_gets_ten_times_the_patience():
     flickering = [loop("player", 1)] * FLICKERING_PROBE + [channel("timer", 2)]
     with opened(probes=flickering) as device:
-        device.simulator.patience = 16_000
+        device.transport.patience = 16_000
         run(device, timer(150_000, quirk="chatting"))
         with pytest.raises(RunError, match="makes no progress: for 160,"):
             run(device, timer(0, quirk="chatting"))

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-WINDOW_BYTES = 4096
-WORD_BYTES = 4
-
-CONTROL = 0x00
-GLOBAL_INTERRUPT_ENABLE = 0x04
-INTERRUPT_ENABLE = 0x08
-INTERRUPT_STATUS = 0x0C
-STATUS = 0x44
-CYCLES = 0x48
+from ndpipe.runtime.registers import (
+    CONTROL,
+    CYCLES,
+    GLOBAL_INTERRUPT_ENABLE,
+    INTERRUPT_ENABLE,
+    INTERRUPT_STATUS,
+    STATUS,
+    WINDOW_BYTES,
+    WORD_BYTES,
+)
 
 FIXED = {
     CONTROL: "control",

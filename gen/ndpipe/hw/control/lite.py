@@ -11,6 +11,7 @@ from amaranth.utils import ceil_log2, exact_log2
 
 from ndpipe.hw.control.layout import WINDOW_BYTES, WORD_BYTES, Access
 from ndpipe.hw.trees import union
+from ndpipe.runtime.registers import control_bytes
 
 _WORD = slice(exact_log2(WORD_BYTES), exact_log2(WINDOW_BYTES))
 _WINDOW = slice(exact_log2(WINDOW_BYTES), None)
@@ -43,7 +44,7 @@ class LiteSlave(wiring.Component):
     windows: list[Any]
 
     def __init__(self, windows: int) -> None:
-        address_bits = ceil_log2(WINDOW_BYTES * max(windows, 1))
+        address_bits = ceil_log2(control_bytes(windows))
         super().__init__(
             {"axi": In(lite_signature(address_bits)), "windows": Out(Access()).array(windows)}
         )

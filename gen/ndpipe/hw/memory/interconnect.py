@@ -65,7 +65,7 @@ class Interconnect(wiring.Component):
 
     def __init__(self, bus: Bus, *, readers: int, writers: int) -> None:
         self._bus = bus
-        self.id_bits = ceil_log2(max(readers, writers, 2))
+        self.id_bits = self.id_bits_for(readers, writers)
         super().__init__(
             {
                 "reads": In(ReadPort(bus)).array(readers),
@@ -73,6 +73,10 @@ class Interconnect(wiring.Component):
                 "axi": Out(axi_signature(bus, self.id_bits)),
             }
         )
+
+    @staticmethod
+    def id_bits_for(readers: int, writers: int) -> int:
+        return ceil_log2(max(readers, writers, 2))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from itertools import islice
 
 from ndpipe.assemble.meters import CLOCK, master_count
-from ndpipe.hw.shell import Conduit, master_name
+from ndpipe.hw.shell import Conduit
 from ndpipe.ir import is_global
 from ndpipe.passes.channels import Route
 from ndpipe.report.entries import Entry, place
 from ndpipe.report.profile.lines import bytes_used, line_entries
 from ndpipe.report.profile.measurement import Measurement, ratio
 from ndpipe.report.profile.verdict import Verdicts
+from ndpipe.runtime.manifest import master_name
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.result import Schedule
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from ndpipe.errors import Location
 from ndpipe.hw.memory.update import UpdateCache
-from ndpipe.hw.shell import master_name
 from ndpipe.ir import (
     Access,
     Atomic,
@@ -35,6 +34,7 @@ from ndpipe.report.entries import place, where
 from ndpipe.report.loops import built_ii
 from ndpipe.report.profile.lines import bytes_moved, bytes_used
 from ndpipe.report.profile.measurement import Measurement, interval, verb_of
+from ndpipe.runtime.manifest import master_name
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.result import Schedule

@@ -33,6 +33,7 @@ class Space:
 
     def __init__(self, beat_bytes: int) -> None:
         self.buffers: dict[int, tuple[int, bytearray]] = {}
+        self.access: dict[int, str] = {}
         self.visited: set[tuple[bool, int]] = set()
         self.transfers = 0
         self.stray_read: int | None = None
@@ -41,7 +42,7 @@ class Space:
 
     async def read(self, address: int, length: int) -> bytes:
         self.transfers += 1
-        parts = list(self._parts(address, length))
+        parts = list(self._parts(address, length, "read"))
         if not parts:
             self.stray_read = address if self.stray_read is None else self.stray_read
             raise LookupError(address)
@@ -54,18 +55,18 @@ class Space:
     async def write(self, address: int, data: bytes) -> None:
         self.transfers += 1
         placed = bytearray(len(data))
-        for lanes, view in self._parts(address, len(data)):
+        for lanes, view in self._parts(address, len(data), "write"):
             view[:] = data[lanes]
             placed[lanes] = b"\1" * len(view)
         if 0 in placed and self.stray_write is None:
             self.stray_write = address + placed.index(0)
         self.visited.add((True, address // self._beat_bytes))
 
-    def _parts(self, address: int, length: int) -> Iterator[tuple[slice, memoryview]]:
-        """Each stretch of an access that is in a buffer, and those bytes of the buffer."""
-        for start, data in self.buffers.values():
+    def _parts(self, address: int, length: int, access: str) -> Iterator[tuple[slice, memoryview]]:
+        """Each stretch of an access that is in a buffer that allows it, and those bytes."""
+        for key, (start, data) in self.buffers.items():
             low, high = max(address, start), min(address + length, start + len(data))
-            if low < high:
+            if low < high and self.access[key] in (access, "write"):
                 view = memoryview(data)[low - start : high - start]
                 yield slice(low - address, high - address), view
 
@@ -85,7 +86,7 @@ class Board:
     ) -> None:
         dut = self._dut
         self.space = Space(manifest["bus_bits"] // 8)
-        self.streams = Streams(dut, manifest.get("streams", ()), links)
+        self.streams = Streams(dut, manifest["streams"], links)
         dut.ap_rst_n.value = 0
         for port in ("s_axi_control_awvalid", "s_axi_control_wvalid", "s_axi_control_arvalid"):
             dut[port].value = 0
@@ -145,19 +146,26 @@ class Board:
 
     async def map(self, key: int, address: int, data: bytes) -> None:
         self.space.buffers[key] = address, bytearray(data)
+        self.space.access[key] = "write"
 
-    async def fetch(self, key: int) -> bytearray:
-        return self.space.buffers[key][1]
+    async def permit(self, key: int, access: str) -> None:
+        self.space.access[key] = access
+
+    async def store(self, key: int, start: int, data: bytes) -> None:
+        self.space.buffers[key][1][start : start + len(data)] = data
+
+    async def fetch(self, key: int, start: int, end: int) -> bytearray:
+        return self.space.buffers[key][1][start:end]
 
     async def unmap(self, key: int) -> None:
-        del self.space.buffers[key]
+        del self.space.buffers[key], self.space.access[key]
 
     async def forget(self) -> None:
         self.space.visited.clear()
         self.space.stray_read = None
 
     def state(self) -> dict[str, int | None]:
-        """The fields of simulator.State."""
+        """The fields of transport.State."""
         in_channels = self._channel_transfers
         return {
             "cycle": round((get_sim_time("ns") - self._origin) / PERIOD_NS),

@@ -209,7 +209,7 @@ class Board {
 
 // No exception may reach ctypes. The text of a fault lasts until the thread's next one.
 template <typename Action>
-Status guard(Board* const& board, Report* report, Action action) {
+Status reporting(Board* const& board, Report* report, Action action) {
     static thread_local std::string fault;
     Status status = OK;
     try {
@@ -240,35 +240,35 @@ extern "C" {
 
 Status board_open(Board** board, Report* report, const char* masters, const char* streams,
                   uint64_t bus_bits, const char* memory, uint64_t seed, const char* outlet) {
-    return guard(*board, report,
+    return reporting(*board, report,
                  [&] { *board = new Board(masters, streams, bus_bits, memory, seed, outlet); });
 }
 
 Status board_reset(Board** board, Report* report, uint64_t cycles) {
-    return guard(*board, report, [&] { (*board)->reset(cycles); });
+    return reporting(*board, report, [&] { (*board)->reset(cycles); });
 }
 
 Status board_run(Board** board, Report* report, uint64_t cycles) {
-    return guard(*board, report, [&] { (*board)->run(cycles); });
+    return reporting(*board, report, [&] { (*board)->run(cycles); });
 }
 
 Status board_watch(Board** board, Report* report, uint64_t cycles, uint8_t* ever, uint8_t* always,
                    uint64_t size) {
-    return guard(*board, report, [&] { (*board)->watch(cycles, ever, always, size); });
+    return reporting(*board, report, [&] { (*board)->watch(cycles, ever, always, size); });
 }
 
 Status board_peek(Board** board, Report* report, const char* wires, uint8_t* values) {
-    return guard(*board, report, [&] { (*board)->peek(wires, values); });
+    return reporting(*board, report, [&] { (*board)->peek(wires, values); });
 }
 
 Status board_link(Board** board, Report* report, const char* output, const char* input) {
-    return guard(*board, report,
+    return reporting(*board, report,
                  [&] { (*board)->sinks.at(output).link((*board)->sources.at(input)); });
 }
 
 Status board_feed(Board** board, Report* report, const char* port, const uint8_t* data,
                   uint64_t size) {
-    return guard(*board, report, [&] {
+    return reporting(*board, report, [&] {
         Bytes& queue = (*board)->sources.at(port).queue;
         queue.insert(queue.end(), data, data + size);
     });
@@ -276,7 +276,7 @@ Status board_feed(Board** board, Report* report, const char* port, const uint8_t
 
 // `size` comes in as the room in `data`, and goes out as the bytes put there.
 Status board_take(Board** board, Report* report, const char* port, uint8_t* data, uint64_t* size) {
-    return guard(*board, report, [&] {
+    return reporting(*board, report, [&] {
         Bytes& taken = (*board)->sinks.at(port).taken;
         *size = std::min<uint64_t>(*size, taken.size());
         std::copy_n(taken.begin(), *size, data);
@@ -285,30 +285,27 @@ Status board_take(Board** board, Report* report, const char* port, uint8_t* data
 }
 
 Status board_write(Board** board, Report* report, uint64_t address, uint64_t value) {
-    return guard(*board, report, [&] { (*board)->write(address, value); });
+    return reporting(*board, report, [&] { (*board)->write(address, value); });
 }
 
 Status board_read(Board** board, Report* report, uint64_t address, uint32_t* value) {
-    return guard(*board, report, [&] { *value = (*board)->read(address); });
+    return reporting(*board, report, [&] { *value = (*board)->read(address); });
 }
 
-Status board_map(Board** board, Report* report, uint64_t address, uint8_t* data, uint64_t size) {
-    return guard(*board, report, [&] { (*board)->space.map(address, data, size); });
-}
-
-Status board_unmap(Board** board, Report* report, uint64_t address, uint8_t* data) {
-    return guard(*board, report, [&] { (*board)->space.unmap(address, data); });
+Status board_map(Board** board, Report* report, uint64_t address, uint8_t* data, uint64_t size,
+                 uint64_t writable) {
+    return reporting(*board, report, [&] { (*board)->space.map(address, data, size, writable); });
 }
 
 Status board_forget(Board** board, Report* report) {
-    return guard(*board, report, [&] {
+    return reporting(*board, report, [&] {
         (*board)->space.forget_visits();
         (*board)->space.has_stray_read = false;
     });
 }
 
 Status board_close(Board** board, Report* report) {
-    return guard(*board, report,
+    return reporting(*board, report,
                  [&] { std::unique_ptr<Board>(std::exchange(*board, nullptr))->finish(); });
 }
 }

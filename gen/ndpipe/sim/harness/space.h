@@ -20,14 +20,18 @@ class Space {
 
     explicit Space(unsigned beat_bytes) : width(beat_bytes) {}
 
-    void map(uint64_t address, uint8_t* data, uint64_t size) {
-        if (size) regions.push_back({address, size, data, std::vector<uint8_t>(size / width + 2)});
-    }
-
-    void unmap(uint64_t address, const uint8_t* data) {
+    // Adds a buffer, or changes whether it may be written. A size of 0 takes it away.
+    void map(uint64_t address, uint8_t* data, uint64_t size, bool writable) {
         auto same = [&](const Region& r) { return r.address == address && r.data == data; };
         auto found = std::find_if(regions.begin(), regions.end(), same);
-        if (found != regions.end()) regions.erase(found);
+        if (found == regions.end()) {
+            const uint64_t pages = (size / width + 1) / PAGE_BEATS + 1;
+            if (size) regions.push_back({address, size, data, writable, std::vector<Page>(pages)});
+        } else if (size) {
+            found->writable = writable;
+        } else {
+            regions.erase(found);
+        }
     }
 
     // Fills the beat that holds `address`, with junk where no buffer is. False if it is all junk.
@@ -50,11 +54,11 @@ class Space {
         return touched;
     }
 
-    // Throws unless every strobed byte of the beat at `base` is in a buffer.
+    // Throws unless every strobed byte of the beat at `base` is in a writable buffer.
     void check_write(uint64_t base, uint64_t strobes) const {
         for (const Region& region : regions) {
             const auto [first, count] = overlap(region, base);
-            strobes &= ~lanes(first, count);
+            if (region.writable) strobes &= ~lanes(first, count);
         }
         if (strobes) throw StrayWrite{base + __builtin_ctzll(strobes)};
     }
@@ -78,7 +82,9 @@ class Space {
 
     // Makes every address count as new again.
     void forget_visits() {
-        for (Region& region : regions) std::fill(region.visits.begin(), region.visits.end(), 0);
+        for (Region& region : regions) {
+            for (Page& page : region.visits) page.clear();
+        }
     }
 
     static uint64_t lanes(unsigned first, unsigned count) {
@@ -88,10 +94,15 @@ class Space {
   private:
     enum Visit : uint8_t { READ = 1, WRITTEN = 2 };
 
+    // A byte for each beat. A page is empty until its first visit, so a large buffer costs little.
+    using Page = std::vector<uint8_t>;
+    static constexpr uint64_t PAGE_BEATS = 1 << 14;
+
     struct Region {
         uint64_t address, size;
         uint8_t* data;
-        std::vector<uint8_t> visits;  // one for each beat
+        bool writable;
+        std::vector<Page> visits;
     };
 
     struct Lanes {
@@ -107,7 +118,10 @@ class Space {
 
     void visit(Region& region, uint64_t base, Visit kind) {
         const unsigned shift = __builtin_ctz(width);
-        uint8_t& visits = region.visits[(base >> shift) - (region.address >> shift)];
+        const uint64_t beat = (base >> shift) - (region.address >> shift);
+        Page& page = region.visits[beat / PAGE_BEATS];
+        if (page.empty()) page.resize(PAGE_BEATS);
+        uint8_t& visits = page[beat % PAGE_BEATS];
         fresh += !(visits & kind);
         visits |= kind;
     }

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+
+from ndpipe.runtime.manifest import Area, Argument, Kernel
 
 _SCALARS = {
     "char": ("int8_t", 1),
@@ -29,7 +30,7 @@ class Parameter:
 
     register: str
     """The end of the name of its offset's macro."""
-    entry: Mapping[str, Any]
+    entry: Argument | Area
     """From the manifest."""
     declaration: str
     meaning: str
@@ -48,85 +49,85 @@ def plain(name: str) -> str:
     return "_".join(re.findall(r"[A-Za-z0-9]+", name)) or "unnamed"
 
 
-def parameters(kernel: Mapping[str, Any]) -> list[Parameter]:
+def parameters(kernel: Kernel) -> list[Parameter]:
     """The kernel's own arguments, and then its areas."""
     found: list[Parameter] = []
     taken: set[str] = set()
-    for arg in kernel["args"]:
+    for arg in kernel.args:
         # Macros are in capitals, so names that differ only in case collide.
-        name, number = plain(arg["name"]), 1
+        name, number = plain(arg.name), 1
         while name.upper() in taken:
             number += 1
-            name = f"{plain(arg['name'])}_{number}"
+            name = f"{plain(arg.name)}_{number}"
         taken.add(name.upper())
         found.append(_argument(name, arg))
-    return found + [_area(name, kernel[name]) for name in _AREAS if name in kernel]
+    return found + [_area(name, area) for name, area in kernel.areas.items()]
 
 
-def _argument(name: str, arg: Mapping[str, Any]) -> Parameter:
+def _argument(name: str, arg: Argument) -> Parameter:
     # The prefix keeps the name clear of every keyword, and of the macros of other headers.
     variable, register = f"arg_{name}", f"ARG_{name.upper()}"
-    if arg["kind"] == "value":
+    if arg.kind == "value":
         return _number(variable, register, arg) or _record(name, variable, register, arg)
-    if arg["kind"] == "local":
+    if arg.kind == "local":
         limit = f"MAX_BYTES_{name.upper()}"
         return Parameter(
             register,
             arg,
             f"uint32_t {variable}",
-            f"bytes for __local {arg['type']}",
+            f"bytes for __local {arg.type}",
             f"&{variable}",
             4,
             f"{variable} > {{K}}_{limit}",
-            {limit: arg["max_bytes"]},
+            {limit: arg.max_bytes},
         )
-    return _address(variable, register, arg, f"__{arg['kind']} {arg['type']}", {})
+    return _address(variable, register, arg, f"__{arg.kind} {arg.type}", {})
 
 
-def _number(variable: str, register: str, arg: Mapping[str, Any]) -> Parameter | None:
+def _number(variable: str, register: str, arg: Argument) -> Parameter | None:
     """A scalar or a vector, if the argument is one."""
-    if not (match := _NUMBERS.fullmatch(arg["type"])):
+    if not (match := _NUMBERS.fullmatch(arg.type)):
         return None
     (scalar, size), lanes = _SCALARS[match[1]], int(match[2] or 1)
     if lanes == 1:
-        return Parameter(register, arg, f"{scalar} {variable}", arg["type"], f"&{variable}", size)
+        return Parameter(register, arg, f"{scalar} {variable}", arg.type, f"&{variable}", size)
     declaration = f"const {scalar} {variable}[{lanes}]"
-    return Parameter(register, arg, declaration, arg["type"], variable, size * lanes)
+    return Parameter(register, arg, declaration, arg.type, variable, size * lanes)
 
 
-def _record(name: str, variable: str, register: str, arg: Mapping[str, Any]) -> Parameter:
+def _record(name: str, variable: str, register: str, arg: Argument) -> Parameter:
     """The caller gives its size, which shows most differences between the two sides' layouts."""
     size = f"BYTES_{name.upper()}"
     return Parameter(
         register,
         arg,
         f"const void *{variable}, size_t size_of_{name}",
-        arg["type"],
+        arg.type,
         variable,
-        arg["size"],
+        arg.size,
         f"size_of_{name} != {{K}}_{size}",
-        {size: arg["size"]},
+        {size: arg.size},
     )
 
 
-def _area(name: str, area: Mapping[str, Any]) -> Parameter:
+def _area(name: str, area: Area) -> Parameter:
     register = name.upper()
-    constants = {f"{register}_BYTES": area["bytes"], f"{register}_ALIGNMENT": area["alignment"]}
-    meaning = f"{area['bytes']} bytes" + (" of zeros" if name == "printf" else "")
+    constants = {f"{register}_BYTES": area.bytes, f"{register}_ALIGNMENT": area.alignment}
+    meaning = f"{area.bytes} bytes" + (" of zeros" if name == "printf" else "")
     return _address(_AREAS[name], register, area, meaning, constants)
 
 
 def _address(
-    variable: str, register: str, entry: Mapping[str, Any], what: str, constants: Mapping[str, int]
+    variable: str, register: str, entry: Argument | Area, what: str, constants: Mapping[str, int]
 ) -> Parameter:
     """Always 64 bits wide, so that an address beyond a narrower bus is refused and not cut."""
     return Parameter(
         register,
         entry,
         f"uint64_t {variable}",
-        f"{what}, on {entry['master']}",
+        f"{what}, on {entry.master}",
         f"&{variable}",
-        entry["size"],
-        f"!ndpipe_is_address({variable}, {entry['size']}, {entry['alignment']})",
+        entry.size,
+        f"!ndpipe_is_address({variable}, {entry.size}, {entry.alignment})",
         constants,
     )

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any
+from string import Template
 
-from ndpipe.hw.control import layout
-from ndpipe.report.integration.parameters import Parameter, parameters, plain
+from ndpipe.runtime import registers
+from ndpipe.runtime.integration.parameters import Parameter, parameters, plain
+from ndpipe.runtime.manifest import Kernel, Manifest
+from ndpipe.runtime.ndrange import USUAL_GROUP
 
 _FIXED = {
-    "control": layout.CONTROL,
-    "global_interrupt_enable": layout.GLOBAL_INTERRUPT_ENABLE,
-    "interrupt_enable": layout.INTERRUPT_ENABLE,
-    "interrupt_status": layout.INTERRUPT_STATUS,
+    "control": registers.CONTROL,
+    "global_interrupt_enable": registers.GLOBAL_INTERRUPT_ENABLE,
+    "interrupt_enable": registers.INTERRUPT_ENABLE,
+    "interrupt_status": registers.INTERRUPT_STATUS,
 }
 _DEFINED = re.compile(r"^(?:#define|static inline \w+|typedef \w+|\}) (\w+)", re.MULTILINE)
 
@@ -77,18 +79,17 @@ static inline int {k}_clear_interrupt(ndpipe_base base) {{
 """
 
 
-def header(manifest: Mapping[str, Any]) -> str:
-    top = plain(manifest["top"])
+def header(manifest: Manifest) -> str:
+    top = plain(manifest.top)
     top = f"top_{top}" if top[0].isdigit() else top
     guard = f"NDPIPE_DESIGN_{top}_H"
-    common = Path(__file__).with_name("common.h").read_text(encoding="utf-8")
-    parts = [_OPENING.format(top=manifest["top"]), common, f"#ifndef {guard}\n#define {guard}\n"]
+    parts = [_OPENING.format(top=manifest.top), _common(), f"#ifndef {guard}\n#define {guard}\n"]
     taken = _defined("".join(parts))
-    for name, kernel in manifest["kernels"].items():
-        if kernel["kind"] == "autorun":
+    for name, kernel in manifest.kernels.items():
+        if kernel.kind == "autorun":
             parts.append(f"/* Kernel '{name}' runs from reset, and has no registers. */\n")
             continue
-        wanted = top if name == manifest["top"] else f"{top}_{plain(name)}"
+        wanted = top if name == manifest.top else f"{top}_{plain(name)}"
         prefixes = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
         texts = (_kernel(name, kernel, prefix) for prefix in prefixes)
         parts.append(next(text for text in texts if taken.isdisjoint(_defined(text))))
@@ -96,11 +97,21 @@ def header(manifest: Mapping[str, Any]) -> str:
     return "\n".join([*parts, f"#endif /* {guard} */\n"])
 
 
+def _common() -> str:
+    blocks = [
+        f"/* {bits.__doc__} */\n"
+        + "\n".join(f"#define NDPIPE_{bit.name} {bit.value:#x}u" for bit in bits)
+        for bits in (registers.ControlBit, registers.InterruptBit, registers.StatusBit)
+    ]
+    template = Template(Path(__file__).with_name("common.h").read_text(encoding="utf-8"))
+    return template.substitute(REGISTER_BITS="\n\n".join(blocks), USUAL_GROUP=USUAL_GROUP)
+
+
 def _defined(text: str) -> set[str]:
     return set(_DEFINED.findall(text))
 
 
-def _kernel(name: str, kernel: Mapping[str, Any], prefix: str) -> str:
+def _kernel(name: str, kernel: Kernel, prefix: str) -> str:
     given, capitals = parameters(kernel), prefix.upper()
     lines = [f"/* Kernel '{name}' */", "", *_macros(kernel, given, capitals), ""]
     lines += [*_start_opening(kernel, given, prefix)]
@@ -108,24 +119,25 @@ def _kernel(name: str, kernel: Mapping[str, Any], prefix: str) -> str:
     return "\n".join([*lines, "}", "", _OTHER_FUNCTIONS.format(k=prefix, K=capitals)])
 
 
-def _macros(kernel: Mapping[str, Any], given: list[Parameter], capitals: str) -> Iterator[str]:
+def _macros(kernel: Kernel, given: list[Parameter], capitals: str) -> Iterator[str]:
+    base = kernel.base or 0
     rows: list[tuple[str, str, str]] = []
-    for name, at in (_FIXED | kernel["registers"]).items():
+    for name, at in (_FIXED | kernel.registers).items():
         first, note = (at, "") if isinstance(at, int) else (at[0], "X, then Y and Z")
         note = "64 bits, low word first" if name == "cycles" else note
-        rows.append((name.upper(), f"0x{kernel['base'] + first:04X}u", note))
+        rows.append((name.upper(), f"0x{base + first:04X}u", note))
     for each in given:
-        offset = kernel["base"] + each.entry["offset"]
-        rows.append((each.register, f"0x{offset:04X}u", f"{8 * each.entry['size']} bits"))
+        offset = base + each.entry.offset
+        rows.append((each.register, f"0x{offset:04X}u", f"{8 * each.entry.size} bits"))
     rows += [(name, f"{value}u", "") for each in given for name, value in each.constants.items()]
     width = max(len(name) for name, _, _ in rows)
     for name, value, note in rows:
         yield f"#define {capitals}_{name:<{width}} {value}" + (f" /* {note} */" if note else "")
 
 
-def _start_opening(kernel: Mapping[str, Any], given: list[Parameter], prefix: str) -> Iterator[str]:
+def _start_opening(kernel: Kernel, given: list[Parameter], prefix: str) -> Iterator[str]:
     rows = [("ndpipe_base base", "the control port")]
-    rows += _RANGE if kernel["kind"] == "ndrange" else []
+    rows += _RANGE if kernel.kind == "ndrange" else []
     rows += [(each.declaration, each.meaning) for each in given]
     width = max(len(declaration) for declaration, _ in rows) + 1
     yield "/* Starts a launch and returns at once, with NDPIPE_OK or the reason why it did not. */"
@@ -135,11 +147,10 @@ def _start_opening(kernel: Mapping[str, Any], given: list[Parameter], prefix: st
     yield ") {"
 
 
-def _start_body(kernel: Mapping[str, Any], given: list[Parameter]) -> Iterator[str]:
-    registers = kernel["registers"]
-    if kernel["kind"] == "ndrange":
-        x, y, z = kernel.get("reqd_work_group_size", (0, 0, 0))
-        largest, has_offset = kernel.get("max_work_group_size", 0), "global_offset" in registers
+def _start_body(kernel: Kernel, given: list[Parameter]) -> Iterator[str]:
+    if kernel.kind == "ndrange":
+        x, y, z = kernel.reqd_work_group_size or (0, 0, 0)
+        largest, has_offset = kernel.max_work_group_size or 0, kernel.uses_global_offset
         yield f"const ndpipe_limits limits = {{{{{x}, {y}, {z}}}, {largest}, {int(has_offset)}}};"
         yield "ndpipe_range range;"
         yield "if (!ndpipe_plan(&range, &limits, work_dim, global_offset, global_size, local_size))"
@@ -147,12 +158,12 @@ def _start_body(kernel: Mapping[str, Any], given: list[Parameter]) -> Iterator[s
     yield from (f"if ({each.fault}) return NDPIPE_BAD_ARGUMENT;" for each in given if each.fault)
     # A launch queued behind another would clear that one's status before anyone had read it.
     yield "if (!(ndpipe_read(base, {K}_CONTROL) & NDPIPE_IDLE)) return NDPIPE_BUSY;"
-    if "work_dim" in registers:
+    if "work_dim" in kernel.registers:
         yield "ndpipe_write(base, {K}_WORK_DIM, work_dim);"
-    for name in (name for name, at in registers.items() if not isinstance(at, int)):
+    for name in (name for name, at in kernel.registers.items() if not isinstance(at, int)):
         yield f"ndpipe_put(base, {{K}}_{name.upper()}, 12, range.{name}, 12);"
     for each in given:
-        size = each.entry["size"]
+        size = each.entry.size
         yield f"ndpipe_put(base, {{K}}_{each.register}, {size}, {each.source}, {each.given});"
     yield "NDPIPE_FENCE();"
     yield "ndpipe_write(base, {K}_CONTROL, NDPIPE_START);"

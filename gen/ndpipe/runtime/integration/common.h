@@ -44,19 +44,7 @@
 #define NDPIPE_BAD_RANGE 2    /* sizes or offsets that the kernel cannot run */
 #define NDPIPE_BAD_ARGUMENT 3 /* an address misaligned or out of reach, or a wrong size */
 
-/* Bits of a control register. A read clears done and ready. */
-#define NDPIPE_START 0x1u
-#define NDPIPE_DONE 0x2u
-#define NDPIPE_IDLE 0x4u
-#define NDPIPE_READY 0x8u
-
-/* Bits of the interrupt enable and status registers. */
-#define NDPIPE_ON_DONE 0x1u
-#define NDPIPE_ON_READY 0x2u
-
-/* Bits of a status register: the bus answered with an error. */
-#define NDPIPE_READ_ERROR 0x1u
-#define NDPIPE_WRITE_ERROR 0x2u
+$REGISTER_BITS
 
 typedef NDPIPE_BASE_TYPE ndpipe_base;
 
@@ -102,7 +90,7 @@ static inline int ndpipe_is_address(uint64_t address, uint32_t size, uint32_t al
 static inline int ndpipe_plan(ndpipe_range *range, const ndpipe_limits *limits, uint32_t work_dim,
                               const size_t *global_offset, const size_t *global_size,
                               const size_t *local_size) {
-    uint32_t axis, room = limits->largest ? limits->largest : 256;
+    uint32_t axis, room = limits->largest ? limits->largest : $USUAL_GROUP;
     if (work_dim < 1 || work_dim > 3 || !global_size) return 0;
     for (axis = 0; axis < 3; axis++) {
         const uint32_t required = limits->required[axis];

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import Any
+
+from ndpipe.runtime.manifest import Manifest
 
 FILE_NAME = re.compile(r"[A-Za-z0-9_.,=+-]+")
 """FuseSoC reads a file's name as an expression, and has no way to quote a space or an accent."""
@@ -33,5 +33,5 @@ targets:
 """
 
 
-def core_file(manifest: Mapping[str, Any], verilog: str) -> str:
-    return _CORE.format(top=manifest["top"], verilog=verilog)
+def core_file(manifest: Manifest, verilog: str) -> str:
+    return _CORE.format(top=manifest.top, verilog=verilog)

@@ -1,7 +1,9 @@
-"""The driver that every simulated engine shares: queues jobs, starts them and sees them finish."""
+"""The one driver: queues jobs, starts them through a transport, and sees them finish."""
 
 from __future__ import annotations
 
+import math
+import time
 from collections import Counter, deque
 from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager
@@ -11,10 +13,12 @@ from typing import Protocol
 from ndpipe import progress
 from ndpipe.errors import LaunchError, RunError
 from ndpipe.job import Buffer, Job, Outcome, Probe
-from ndpipe.sim.activity import QUIET_CYCLES, Activity
-from ndpipe.sim.diagnosis import Wait, has_settled, is_endless, judge_flow, judge_wait, place
-from ndpipe.sim.registers import READ_ERROR, WRITE_ERROR, Window
-from ndpipe.sim.simulator import Setup, Simulator, StrayWrite
+from ndpipe.runtime.activity import QUIET_CYCLES, Activity
+from ndpipe.runtime.diagnosis import Wait, has_settled, is_endless, judge_flow, judge_wait, place
+from ndpipe.runtime.kernel_registers import KernelRegisters
+from ndpipe.runtime.manifest import Manifest
+from ndpipe.runtime.registers import StatusBit
+from ndpipe.runtime.transport import Access, StrayWrite, Transport
 
 _FIND_THE_LINE = "The model engine (--engine model) names the source line and the work-item."
 
@@ -39,85 +43,119 @@ class _Running:
     stray_read: int | None = None
 
 
-class Engine:
-    """A design just out of reset, on which any number of jobs can run."""
+class Driver:
+    """A design just out of reset, on which any number of jobs can run.
+
+    `connected` are the input streams that the transport feeds from output streams.
+    """
 
     def __init__(
         self,
-        simulator: Simulator,
-        setup: Setup,
-        probes: Sequence[Probe],
-        max_cycles: int | None,
+        transport: Transport,
+        manifest: Manifest,
+        probes: Sequence[Probe] = (),
+        max_cycles: int | None = None,
+        connected: Collection[str] = (),
     ) -> None:
-        self.simulator = simulator
+        self.transport = transport
         self.observer: Observer | None = None
         self.complete = True
         """Whether the latest `settle` or `drain` saw all that the kernels can do. If not, it cut
         an endless run short, or a full channel decided how far a kernel got."""
-        self._setup = setup
+        self._manifest = manifest
         self._probes = probes
         self._max_cycles = max_cycles
-        kernels = {name: k for name, k in setup.manifest["kernels"].items() if "base" in k}
-        self._autorun = setup.manifest["kernels"].keys() - kernels.keys()
-        self._windows = {name: Window(simulator, kernel) for name, kernel in kernels.items()}
+        kernels = manifest.launchable
+        self._autorun = manifest.kernels.keys() - kernels.keys()
+        self._registers = {name: KernelRegisters(transport, k) for name, k in kernels.items()}
         self._queues: dict[str, deque[Job]] = {name: deque() for name in kernels}
         self._running: dict[str, _Running] = {}
         self._outcomes: dict[Job, Outcome | None] = {}
         self._holders: Counter[Buffer] = Counter()
-        inputs = (stream["id"] for stream in setup.streams if stream["direction"] == "in")
-        self._unfed = [id for id in inputs if id not in setup.connect.values()]
+        self._writers: Counter[Buffer] = Counter()
+        self._mapped: dict[Buffer, Access] = {}
+        inputs = (stream.id for stream in manifest.streams if stream.direction == "in")
+        self._unfed = [id for id in inputs if id not in connected]
         self._at_rest = False
+        self._waiting: Activity | None = None
+        """Of a wait that ran out of time, which the next one continues."""
 
     def start(self, jobs: Sequence[Job]) -> None:
         """Starts the jobs together. One whose kernel is busy queues behind its earlier jobs."""
         for job in jobs:
             if job.kernel in self._autorun:
                 raise LaunchError(f"'{job.kernel}' is an autorun kernel, so it cannot be launched")
-        self._at_rest = False
+        self._at_rest, self._waiting = False, None
         for job in jobs:
             if job in self._outcomes:
                 raise ValueError("the job has already been started")
             self._queues[job.kernel].append(job)
             self._outcomes[job] = None
             for buffer in job.buffers:
-                if not self._holders[buffer]:
-                    self.simulator.map(buffer)
-                self._holders[buffer] += 1
+                self._count(buffer, job, +1)
         with self._wording_stray_writes():
             self._launch()
+
+    def done(self, job: Job) -> bool:
+        return self._outcomes[job] is not None
+
+    def run_until(self, jobs: Sequence[Job], deadline: float = math.inf) -> None:
+        """Runs until one of the jobs is done, or a little past `deadline` by `time.monotonic`."""
+        if any(map(self.done, jobs)):
+            return
+        activity = self._waiting = self._waiting or Activity(self.transport, self._probes)
+        kernel, kernels = jobs[0].kernel, {job.kernel for job in jobs}
+        with self._wording_stray_writes(), progress.task(f"Cycles of {kernel}") as task:
+            while True:
+                first = self._running[kernel].job
+                behind = first is not jobs[0] and first.background
+                judge_wait(activity, Wait(kernel, self._max_cycles, self._unfed, behind))
+                # Only a kernel that nobody waits for can keep a deadlocked design moving.
+                free = self._autorun or any(r.job.background for r in self._running.values())
+                watched = {*kernels, *self._foreground()} if free else ()
+                if self._advance(activity, self._max_cycles, watched) and any(map(self.done, jobs)):
+                    self._waiting = None
+                    return
+                if time.monotonic() >= deadline:
+                    return
+                task.update(activity.elapsed)
 
     def wait(self, job: Job) -> Outcome:
         """Runs until the job is done, then gives its buffers back."""
         if job not in self._outcomes:
             raise ValueError("the job has not been started")
-        activity = Activity(self.simulator, self._probes)
-        with self._wording_stray_writes(), progress.task(f"Cycles of {job.kernel}") as task:
-            while (outcome := self._outcomes[job]) is None:
-                first = self._running[job.kernel].job
-                behind = first is not job and first.background
-                judge_wait(activity, Wait(job.kernel, self._max_cycles, self._unfed, behind))
-                # Only a kernel that nobody waits for can keep a deadlocked design moving.
-                free = self._autorun or any(r.job.background for r in self._running.values())
-                watched = {job.kernel, *self._foreground()} if free else ()
-                self._advance(activity, self._max_cycles, watched)
-                task.update(activity.elapsed)
-        del self._outcomes[job]
+        self.run_until([job])
+        outcome = self._outcomes.pop(job)
+        assert outcome is not None
         for buffer in job.buffers:
-            self.simulator.update(buffer)
-            self._holders[buffer] -= 1
-            if not self._holders[buffer]:
-                del self._holders[buffer]
-                self.simulator.unmap(buffer)
+            if not (buffer.resident or buffer in job.read_only):
+                self.transport.copy_out(buffer, 0, buffer.data.size)
+            self._count(buffer, job, -1)
         return outcome
+
+    def copy_in(self, buffer: Buffer, start: int, end: int) -> None:
+        """For a resident buffer. Its `data` is all there is of it until a job uses it."""
+        if buffer in self._mapped:
+            self._at_rest, self._waiting = False, None
+            self.transport.copy_in(buffer, start, end)
+
+    def copy_out(self, buffer: Buffer, start: int, end: int) -> None:
+        if buffer in self._mapped:
+            self.transport.copy_out(buffer, start, end)
+
+    def free(self, buffer: Buffer) -> None:
+        """Takes a buffer that no job holds out of the design's memory."""
+        if self._mapped.pop(buffer, None):
+            self.transport.unmap(buffer)
 
     def feed(self, id: str, data: bytes) -> None:
         """Queues whole elements for an input stream. They go in as the clock runs."""
-        stream = self._setup.stream(id, "in")
-        if len(data) % stream["bytes"]:
-            raise LaunchError(f"stream '{id}' takes elements of {stream['bytes']} bytes")
-        self._at_rest = False
+        stream = self._manifest.stream(id, "in")
+        if len(data) % stream.bytes:
+            raise LaunchError(f"stream '{id}' takes elements of {stream.bytes} bytes")
+        self._at_rest, self._waiting = False, None
         self._unfed = [other for other in self._unfed if other != id]
-        self.simulator.feed(stream["port"], data)
+        self.transport.feed(stream.port, data)
 
     def drain(self, id: str) -> bytes:
         """Settles, and gives all that an output stream has given since the last call."""
@@ -128,14 +166,31 @@ class Engine:
         self._settle(None)
 
     def close(self) -> None:
-        self.simulator.close()
+        self.transport.close()
+
+    def _count(self, buffer: Buffer, job: Job, change: int) -> None:
+        """Lets the design do to a buffer just what the jobs that hold it may do."""
+        self._holders[buffer] += change
+        self._writers[buffer] += 0 if buffer in job.read_only else change
+        access = "write" if self._writers[buffer] else "read" if self._holders[buffer] else "none"
+        if buffer not in self._mapped:
+            self.transport.map(buffer)
+            self._mapped[buffer] = "write"
+        if access == "none":
+            del self._holders[buffer], self._writers[buffer]
+        if access == "none" and not buffer.resident:
+            self.free(buffer)
+        elif access != self._mapped[buffer]:
+            self.transport.permit(buffer, access)
+            self._mapped[buffer] = access
 
     def _settle(self, stream: str | None) -> bytes:
-        port = None if stream is None else self._setup.port(stream, "out")
-        taken = bytearray(self.simulator.take(port) if port else b"")
+        port = None if stream is None else self._manifest.stream(stream, "out").port
+        taken = bytearray(self.transport.take(port) if port else b"")
         if self._at_rest:
             return bytes(taken)
-        activity, flowed = Activity(self.simulator, self._probes), 0
+        self._waiting = None
+        activity, flowed = Activity(self.transport, self._probes), 0
         with self._wording_stray_writes(), progress.task("Cycles of settling") as task:
             while True:
                 busy = bool(self._foreground()) and activity.blocked_for < QUIET_CYCLES
@@ -144,7 +199,7 @@ class Engine:
                     break
                 self._advance(activity, watched=self._foreground())
                 task.update(activity.elapsed)
-                if stream is not None and port and (more := self.simulator.take(port)):
+                if stream is not None and port and (more := self.transport.take(port)):
                     taken += more
                     flowed = activity.elapsed
                     judge_flow(activity, stream, self._max_cycles)
@@ -154,17 +209,21 @@ class Engine:
             self._check_running()
         if self.observer:
             self.observer.settled()
-        for buffer in self._holders:
-            self.simulator.update(buffer)
+        for buffer, writers in self._writers.items():
+            if writers and not buffer.resident:
+                self.transport.copy_out(buffer, 0, buffer.data.size)
         return bytes(taken)
 
     def _advance(
         self, activity: Activity, limit: int | None = None, watched: Collection[str] = ()
-    ) -> None:
+    ) -> bool:
+        """Returns whether a job has finished."""
         activity.advance(limit, watched)
-        if self.simulator.state.interrupt:
-            self._collect()
-            self._launch()
+        if not self.transport.state.interrupt:
+            return False
+        self._collect()
+        self._launch()
+        return True
 
     def _foreground(self) -> list[str]:
         return [kernel for kernel, running in self._running.items() if not running.job.background]
@@ -173,7 +232,7 @@ class Engine:
         """A kernel that never finishes would otherwise keep its bus errors to itself."""
         self._note_stray_read()
         for kernel, running in self._running.items():
-            self._check(running, self._windows[kernel].status())
+            self._check(running, self._registers[kernel].status())
 
     def _launch(self) -> None:
         """Starts the next job of every idle kernel: all the arguments, then the start bits."""
@@ -185,33 +244,33 @@ class Engine:
         if not jobs:
             return
         for job in jobs:
-            self._windows[job.kernel].load(job)
+            self._registers[job.kernel].load(job)
         self._note_stray_read()
-        self.simulator.forget()
+        self.transport.forget()
         if self.observer:
             self.observer.starting(jobs)
         for job in jobs:
             # It counts as running first, since it may reach the bus before the write is answered.
             running = self._running[job.kernel] = _Running(job)
-            self._windows[job.kernel].start()
-            running.started = self.simulator.state.cycle
+            self._registers[job.kernel].start()
+            running.started = self.transport.state.cycle
 
     def _collect(self) -> None:
         """Serves the interrupt."""
         # With several kernels running, the bus does not tell whose writes are open.
-        if len(self._running) == 1 and self.simulator.state.open_writes:
+        if len(self._running) == 1 and self.transport.state.open_writes:
             raise RunError(
                 f"kernel '{next(iter(self._running))}' signalled done before all of its writes "
                 "were answered"
             )
-        done = [kernel for kernel in self._running if self._windows[kernel].take_done()]
+        done = [kernel for kernel in self._running if self._registers[kernel].take_done()]
         if not done:
             raise RunError("the design raised its interrupt, but no running kernel is done")
         self._note_stray_read()
         for kernel in done:
-            running, window = self._running.pop(kernel), self._windows[kernel]
-            self._check(running, window.status())
-            cycles = window.cycles()
+            running, registers = self._running.pop(kernel), self._registers[kernel]
+            self._check(running, registers.status())
+            cycles = registers.cycles()
             self._outcomes[running.job] = Outcome(running.started, running.started + cycles)
             if self.observer:
                 self.observer.finished(running.job, cycles)
@@ -220,15 +279,17 @@ class Engine:
         """A stray read is no fault yet: the hardware may discard it. Only its status tells."""
         for running in self._running.values():
             if running.stray_read is None:
-                running.stray_read = self.simulator.state.stray_read
+                running.stray_read = self.transport.state.stray_read
 
     def _check(self, running: _Running, status: int) -> None:
+        if not status:
+            return
         kernel = f"kernel '{running.job.kernel}'"
-        if status & READ_ERROR and running.stray_read is not None:
+        if status & StatusBit.READ_ERROR and running.stray_read is not None:
             where = place(running.stray_read, running.job.buffers)
             raise RunError(f"{kernel} read {where}\n{_FIND_THE_LINE}")
-        if status & (READ_ERROR | WRITE_ERROR):
-            access = "read" if status & READ_ERROR else "write"
+        if status & (StatusBit.READ_ERROR | StatusBit.WRITE_ERROR):
+            access = "read" if status & StatusBit.READ_ERROR else "write"
             raise RunError(f"{kernel} reports an error response to a {access}")
 
     @contextmanager

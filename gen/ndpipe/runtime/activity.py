@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from ndpipe.job import Probe
-from ndpipe.sim.simulator import Simulator, State
+from ndpipe.runtime.transport import State, Transport
 
 QUIET_CYCLES = 4096
 """Far more than any memory model keeps a request waiting."""
@@ -23,10 +23,10 @@ class Activity:
     design takes what the host has fed it. Traffic on the bus and in channels can.
     """
 
-    def __init__(self, simulator: Simulator, probes: Sequence[Probe]) -> None:
-        self._simulator = simulator
+    def __init__(self, transport: Transport, probes: Sequence[Probe]) -> None:
+        self._transport = transport
         self._probes = probes
-        self._seen = simulator.state
+        self._seen = transport.state
         self._held = -1
         self.elapsed = self.since_motion = self.since_progress = 0
         self.since_bus = self.since_channels = 0
@@ -36,7 +36,7 @@ class Activity:
     @property
     def patience(self) -> int:
         """About a minute's worth of cycles."""
-        return self._simulator.patience
+        return self._transport.patience
 
     @property
     def brief_patience(self) -> int:
@@ -52,13 +52,13 @@ class Activity:
         cycles = _SLICE if limit is None else max(0, min(_SLICE, limit - self.elapsed))
         # Watching costs time in every cycle, so it begins only when progress has stopped.
         if watched and self.since_progress >= _SLICE:
-            self._held &= self._simulator.watch(cycles, len(self._probes)).always
+            self._held &= self._transport.watch(cycles, len(self._probes)).always
             standing = {probe.kernel for probe in self._among(self._held) if probe.on_channel}
             blocked = standing.issuperset(watched)
         else:
-            self._simulator.run(cycles)
+            self._transport.run(cycles)
             blocked = False
-        passed = self._note(self._simulator.state)
+        passed = self._note(self._transport.state)
         if blocked:
             self.blocked_for += passed
         else:
@@ -69,7 +69,7 @@ class Activity:
 
         Work that merely passes a place also waits there for a cycle or two.
         """
-        ever, always = self._simulator.watch(_WINDOW, len(self._probes))
+        ever, always = self._transport.watch(_WINDOW, len(self._probes))
         return self._among(ever), self._among(always)
 
     def _among(self, bits: int) -> list[Probe]:

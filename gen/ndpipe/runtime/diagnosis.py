@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ndpipe.errors import Location, RunError, describe
+from ndpipe.errors import Location, RunError, StallError, describe
 from ndpipe.job import Buffer
-from ndpipe.sim.activity import QUIET_CYCLES, Activity
+from ndpipe.runtime.activity import QUIET_CYCLES, Activity
 
 _STREAMING = 10
 """How many times the usual patience a run gets while values flow through its channels."""
@@ -59,7 +59,7 @@ def _lack_of_progress(activity: Activity) -> str | None:
     return None
 
 
-def _stalled(activity: Activity, wait: Wait, what: str, *hints: str) -> RunError:
+def _stalled(activity: Activity, wait: Wait, what: str, *hints: str) -> StallError:
     kernel, (ever, always) = wait.kernel, activity.waiting()
     blocked = {probe.kernel for probe in always if probe.on_channel}
     if kernel in blocked:
@@ -80,7 +80,7 @@ def _stalled(activity: Activity, wait: Wait, what: str, *hints: str) -> RunError
         lines += [f"Nothing has been fed to the input stream '{id}'." for id in wait.unfed]
     if wait.behind_background:
         lines.append("This launch is queued behind a background launch of the same kernel.")
-    return RunError("\n".join([*lines, *hints]))
+    return StallError("\n".join([*lines, *hints]))
 
 
 def _worded(notes: Iterable[tuple[Location, str]]) -> Iterator[str]:
@@ -119,12 +119,17 @@ def judge_flow(activity: Activity, stream: str, max_cycles: int | None) -> None:
 
 
 def place(address: int, buffers: Iterable[Buffer]) -> str:
-    """Words an address that is in no buffer, by the argument nearest to it."""
+    """Words the address of a stray access, by the argument nearest to it."""
 
     def distance(buffer: Buffer) -> int:
         return max(buffer.address - address, address - (buffer.address + buffer.data.size - 1))
 
     nearest = min(buffers, key=distance, default=None)
+    if nearest and distance(nearest) <= 0:
+        return (
+            f"into argument '{nearest.name}', which is only to be read, at address {address:#x}: "
+            "an index into another buffer is far out of range"
+        )
     text = f"outside every buffer, at address {address:#x}"
     if nearest is None:
         return text

@@ -4,41 +4,56 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 from ndpipe.errors import LaunchError
-from ndpipe.host.launch import Launch
 from ndpipe.job import NDRange, Triple
+from ndpipe.runtime.manifest import Kernel
 from ndpipe.wording import count, shape
 
-if TYPE_CHECKING:
-    from ndpipe.frontend.program import Signature
-
+USUAL_GROUP = 256
+"""The most work-items of a group that the host picks, where the kernel sets no bound."""
 _ID_LIMIT = 1 << 32
-_USUAL_GROUP = 256
+
+Fault = Literal["dimensions", "global size", "local size", "global offset"]
 
 
-def check_ndrange(kernel: Signature, launch: Launch) -> NDRange:
+class RangeError(LaunchError):
+    """Sizes that a kernel cannot run. `fault` says which of them is to blame."""
+
+    def __init__(self, message: str, fault: Fault = "global size") -> None:
+        super().__init__(message)
+        self.fault: Fault = fault
+
+
+def plan(
+    name: str,
+    kernel: Kernel,
+    global_size: object,
+    local_size: object = None,
+    global_offset: object = None,
+) -> NDRange:
     """The work-items of a launch, if the kernel's hardware can run them."""
-    sizes = _read(kernel, "global size", launch.global_size, least=0)
+    sizes = _read(name, "global size", global_size, least=0)
     dims = len(sizes)
     offsets = [0] * dims
-    if launch.global_offset is not None:
-        offsets = _read(kernel, "global offset", launch.global_offset, least=0, dims=dims)
-    global_size, global_offset = _pad(sizes, 1), _pad(offsets, 0)
-    if launch.local_size is None:
-        local_size = kernel.reqd_work_group_size or _pick_local_size(kernel, global_size)
+    if global_offset is not None:
+        offsets = _read(name, "global offset", global_offset, least=0, dims=dims)
+    if local_size is None:
+        group = kernel.reqd_work_group_size or _pick_local_size(kernel, _pad(sizes, 1))
     else:
-        local_size = _pad(_read(kernel, "local size", launch.local_size, least=1, dims=dims), 1)
-    ndrange = NDRange(dims, global_size, local_size, global_offset)
-    if fault := _task_fault(kernel, ndrange) or _group_fault(kernel, ndrange):
-        raise LaunchError(f"{kernel.name}: {fault}")
+        group = _pad(_read(name, "local size", local_size, least=1, dims=dims), 1)
+    ndrange = NDRange(dims, _pad(sizes, 1), group, _pad(offsets, 0))
+    if fault := _task_fault(kernel, ndrange):
+        raise RangeError(f"{name}: {fault}", "global size")
+    if fault := _group_fault(kernel, ndrange):
+        raise RangeError(f"{name}: {fault}", "local size")
     if fault := _offset_fault(kernel, ndrange):
-        raise LaunchError(f"{kernel.name}: {fault}")
+        raise RangeError(f"{name}: {fault}", "global offset")
     return ndrange
 
 
-def _read(kernel: Signature, what: str, given: Any, least: int, dims: int = 0) -> list[int]:
+def _read(name: str, what: Fault, given: Any, least: int, dims: int = 0) -> list[int]:
     try:
         numbers = [operator.index(given)]
     except TypeError:
@@ -48,7 +63,8 @@ def _read(kernel: Signature, what: str, given: Any, least: int, dims: int = 0) -
             numbers = []
     if not 1 <= len(numbers) <= 3:
         fault = f"must be one to three whole numbers, not {given!r}"
-    elif dims and len(numbers) != dims:
+        raise RangeError(f"{name}: the {what} {fault}", "dimensions")
+    if dims and len(numbers) != dims:
         fault = f"has {count(len(numbers), 'dimension')}, but the global size has {dims}"
     elif min(numbers) < least:
         fault = f"must be at least {least} in each dimension, not {shape(numbers)}"
@@ -56,7 +72,7 @@ def _read(kernel: Signature, what: str, given: Any, least: int, dims: int = 0) -
         fault = f"{shape(numbers)} does not fit in 32 bits"
     else:
         return numbers
-    raise LaunchError(f"{kernel.name}: the {what} {fault}")
+    raise RangeError(f"{name}: the {what} {fault}", what)
 
 
 def _pad(numbers: list[int], filler: int) -> Triple:
@@ -64,9 +80,9 @@ def _pad(numbers: list[int], filler: int) -> Triple:
     return x, y, z
 
 
-def _pick_local_size(kernel: Signature, global_size: Triple) -> Triple:
+def _pick_local_size(kernel: Kernel, global_size: Triple) -> Triple:
     """Fills dimension 0 first: neighbours along it usually touch neighbouring addresses."""
-    room = kernel.max_work_group_size or _USUAL_GROUP
+    room = kernel.max_work_group_size or USUAL_GROUP
     sizes: list[int] = []
     for size in global_size:
         sizes.append(next((n for n in range(min(room, size), 1, -1) if size % n == 0), 1))
@@ -74,7 +90,7 @@ def _pick_local_size(kernel: Signature, global_size: Triple) -> Triple:
     return _pad(sizes, 1)
 
 
-def _task_fault(kernel: Signature, ndrange: NDRange) -> str | None:
+def _task_fault(kernel: Kernel, ndrange: NDRange) -> str | None:
     if kernel.declared_task and ndrange.work_items > 1:
         return (
             "the kernel is declared as a single work-item, but the global size is "
@@ -85,7 +101,7 @@ def _task_fault(kernel: Signature, ndrange: NDRange) -> str | None:
     return None
 
 
-def _group_fault(kernel: Signature, ndrange: NDRange) -> str | None:
+def _group_fault(kernel: Kernel, ndrange: NDRange) -> str | None:
     required, local_size = kernel.reqd_work_group_size, ndrange.local_size
     dims = max([ndrange.work_dim, *(d + 1 for d in range(3) if local_size[d] > 1)])
     local, whole = shape(local_size[:dims]), shape(ndrange.global_size[:dims])
@@ -113,7 +129,7 @@ def _group_fault(kernel: Signature, ndrange: NDRange) -> str | None:
     return None
 
 
-def _offset_fault(kernel: Signature, ndrange: NDRange) -> str | None:
+def _offset_fault(kernel: Kernel, ndrange: NDRange) -> str | None:
     if any(ndrange.global_offset) and not kernel.uses_global_offset:
         return (
             "the launch has a global offset, but the kernel is built without one\n"
