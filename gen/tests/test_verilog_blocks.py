@@ -108,13 +108,10 @@ def test_what_no_text_can_stand_for_has_no_key(value):
 @pytest.mark.parametrize("block", BLOCKS)
 def test_the_netlist_is_amaranths_own(block):
     prepared = rtlil._prepare(BLOCKS[block](lambda kind, *a, **k: kind(*a, **k)), "top")
-    with netlist.quick_values():
-        quick = netlist.build_netlist(prepared)
+    quick = netlist.build_netlist(prepared)
     plain = _ir.build_netlist(prepared)
     assert repr(quick) == repr(plain)
     assert list(quick.signals.values()) == list(plain.signals.values())
-    with pytest.raises(AssertionError):
-        _nir.Value([0])
 
 
 def assigning(expression):

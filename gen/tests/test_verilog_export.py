@@ -13,6 +13,7 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe import tools
 from ndpipe.verilog import APART, NOTE, Library, emit, identifier
+from ndpipe.verilog.depth import however_deep
 
 TABLE = [7, 0, 200, 31, 5]
 
@@ -276,3 +277,34 @@ def test_a_stand_in_shows_plain_attributes_only():
 def test_any_text_becomes_an_identifier_that_stays_as_it_is(text, name):
     assert identifier(text) == name
     assert identifier(name) == name
+
+
+def test_logic_deeper_than_the_stack_leaves_the_process_as_it_was(tmp_path):
+    limit = sys.getrecursionlimit()
+
+    class Deep(wiring.Component):
+        a: wiring.In(8)
+        y: wiring.Out(8)
+
+        def elaborate(self, platform):
+            m, value = Module(), self.a
+            for _ in range(limit):
+                value = ~value
+            m.d.comb += self.y.eq(value)
+            return m
+
+    def write(folder):
+        (folder / "deep.v").write_text(emit(Deep(), "deep"))
+        (folder / "process").write_text(str(os.getpid()))
+
+    however_deep(write)(tmp_path)
+    assert "module deep(" in (tmp_path / "deep.v").read_text()
+    assert int((tmp_path / "process").read_text()) != os.getpid()
+    assert sys.getrecursionlimit() == limit
+
+    def fail(folder):
+        write(folder)
+        raise OSError("no room")
+
+    with pytest.raises(OSError, match="no room"):
+        however_deep(fail)(tmp_path)

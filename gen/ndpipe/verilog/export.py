@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import re
-import sys
 from collections import deque
-from collections.abc import Generator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -35,8 +32,6 @@ _SCRIPT = f"""
     setattr -unset unused_bits -unset full_case
     write_verilog
 """
-
-_RECURSION_LIMIT = 100_000
 
 _MODULES, _OUTLINE = "modules.json", "outline"
 
@@ -70,22 +65,21 @@ def emit(
     converter = Converter(taken)
     modules: dict[str, str] = {}  # those of `converter` hold their places until Yosys has run
     outlined = converter.outlines
-    with room_for_large_designs():
-        wanted = deque(converter.add(top, name))
-        modules |= dict.fromkeys(converter.extras, "")
-        while wanted:
-            module = wanted.popleft()
-            if module in modules:
-                continue
-            if module not in library.modules:
-                raise ValueError(f"module {module} is not in the library given to emit()")
-            if key := library.keys.get(module):
-                folder = _kept(library.modules[module], key)
-                modules |= _renamed(json.loads((folder / _MODULES).read_text()), module, taken)
-                outlined[module] = (folder / _OUTLINE).read_bytes()
-            else:
-                wanted += converter.add(library.modules[module], module)
-                modules |= dict.fromkeys(converter.extras, "")
+    wanted = deque(converter.add(top, name))
+    modules |= dict.fromkeys(converter.extras, "")
+    while wanted:
+        module = wanted.popleft()
+        if module in modules:
+            continue
+        if module not in library.modules:
+            raise ValueError(f"module {module} is not in the library given to emit()")
+        if key := library.keys.get(module):
+            folder = _kept(library.modules[module], key)
+            modules |= _renamed(json.loads((folder / _MODULES).read_text()), module, taken)
+            outlined[module] = (folder / _OUTLINE).read_bytes()
+        else:
+            wanted += converter.add(library.modules[module], module)
+            modules |= dict.fromkeys(converter.extras, "")
     if outlines:
         with ZipFile(outlines, "w") as archive:
             for module, packed in outlined.items():
@@ -123,17 +117,3 @@ def _renamed(modules: Mapping[str, str], name: str, taken: set[str]) -> dict[str
         names[old]: _NAMELESS_MODULE.sub(lambda found: found[1] + names[found[2]], text)
         for old, text in modules.items()
     }
-
-
-@contextmanager
-def room_for_large_designs() -> Generator[None]:
-    """Amaranth recurses along combinational paths, and makes millions of long-lived objects."""
-    limit, collecting = sys.getrecursionlimit(), gc.isenabled()
-    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    gc.disable()
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-        if collecting:
-            gc.enable()

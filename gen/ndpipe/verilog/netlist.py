@@ -56,34 +56,13 @@ def dismantled(part: Any) -> Generator[Any]:
     vars(part).clear()
 
 
-@contextmanager
-def quick_values() -> Generator[None]:
-    """For a while, Amaranth does not assert the type of each bit whenever it copies a word."""
-
-    def new(cls: Any, nets: Any = ()) -> Any:
-        return tuple.__new__(cls, (nets,) if type(nets) is _Net else nets)
-
-    def from_const(cls: Any, value: int, width: int) -> Any:
-        digits = f"{value & ((1 << width) - 1) | 1 << width:b}"[:0:-1]
-        return tuple.__new__(cls, map(_BITS.__getitem__, digits))
-
-    def from_cell(cls: Any, cell: int, bit: int) -> Any:
-        assert bit >> CELL_SHIFT == 0
-        return cls(cell << CELL_SHIFT | bit)
-
-    _Value.__new__, _Value.from_const = staticmethod(new), classmethod(from_const)
-    _Net.from_cell = classmethod(from_cell)
-    try:
-        yield
-    finally:
-        _Value.__new__, _Value.from_const, _Net.from_cell = _ORIGINALS
-
-
-_ORIGINALS = vars(_Value)["__new__"], vars(_Value)["from_const"], vars(_Net)["from_cell"]
+def _word(nets: Iterable[Any]) -> Any:
+    """As `_Value`, which asserts the type of each bit."""
+    return tuple.__new__(_Value, nets)  # pyright: ignore[reportUnknownVariableType]
 
 
 def _run_of_nets(first: int, width: int) -> Any:
-    return _Value(map(_Net, range(first, first + width)))
+    return _word(map(_Net, range(first, first + width)))
 
 
 class _Lowerer(_xfrm.DomainLowerer):
@@ -130,7 +109,7 @@ class _Emitter(_ir.NetlistEmitter):
     def extend(self, value: Any, signed: bool, width: int) -> Any:
         if len(value) >= width:
             return value
-        return _Value((*value, *repeat(value[-1] if signed else _BITS["0"], width - len(value))))
+        return _word((*value, *repeat(value[-1] if signed else _BITS["0"], width - len(value))))
 
     def connect(self, lhs: Any, rhs: Any, *, src_loc: object) -> None:
         connections = self.netlist.connections
@@ -152,7 +131,7 @@ class _Netlist(_nir.Netlist):
         return value
 
     def resolve_value(self, value: Any) -> Any:
-        return _Value(map(self._drivers.get, value, value))
+        return _word(map(self._drivers.get, value, value))
 
     def check_comb_cycles(self) -> None:
         """Amaranth's search, bit by bit, is kept to the cells that a cycle of cells may reach."""

@@ -19,7 +19,7 @@ from amaranth.lib import wiring
 
 from ndpipe.verilog.library import ports
 from ndpipe.verilog.names import claim, claim_submodule
-from ndpipe.verilog.netlist import build_netlist, dismantled, prepare, quick_values
+from ndpipe.verilog.netlist import build_netlist, dismantled, prepare
 from ndpipe.verilog.outline import outline
 
 _ir: Any = importlib.import_module("amaranth.hdl._ir")
@@ -53,7 +53,6 @@ class Converter:
     def __str__(self) -> str:
         return str(self._design)
 
-    @quick_values()
     def add(self, component: wiring.Component, name: str) -> list[str]:
         """Adds the component and its submodules. Returns the modules that it instantiates."""
         design = _prepare(component, name)

@@ -14,7 +14,7 @@ from ndpipe.report.area.gates import INPUTS, UNKNOWN, A, Bits, Cost, Gates, Hard
 from ndpipe.report.area.lowering import Socket, lower
 from ndpipe.report.area.packing import pack
 from ndpipe.verilog import outline
-from ndpipe.verilog.export import room_for_large_designs
+from ndpipe.verilog.depth import however_deep
 from ndpipe.verilog.tags import Tag
 
 Numbers = NDArray[np.int32]
@@ -37,12 +37,11 @@ class Mapped(NamedTuple):
 
 def mapped(packed: bytes) -> Mapped:
     def make(folder: Path) -> None:
-        with room_for_large_designs():
-            cells, *rest = _map(outline.read(packed))
+        cells, *rest = _map(outline.read(packed))
         (folder / "cells").write_bytes(cells.astype("<i4").tobytes())
         (folder / "rest.json").write_text(json.dumps(rest))
 
-    folder = cache.cached("area", [cache.code_digest(*SOURCE), packed], make)
+    folder = cache.cached("area", [cache.code_digest(*SOURCE), packed], however_deep(make))
     sockets, hard, tags = json.loads((folder / "rest.json").read_bytes())
     return Mapped(
         np.frombuffer((folder / "cells").read_bytes(), "<i4").reshape(-1, len(INPUTS) + 3),
