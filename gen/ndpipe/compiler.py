@@ -15,8 +15,8 @@ from ndpipe import cache, frontend, progress, tools
 from ndpipe.assemble.core import to_verilog
 from ndpipe.assemble.probes import probes
 from ndpipe.errors import OptionError, SourceError
-from ndpipe.frontend.buffers import assign_masters
 from ndpipe.frontend.llvm import Module
+from ndpipe.frontend.named import apply_options
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.ir import Kernel, Loop, every
 from ndpipe.job import Hardware, Triple
@@ -38,6 +38,7 @@ from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.storage_limit import check_storage
 from ndpipe.target import Device
 from ndpipe.verilog import identifier
+from ndpipe.verilog.depth import however_deep
 
 _OUTLINES = "outlines.zip"
 _PORT = re.compile(r"interrupt|ap_clk|ap_rst_n|([sm]_axis?|probe)_\w+")
@@ -99,13 +100,17 @@ class Compiled:
         return estimate(self.outlines, self.top, files, self.options.target.family)
 
     def _generated(self, *, profile: bool = False) -> Path:
+        @however_deep
+        def write(folder: Path) -> None:
+            outlines = None if profile else folder / _OUTLINES
+            verilog = to_verilog(
+                self.top, self.schedules, self.routes, outlines=outlines, profile=profile
+            )
+            (folder / "design.v").write_text(verilog, encoding="utf-8")
+
         def generate(folder: Path) -> None:
             with progress.task(f"Generating {self.top}"):
-                outlines = None if profile else folder / _OUTLINES
-                verilog = to_verilog(
-                    self.top, self.schedules, self.routes, outlines=outlines, profile=profile
-                )
-            (folder / "design.v").write_text(verilog, encoding="utf-8")
+                write(folder)
 
         return cache.cached("verilog", [*self._key(), str(profile)], generate)
 
@@ -126,7 +131,7 @@ class Compiled:
 def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compiled:
     """Everything that can be wrong with the source is found here; only `hardware` is slow."""
     check_names(options)
-    return compile_program(assign_masters(frontend.load(source, options), options), options)
+    return compile_program(apply_options(frontend.load(source, options), options), options)
 
 
 def compile_program(program: Program, options: BuildOptions) -> Compiled:

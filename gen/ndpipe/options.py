@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from ndpipe import aoc
+from ndpipe.choices import Choices
 from ndpipe.errors import OptionError
 from ndpipe.target import (
     DEFAULT_CLOCK,
@@ -26,6 +27,7 @@ _PREPROCESSOR = ("-D", "-U", "-I")
 _FLUSH = "-cl-denorms-are-zero"
 """It overrides --subnormals, wherever it stands, and means nothing to clang."""
 _MOST_BANKS = 32
+_MOST_COPIES = 4096
 _HIGHEST_LIMIT = (1 << 32) - 1
 LARGEST_CACHE = 1 << 20
 _HELP_INDENT, _HELP_WIDTH = 24, 80
@@ -69,7 +71,8 @@ class BuildOptions:
     subnormals: bool = False
     fp_relaxed: bool = False
     private_memory: str = "auto"
-    groups_in_flight: int | None = None
+    choices: dict[str, Choices] = field(default_factory=dict[str, Choices])
+    """By kernel; the key "" stands for them all."""
     banks: dict[str, int] = field(default_factory=dict[str, int])
     """The AXI master of each `KERNEL.ARGUMENT` that is not on the first."""
     caches: dict[str, int] = field(default_factory=dict[str, int])
@@ -143,6 +146,14 @@ def _whole(least: int, most: int | None = None) -> _Reader:
     return read
 
 
+def _power_of_two(flag: str, value: str) -> int:
+    number: int = _whole(1, _MOST_COPIES)(flag, value)
+    if number.bit_count() > 1:
+        lower = 1 << number.bit_length() - 1
+        raise OptionError(f"{flag} must be a power of two, such as {lower}, not '{value}'")
+    return number
+
+
 def _one_of(*choices: object) -> _Reader:
     spelled = {str(choice): choice for choice in choices}
 
@@ -173,6 +184,15 @@ def _for_argument(name: str, form: str, read: _Reader, *, or_all: bool = False) 
         elif not (equals and all(argument.partition("."))):
             raise OptionError(f"{flag} takes KERNEL.ARGUMENT={form}, not '{value}'")
         getattr(options, name)[argument] = read(flag, setting)
+
+    return apply
+
+
+def _chooses(name: str, read: _Reader) -> _Setter:
+    def apply(options: BuildOptions, flag: str, value: str) -> None:
+        kernel, _, number = value.rpartition("=")
+        before = options.choices.get(kernel, Choices())
+        options.choices[kernel] = replace(before, **{name: read(flag, number)})
 
     return apply
 
@@ -248,9 +268,19 @@ OPTIONS = (
         _for_argument("caches", "BYTES", _whole(0, LARGEST_CACHE), or_all=True),
     ),
     Option(
-        "--groups-in-flight=N",
+        "--simd [KERNEL=]N",
+        "work-items that enter side by side, a power of two; groups may have any size",
+        _chooses("simd", _power_of_two),
+    ),
+    Option(
+        "--compute-units [KERNEL=]N",
+        "copies of the kernel, which share out the work-groups",
+        _chooses("compute_units", _whole(1, _MOST_COPIES)),
+    ),
+    Option(
+        "--groups-in-flight [KERNEL=]N",
         "work-groups that a compute unit holds at once",
-        _sets("groups_in_flight", _whole(1)),
+        _chooses("groups_in_flight", _whole(1)),
     ),
     *(_raises_limit(limit.name) for limit in fields(Limits)),
     Option(

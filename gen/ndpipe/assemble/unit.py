@@ -35,6 +35,17 @@ def local_size(signature: Signature, values: Any) -> list[Value]:
     return [Const(fixed[k], 32) if fixed else values[f"local_size_{k}"] for k in range(3)]
 
 
+def _sets_of_lanes(m: Module, row: Value, lanes: int) -> Value:
+    """The pipeline items that a row of work-items makes. The last may have idle lanes."""
+    if isinstance(row, Const):
+        return Const(-(-row.value // lanes), 32)
+    if lanes == 1:
+        return row
+    sets, low = Signal(32, reset_less=True), (lanes - 1).bit_length()
+    m.d.sync += sets.eq(row[low:] + row[:low].any())
+    return sets
+
+
 def channel_ports(schedule: Schedule) -> dict[str, Any]:
     """A stream for each channel end, in the order of the schedule's units."""
     ports: dict[str, Any] = {}
@@ -94,8 +105,7 @@ class ComputeUnit(wiring.Component):
         signature = self._schedule.kernel.signature
         m = tagged(Module(), owners.of_kernel(signature))
         x, y, z = local_size(signature, self.values)
-        sets_of_lanes = Const(x.value // signature.simd, 32) if isinstance(x, Const) else x
-        size = Cat(sets_of_lanes, y, z)
+        size = Cat(_sets_of_lanes(m, x, signature.simd), y, z)
         context = Context(self._schedule, self._library, size, build_loop, self._relays)
         self._setup(context, attach(m, "setup", Module()))
         self._units(context, m)

@@ -48,8 +48,10 @@ class Kernel:
     @property
     def group_items(self) -> int | None:
         """The most pipeline items in a group, each item being one set of SIMD lanes."""
-        most = self.signature.max_work_group_size
-        return most // self.signature.simd if most else None
+        if not (required := self.signature.reqd_work_group_size):
+            return self.signature.max_work_group_size  # its rows may be one work-item long
+        x, y, z = required
+        return -(-x // self.signature.simd) * y * z
 
     @property
     def position_bits(self) -> dict[str, int]:
@@ -58,7 +60,7 @@ class Kernel:
         bound = 1 if self.single else self.group_items or 1 << 32
         x, y, z = signature.reqd_work_group_size or (bound, bound, bound)
         lanes = signature.simd
-        counts = {"lane": lanes, "x": x // lanes, "y": y, "z": z, "index": bound, "last": 2}
+        counts = {"lane": lanes, "x": -(-x // lanes), "y": y, "z": z, "index": bound, "last": 2}
         return {name: (count - 1).bit_length() for name, count in counts.items()}
 
 

@@ -123,7 +123,7 @@ def _check_order_is_defined(kernel: Kernel, sites: Sequence[Transfer]) -> None:
             _place(kernel, sites[0]),
             f"channel '{name}' takes one work-item at a time, so '{signature.name}' cannot have "
             f"{attribute}",
-            "Drop the attribute, and send vectors through the channel instead.",
+            "Drop the attribute or its option, and send vectors through the channel instead.",
         )
     places = _places(kernel.body, in_group_loop=False)
     if len({places[site] for site in sites}) > 1 and any(places[site][1] for site in sites):

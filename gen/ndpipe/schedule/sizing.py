@@ -80,7 +80,7 @@ def _groups(trial: Schedule) -> int:
     if takes_one_group(kernel):
         return 1
     options = trial.options
-    if asked := options.cramped or options.groups_in_flight or kernel.signature.groups_in_flight:
+    if asked := options.cramped or kernel.signature.groups_in_flight:
         return asked
     items = kernel.group_items or USUAL_GROUP
     if not kernel.signature.reqd_work_group_size:

@@ -21,7 +21,7 @@ _FEWEST_SPILLED = 8
 def space_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
     held, change = _blocks(schedule), Change.of(schedule)
     if (schedule.sizes.groups or 1) > 1 and held > _FEWEST_SAVED:
-        changed = rebuild(change.flags(groups_in_flight=1))
+        changed = rebuild(change.attributes(groups_in_flight=1))
         if changed and held - (left := _blocks(changed)) >= _FEWEST_SAVED:
             words = "build with `--groups-in-flight=1`"
             cost = "each group then waits for the last to finish"

@@ -1,0 +1,28 @@
+"""How much hardware to spend on a kernel, as options or a search decide it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+
+
+@dataclass(frozen=True)
+class Choices:
+    """For one kernel. None leaves a choice to the source's attribute, or else to the compiler.
+
+    No choice changes what the kernel computes, or the launches that it accepts.
+    """
+
+    simd: int | None = None
+    compute_units: int | None = None
+    groups_in_flight: int | None = None
+
+    def over(self, other: Choices) -> Choices:
+        """These, and those of `other` that these leave open."""
+        made = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        return replace(other, **made)
+
+
+def choices_for(kernel: str, choices: Mapping[str, Choices]) -> Choices:
+    """`choices` go by kernel, and the key "" stands for them all."""
+    return choices.get(kernel, Choices()).over(choices.get("", Choices()))
