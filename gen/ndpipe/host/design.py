@@ -43,11 +43,11 @@ def build(source: str | os.PathLike[str], options: Iterable[str] = ()) -> Design
 def build_for_model(source: str | os.PathLike[str], options: Iterable[str] = ()) -> Design:
     """As `build`, but only the front end runs, so the design has no hardware and no reports."""
     from ndpipe import frontend
-    from ndpipe.frontend.buffers import assign_masters
+    from ndpipe.frontend.named import apply_options
     from ndpipe.report.manifest import model_manifest
 
     parsed = parse_options(_words(options))
-    program = assign_masters(frontend.load(source, parsed), parsed)
+    program = apply_options(frontend.load(source, parsed), parsed)
     # Which way a stream flows is known only once its kernels have been lowered.
     if any(channel.io for channel in program.channels.values()):
         return build(source, options)
