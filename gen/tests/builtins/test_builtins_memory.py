@@ -65,7 +65,7 @@ def test_a_vector_in_global_memory_is_one_access(tmp_path):
     ("call", "fault"),
     [
         ("vloada_half4(0, (__global half *)p + 2).x", "misaligned"),
-        ("vload3(2, p).x", "out-of-bounds read of 12 bytes"),
+        ("vload3(2, p).z", "out-of-bounds read of 12 bytes"),
     ],
 )
 def test_the_model_checks_the_address(call, fault, tmp_path):

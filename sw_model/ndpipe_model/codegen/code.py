@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import filterfalse, groupby
 from types import CodeType
 
 from ndpipe.frontend.program import Channel
@@ -12,7 +13,7 @@ from ndpipe_model.codegen import inline
 from ndpipe_model.codegen.slices import is_copy_loop
 from ndpipe_model.instrument.polling import Poll, mark_polls
 from ndpipe_model.instrument.promises import count_iterations, log_accesses
-from ndpipe_model.instrument.shadows import follow_unset
+from ndpipe_model.instrument.shadows import STRAY, UNSET, follow
 from ndpipe_model.instrument.sharing import Shared, show_sharing
 from ndpipe_model.kernel.flat import Block, Kernel, Operation, Transfer
 from ndpipe_model.kernel.flow import Flow, Loop
@@ -30,10 +31,13 @@ class Code:
         self._several = several
         self.shared: list[Shared] = []
         self.flow = Flow(kernel.entry, self._instrument)
-        self.reads = [self._reads(block) for block in self.flow.blocks]
+        self.all_reads = [self._reads(block) for block in self.flow.blocks]
         """For each block, the variables that it takes from earlier blocks."""
-        self.writes = [self._writes(block) for block in self.flow.blocks]
+        self.all_writes = [self._writes(block) for block in self.flow.blocks]
         """For each block, the variables that it sets for later blocks."""
+        self.reads = [list(filterfalse(STRAY.is_shadow, each)) for each in self.all_reads]
+        self.writes = [list(filterfalse(STRAY.is_shadow, each)) for each in self.all_writes]
+        """Those that count until a read strays. They come first in the other two."""
         self.copy_loops = [
             loop for loop in self.flow.loops.values() if is_copy_loop(self.flow, loop)
         ]
@@ -45,7 +49,8 @@ class Code:
             _identify_barriers(self.kernel, flow)
         if self._several:
             self.shared = show_sharing(self.kernel, flow)
-        follow_unset(self.kernel, flow)
+        for taint in (UNSET, STRAY):
+            follow(taint, self.kernel, flow)
 
     @cached_property
     def channel_ends(self) -> frozenset[tuple[Channel, bool]]:
@@ -72,7 +77,7 @@ class Code:
     @property
     def most_words(self) -> int:
         """A bound on the words that a work-item has at one time."""
-        longest = max(len(block.operations) for block in self.flow.blocks)
+        longest = max(sum(not o.after_strays for o in b.operations) for b in self.flow.blocks)
         return longest + len({name for names in self.writes for name in names})
 
     @cached_property
@@ -80,9 +85,15 @@ class Code:
         """Defines `block0`...: each maps its `reads` to its condition followed by its `writes`."""
         lines: list[str] = []
         for number, block in enumerate(self.flow.blocks):
-            results = ", ".join([str(block.condition), *self.writes[number]])
-            lines.append(f"def block{number}({', '.join(self.reads[number])}):")
-            lines += indent([*map(statement, block.operations), f"return {results},"])
+            few, many = (
+                f"return {', '.join([str(block.condition), *writes[number]])},"
+                for writes in (self.writes, self.all_writes)
+            )
+            later = dict.fromkeys([*self.all_reads[number], *_stray_shadows([block])])
+            parameters = (f"{name}=0" if STRAY.is_shadow(name) else name for name in later)
+            lines.append(f"def block{number}({', '.join(parameters)}):")
+            body = _guarded(block, lambda operation: [statement(operation)])
+            lines += indent([*body, f"if strayed: {many}", few])
         return compile("\n".join(lines), "<kernel>", "exec")
 
     @cached_property
@@ -92,7 +103,8 @@ class Code:
         It takes the work-item's `inline.Windows` and then the kernel's inputs.
         For a copy loop with head `n` it defines `trace<n>`, and calls `slice<n>`, a `CopyLoop`.
         """
-        unset = sorted(self.flow.live[self.kernel.entry].difference(self.kernel.inputs))
+        live = self.flow.live[self.kernel.entry].union(_stray_shadows(self.flow.blocks))
+        unset = sorted(live.difference(self.kernel.inputs))
         body = [
             "yield from ()",
             " = ".join(["at", *unset, "0"]),
@@ -125,13 +137,14 @@ class Code:
     def _block(self, number: int) -> Iterator[str]:
         block = self.flow.blocks[number]
         steps = 1
-        for operation in block.operations:
-            if shortcut := inline.shortcut(operation, statement(operation)):
-                yield from shortcut
-                steps += inline.steps(operation)
-            else:
-                yield from _alone(operation)
-                steps += operation.steps
+
+        def lines(operation: Operation) -> list[str]:
+            nonlocal steps
+            shortcut = inline.shortcut(operation, statement(operation))
+            steps += inline.steps(operation) if shortcut else operation.steps
+            return shortcut or _alone(operation)
+
+        yield from _guarded(block, lines)
         yield f"steps += {steps}"
         if number in self.flow.loops:
             yield f"repeated[{number}] = steps"
@@ -147,7 +160,7 @@ class Code:
 
     def _shortcut(self, loop: Loop) -> Iterator[str]:
         inputs, results = self._interface(loop)
-        yield f"if at == {loop.head} and (results := slice{loop.head}({inputs})):"
+        yield f"if at == {loop.head} and not strayed and (results := slice{loop.head}({inputs})):"
         yield from indent([f"at, {results} = results", f"steps += {_SLICE_STEPS}"])
 
     def _trace(self, loop: Loop) -> Iterator[str]:
@@ -174,11 +187,26 @@ class Code:
         for operation in reversed(block.operations):
             used.discard(operation.result)
             used.update(operation.operands)
-        return sorted(name for name in used if isinstance(name, str))
+        return _in_order(name for name in used if isinstance(name, str))
 
     def _writes(self, block: Block) -> list[str]:
         results = {operation.result for operation in block.operations}
-        return sorted(self.flow.live_after(block) & results)
+        return _in_order(self.flow.live_after(block) & results)
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (STRAY.is_shadow(name), name))
+
+
+def _stray_shadows(blocks: Iterable[Block]) -> list[str]:
+    operations = (operation for block in blocks for operation in block.operations)
+    return [each.result for each in operations if each.after_strays and each.result]
+
+
+def _guarded(block: Block, lines: Callable[[Operation], list[str]]) -> Iterator[str]:
+    for after_strays, operations in groupby(block.operations, lambda each: each.after_strays):
+        run = [line for operation in operations for line in lines(operation)]
+        yield from ["if strayed:", *indent(run)] if after_strays else run
 
 
 def _identify_barriers(kernel: Kernel, flow: Flow) -> None:

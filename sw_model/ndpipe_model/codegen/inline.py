@@ -50,7 +50,7 @@ def windows(memory: Memory) -> Windows:
 
 def shortcut(operation: Operation, slow: str) -> list[str] | None:
     """Statements to stand for `slow`, the operation's own, if it has any."""
-    if sys.byteorder != "little":
+    if sys.byteorder != "little" or operation.after_strays:
         return None
     open_ = partial(_open, operation.checks)
     match operation.effect, operation.accesses:

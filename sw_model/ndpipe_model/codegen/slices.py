@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ndpipe.errors import RunError
-from ndpipe_model.instrument.shadows import TRACKED, is_shadow
+from ndpipe_model.instrument.shadows import TRACKED, UNSET
 from ndpipe_model.instrument.sharing import Shared
 from ndpipe_model.kernel.flat import QUERY, Operation, Site
 from ndpipe_model.kernel.flow import Flow, Loop
@@ -49,7 +49,7 @@ def is_copy_loop(flow: Flow, loop: Loop) -> bool:
 def _is_covered(operation: Operation, live: frozenset[str]) -> bool:
     """A move carries the masks of its bytes along, and does no other check."""
     names = (operation.result, *operation.operands)
-    crosses = any(is_shadow(name) and name in live for name in names)
+    crosses = any(UNSET.is_shadow(name) and name in live for name in names)
     return not crosses and not isinstance(operation.subject, Shared)
 
 

@@ -47,6 +47,7 @@ Effect = Literal[
     "transfer",
     "poll",
     "leave",
+    "printf",
     "other",
 ]
 
@@ -68,6 +69,8 @@ class Operation:
     """It serves the search for races and uninitialised values, and counts as no step."""
     lone: str = ""
     """A quicker `code` for when every word is a number, if there is one."""
+    after_strays: bool = False
+    """It is skipped until a read has strayed, and its result is 0 until then."""
 
     @property
     def opcode(self) -> str:

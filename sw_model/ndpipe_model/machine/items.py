@@ -49,6 +49,19 @@ class Items:
             yield [word if isinstance(word, int) else int(word[at]) for word in words]
         self.select(lanes)
 
+    def among(
+        self, chosen: NDArray[np.bool_], function: Callable[..., Word], words: Sequence[Word]
+    ) -> Word:
+        """Calls a function of the words with only some of the running work-items selected."""
+        lanes = self.lanes
+        self.select(lanes[chosen])
+        some = [word if isinstance(word, int) else word[chosen] for word in words]
+        if len(self.lanes) == 1:
+            some = [word if isinstance(word, int) else word.item() for word in some]
+        result = function(*some)
+        self.select(lanes)
+        return result
+
     @property
     def group(self) -> Word:
         """Counted from the start of the batch."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ndpipe.errors import RunError, describe
 from ndpipe.frontend.llvm import Space
 from ndpipe.wording import count
 from ndpipe_model.kernel.flat import IN_BUFFERS, NULL, UNKNOWN, Region, Site
@@ -20,6 +22,31 @@ _SCALARS = {
 }
 _NULL_PAGE = 4096
 """An address below this that is in no buffer is taken for an offset from a null pointer."""
+_CHECK_THE_INDEX = "Check the index, and the size that it assumes."
+
+
+class StrayRead(RunError):
+    """Some work-items read outside their region. It ends the run unless they are spared."""
+
+    def __init__(
+        self, site: Site, size: int, guilty: Word, place: Callable[[int], str], items: Items
+    ) -> None:
+        """`place` words the access of one of the running work-items."""
+        self.site, self.size, self._place, self._items = site, size, place, items
+        self.guilty = np.broadcast_to(guilty, len(items.lanes))
+        self.positions = items.lanes[self.guilty] + items.first_position
+
+    def describe(self, which: int) -> str:
+        """`which` counts the guilty."""
+        return f"out-of-bounds {self._place(int(np.flatnonzero(self.guilty)[which]))}"
+
+    def error(self, which: int, hint: str = "") -> RunError:
+        what = f"{self.describe(which)}, in {self._items.describe(int(self.positions[which]))}"
+        hint = f"{hint} {_CHECK_THE_INDEX}".lstrip()
+        return RunError(describe(self.site.location, "error", what, hint))
+
+    def __str__(self) -> str:
+        return str(self.error(0))
 
 
 class Store:
@@ -90,6 +117,34 @@ class Memory:
 
     def check(self, site: Site, address: Word, region: Word) -> None:
         self.locate(site, site.size, address, region)
+
+    def sparing(
+        self,
+        service: Callable[..., Word],
+        subject: object,
+        *words: Word,
+        instead: int = 0,
+        seen: Callable[[StrayRead], None] | None = None,
+        for_strays: Callable[..., None] | None = None,
+    ) -> Word:
+        """Calls a service for the work-items whose read is in bounds. The others get `instead`."""
+        items, lanes = self._items, self._items.lanes
+        try:
+            return service(subject, *words)
+        except StrayRead as stray:
+            if items.lanes is not lanes:  # They were running one by one, and some are done.
+                raise
+            guilty = stray.guilty
+            if seen:
+                seen(stray)
+        if for_strays:
+            items.among(guilty, for_strays, words)
+        if guilty.all():
+            return instead
+        results = np.full(len(lanes), instead, np.uint64)
+        if (result := items.among(~guilty, partial(service, subject), words)) is not None:
+            results[~guilty] = result
+        return results
 
     def span(self, site: Site, size: int, address: int, region: int) -> memoryview:
         """The bytes that the one running work-item accesses."""
@@ -182,10 +237,14 @@ class Memory:
         row: Word = self._table[:, region] if varied else self._rows[region]
         base, length, writable, owner, item_stride, group_stride = row
         offset = (address - base) & self._mask
-        wrong = (offset >= length) | (length - offset < size) | (address & (site.align - 1) != 0)
+        outside = (offset >= length) | (length - offset < size)
+        misaligned = address & (site.align - 1) != 0
+        wrong = outside | misaligned
         if site.writes and writable is not True:
             wrong = wrong | (writable == 0)
         if wrong is not False and any_of(wrong):
+            if not (site.writes or site.atomic or any_of(misaligned | outside & (base == 0))):
+                raise self._stray(site, size, address, region, outside)
             self._refuse(site, size, first(address, wrong), first(region, wrong), wrong)
         index: Word = offset
         if varied or item_stride:
@@ -207,7 +266,16 @@ class Memory:
                 best, least = where(closer, number, best), where(closer, distance, least)
         return best
 
-    def _refuse(self, site: Site, size: int, address: int, number: int, guilty: Word) -> NoReturn:
+    def _stray(self, site: Site, size: int, address: Word, region: Word, guilty: Word) -> StrayRead:
+        def place(at: int) -> str:
+            start, number = (word if type(word) is int else int(word[at]) for word in words)
+            return self._place(site, size, start, number)[2]
+
+        words: list[Word] = [word if type(word) is int else word.copy() for word in (address, region)]
+        return StrayRead(site, size, guilty, place, self._items)
+
+    def _place(self, site: Site, size: int, address: int, number: int) -> tuple[int, str, str]:
+        """The offset of an access, and the access in words: alone, and with its region."""
         region = self.regions[number]
         offset = (address - region.address) & self._mask
         if offset > self._mask // 2:
@@ -215,14 +283,18 @@ class Memory:
         verb = "write" if site.writes else "read"
         access = f"{verb} of {count(size, 'byte')} at offset {offset}"
         whole = f"__{region.space.name.lower()}, {count(region.size, 'byte')}"
-        place = f"{access} of {region.name} ({whole})"
+        return offset, access, f"{access} of {region.name} ({whole})"
+
+    def _refuse(self, site: Site, size: int, address: int, number: int, guilty: Word) -> NoReturn:
+        region = self.regions[number]
+        offset, access, place = self._place(site, size, address, number)
         if number == NULL:
             what, hint = f"{access} from a null pointer", "Check where the pointer is set."
         elif region.address == 0:
             what = f"{access} from {region.name}, which is a null pointer"
             hint = "Pass a buffer, or test the pointer before using it."
         elif not 0 <= offset <= region.size - size:
-            what, hint = f"out-of-bounds {place}", "Check the index, and the size that it assumes."
+            what, hint = f"out-of-bounds {place}", _CHECK_THE_INDEX
         elif site.writes and region.space == Space.CONSTANT:
             what, hint = f"write to __constant memory: {place}", "Use a __global buffer."
         else:

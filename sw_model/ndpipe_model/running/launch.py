@@ -17,6 +17,7 @@ from ndpipe_model.checks.dependences import Dependences
 from ndpipe_model.checks.findings import Findings
 from ndpipe_model.checks.influence import Trace
 from ndpipe_model.checks.races import Races
+from ndpipe_model.checks.strays import Strays
 from ndpipe_model.checks.uninitialised import Uninitialised
 from ndpipe_model.codegen.code import Code
 from ndpipe_model.kernel.elements import Elements
@@ -80,9 +81,14 @@ class Launch:
         self.batch = max(1, min(self.groups, fit))
         self._memory = Memory(self._regions, self.items, self.batch, self._layout.pointer_bits)
         blank = [replace(region, contents=b"") for region in self._regions]
-        self._masks = Memory(blank, self.items, self.batch, self._layout.pointer_bits)
+        self._masks, self._stray_masks = (
+            Memory(blank, self.items, self.batch, self._layout.pointer_bits) for _ in range(2)
+        )
         self._findings = Findings()
         self._unset = Uninitialised(code.kernel, self._masks, self.items, self._findings)
+        self._strays = Strays(
+            code.kernel, self._memory, self._stray_masks, self.items, self._findings
+        )
         self._races = Races(code, self._memory, self.items, self.groups, self._written)
         self.watchdog = Watchdog(code.flow, self.items, max_steps)
         self.ports = Ports(channels, code.kernel, self._memory, self.items, self.watchdog)
@@ -121,6 +127,7 @@ class Launch:
             self.items.begin(done, min(self.batch, self.groups - done))
             self._memory.fill_local(0)
             self._masks.fill_local(0xFF)
+            self._stray_masks.fill_local(0)
             self._races.begin()
             self.watchdog.begin()
             if self.code.kernel.channels or len(self.items.everyone) == 1:
@@ -138,12 +145,10 @@ class Launch:
         return (
             self.code.kernel.names
             | self._unset.services
+            | self._strays.services
             | {
-                "load": self._memory.load,
                 "store": self._memory.store,
                 "atomic": partial(atomic, self._memory),
-                "check": self._memory.check,
-                "copy": self._memory.copy,
                 "fill": self._memory.fill,
                 "printf": Printer(self._memory, self.items, self.job.printf).print,
                 QUERY: self.items.query,
@@ -154,8 +159,8 @@ class Launch:
                 "subscript": self.ports.subscript,
                 "enter": self._dependences.enter,
                 "log": self._dependences.log,
-                "share": self._races.share,
-                "lone_share": self._races.share_lone,
+                "share": partial(self._memory.sparing, self._races.share),
+                "lone_share": partial(self._memory.sparing, self._races.share_lone),
                 "synchronise": self._races.clocks.synchronise,
                 "pass_barrier": self._races.clocks.pass_barrier,
             }

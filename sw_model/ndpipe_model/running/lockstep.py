@@ -29,7 +29,7 @@ class Lockstep:
         self._items = items
         self._watchdog = watchdog
         self._turn: Turn | None = None
-        self._pass_barrier = names["pass_barrier"]
+        self._pass_barrier, self._strayed = names["pass_barrier"], names["strayed"]
         names.update(barrier=self._barrier, poll=self._poll)
         exec(code.for_many, names)
         flow = code.flow
@@ -126,18 +126,19 @@ class Lockstep:
         return np.sort(np.concatenate(arrivals), kind="stable")
 
     def _run_block(self, number: int, lanes: Lanes) -> Word:
-        reads, writes = self._code.reads[number], self._code.writes[number]
+        reads = (self._code.all_reads if self._strayed else self._code.reads)[number]
         words = [self._values.get(name, 0) for name in reads]
-        if lanes is self._items.everyone:
-            condition, *results = self._functions[number](*words)
+        everyone = lanes is self._items.everyone
+        if len(lanes) == 1 and not everyone:
+            words = [word if isinstance(word, int) else word.item(lanes[0]) for word in words]
+        elif not everyone:
+            words = [word if isinstance(word, int) else word[lanes] for word in words]
+        condition, *results = self._functions[number](*words)
+        writes = (self._code.all_writes if self._strayed else self._code.writes)[number]
+        if everyone:
             self._values.update(zip(writes, results, strict=True))
             self._unshared.difference_update(reads, writes)
             return condition
-        if len(lanes) == 1:
-            words = [word if isinstance(word, int) else word.item(lanes[0]) for word in words]
-        else:
-            words = [word if isinstance(word, int) else word[lanes] for word in words]
-        condition, *results = self._functions[number](*words)
         for name, result in zip(writes, results, strict=True):
             self._write(name, result, lanes)
         return condition
