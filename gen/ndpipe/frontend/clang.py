@@ -6,11 +6,12 @@ import re
 import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ndpipe.errors import Error, Location, OptionError, SourceError, ToolError
-from ndpipe.frontend import dialect, preprocess
+from ndpipe.frontend import dialect, folding, preprocess
 from ndpipe.frontend.bounded import Outcome, run_within
 from ndpipe.frontend.channel_syntax import ChannelSyntax, Declared
 from ndpipe.frontend.diagnostics import Diagnostic, Marker, failure, file_name, read_clang
@@ -22,7 +23,7 @@ from ndpipe.frontend.limits import (
     too_much_source,
 )
 from ndpipe.frontend.pragmas import LOOP_PRAGMA, LoopPragmas
-from ndpipe.frontend.source import lay_out
+from ndpipe.frontend.source import Token, lay_out
 from ndpipe.frontend.tidy import tidy
 from ndpipe.options import BuildOptions, Limits
 
@@ -38,6 +39,8 @@ _FLAGS = (
     "-fgnu89-inline",
     # Arguments of different types may be one buffer, and their accesses must keep their order.
     "-fno-strict-aliasing",
+    # Integers wrap, an unset value may be passed on, and a stray read may be through null.
+    *("-fwrapv", "-Xclang", "-no-enable-noundef-analysis", "-fno-delete-null-pointer-checks"),
     "-nostdlibinc",
     # A warning before clang 22, and kernels do write `__global float4 *p = floats;`.
     "-Wno-error=incompatible-pointer-types",
@@ -131,14 +134,20 @@ def _compile(source: Path, options: BuildOptions, prelude: Path) -> Compilation:
             # clang wants `#pragma unroll` right before a loop, and FPGA compilers do not.
             if not LOOP_PRAGMA.search(plain.output):
                 raise
+
+    @cache
+    def rewritten() -> list[Token]:
+        return pragmas.rewrite(channels.rewrite(clang.tokens(original, plain.output)))
+
     if compiled is None:
-        dump = clang.checked(clang.run(*preprocess.DUMP_FLAGS, *original)).stderr
-        expanded = clang.run(*preprocess.EXPANDING_FLAGS, *original).stdout
-        tokens = preprocess.read_tokens(dump, plain.output, expanded)
-        text = lay_out(pragmas.rewrite(channels.rewrite(tokens)))
         quiet = [f"-Wno-{warning}" for warning in _QUIET]
-        compiled = clang.compile([*common, *quiet, "-"], text)
+        compiled = clang.compile([*common, *quiet, "-"], lay_out(rewritten()))
         compiled.warnings.extend(plain.warnings + pragmas.warnings)
+    if poison := folding.find_poison(compiled.output):
+        text = lay_out(list(folding.unfold_divisions(rewritten(), poison)))
+        unfolded = clang.compile([*common, *folding.UNFOLDING_FLAGS, "-"], text).output
+        if len(folding.find_poison(unfolded)) < len(poison):
+            compiled = compiled._replace(output=unfolded)
     most = INSTRUCTIONS_PER_OPERATION * options.limits.operations
     check_instructions(compiled.output, most, options.limits, Location(str(source), 1))
     text, warnings = tidy(compiled.output)
@@ -184,6 +193,11 @@ class _Clang:
             what = "what follows here takes more preprocessing than so many bytes of source may"
             raise too_much_source(self._limits, preprocess.last_token(dump) or self._start, what)
         return self._read(outcome)
+
+    def tokens(self, arguments: Sequence[str], preprocessed: str) -> list[Token]:
+        dump = self.checked(self.run(*preprocess.DUMP_FLAGS, *arguments)).stderr
+        expanded = self.run(*preprocess.EXPANDING_FLAGS, *arguments).stdout
+        return preprocess.read_tokens(dump, preprocessed, expanded)
 
     def compile(self, arguments: Sequence[str], input: str = "") -> _Result:
         return self._read(self.run(*_COMPILE, *arguments, input=input))

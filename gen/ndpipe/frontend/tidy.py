@@ -26,10 +26,12 @@ _MULTIPLY_ADD = re.compile(
     re.MULTILINE,
 )
 
-# clang folds `1 / 0` and `(int)NAN` to poison, which LLVM spreads to all that is computed from it.
-# In OpenCL only that one value is open, and here it is 0.
+# Every cast of ours saturates, so the intrinsic that `folding` asks for is a plain one.
+_SATURATING_CAST = re.compile(r"= call (i\d+) @llvm\.(fpto[su]i)\.sat\.[\w.]+\((.*)\)(?: #\d+)?")
+
+# clang pads vectors with poison, which LLVM spreads to all that is computed from it.
 _POISON = re.compile(r"(?<= )poison\b")
-_INSTRUCTION = re.compile(r"^  (?!.*= shufflevector )[^#\n]* poison\b.*", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^  [^#\n]* poison\b.*", re.MULTILINE)
 
 # The attribute `optnone` never reaches clang, so this comes from `#pragma clang optimize off`.
 _UNOPTIMISED = re.compile(r"^(attributes .*) noinline (.*)optnone ", re.MULTILINE)
@@ -47,6 +49,7 @@ def shield_strings(text: str) -> str:
 def tidy(text: str) -> tuple[str, list[Diagnostic]]:
     text = shield_strings(text)
     text = _MULTIPLY_ADD.sub(_unfuse, _NULL.sub("null", text))
+    text = _SATURATING_CAST.sub(r"= \2 \3 to \1", text)
     text = _INSTRUCTION.sub(lambda line: _POISON.sub("zeroinitializer", line[0]), text)
     text, unoptimised = _UNOPTIMISED.subn(r"\1 \2", text)
     what = f"pragma 'clang optimize' is ignored: {dialect.why_ignored('optnone')}"

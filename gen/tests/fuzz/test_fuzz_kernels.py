@@ -26,7 +26,7 @@ def test_a_seed_passes(seed, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [2, 17, 30_490])  # PoCL runs the last only when optimising
+@pytest.mark.parametrize("seed", [3, 17, 30_490])  # PoCL runs the last only when optimising
 def test_a_seed_passes_with_pocl(seed, tmp_path):
     with Pocl() as pocl:
         assert_passes(random_draft(seed).case(), tmp_path, STAGES, pocl)

@@ -1,4 +1,4 @@
-"""Under 64-bit addresses, an `int` counter gives a stride, as it cannot wrap."""
+"""Under 64-bit addresses, an `int` counter gives a stride, as accesses stay in their buffers."""
 
 import pytest
 from kernel_rig import build, write

@@ -156,8 +156,9 @@ def _on_model(design, case, numbers):
             if OUT_STREAM in _streams(design):
                 streamed = np.append(streamed, device.drain(OUT_STREAM).view(np.uint8))
                 results[_STREAM_AFTER.format(number)] = streamed
-        if device.findings:
-            raise Failure("model", device.findings[0].kind, device.findings[0].message)
+        for finding in device.findings:
+            if finding.kind != "stray" or "OPEN(" not in case.text:
+                raise Failure("model", finding.kind, finding.message)
     return results
 
 
@@ -199,6 +200,8 @@ def _ask_pocl(pocl, case, wanted):
     """It tries without optimisation first, and then with."""
     if case.has_channels:
         return "lacks channels"
+    if "OPEN(" in case.text:
+        return "need not agree"
     # PoCL 7.1 runs a loop of uniform length in step if every work-item comes to it once. That is
     # wrong inside a loop of varying length, so it is told that some might not come.
     text, failure = case.text.replace("do {", "if (get_local_id(0) < 256) do {"), None

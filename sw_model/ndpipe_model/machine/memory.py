@@ -271,7 +271,9 @@ class Memory:
             start, number = (word if type(word) is int else int(word[at]) for word in words)
             return self._place(site, size, start, number)[2]
 
-        words: list[Word] = [word if type(word) is int else word.copy() for word in (address, region)]
+        words: list[Word] = [
+            word if type(word) is int else word.copy() for word in (address, region)
+        ]
         return StrayRead(site, size, guilty, place, self._items)
 
     def _place(self, site: Site, size: int, address: int, number: int) -> tuple[int, str, str]:

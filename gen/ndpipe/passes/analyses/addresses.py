@@ -25,7 +25,7 @@ class _Analysis(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self.found: dict[int | None, Address] = {}
-        self._linear = Linearizer()
+        self._linear = Linearizer(addresses=True)
         self._patterns = Patterns(kernel, self._linear)
         self._around: list[Motion] = []
 

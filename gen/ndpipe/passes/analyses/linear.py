@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ndpipe.ir import Add, Concat, Constant, Mul, Op, SignExtend, Slice, Sub
-from ndpipe.ir.bits import low_mask, trailing_ones
+from ndpipe.ir.bits import low_mask, signed, trailing_ones
 
 _DEEPEST = 100
+INDEX_BITS = 32
+FARTHEST = 1 << INDEX_BITS - 2
+"""Parts of an `int` index that are smaller than this cannot add up to a wrap."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,8 @@ class Linear:
 
     terms: frozenset[tuple[Op, int]]
     offset: int
+    indices: frozenset[Op] = frozenset()
+    """The values that are part of an `int` index into a wider address."""
 
     def alignment(self, most: int) -> int:
         """The largest power of two, up to `most`, that divides the sum of the terms."""
@@ -24,7 +29,12 @@ class Linear:
 
 
 class Linearizer:
-    def __init__(self) -> None:
+    def __init__(self, *, addresses: bool = False) -> None:
+        """Among `addresses`, an `int` index is taken not to wrap from one access to another.
+
+        It may wrap on the way, but accesses stay inside their buffer, which is not that long.
+        """
+        self._addresses = addresses
         self._known: dict[tuple[Op, int], Linear] = {}
 
     def of(self, op: Op) -> Linear:
@@ -41,17 +51,31 @@ class Linearizer:
         mask = low_mask(bits)
         if isinstance(op, Constant):
             return Linear(frozenset(), op.value & mask)
+        if parts is None and self._addresses and isinstance(op, SignExtend):
+            return self._index(op, bits, depth)
         if parts is None:
             return Linear(frozenset({(op, 1)}), 0)
         terms: dict[Op, int] = {}
-        offset = 0
+        offset, indices = 0, frozenset[Op]()
         for part, factor in parts:
             if factor & mask:
                 inner = self._modulo(part, bits - trailing_ones(~factor), depth + 1)
                 offset += factor * inner.offset
+                indices |= inner.indices
                 for value, times in inner.terms:
                     terms[value] = (terms.get(value, 0) + factor * times) & mask
-        return Linear(frozenset(term for term in terms.items() if term[1]), offset & mask)
+        return Linear(frozenset(term for term in terms.items() if term[1]), offset & mask, indices)
+
+    def _index(self, op: SignExtend, bits: int, depth: int) -> Linear:
+        index, mask = op.x, low_mask(bits)
+        inner = self._modulo(index, index.width, depth + 1)
+        offset = signed(inner.offset, index.width)
+        terms = {value: signed(factor, index.width) for value, factor in inner.terms}
+        small = all(abs(number) < FARTHEST for number in (offset, *terms.values()))
+        if index.width != INDEX_BITS or bits > op.width or not small:
+            return Linear(frozenset({(op, 1)}), 0)
+        wide = frozenset((value, factor & mask) for value, factor in terms.items())
+        return Linear(wide, offset & mask, frozenset(terms))
 
 
 def _parts(op: Op, bits: int) -> list[tuple[Op, int]] | None:

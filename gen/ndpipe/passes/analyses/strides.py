@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ndpipe.ir import Add, Carried, Concat, Loop, Mul, Op, Select, SignExtend, Slice, Sub, walk
 from ndpipe.ir.bits import signed, trailing_ones
-from ndpipe.passes.analyses.linear import Linearizer
+from ndpipe.passes.analyses.linear import FARTHEST, INDEX_BITS, Linearizer
 from ndpipe.passes.analyses.loops import changing_values
 
 
@@ -24,19 +24,26 @@ class Motion:
 
     def stride(self, address: Op) -> int | None:
         total = 0
-        for value, factor in self._linear.of(address).terms:
+        whole = self._linear.of(address)
+        for value, factor in whole.terms:
             if value in self._changing:
-                step = self._step(value)
-                # A counter narrower than the address would wrap where the address does not.
-                if step is None or value.width + trailing_ones(~factor) < address.width:
+                if (step := self._step(value)) is None:
                     return None
-                total += factor * step
+                move = signed(factor, address.width) * signed(step, value.width)
+                if value in whole.indices:
+                    steady = value.width >= INDEX_BITS and abs(move) < FARTHEST
+                else:
+                    # A counter narrower than the address would wrap where the address does not.
+                    steady = value.width + trailing_ones(~factor) >= address.width
+                if not steady:
+                    return None
+                total += move
         return signed(total & address.mask, address.width)
 
     def _step(self, value: Op) -> int | None:
         if not isinstance(value, Carried) or value not in self.loop.next:
             return None
-        following = self._linear.of(self.loop.next[value])
+        following = Linearizer().of(self.loop.next[value])
         return following.offset if following.terms == frozenset({(value, 1)}) else None
 
     def _trend(self, op: Op, moving: list[Op]) -> int:

@@ -20,8 +20,10 @@ from ndpipe.frontend.program import Program
 from ndpipe.frontend.tidy import shield_strings
 from ndpipe.options import Limits
 from ndpipe.passes.llvm.channel_calls import pass_by_value
-from ndpipe.passes.llvm.division import PURE, guard_divisions
+from ndpipe.passes.llvm.division import PURE
 from ndpipe.passes.llvm.pinning import pin_memories
+from ndpipe.passes.llvm.spans import count_spans
+from ndpipe.passes.llvm.undefined import define_behaviour
 
 HELD = "ndpipe.held"
 
@@ -76,6 +78,8 @@ def inline(text: str, program: Program) -> tuple[str, str]:
     """
     outcome = _opt(text, f"{_PRUNING},{_INLINING},{_PLAIN_FLOW},{_COUNTING}", program)
     _check_size(outcome.stdout, program)
+    if (text := count_spans(outcome.stdout)) != outcome.stdout:
+        outcome = _opt(text, _COUNTING, program)
     return shield_strings(outcome.stdout), outcome.stderr
 
 
@@ -147,7 +151,7 @@ def rewrite(text: str) -> str:
     """Makes clang's IR safe for LLVM to work on."""
     # A bare `#pragma unroll` asks for the whole loop, where LLVM would settle for a part.
     text = text.replace('!"llvm.loop.unroll.enable"', '!"llvm.loop.unroll.full"')
-    text = guard_divisions(pin_memories(pass_by_value(text)))
+    text = pin_memories(pass_by_value(define_behaviour(text)))
     return _hide_float_arithmetic(_free_pure_calls(text))
 
 

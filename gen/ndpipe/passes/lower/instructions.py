@@ -62,9 +62,7 @@ class Instructions(Values):
             case "call":
                 return self._builtin(instruction, enable)
             case _:
-                result = self._compute(instruction)
-                self.counters.follow(instruction, result)
-                return result
+                return self._compute(instruction)
 
     def _intrinsic(self, instruction: Instruction, enable: Op) -> Op | None:
         name, operands = instruction.callee.split(".")[1], instruction.operands

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.layout import Layout
-from ndpipe.frontend.llvm import Instruction, Local, Module, Undefined, Value
+from ndpipe.frontend.llvm import Instruction, Local, Module, Undefined
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.ir import Carried, Kernel, Loop, Op, Result, gathers_group
 from ndpipe.ir.build import Builder
@@ -137,10 +137,8 @@ class _Lowering:
             if variable := self.function.variables.get(instruction.name):
                 give_name(value, variable.name)
 
-    def _merge(
-        self, phi: Instruction, choices: Choices, value: Callable[[Value], Op] | None = None
-    ) -> Op:
-        value = value or self.code.value
+    def _merge(self, phi: Instruction, choices: Choices) -> Op:
+        value = self.code.value
         incoming = dict(zip(phi.labels, phi.operands, strict=True))
         defined = [c for c in choices if not isinstance(incoming[c[0][0]], Undefined)] or choices
         merged = value(incoming[defined[-1][0][0]])
@@ -159,15 +157,12 @@ class _Lowering:
         carried = [b.append(Carried(value)) for value in initial]
         for phi, value in zip(phis, carried, strict=True):
             self._define(phi, value)
-        twins = self._twins(flow, zip(phis, carried, strict=True))
         reached = self._region(flow, alive)
         b.location = location
         repeats = [(edge, b.all(reached[node], self.taken[edge])) for node, edge in flow.repeats]
         exits = [(edge, b.all(reached[node], self.taken[edge])) for node, edge in flow.exits]
         again = b.all(alive, b.any(*(flag for _, flag in repeats)))
         following = {c: self._merge(phi, repeats) for c, phi in zip(carried, phis, strict=True)}
-        widened = self.code.counters.widened
-        following |= {twin: self._merge(phi, repeats, widened) for twin, phi in twins.items()}
         body = b.close_region()
         grouped = any(map(gathers_group, body))
         for warning in unheeded(asked, location, self.limits, grouped=grouped):
@@ -176,19 +171,6 @@ class _Lowering:
         hints = read_hints(asked, *declared)
         loop = Loop(number, body, again, {alive: again, **following}, grouped, hints, alive=alive)
         self._leave(b.append(loop), flow, exits)
-
-    def _twins(
-        self, flow: Flow, phis: Iterable[tuple[Instruction, Carried]]
-    ) -> dict[Carried, Instruction]:
-        latches = {edge[0] for _, edge in flow.repeats}
-        twins: dict[Carried, Instruction] = {}
-        for phi, carried in phis:
-            incoming = zip(phi.labels, phi.operands, strict=True)
-            following = [value for label, value in incoming if label in latches]
-            if twin := self.code.counters.open(phi, carried, following):
-                give_name(twin, carried.name)
-                twins[twin] = phi
-        return twins
 
     def _leave(self, loop: Loop, flow: Flow, exits: Choices) -> None:
         """Outside the loop, its values and exits mean those of its last iteration."""

@@ -14,10 +14,7 @@ from ndpipe.job import Triple
 from ndpipe.passes.lower import arithmetic
 from ndpipe.passes.lower.accesses import Accesses, Destination
 from ndpipe.passes.lower.constants import member
-from ndpipe.passes.lower.counters import WideCounters
 from ndpipe.passes.lower.pointers import Pointers
-
-_EXTERNAL = (llvm.PointerType(llvm.Space.GLOBAL), llvm.PointerType(llvm.Space.CONSTANT))
 
 
 class Values:
@@ -39,7 +36,6 @@ class Values:
         self.loop_numbers = loop_numbers
         self.pointers = pointers
         self._definitions = {i.name: i for block in function.blocks for i in block.instructions}
-        self.counters = WideCounters(b, layout.pointer_bits, self._definitions, self.value)
         self.location = kernel.signature.location
         self._by_zero: set[str] = set()
         structs: dict[str, Op] = {}
@@ -113,8 +109,6 @@ class Values:
             case "shufflevector":
                 elements = self._elements(operands[0]) + self._elements(operands[1])
                 return b.concat(self._choose(elements, k) for k in self._elements(operands[2]))
-            case "or" if "disjoint" in instruction.flags:
-                return self._arithmetic(instruction, "add", "")
             case "addrspacecast":
                 raise self.unsupported("a pointer in the generic address space")
             case _:
@@ -141,9 +135,8 @@ class Values:
         if llvm.vector_length(instruction.type) > 1:
             raise self.unsupported("a vector of pointers")
         pointer, *offsets = instruction.operands
-        external = pointer.type in _EXTERNAL
         base = self.value(pointer)
-        indices = map(self.counters.widened if external else self.value, offsets)
+        indices = map(self.value, offsets)
         whole: llvm.Type = llvm.ArrayType(instruction.element_type, 0)
         for index in indices:
             is_field = isinstance(whole, llvm.StructType)

@@ -85,7 +85,7 @@ class GlobalBundles:
             accesses = filter(is_global, walk([top]))
             self._nests |= dict.fromkeys(accesses, place)
         self._stores = [op for op in self._nests if isinstance(op, Store)]
-        loops, linear = list(every(Loop, kernel.body)), Linearizer()
+        loops, linear = list(every(Loop, kernel.body)), Linearizer(addresses=True)
         self._motions = {loop: Motion(loop, linear) for loop in loops if kernel.single}
         self._loops: dict[Op, Loop] = {op: loop for loop in loops for op in loop.body}
 

@@ -31,7 +31,7 @@ class _Coalesce(Rewriter):
         super().__init__(kernel)
         self._by_site = by_site
         self._aliases = Aliases(kernel)
-        self._linear = Linearizer()
+        self._linear = Linearizer(addresses=True)
         self._global = GlobalBundles(kernel)
 
         self._bundles: dict[Op, Bundle] = {}

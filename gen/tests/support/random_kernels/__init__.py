@@ -1,8 +1,8 @@
-"""Random kernels that end, have no races, and rely on nothing that OpenCL leaves open.
+"""Random kernels that end, have no races, and rely on nothing that ndpipe leaves open.
 
-The generator is one object, built up in layers: `Values`, `Idioms`, `Statements`, and then the
-whole kernel in `writer`. All draw from one random stream, so a draw that is added, removed or moved
-changes the kernel of nearly every seed.
+The generator is one object, built up in layers: `Values`, `Idioms`, `Edges`, `Statements`, and then
+the whole kernel in `writer`. All draw from one random stream, so a draw that is added, removed or
+moved changes the kernel of nearly every seed.
 """
 
 from random_kernels.case import Case

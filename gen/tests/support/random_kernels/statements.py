@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from random_kernels.case import GRID
-from random_kernels.idioms import Idioms
+from random_kernels.edges import Edges
 
 _PRAGMAS = (
     *("max_concurrency 2", "max_interleaving 2"),
@@ -19,12 +19,13 @@ _FIRST_USE = 5
 _ACCESSES_A_STATEMENT = 4
 
 
-class Statements(Idioms):
+class Statements(Edges):
     def __init__(self, seed):
         super().__init__(seed)
         self.budget = self.r.choice([2, 3, 4, 5, 6, 9])
         self.gathers = bool(self.uses & {"barriers", "copies"})
         self.unused = {self.atomic, self.channel, self.group_copy, self.jumps, self.long_operator}
+        self.unused |= {self.unset, self.wrapping, self.open_update}
 
     def block(self, scope, **changes):
         inner = replace(scope, depth=scope.depth + 1, **changes)
@@ -57,6 +58,9 @@ class Statements(Idioms):
             (3 * ("runs" in uses), self.run),
             (3 * ("floats" in uses), self.float_update),
             (bool(uses & {"floats", "division"}), self.long_operator),
+            (2 * ("unset" in uses), self.unset),
+            ("overflow" in uses, self.wrapping),
+            (2 * bool(uses & {"overflow", "edges"}), self.open_update),
             (3 * ("record" in uses), self.records),
             (3 * ("vector" in uses), self.vectors),
             (4 * ("atomics" in uses), self.atomic),

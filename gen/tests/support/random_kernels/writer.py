@@ -7,6 +7,8 @@ from random_kernels.values import POINTERS, Scope, size_of
 
 _AUTORUN = "__attribute__((max_global_work_dim(0), autorun))"
 _PRELUDE = {
+    "OPEN": "#define OPEN(...) (__VA_ARGS__)",
+    "same": "long same(long x) { return x; }",
     "Record": "typedef struct { uchar a; short b; uint c[3]; } Record;",
     "Packed": "typedef struct __attribute__((packed)) { uchar a; short b; uint c[2]; } Packed;",
     "table": "__constant short table[11] = {3, -1, 4, -1, 5, -9, 2, -6, 5, -3, 32767};",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ndpipe import cache, tools
 from ndpipe.library import Source, Target
-from ndpipe.passes.llvm import division, prepare
+from ndpipe.passes.llvm import division, prepare, undefined
 
 _STATEMENT = re.compile(
     r"^(?P<type>%\S+) = type .*"
@@ -31,7 +31,8 @@ def statements(source: Source, target: Target) -> dict[str, str]:
         text = prepare.flatten(prepare.rewrite(source.compile(target)))
         (folder / "unit.json").write_text(json.dumps(_split(text, source.path.stem)))
 
-    makers = [Path(file).read_bytes() for file in (__file__, prepare.__file__, division.__file__)]
+    files = __file__, prepare.__file__, division.__file__, undefined.__file__
+    makers = [Path(file).read_bytes() for file in files]
     key = [tools.version("clang"), source.path.stem, source.text, *source.arguments(target)]
     return json.loads((cache.cached("library", key + makers, make) / "unit.json").read_text())
 

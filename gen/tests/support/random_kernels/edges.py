@@ -1,0 +1,101 @@
+"""What OpenCL C leaves open and ndpipe defines: overflow, edge cases and values that are not set.
+
+Each is wrapped in `OPEN()`, which does nothing, so that a kernel shows when PoCL is no judge of it.
+"""
+
+from random_kernels.idioms import Idioms
+from random_kernels.values import BITS
+
+_SIGNED = ("int", "int", "long", "short", "char")
+
+
+class Edges(Idioms):
+    def edge(self, kind):
+        top = 1 << BITS[kind] - 1
+        value = self.r.choice([0, 0, 1, -1, -1, top, top, top - 1, top - 2, top + 1, top >> 1])
+        return f"({kind}){value % (1 << 64)}ul"
+
+    def open_value(self, scope, depth):
+        uses = self.uses
+        make = self.r.choice(
+            [self.overflow] * ("overflow" in uses) + [self.of_edges] * ("edges" in uses)
+        )
+        return f"OPEN({make(scope, depth)})"
+
+    def open_update(self, scope):
+        return f"got = got * 3 + {self.open_value(scope, 1)};"
+
+    def overflow(self, scope, depth):
+        """Signed arithmetic, often in a form that an optimiser simplifies if it cannot wrap."""
+        kind = self.r.choice(_SIGNED)
+        a, b = self.operands(scope, kind, depth)
+        a = self.pick(a, f"({kind})({a} | {self.edge(kind)})", f"({kind})({a} + {self.edge(kind)})")
+        k, test = self.r.choice([1, 2, 4, 3, 1 << 30]), self.pick("<", "<=", ">", ">=")
+        return self.pick(
+            *[f"{a} {sign} {b}" for sign in "+-*"],
+            f"{a} {self.pick(*'+-')} {k} {test} {a}",
+            f"{a} + {b} {test} {a} + {k}",
+            f"{a} * {k} {self.pick(*'/%')} {k}",
+            f"{a} * {a} {test} 0",
+            f"-{a} {test} 0",
+            f"({a} << 3) >> 3",
+            f"(long)({a} + {k}) - {a}",
+        )
+
+    def of_edges(self, scope, depth):
+        """Literals fold in clang, the helper's arguments in `opt`, and the rest in hardware."""
+        kind = self.r.choice(list(BITS))
+
+        def operand():
+            edge = self.edge(kind)
+            chosen = f"({self.variable()} & 1 ? {edge} : ({kind}){self.value(scope, depth)})"
+            return self.pick(edge, edge, f"({kind})same({edge})", chosen)
+
+        real = self.pick("1e20f", "-1e20f", "NAN", "INFINITY", "-0.5f", "-3.0f", "4294967296.0")
+        return self.pick(
+            *[lambda: f"({operand()} {self.pick(*'/%')} {operand()}) + 1"] * (BITS[kind] < 64) * 3,
+            lambda: f"({self.edge(kind)} {self.pick(*'/%')} ({kind})same({self.edge(kind)})) + 1",
+            lambda: f"{operand()} {self.pick('<<', '>>', '+', '-', '*')} {operand()}",
+            lambda: f"__builtin_{self.pick('clz', 'ctz')}({operand()}) + 1",
+            f"({kind}){real} + 1",
+        )
+
+    def wrapping(self, scope):
+        """A loop, or an index, that passes through an end of `int`."""
+        i, start = self.fresh("i"), self.pick("INT_MAX - (int)(q & 3)", "INT_MAX - 2 + (p & 1)")
+        step = f"got = got * 3 + {i};"
+        pointer = self.pointer()[0]
+        return self.pick(
+            f"for (int {i} = OPEN({start}); {i} > 0; {i}++) {step}",
+            f"#pragma unroll\nfor (int {i} = OPEN({start}); {i} < {start} + 2; {i}++) {step}",
+            f"for (int {i} = OPEN({start}); {i} != {start} + 6; {i}++)\n"
+            f"{pointer}[{i} - ({start}) + 1] += {pointer}[{i} + ({start}) * -1];",
+        )
+
+    def unset(self, scope):
+        """A value that is set, or is in bounds, only where it counts. Elsewhere it just travels."""
+        kind, name, known = self.r.choice(list(BITS)), self.fresh("unset"), self.fresh("known")
+        value, effect = f"({kind}){self.value(scope, 1)}", self.update(scope)
+        reads = self.r.random() < 0.3
+        if reads:
+            beyond = self.pick(f"{known} ? 1 : 2", f"{known} - 1", f"1 + 9 * !{known}")
+            made = f"{kind} {name}s[2] = {{{value}, q}}, {name} = {name}s[{beyond}];"
+        else:
+            made = f"{kind} {name};\nif ({known}) {{ {name} = {value}; {effect} }}"
+        used = self.pick(
+            f"max({name}, ({kind})3)",
+            f"same({name})",
+            f"({name} + 1) * {self.variable()}",
+            f"100 / (int){name}",
+            f"(uint)(({name} & 255) * 0.5f)",
+        )
+        result = self.fresh("result")
+        use = self.pick(
+            f"if ({known}) got += {result};",
+            f"got += {result} & -(long){known};",
+            f"got += select(0l, {result}, (long){known});",
+        )
+        flag = self.pick(self.condition(scope, 0), self.condition(scope, 0), "0", "1")
+        return "\n".join(
+            ["{", f"int {known} = !!{flag};", made, f"long {result} = OPEN({used});", use, "}"]
+        )
