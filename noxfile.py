@@ -111,7 +111,7 @@ def delays(session: nox.Session) -> None:
 @nox.session
 def pocl(session: nox.Session) -> None:
     """Compare the examples' hardware with PoCL, which it fetches."""
-    pytest(session, "-m", "slow", "-rs", "gen/tests/pocl")
+    pytest(session, "-m", "slow", "-rs", "gen/tests/end_to_end/pocl")
 
 
 @nox.session
@@ -129,7 +129,7 @@ def formal(session: nox.Session) -> None:
 @nox.session
 def faults(session: nox.Session) -> None:
     """Plant known faults in a copy of the source, and check that the tests catch each."""
-    python(session, "gen/tests/faults/plant_faults.py", *session.posargs)
+    python(session, "gen/tests/project/faults/plant_faults.py", *session.posargs)
 
 
 @nox.session

@@ -2,7 +2,7 @@
 
     python gen/scripts/curves.py
 
-writes them into the package. gen/tests/math checks that the files there are what this gives.
+writes them into the package. gen/tests/library/math checks that the files there are the same.
 """
 
 from __future__ import annotations

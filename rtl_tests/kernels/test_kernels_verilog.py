@@ -64,7 +64,7 @@ def test_two_processes_write_the_same_bytes(tmp_path):
         "compiled = compile_source(sys.argv[1], BuildOptions(kernels=sys.argv[2:]))\n"
         "print(compiled.report, to_verilog('top', compiled.schedules, compiled.routes))\n"
     )
-    source = EXAMPLES.parent / "gen" / "tests" / "kernels" / "groups.cl"
+    source = EXAMPLES.parent / "gen/tests/end_to_end/kernels/groups.cl"
     first, second = (
         subprocess.run(
             [sys.executable, "-c", script, source, "swapped", "divergent_lanes"],

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-ROOT = Path(__file__).resolve().parents[3]
+ROOT = Path(__file__).resolve().parents[4]
 PACKAGE = ROOT / "gen" / "ndpipe"
 
 _VERDICTS = ("assert ", "AssertionError", "Failed: ")

@@ -10,7 +10,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[3]
 KERNEL = """
 __kernel void scale(int factor, __global const int *x, __global int *y) {
     size_t i = get_global_id(0);
