@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,20 @@ def describe(location: Location, severity: str, what: str, hint: str = "") -> st
     if hint:
         parts.append(hint)
     return "\n".join(parts)
+
+
+def with_severity(message: str, severity: str = "error") -> str:
+    """As it is printed. An error about source already says what it is, and where."""
+    about_source = re.search(r"^\S.*: (fatal )?error: ", message, re.MULTILINE)
+    return message if about_source and severity == "error" else f"ndpipe: {severity}: {message}"
+
+
+def unexpected(error: Exception) -> str:
+    """Words an exception that is no `Error`."""
+    return (
+        f"unexpected {type(error).__name__}: {error}\n"
+        "This may be a bug in ndpipe. Set NDPIPE_TRACEBACK=1 to see where it happened."
+    )
 
 
 class Error(Exception):

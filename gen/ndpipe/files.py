@@ -13,7 +13,9 @@ from pathlib import Path
 from ndpipe.errors import Error
 
 
-def write_all(directory: Path, files: Mapping[str, str | bytes]) -> None:
+def write_all(
+    directory: Path, files: Mapping[str, str | bytes], *, executable: bool = False
+) -> None:
     """Writes `files`, whose names may hold subfolders, under `directory`.
 
     All are written beside their targets before any is renamed into place, so a full disk or a
@@ -30,6 +32,9 @@ def write_all(directory: Path, files: Mapping[str, str | bytes]) -> None:
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
             staged[target] = target.with_name(f".ndpipe-{secrets.token_hex(8)}")
             staged[target].write_bytes(content.encode() if isinstance(content, str) else content)
+            if executable:  # by whoever may read it
+                mode = staged[target].stat().st_mode
+                staged[target].chmod(mode | (mode & 0o444) >> 2)
         with _alone_in(directory):
             try:
                 for target, temporary in staged.items():

@@ -36,6 +36,12 @@ class Task:
             self._total = self._total if total is None else total
             self._draw()
 
+    def describe(self, description: str) -> None:
+        with _lock:
+            self._description = description
+            if _display is not None and self._line is not None:
+                _display.update(self._line, description=description)
+
     def _draw(self) -> None:
         if _display is not None and self._line is not None:
             if self._total:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import io
 import os
-import re
 import signal
 import sys
 import threading
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 
-from ndpipe.cli import commands, run, sweep
+from ndpipe.cli import commands, opencl, run, sweep
 from ndpipe.cli.parser import parse
-from ndpipe.errors import Error, OptionError
+from ndpipe.errors import Error, OptionError, unexpected, with_severity
 from ndpipe.host.launch import NdpipeWarning
 
 FAULT = 1
@@ -25,6 +24,8 @@ _COMMANDS = {
     "run": run.run,
     "synth": commands.synth,
     "sweep": sweep.sweep,
+    "exec": opencl.execute,
+    "icd": opencl.icd,
     "tools": commands.show_tools,
 }
 
@@ -59,6 +60,14 @@ def _unwinding_on_signals() -> Generator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    def command() -> None:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        _COMMANDS[args.command](args)
+
+    return status_of(command)
+
+
+def status_of(command: Callable[[], None]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # As on stderr: a name that the locale cannot spell must not fail a finished command.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -66,8 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with _unwinding_on_signals(), warnings.catch_warnings():
             warnings.simplefilter("default", NdpipeWarning)
             warnings.showwarning = show_warning
-            args = parse(sys.argv[1:] if argv is None else argv)
-            _COMMANDS[args.command](args)
+            command()
         sys.stdout.flush()
     except SystemExit as stop:  # --help and --version
         return int(stop.code or 0)
@@ -88,17 +96,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("NDPIPE_TRACEBACK"):
             raise
-        return _fail(
-            f"unexpected {type(error).__name__}: {error}\n"
-            "This may be a bug in ndpipe. Set NDPIPE_TRACEBACK=1 to see where it happened.",
-            FAULT,
-        )
+        return _fail(unexpected(error), FAULT)
     return 0
 
 
 def _fail(message: str, status: int) -> int:
-    about_source = re.search(r"^\S.*: (fatal )?error: ", message, re.MULTILINE)
-    print(message if about_source else f"ndpipe: error: {message}", file=sys.stderr)
+    print(with_severity(message), file=sys.stderr)
     return status
 
 

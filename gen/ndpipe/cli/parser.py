@@ -97,7 +97,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     launches = command in ("run", "sweep")
     builds = launches or command in ("build", "synth")
     own = ("--seed", "--profile") if launches else ("--seed",) if "--place" in words else ()
-    build, others = split_options(_join_vary(words), own) if builds else ([], words)
+    if command == "exec":
+        words = list(_join_value(words, "--options"))
+    build, others = split_options(_join_value(words, "--vary"), own) if builds else ([], words)
     args = _grammar().parse_args(_mark_assignments(others) if launches else others)
     args.build, args.options = build, parse_options(build)
     if getattr(args, "target", None):
@@ -165,6 +167,7 @@ def _grammar() -> _Parser:
         f"\n{_VALUES}\n{_SWEEP_EXAMPLES}",
     )
     _add_sweep(sweep)
+    _add_platform(commands)
     tools = commands.add_parser(
         "tools",
         help="show or fetch the external programs",
@@ -173,6 +176,46 @@ def _grammar() -> _Parser:
     )
     tools.add_argument("action", nargs="?", choices=["install"], help="fetch them all now")
     return parser
+
+
+def _add_platform(commands: Any) -> None:
+    execute = commands.add_parser(
+        "exec",
+        help="run a program with ndpipe as its OpenCL platform",
+        description="Run a program with ndpipe as its only OpenCL platform, and with stand-ins\n"
+        "for aoc and aocl on its PATH.",
+        usage="ndpipe exec [OPTIONS] -- PROGRAM [ARGUMENTS]",
+        epilog="examples:\n  ndpipe exec -- make\n  ndpipe exec --check --profile -- ./host",
+    )
+
+    def add(option: str, about: str, name: str = "", **settings: Any) -> None:
+        name = name or option.lstrip("-").replace("-", "_")
+        execute.add_argument(option, dest=f"exec_{name}", default=None, help=about, **settings)
+
+    add("--engine", "verilator (default), icarus, or model for no hardware", metavar="E")
+    add("--memory", "ideal (default), ddr or hostile", metavar="M")
+    add("--check", "also run the model, and compare the results", action="store_true")
+    add("--profile", "measure each design, and write its report.html", action="store_true")
+    add("--link", "run on the board at this serial port or udp://HOST", metavar="LINK")
+    add("--max-cycles", "fail a launch rather than wait longer", metavar="N", type=int)
+    add("--max-steps", "the same for the model, which has no clock", metavar="N", type=int)
+    add("--options", "build options, added to those of the program", metavar='"OPTIONS"')
+    add("--platform-name", "for a program that looks for an exact name", metavar="NAME")
+    types = ["gpu", "cpu", "accelerator"]
+    add("--device-type", "by default an accelerator that is also found as a GPU", choices=types)
+    patience = "how long blocked kernels await a launch from another thread (default: 10)"
+    add("--patience", patience, metavar="SECONDS", type=int)
+    add("-o", "folder for the profiles (default: out)", "output", metavar="DIR")
+    execute.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    icd = commands.add_parser(
+        "icd",
+        help="show or install the OpenCL driver",
+        description="Print the path of ndpipe.icd, for OCL_ICD_VENDORS. Each option of\n"
+        "`ndpipe exec` then has a variable: NDPIPE_ENGINE for --engine, and so on.",
+    )
+    icd.add_argument(
+        "action", nargs="?", choices=["install"], help="copy it to /etc/OpenCL/vendors"
+    )
 
 
 def _add_synthesis(synth: _Parser, *, sweeping: bool) -> None:
@@ -270,11 +313,13 @@ def _sizes(text: str) -> tuple[int, ...]:
     return tuple(int(part) for part in text.split(","))
 
 
-def _join_vary(words: Sequence[str]) -> Iterator[str]:
-    """Otherwise the value in `--vary --bus-bits=64,128` would be taken for a build option."""
+def _join_value(words: Sequence[str], option: str) -> Iterator[str]:
+    """Otherwise the value in `--vary --bus-bits=64,128` would be taken for an option."""
     remaining = iter(words)
     for word in remaining:
-        yield f"--vary={next(remaining, '')}" if word == "--vary" else word
+        yield f"{option}={next(remaining, '')}" if word == option else word
+        if word == "--":
+            yield from remaining
 
 
 def _mark_assignments(words: Sequence[str]) -> list[str]:

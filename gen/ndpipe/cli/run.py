@@ -102,7 +102,7 @@ def _report_profile(
 ) -> None:
     from ndpipe.report.profile.table import table
 
-    files = {**Fresh(compiled).files(profile), "profile.json": outputs.as_json(profile)}
+    files = Design(compiled).profiled_files(profile)
     print("wrote", ", ".join(map(str, outputs.write(folder, files, inputs=inputs))))
     print(table(profile))
 

@@ -23,6 +23,10 @@ from ndpipe.frontend.signatures import Signatures
 from ndpipe.options import BuildOptions
 
 
+class NoKernel(SourceError):
+    """A source that is valid, but has nothing to build."""
+
+
 def load(source: str | PathLike[str], options: BuildOptions) -> Program:
     """Compiles a file as far as unoptimised IR. Only the chosen kernels need be buildable."""
     path = Path(source)
@@ -51,7 +55,7 @@ def load(source: str | PathLike[str], options: BuildOptions) -> Program:
 def _choose(module: Module, path: Path, wanted: Sequence[str]) -> list[Function]:
     kernels = [each for each in module.functions.values() if each.is_kernel and each.blocks]
     if not kernels:
-        raise SourceError(
+        raise NoKernel(
             f"{path}: error: this file defines no kernel\n"
             "A kernel is a function that starts with `__kernel void`."
         )

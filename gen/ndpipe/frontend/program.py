@@ -103,6 +103,8 @@ class Signature:
     reqd_work_group_size: Triple | None = None
     max_work_group_size: int | None = None
     """The most work-items that a group may have, where the hardware sets a bound."""
+    default_group_bound: bool = False
+    """No attribute gives that bound, so hardware for larger groups would be just as right."""
     declared_task: bool = False
     """An attribute says that the kernel is only ever launched as one work-item."""
     uses_global_offset: bool = True

@@ -76,6 +76,7 @@ class Signatures:
             kind="autorun" if autorun else "ndrange" if ndrange else "task",
             reqd_work_group_size=required,
             max_work_group_size=_largest_group(stated, required, has_barrier),
+            default_group_bound=has_barrier and not (required or "max_work_group_size" in stated),
             declared_task=self._declared_task(stated, many_items),
             uses_global_offset=bool(_number(stated, "uses_global_work_offset", 1)),
             simd=simd,

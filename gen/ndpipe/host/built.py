@@ -243,11 +243,20 @@ class Stored(Built):
         self._program = self._program or self._read_program()
         return self._program
 
+    @property
+    def options(self) -> BuildOptions:
+        from ndpipe.options import BuildOptions
+
+        return typed(BuildOptions, self._record.options, self._where)
+
+    @property
+    def has_hardware(self) -> bool:
+        return self._record.verilog is not None
+
     @functools.cached_property
     def _compiled(self) -> Compiled:
         from ndpipe import cache
         from ndpipe.compiler import compile_program
-        from ndpipe.options import BuildOptions
 
         program = self.program
         if self._record.compiler != cache.code_digest():
@@ -255,7 +264,7 @@ class Stored(Built):
                 f"{self._where} was built by another version of ndpipe, so this one cannot "
                 f"profile or place the same hardware\n{_REBUILD}"
             )
-        return compile_program(program, typed(BuildOptions, self._record.options, self._where))
+        return compile_program(program, self.options)
 
     @property
     def compiled(self) -> Compiled:
@@ -266,7 +275,7 @@ class Stored(Built):
             raise DesignError(
                 f"{self._where} has no {DESIGN}, which the model and a profile need\n{_REBUILD}"
             )
-        if hardware and self._record.verilog is None:
+        if hardware and not self.has_hardware:
             raise DesignError(
                 f"{self._where} was built for the model alone, and has no hardware\n"
                 "Run it with the engine 'model', or build it again in full."
@@ -292,6 +301,15 @@ class Stored(Built):
         if name not in self._files:
             raise DesignError(f"{self._where} has no {name}; `ndpipe build` writes it")
         return self._files[name]
+
+
+def for_model(program: Program, options: BuildOptions) -> Stored:
+    """A design with no hardware and no reports."""
+    from ndpipe.report.manifest import model_manifest
+
+    manifest = {MANIFEST: as_json(model_manifest(program, options).as_json())}
+    files = with_record(manifest, program, options, warnings=program.warnings)
+    return Stored(files, program.source.name, [program.source], program)
 
 
 def _as_bytes(content: str | bytes) -> bytes:

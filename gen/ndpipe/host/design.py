@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from ndpipe.errors import DesignError, OptionError, SourceError
 from ndpipe.host import outputs
-from ndpipe.host.built import MANIFEST, Built, Fresh, Stored, pack, read, with_record
+from ndpipe.host.built import MANIFEST, Built, Fresh, for_model, pack, read
 from ndpipe.host.device import Device
 from ndpipe.host.launch import Launch, NdpipeWarning, Result
 from ndpipe.host.settings import MODEL, Settings
 from ndpipe.host.streams import Streams
-from ndpipe.options import parse_options
+from ndpipe.options import BuildOptions, parse_options
 from ndpipe.runtime.manifest import Manifest
 from ndpipe.target import DEFAULT_DEVICE, device_for, device_named
 
@@ -44,18 +44,23 @@ def build_for_model(source: str | os.PathLike[str], options: Iterable[str] = ())
     """As `build`, but only the front end runs, so the design has no hardware and no reports."""
     from ndpipe import frontend
     from ndpipe.frontend.named import apply_options
-    from ndpipe.report.manifest import model_manifest
 
     parsed = parse_options(_words(options))
     program = apply_options(frontend.load(source, parsed), parsed)
-    # Which way a stream flows is known only once its kernels have been lowered.
-    if any(channel.io for channel in program.channels.values()):
-        return build(source, options)
-    for message in program.warnings:
+    design = from_program(program, parsed, hardware=False)
+    for message in design.warnings:
         warnings.warn(message, NdpipeWarning, stacklevel=2)
-    manifest = {MANIFEST: outputs.as_json(model_manifest(program, parsed).as_json())}
-    files = with_record(manifest, program, parsed, warnings=program.warnings)
-    return Design(Stored(files, program.source.name, [program.source], program))
+    return design
+
+
+def from_program(program: Program, options: BuildOptions, *, hardware: bool) -> Design:
+    """Goes on from the front end. Without `hardware`, only the model is sure to run the design."""
+    # Which way a stream flows is known only once its kernels have been lowered.
+    if hardware or any(channel.io for channel in program.channels.values()):
+        from ndpipe.compiler import compile_program
+
+        return Design(compile_program(program, options))
+    return Design(for_model(program, options))
 
 
 def load(built: str | os.PathLike[str] | bytes) -> Design:
@@ -135,6 +140,10 @@ class Design:
         """
         # Programs unpack these three, so the list must not grow.
         return outputs.write(Path(directory), self._built.files(), inputs=self._built.inputs)[:3]
+
+    def profiled_files(self, profile: dict[str, Any]) -> dict[str, str | bytes]:
+        """What `write` writes, with a device's profile in the report, for the rest of ndpipe."""
+        return {**Fresh(self._compiled).files(profile), "profile.json": outputs.as_json(profile)}
 
     def to_bytes(self) -> bytes:
         """The content of an .aocx file: all that `write` writes, in one archive."""

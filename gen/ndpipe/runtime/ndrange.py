@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from ndpipe.errors import LaunchError
 from ndpipe.job import NDRange, Triple
-from ndpipe.runtime.manifest import Kernel
 from ndpipe.wording import count, shape
 
 USUAL_GROUP = 256
@@ -16,6 +15,19 @@ USUAL_GROUP = 256
 _ID_LIMIT = 1 << 32
 
 Fault = Literal["dimensions", "global size", "local size", "global offset"]
+
+
+class Kernel(Protocol):
+    """What a kernel's hardware allows, from its manifest or from its signature."""
+
+    @property
+    def reqd_work_group_size(self) -> Triple | None: ...
+    @property
+    def max_work_group_size(self) -> int | None: ...
+    @property
+    def declared_task(self) -> bool: ...
+    @property
+    def uses_global_offset(self) -> bool: ...
 
 
 class RangeError(LaunchError):

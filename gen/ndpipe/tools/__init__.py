@@ -34,6 +34,21 @@ class Row(NamedTuple):
     """Its path, or why it has none."""
 
 
+class Folders(NamedTuple):
+    """Where to find headers and libraries. Those of the system need no folder."""
+
+    includes: tuple[Path, ...] = ()
+    libraries: tuple[Path, ...] = ()
+
+
+def opencl() -> Folders:
+    """Of Khronos's headers and the ICD loader, after fetching them if need be."""
+    if _from_path():
+        return Folders()
+    prefix = managed.ensure(catalog.OPENCL)
+    return Folders((prefix / "include",), (prefix / "lib",))
+
+
 def path(program: str) -> Path:
     """Where the program is, after fetching it if need be."""
     if _from_path():
@@ -135,6 +150,7 @@ def install() -> None:
     """Fetches every program now; with NDPIPE_TOOLS=path, checks that all are there."""
     for program in catalog.PROGRAMS:
         path(program)
+    opencl()
 
 
 def describe() -> list[Row]:

@@ -1,0 +1,1 @@
+"""What a host program compiles against and loads: the library, the loader and the headers."""

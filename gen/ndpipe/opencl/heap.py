@@ -1,0 +1,46 @@
+"""The memory that the host program and the server share, in which all buffers lie."""
+
+from __future__ import annotations
+
+import bisect
+import mmap
+
+import numpy as np
+
+
+class Heap:
+    """Gives out whole pages, which are zero. `base` is where the program has them mapped."""
+
+    def __init__(self, descriptor: int, base: int) -> None:
+        self._map = mmap.mmap(descriptor, 0)
+        self._map.madvise(mmap.MADV_DONTDUMP)
+        self.base = base
+        self.bytes = np.frombuffer(self._map, np.uint8)
+        self.used = 0
+        self._gaps = [(0, len(self._map))]
+        """Starts and ends, in order, with no two adjacent."""
+
+    def take(self, size: int) -> int | None:
+        size = _in_pages(size)
+        for index, (start, end) in enumerate(self._gaps):
+            if end - start >= size:
+                self._gaps[index : index + 1] = [(start + size, end)] if end - start > size else []
+                self.used += size
+                return start
+        return None
+
+    def give_back(self, start: int, size: int) -> None:
+        size = _in_pages(size)
+        self._map.madvise(mmap.MADV_REMOVE, start, size)
+        self.used -= size
+        gaps, end = self._gaps, start + size
+        first = last = bisect.bisect(gaps, (start, end))
+        if last < len(gaps) and gaps[last][0] == end:
+            end, last = gaps[last][1], last + 1
+        if first and gaps[first - 1][1] == start:
+            start, first = gaps[first - 1][0], first - 1
+        gaps[first:last] = [(start, end)]
+
+
+def _in_pages(size: int) -> int:
+    return size + -size % mmap.PAGESIZE
