@@ -171,7 +171,8 @@ def _macros(name: str, spelling: str) -> list[str]:
     marker = f"__ndpipe_marker({name}_, serial)"
     lines = [f"#define __ndpipe_is_{spelling} ~, {handler},"]
     if name in _DROPPED:
-        return [*lines, f"#define {handler}(a, serial) {marker}"]
+        kept = "a, " * (name == "work_group_size_hint")  # a host program may ask for it
+        return [*lines, f"#define {handler}(a, serial) {kept}{marker}"]
     numbers = ""
     if RULES[name].counts != _NO_NUMBERS:
         lines.append(f"#define __ndpipe_after_{spelling} {NUMBERS}")

@@ -15,7 +15,7 @@ from ndpipe.frontend.channels import describe_channels, with_plain_names
 from ndpipe.frontend.clang import compile_file
 from ndpipe.frontend.diagnostics import Diagnostic, failure
 from ndpipe.frontend.limits import check_inlined
-from ndpipe.frontend.llvm import Function, Module
+from ndpipe.frontend.llvm import Function, Module, OpaqueType
 from ndpipe.frontend.loops import LoopProperties
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.frontend.reader import parse, parse_with_metadata
@@ -27,8 +27,12 @@ class NoKernel(SourceError):
     """A source that is valid, but has nothing to build."""
 
 
-def load(source: str | PathLike[str], options: BuildOptions) -> Program:
-    """Compiles a file as far as unoptimised IR. Only the chosen kernels need be buildable."""
+def load(source: str | PathLike[str], options: BuildOptions, *, outline: bool = False) -> Program:
+    """Compiles a file as far as unoptimised IR. Only the chosen kernels need be buildable.
+
+    With `outline`, a kernel that takes an image or a sampler is no error, and gets a signature with
+    only its arguments. It must be left out of every design.
+    """
     path = Path(source)
     compilation = compile_file(path, options)
     annotated, metadata = parse_with_metadata(compilation.text)
@@ -39,6 +43,9 @@ def load(source: str | PathLike[str], options: BuildOptions) -> Program:
     reached: list[list[Function]] = []
     for kernel in _choose(annotated, path, options.kernels):
         location = kernel.location or Location(str(path), 1)
+        if outline and any(isinstance(each.type, OpaqueType) for each in kernel.parameters):
+            kernels[kernel.name] = signatures.outline(kernel, location)
+            continue
         reached.append(reachable(annotated, kernel, location))
         check_inlined(reached[-1], options.limits, location)
         kernels[kernel.name] = signatures.of(reached[-1], location)

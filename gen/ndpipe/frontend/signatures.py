@@ -85,6 +85,13 @@ class Signatures:
             compute_shape=shape if autorun else (1, 1, 1),
         )
 
+    def outline(self, kernel: Function, location: Location) -> Signature:
+        """Of a kernel whose arguments no host can give."""
+        what = f"'{kernel.name}' cannot be launched, as images and samplers are not supported yet"
+        self.warnings.append(Diagnostic("warning", location, what))
+        places = [location] * len(kernel.parameters)
+        return Signature(kernel.name, location, tuple(self._arguments([kernel], places)), "task")
+
     def _check_queries(self, functions: Sequence[Function], autorun: bool, start: Location) -> None:
         kernel = functions[0].name
         for call in (each for f in functions for each in calls.instructions(f) if each.callee):

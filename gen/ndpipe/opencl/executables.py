@@ -15,7 +15,7 @@ from ndpipe import frontend
 from ndpipe.frontend.calls import TWIN_PREFIX, instructions, reachable, variables_used
 from ndpipe.frontend.driver import NoKernel
 from ndpipe.frontend.layout import Layout
-from ndpipe.frontend.llvm import Function, Instruction, Space, Variable
+from ndpipe.frontend.llvm import Function, Instruction, OpaqueType, Space, Variable
 from ndpipe.frontend.named import apply_options
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.host.design import Design
@@ -37,6 +37,12 @@ class Entry:
     @property
     def function(self) -> Function:
         return self.program.module.functions[self.signature.name]
+
+    @cached_property
+    def opaque(self) -> dict[int, str]:
+        """The types of its images and samplers, by their index. No program can make either."""
+        types = enumerate(parameter.type for parameter in self.function.parameters)
+        return {index: type.name for index, type in types if isinstance(type, OpaqueType)}
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
@@ -87,6 +93,8 @@ class Entry:
 
     @cached_property
     def _code(self) -> list[Instruction]:
+        if self.opaque:
+            return []
         functions = reachable(self.program.module, self.function, self.signature.location)
         return [each for function in functions for each in instructions(function)]
 
@@ -140,7 +148,9 @@ def build(units: Sequence[Unit], extra: Sequence[str]) -> Executable:
     """Runs the front end alone. `extra` are the options of `ndpipe exec`."""
     source, options = lay_out(units, extra)
     try:
-        return Executable(apply_options(frontend.load(source, options), options), options)
+        return Executable(
+            apply_options(frontend.load(source, options, outline=True), options), options
+        )
     except NoKernel:
         return Executable(None, options)
 

@@ -48,6 +48,8 @@ class Session:
         self.executor = Executor(self)
         self.now = 1000
         """The latest time at which a command has ended. Programs take a time of 0 for none."""
+        self.found_as = 0
+        """The device types by which the program has asked for the device, which then has them."""
         self.deliveries = 0
         """How many commands have written to the program's own memory."""
         self.awaited: dict[Event, list[threading.Condition]] = {}

@@ -43,7 +43,7 @@ class Settings:
     options: str = ""
     platform_name: str = PLATFORM_NAME
     device_type: str = "accelerator"
-    """Separated by commas. The device has the first type, and is also found by the others."""
+    """Separated by commas. The device is found by each, and has the first until it is."""
     output: str = "out"
     patience: int = 10
     """Seconds for which blocked kernels await a partner that the program might still launch."""

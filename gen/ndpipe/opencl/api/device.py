@@ -54,7 +54,10 @@ def clGetDeviceIDs(
 
 @call
 def clGetDeviceInfo(caller: Caller, device: Device, query: Query) -> None:
-    query.answer(caller, _described(caller.session))
+    session = caller.session
+    described = _described(session)
+    described[0x1000] = u64(session.found_as or session.settings.device_types[0])  # TYPE
+    query.answer(caller, described)
 
 
 @call("clRetainDevice", "clReleaseDevice")
@@ -80,8 +83,10 @@ def clUnloadCompiler(caller: Caller) -> None:
 def check_type(session: Session, wanted: int) -> None:
     every = wanted & _ALL_TYPES == _ALL_TYPES
     require(every or (wanted and not wanted & ~_KNOWN_TYPES), Code.INVALID_DEVICE_TYPE)
-    found = any(wanted & type for type in (_DEFAULT_TYPE, *session.settings.device_types))
-    require(found, Code.DEVICE_NOT_FOUND)
+    if not wanted & _DEFAULT_TYPE:
+        found = [type for type in session.settings.device_types if wanted & type]
+        require(found, Code.DEVICE_NOT_FOUND)
+        session.found_as |= found[0]
 
 
 def _check_platform(caller: Caller, handle: int) -> None:
@@ -108,7 +113,6 @@ def _described(session: Session) -> dict[int, bytes]:
     settings, options = session.settings, session.build_options
     bits, ieee = options.address_bits, _INF_NAN | _NEAREST | _FMA
     return {
-        0x1000: u64(settings.device_types[0]),  # TYPE
         0x1001: u32(0),  # VENDOR_ID
         0x1002: u32(1),  # MAX_COMPUTE_UNITS
         0x1003: u32(3),  # MAX_WORK_ITEM_DIMENSIONS

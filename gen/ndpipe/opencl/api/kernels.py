@@ -56,6 +56,9 @@ def clSetKernelArg(caller: Caller, kernel: Kernel, index: UInt, size: int, point
     arguments = kernel.entry.signature.args
     require(index < len(arguments), Code.INVALID_ARG_INDEX)
     argument, value = arguments[index], None
+    if opaque := kernel.entry.opaque.get(index):
+        require(size == 8, Code.INVALID_ARG_SIZE)
+        raise Refusal(Code.INVALID_SAMPLER if "Sampler" in opaque else Code.INVALID_MEM_OBJECT)
     if argument.kind == "local":
         require(not pointer, Code.INVALID_ARG_VALUE)
         require(size, Code.INVALID_ARG_SIZE)
@@ -92,6 +95,8 @@ def clGetKernelInfo(caller: Caller, kernel: Kernel, query: Query) -> None:
 def clGetKernelArgInfo(caller: Caller, kernel: Kernel, index: UInt, query: Query) -> None:
     arguments, metadata = kernel.entry.signature.args, kernel.entry.function.metadata
     require(index < len(arguments), Code.INVALID_ARG_INDEX)
+    asked = "-cl-kernel-arg-info" in kernel.entry.executable.options.clang
+    require(asked, Code.KERNEL_ARG_INFO_NOT_AVAILABLE)
     qualifiers = str(metadata["kernel_arg_type_qual"][index]).split()
     values = {
         0x1196: u32(_SPACES[arguments[index].kind]),
@@ -150,7 +155,7 @@ def _launch(
         _check_sizes(kernel, signature, *shape)
         kernel.accepted = *shape, entry.executable.site_for(entry, signature)
     request = Request(kernel.accepted[2], entry.signature, values, sizes, entry.endless)
-    uses = [kernel, *(value for value in values if isinstance(value, Buffer))]
+    uses = [kernel.loaded, *(value for value in values if isinstance(value, Buffer))]
     queue.enqueue(caller, command, waits, caller.session.executor.launching(request), uses)
 
 

@@ -62,7 +62,7 @@ def clCreateProgramWithBinary(
         caller.write(statuses, u32(Code.INVALID_BINARY) * count)
         raise Refusal(Code.INVALID_BINARY, str(error)) from None
     program = Program(context)
-    program.binary = binary
+    program.replace_binary(binary)
     return program
 
 
