@@ -16,9 +16,10 @@ from pathlib import Path
 from fuzz_checks import STAGES, Failure, check
 from fuzz_log import Log, Record, code_version, summary
 from pocl_rig import Pocl
-from random_kernels import Case, random_draft
+from random_kernels import Case, random_draft, random_nest
 
 _USUAL_MINUTES = 5
+_GENERATORS = {"any": random_draft, "nests": random_nest}
 
 
 def shrink(draft, fails, deadline=math.inf):
@@ -45,7 +46,7 @@ class Fuzzer:
 
     def run(self, name):
         """`name` is a seed, or the path of a saved kernel."""
-        draft = random_draft(name) if isinstance(name, int) else None
+        draft = _GENERATORS[self.args.kernels](name) if isinstance(name, int) else None
         case = draft.case() if draft else Case.load(Path(name))
         label = f"seed {name}" if draft else name
         record = Record(name, self.args.version, list(self.args.stages))
@@ -120,6 +121,7 @@ def _parse(words):
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     add = parser.add_argument
     add("files", nargs="*", help="saved kernels, to run instead of new ones")
+    add("--kernels", choices=_GENERATORS, default="any", help="which generator makes them")
     add("--seed", type=int, help="the first; by default the log's first, or else a random one")
     add("--count", type=int, help="so many consecutive seeds")
     add("--minutes", type=float, help=f"start none later ({_USUAL_MINUTES} if there is no --count)")

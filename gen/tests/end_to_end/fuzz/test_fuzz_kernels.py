@@ -7,7 +7,7 @@ import pytest
 from fuzz import shrink
 from fuzz_checks import STAGES, Failure, check
 from pocl_rig import Pocl
-from random_kernels import Case, random_draft
+from random_kernels import Case, random_draft, random_nest
 
 from ndpipe.passes.analyses.alias import Aliases
 
@@ -23,6 +23,11 @@ def assert_passes(case, folder, stages, pocl=None):
 @pytest.mark.parametrize("seed", [4, 14, 15])
 def test_a_seed_passes(seed, tmp_path):
     assert_passes(random_draft(seed).case(), tmp_path, WITHOUT_POCL)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_nest_passes(seed, tmp_path):
+    assert_passes(random_nest(seed).case(), tmp_path, WITHOUT_POCL)
 
 
 @pytest.mark.slow

@@ -33,6 +33,12 @@ GRID = 8
 """Rows, and columns, of `grids` for each work-item."""
 GROUP_BYTES = 64
 """Of the `__local` argument."""
+SHAPE = {
+    "w": (1, 2, 3, 5, 8, 8, 13, 20, 20),
+    "h": (1, 2, 3, 4, 6, 6, 8),
+    "d": (0, 0, 1, 1, 2, 3, 4),
+}
+"""What a nest may be given as its row length, its number of rows and a distance."""
 _USUAL_ITEMS = 24
 """In a launch, at most. Half as many where they must go nearly one at a time."""
 _SUPPLY = 1 << 15
@@ -101,6 +107,7 @@ class Case:
         args["in"] = bits("in", 8 * INPUTS)
         names = ["xs", "ys", "zs"] + ["in"] * (not self.local_size)
         args |= self._overlapping(r, bits, names, max(PITCH * items, 8 * INPUTS), PITCH - SPAN)
+        args |= {name: np.int32(r.choice(values)) for name, values in SHAPE.items()}
         return ndpipe.Launch(KERNEL, [args[name] for name in self.parameters], *sizes)
 
     def _sizes(self, r):
