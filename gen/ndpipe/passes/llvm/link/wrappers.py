@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from ndpipe.frontend.builtins import VectorAccess, demangle, scalar_bits
 from ndpipe.passes.llvm.division import PURE
-from ndpipe.passes.lower.builtins import FROM_HALF, TO_HALF
 
+FROM_HALF = "ndpipe-from-half"
+TO_HALF = "ndpipe-to-half."
+"""These start the names of what `vload_half` and `vstore_half` call. A rounding mode follows."""
 _TYPE = r"(?:<\d+ x \w+>|ptr(?: addrspace\(\d\))?|void|half|float|double|i\d+)"
 _HEADER = re.compile(rf"\w+ .*?(?P<result>{_TYPE}) (?P<name>@[^\s(]+)\((?P<parameters>.*)")
 _PARAMETER = re.compile(rf"(?:^|, )({_TYPE})")

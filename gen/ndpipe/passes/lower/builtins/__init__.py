@@ -12,12 +12,10 @@ from ndpipe.frontend.builtins import Builtin, Conversion, demangle, from_intrins
 from ndpipe.frontend.llvm import Instruction, vector_length
 from ndpipe.ir import Equal, Op, Operator
 from ndpipe.ir.build import Builder
+from ndpipe.passes.llvm.link.wrappers import FROM_HALF, TO_HALF
 from ndpipe.passes.lower.builtins import conversions, floats, integers, relational
 from ndpipe.passes.lower.values import Values
 
-FROM_HALF = "ndpipe-from-half"
-TO_HALF = "ndpipe-to-half."
-"""These start the names of what `vload_half` and `vstore_half` call. A rounding mode follows."""
 _OPERATOR = "__ndpipe_op_"
 _CHOICES = ("any", "all", "shuffle", "shuffle2", "select", "bitselect", "fpclass")
 
