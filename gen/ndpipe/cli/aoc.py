@@ -133,15 +133,17 @@ def aocl(words: Sequence[str]) -> None:
 
     sdk = prepare()
     folders = [word for each in sdk.libraries for word in (f"-L{each}", f"-Wl,-rpath,{each}")]
+    # Makefiles put these flags before their objects as often as after them.
+    libraries = ["-Wl,--no-as-needed", "-lOpenCL"]
     match words:
         case ["compile-config" | "cflags", *_]:
             print(*(f"-I{folder}" for folder in sdk.includes))
         case ["link-config" | "linkflags", *_]:
-            print(*folders, "-lOpenCL")
+            print(*folders, *libraries)
         case ["ldflags", *_]:
             print(*folders)
         case ["ldlibs", *_]:
-            print("-lOpenCL")
+            print(*libraries)
         case ["diagnose" | "list-devices", *_]:
             _diagnose()
         case ["program", _, file]:
