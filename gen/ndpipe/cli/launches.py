@@ -5,6 +5,7 @@ from __future__ import annotations
 from ndpipe.cli.parser import Request
 from ndpipe.cli.values import Reader
 from ndpipe.errors import LaunchError
+from ndpipe.frontend.program import PIPE
 from ndpipe.host.arguments import Misfit
 from ndpipe.host.built import Built
 from ndpipe.host.call import find_kernel
@@ -85,6 +86,7 @@ def _kernel_of(built: Built, request: Request) -> str:
     for name in request.values:
         if name not in names:
             raise LaunchError(f"{chosen} has no argument named '{name}'; {suggest(name, names)}")
+    request.values.update({each.name: "null" for each in kernel.args if each.type == PIPE})
     if missing := [argument for argument in kernel.args if argument.name not in request.values]:
         raise LaunchError(
             f"{chosen}: no value is given for "

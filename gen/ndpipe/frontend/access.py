@@ -13,7 +13,7 @@ from typing import Literal
 
 from ndpipe.frontend.builtins import CHANNEL_READ, demangle
 from ndpipe.frontend.calls import instructions
-from ndpipe.frontend.dialect import HINT
+from ndpipe.frontend.dialect import CACHE_HINT, HINT
 from ndpipe.frontend.llvm import (
     Expression,
     Function,
@@ -31,7 +31,10 @@ Place = tuple[str, str]
 """A function and a value in it. Memory goes by the name of the value that first points at it."""
 
 _RESULT = "<result>"
-_NO_ACCESS = ("llvm.lifetime.", "llvm.assume", "llvm.objectsize", "prefetch", "__to_", HINT)
+_NO_ACCESS = (
+    *("llvm.lifetime.", "llvm.assume", "llvm.objectsize", "prefetch", "__to_"),
+    *(HINT, CACHE_HINT),
+)
 _COPIES = ("llvm.memcpy", "llvm.memmove", "async_work_group_")
 _READERS = ("vload", "printf")
 _WRITERS = ("vstore", "llvm.memset", "fract", "frexp", "lgamma_r", "modf", "remquo", "sincos")

@@ -35,7 +35,8 @@ from ndpipe.frontend.reader.metadata import variable_note
 
 _ANNOTATION_LINE = re.compile(
     r'^(?:@.*, section "llvm\.metadata".*'
-    r"|(?:  call void|declare .*) @llvm\.(?:var|ptr)\.annotation\..*)\n",
+    r"|(?:  call void|declare .*) @llvm\.(?:var|ptr)\.annotation\..*"
+    rf"|(?:  call|declare) .*@{dialect.CACHE_HINT}\(.*)\n",
     re.MULTILINE,
 )
 _FIELD_ANNOTATION = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.builtins import CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, demangle, refusal
-from ndpipe.frontend.dialect import HINT
+from ndpipe.frontend.dialect import CACHE_HINT, HINT
 from ndpipe.frontend.llvm import Function, Instruction, Module, Variable, globals_in
 
 TWIN_PREFIX = "__clang_ocl_kern_imp_"
@@ -17,7 +17,7 @@ WAIT_FOR_COPIES = "wait_group_events"
 
 # The built-in functions that clang does not mangle.
 _PLAIN_BUILTINS = ("printf", "__to_global", "__to_local", "__to_private")
-_PRELUDE = (CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, HINT)
+_PRELUDE = (CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, HINT, CACHE_HINT)
 _UNSUPPORTED = {
     "__translate_sampler_initializer": "images and samplers",
     "__enqueue_kernel": "kernels that enqueue kernels",

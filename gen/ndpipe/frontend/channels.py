@@ -7,12 +7,12 @@ from collections.abc import Mapping
 
 from ndpipe.frontend import dialect
 from ndpipe.frontend.annotations import Annotations
-from ndpipe.frontend.channel_syntax import Declared
 from ndpipe.frontend.ctype import variable_type
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import ArrayType, Module, PointerType
 from ndpipe.frontend.program import Channel
 from ndpipe.frontend.reader import Metadata
+from ndpipe.frontend.rewriting.channels import Declared
 
 _SAMPLE_LINE = re.compile(rf'^@"?{dialect.SAMPLE}.*\n', re.MULTILINE)
 

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ndpipe.errors import Error, Location, OptionError, SourceError, ToolError
-from ndpipe.frontend import dialect, folding, preprocess
+from ndpipe.frontend import dialect, rewriting
 from ndpipe.frontend.bounded import Outcome, run_within
-from ndpipe.frontend.channel_syntax import ChannelSyntax, Declared
 from ndpipe.frontend.diagnostics import Diagnostic, Marker, failure, file_name, read_clang
 from ndpipe.frontend.limits import (
     INSTRUCTIONS_PER_OPERATION,
@@ -22,8 +21,10 @@ from ndpipe.frontend.limits import (
     for_preprocessing,
     too_much_source,
 )
-from ndpipe.frontend.pragmas import LOOP_PRAGMA, LoopPragmas
-from ndpipe.frontend.source import Token, lay_out
+from ndpipe.frontend.rewriting import folding, helper_locals, integers, preprocess
+from ndpipe.frontend.rewriting.channels import Declared
+from ndpipe.frontend.rewriting.pragmas import LoopPragmas
+from ndpipe.frontend.rewriting.tokens import Token, lay_out
 from ndpipe.frontend.tidy import tidy
 from ndpipe.options import BuildOptions, Limits
 
@@ -50,11 +51,6 @@ _MACROS = ("-DALTERA_CL=1", "-DINTELFPGA_CL=191", "-DNDPIPE=1")
 _COMPILE = ("-S", "-emit-llvm", "-o", "-", "-Wunknown-pragmas", "-Wsource-uses-openmp")
 # Rewritten text trips these: clang no longer sees what came from a macro, or was generated.
 _QUIET = ("parentheses-equality", "constant-logical-operand", "unused-value", "dangling-else")
-_DIALECT = re.compile(
-    r"\bchannel\s+[\w#]|cl_(intel|altera)_channels|_channel(_nb)?_(intel|altera)"
-    rf"|^#pragma (II|{'|'.join(dialect.LOOP_PRAGMAS)})\b",
-    re.MULTILINE,
-)
 # Warnings carry the dialect's markers, so clang must neither hide them nor stop at them.
 _KEPT_FROM_CLANG = ("-w", "-Werror", "-cl-opt-disable")
 
@@ -99,6 +95,7 @@ def _prelude(source: Path, options: BuildOptions) -> Generator[Path]:
         with tempfile.TemporaryDirectory(prefix="ndpipe-") as folder:
             prelude = Path(folder, "ndpipe.h")
             prelude.write_text(dialect.prelude())
+            prelude.with_name(integers.HEADER).write_text(integers.header())
             yield prelude
     except OSError as error:
         raise ToolError(f"cannot write a temporary file for clang: {error}") from error
@@ -118,31 +115,38 @@ def _arguments(source: Path, options: BuildOptions, prelude: Path) -> tuple[list
     headers = [
         word for file in (prelude, *options.libraries) for word in ("-include", _header(file))
     ]
-    return common, [*common, *_MACROS, *macros, *headers, _name(source)]
+    return common, [
+        *common,
+        *_MACROS,
+        *macros,
+        *headers,
+        "-idirafter",
+        str(prelude.parent),
+        _name(source),
+    ]
 
 
 def _compile(source: Path, options: BuildOptions, prelude: Path) -> Compilation:
     common, original = _arguments(source, options, prelude)
-    channels, pragmas = ChannelSyntax(), LoopPragmas()
+    rewriter = rewriting.Rewriting()
     clang = _Clang(source, options.limits)
     plain = clang.preprocess(original)
     compiled = None
-    if not _DIALECT.search(plain.output):
+    if not rewriting.is_needed(plain.output):
         try:
             compiled = clang.compile(original)
-        except SourceError:
-            # clang wants `#pragma unroll` right before a loop, and FPGA compilers do not.
-            if not LOOP_PRAGMA.search(plain.output):
+        except SourceError as error:
+            if not rewriting.may_cure(plain.output, str(error)):
                 raise
 
     @cache
     def rewritten() -> list[Token]:
-        return pragmas.rewrite(channels.rewrite(clang.tokens(original, plain.output)))
+        return rewriter.apply(clang.tokens(original, plain.output))
 
     if compiled is None:
         quiet = [f"-Wno-{warning}" for warning in _QUIET]
         compiled = clang.compile([*common, *quiet, "-"], lay_out(rewritten()))
-        compiled.warnings.extend(plain.warnings + pragmas.warnings)
+        compiled.warnings.extend(plain.warnings + rewriter.warnings)
     if poison := folding.find_poison(compiled.output):
         text = lay_out(list(folding.unfold_divisions(rewritten(), poison)))
         unfolded = clang.compile([*common, *folding.UNFOLDING_FLAGS, "-"], text).output
@@ -151,8 +155,11 @@ def _compile(source: Path, options: BuildOptions, prelude: Path) -> Compilation:
     most = INSTRUCTIONS_PER_OPERATION * options.limits.operations
     check_instructions(compiled.output, most, options.limits, Location(str(source), 1))
     text, warnings = tidy(compiled.output)
+    text = helper_locals.move_to_local(text) if dialect.IN_LOCAL in text else text
     warnings += compiled.warnings
-    return Compilation(text, warnings, compiled.markers, channels.declared, pragmas)
+    return Compilation(
+        text, warnings, compiled.markers, rewriter.channels.declared, rewriter.pragmas
+    )
 
 
 def _name(file: str | Path) -> str:

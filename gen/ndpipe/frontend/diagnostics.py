@@ -19,20 +19,8 @@ _MESSAGE = re.compile(
 _UNKNOWN_ATTRIBUTE = re.compile(r"unknown attribute '(.*?)' ignored")
 _MARKER = re.compile(rf"{dialect.MARKER}(\w+)_(\d+)")
 _PRAGMA_NAME = re.compile(r'(?:#\s*pragma\s+|_Pragma\s*\(\s*")(\w+)')
-_USE_CHANNELS = "Join the kernels with a channel."
-# What it is, how clang's error about it reads, and what to do instead.
-_UNSUPPORTED = (
-    ("pipes are", r"undeclared \w+ '(read|write)_pipe(_block)?'", _USE_CHANNELS),
-    (
-        "arithmetic on half is",
-        r"requires cl_khr_fp16|type '[\w ]*half' is not allowed|undeclared \w+ 'convert_half",
-        "Compute in float, between vload_half and vstore_half.",
-    ),
-    (
-        "arbitrary-precision integers are",
-        r"'(ihc_apint\.h|ap_u?int(\.h)?)'",
-        "Mask an ordinary integer: bits that are known to be zero cost no hardware.",
-    ),
+_NEEDS_HALF = re.compile(
+    r"requires cl_khr_fp16|type '[\w ]*half' is not allowed|undeclared \w+ 'convert_half"
 )
 _CHANNEL_AS_VALUE = re.compile(rf"'(.*)' is unavailable: {dialect.NOT_A_VALUE}")
 # What the rewriting of channels adds to clang's words, such as `'__ndpipe_element_1' (aka 'int')`.
@@ -93,8 +81,6 @@ def read_clang(output: str) -> tuple[list[Diagnostic], dict[int, Marker]]:
             diagnostics.append(_warning(location and in_characters(location), what))
         else:
             diagnostics.append(_error(location and in_characters(location), what))
-            if diagnostics[-1].what.endswith("not supported yet"):
-                break  # clang has lost its way, and what it says next would mislead
     return diagnostics, markers
 
 
@@ -110,12 +96,6 @@ def _warning(location: Location | None, what: str) -> Diagnostic:
 
 
 def _error(location: Location | None, what: str) -> Diagnostic:
-    # OpenCL 1.2 has no keyword `pipe`, so after `read_only` clang takes it for a name.
-    if location and re.match(r"pipe\s+\w", location.source_line()[location.column - 1 :]):
-        return Diagnostic("error", location, "pipes are not supported yet", _USE_CHANNELS)
-    for feature, pattern, instead in _UNSUPPORTED:
-        if re.search(pattern, what):
-            return Diagnostic("error", location, f"{feature} not supported yet", instead)
     pragma = _PRAGMA_NAME.match(location.source_line().lstrip()) if location else None
     if location and pragma and pragma[0][0] == "#" and pragma[1].lower() in dialect.LOOP_PRAGMAS:
         name = replace(
@@ -126,6 +106,10 @@ def _error(location: Location | None, what: str) -> Diagnostic:
     if channel := _CHANNEL_AS_VALUE.match(what):
         what = f"'{channel[1]}' is a channel, and cannot be used as a value"
         hint = "Only the first argument of read_channel_intel and its like can name a channel."
+    elif _NEEDS_HALF.search(what):
+        hint = "Put `#pragma OPENCL EXTENSION cl_khr_fp16 : enable` before it."
+    elif re.search(r"undeclared \w+ '(read|write)_pipe(_block)?'", what):
+        hint = "Its first argument must be a pipe of the kernel, or one declared at file scope."
     elif what == "unknown type name 'channel'":
         hint = "A channel is declared as `channel TYPE NAME;` outside any function."
     elif what.startswith("'annotate' attribute requires"):
@@ -133,10 +117,7 @@ def _error(location: Location | None, what: str) -> Diagnostic:
     elif dialect.NUMBERS in what:
         what = "this attribute needs a number in brackets"
     elif re.match(r"call to '\w+' is ambiguous", what):
-        hint = (
-            "Cast the arguments to one type that the function takes. "
-            "No built-in takes half: read it with vload_half, and compute in float."
-        )
+        hint = "Cast the arguments to one type that the function takes."
     elif what.endswith("file not found"):
         hint = "Name the folder that holds it with -I."
     elif "byte order mark" in what:

@@ -9,6 +9,7 @@ place. The two share a serial number. A marker whose annotation is never used is
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ndpipe.frontend.builtins import CHANNEL_FENCE, CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID
@@ -24,6 +25,11 @@ SAMPLE = "__ndpipe_sample_"
 """Prefixes of the two variables that stand for a channel."""
 NOT_A_VALUE = "__ndpipe_not_a_value"
 HINT = "__ndpipe_loop_hint"
+CACHE_HINT = "__ndpipe_cache_hint"
+"""Takes a pointer, and the bytes of cache that its buffer should have."""
+IN_LOCAL = "__ndpipe_in_local"
+PIPE = "__ndpipe_pipe"
+"""The struct that a kernel's pipe argument points at."""
 
 Subject = Literal["kernel", "argument", "buffer", "variable", "channel", "loop"]
 
@@ -72,7 +78,11 @@ LOOP_PRAGMAS = {
     "disable_loop_pipelining": Rule("loop", _NO_NUMBERS),
     "nofusion": Rule("loop", _NO_NUMBERS),
 }
-_OTHER_SPELLINGS = {"max_workgroup_size": "max_work_group_size"}
+_OTHER_SPELLINGS = {
+    "max_workgroup_size": "max_work_group_size",
+    "xcl_max_work_group_size": "max_work_group_size",
+    "xcl_reqd_pipe_depth": "depth",
+}
 _SUBJECTS: dict[Subject, str] = {
     "kernel": "a kernel",
     "argument": "a kernel's __local pointer argument",
@@ -96,14 +106,11 @@ _REASONS = {
     "omp": "OpenMP has no meaning in a kernel",
 }
 _FOR_XILINX = {
-    "xcl_pipeline_loop": "every loop is pipelined, and `#pragma ii N` insists on a rate",
-    "xcl_pipeline_workitems": "work-items are always pipelined",
+    "xcl_pipeline_loop": "every loop runs as fast as it can, and `#pragma ii N` insists on a rate",
     "xcl_array_partition": "arrays are banked to suit their accesses, or by numbanks(N)",
     "xcl_array_reshape": "arrays are widened to suit their accesses, or by bankwidth(BYTES)",
     "xcl_dataflow": "for stages that run side by side, join kernels with channels",
-    "xcl_dependence": "write `#pragma ivdep` before the loop",
-    "xcl_max_work_group_size": "write max_work_group_size",
-    "xcl_zero_global_work_offset": "write uses_global_work_offset(0)",
+    "xcl_dependence": "only a variable's promise for all directions is taken, as `#pragma ivdep`",
 }
 # clang claims every extension for SPIR. Portable code tests these, and must take its other path.
 _ABSENT = (
@@ -114,6 +121,15 @@ _ABSENT = (
     *("cl_intel_bfloat16_conversions", "cl_intel_device_side_avc_motion_estimation"),
 )
 _LONGEST_LIST = 16
+# Each access gets the load-store unit that suits its addresses, whichever of these it is.
+_LOADS_AND_STORES = (
+    *(f"#define __{unit}_load(p) ((void)0, *(p))" for unit in ("pipelined", "prefetching")),
+    "#define __burst_coalesced_load(p) ((void)0, *(p))",
+    "#define __burst_coalesced_cached_load(p, bytes) ({ enum { __ndpipe_bytes = (bytes) }; "
+    f"__auto_type __ndpipe_at = (p); {CACHE_HINT}(__ndpipe_bytes, __ndpipe_at); *__ndpipe_at; }})",
+    "#define __pipelined_store(p, ...) ((void)(*(p) = (__VA_ARGS__)))",
+    "#define __burst_coalesced_store __pipelined_store",
+)
 
 
 def why_ignored(name: str) -> str:
@@ -137,6 +153,11 @@ def prelude() -> str:
         f"#define CLK_CHANNEL_MEM_FENCE {CHANNEL_FENCE}",
         "#define cl_intel_channels 1",
         "#define cl_altera_channels 1",
+        "#define cl_intel_arbitrary_precision_integers 1",
+        f"struct {PIPE};",
+        f"__local void *{IN_LOCAL}(__constant void *);",
+        f"void {CACHE_HINT}(int, ...);",
+        *_LOADS_AND_STORES,
         "#define __fpga_reg(...) (__VA_ARGS__)",
         "#ifndef __OPENCL_VERSION__",
         "#define __OPENCL_VERSION__ 120",
@@ -163,6 +184,12 @@ def prelude() -> str:
         name = _OTHER_SPELLINGS.get(spelling, spelling)
         lines += _macros(name, spelling) + _macros(name, f"__{spelling}__")
     return "\n".join(lines) + "\n"
+
+
+def attribute(name: str, numbers: Sequence[str], serial: int) -> str:
+    """One of ours, as the macros would have left it."""
+    arguments = ", ".join([f'"{ANNOTATION}{name}:"', str(serial), *numbers])
+    return f"__attribute__((annotate({arguments}), {MARKER}{name}_{serial}))"
 
 
 def _macros(name: str, spelling: str) -> list[str]:

@@ -21,10 +21,13 @@ from ndpipe.frontend.llvm import (
     Type,
     VectorType,
 )
-from ndpipe.frontend.pragmas import FIRST_LOOP_LINE, Hint, LoopPragmas
+from ndpipe.frontend.members import writes_beside
 from ndpipe.frontend.reader import Metadata
+from ndpipe.frontend.rewriting.pragmas import FIRST_LOOP_LINE, Hint, LoopPragmas
 
 _HONOURED_HINTS = ("llvm.loop.unroll.", "llvm.loop.mustprogress")
+_IS_POINTER = 1
+"""The hint's last argument, if its array is given by a pointer."""
 _CALL_LINE = re.compile(rf"^(?:  call|declare) .*@{dialect.HINT}\(.*\n", re.MULTILINE)
 _LOOP_NODE = re.compile(r"^((!\d+) = distinct !\{\2, .*)\}$", re.MULTILINE)
 _MOVED_LINE = re.compile(r"\bline: (2\d{9})\b")
@@ -89,44 +92,44 @@ class LoopProperties:
             bound = f"from {least}" if number < least else f"below {2**31}"
             raise hint.pragma.error(f"{subject} takes a whole number {bound}, not {number}")
         value = number if hint.has_number else None
-        key = hint.name
-        if hint.array:
-            array = self._resolve(hint, function, call)
-            if array is None:
-                return
-            key += f".{array}"
+        arrays = self._resolve(hint, function, call) if hint.array else [""]
         properties = self._properties[hint.loop]
-        earlier = properties.get(key, value)
-        if earlier != value:
-            if hint.name != "ivdep":
+        for key in (f"{hint.name}.{array}".removesuffix(".") for array in arrays):
+            earlier = properties.get(key, value)
+            if earlier != value and hint.name != "ivdep":
                 raise hint.pragma.error(f"pragma '{key}' is given twice, with different values")
-            value = max(earlier, value) if earlier and value else None  # both promises hold
-        properties[key] = value
+            properties[key] = max(earlier, value) if earlier and value else earlier and value
 
-    def _resolve(self, hint: Hint, function: Function, call: Instruction) -> str | None:
-        """The one name that every kernel has for the memory behind `array(A)`."""
+    def _resolve(self, hint: Hint, function: Function, call: Instruction) -> list[str]:
+        """The names that every kernel has for the memories behind `array(A)`."""
+        assert hint.array
         names: set[str] = set()
-        why = ""
+        why, is_member = "", not hint.pragma.saying(hint.array).is_word
         flows = [self._flow(each) for each in self._kernels if function in each]
+        body = list(_loop_code(function, hint))
         for flow in flows:
             places = flow.targets(function.name, call.operands[2])
-            if any(isinstance(self._type(place), PointerType) for place in places):
+            if is_member and whole_number(call.operands[4]) != _IS_POINTER:
+                if writes_beside(self._module, flow, function, call, body):
+                    why = f"the loop also writes other parts of what holds '{hint.array}'"
+            elif is_member or any(isinstance(self._type(each), PointerType) for each in places):
                 places = flow.contents(places)
             own = {self._name(flow, place) for place in places}
             names |= own
-            others = set(_touched(flow, function, hint)) - places
+            others = set(_touched(flow, function, body)) - places
             for name in own & {self._name(flow, place) for place in others}:
                 why = f"the loop uses two different things named '{name}'"
         if not flows:
-            return None
+            return []
+        # A helper's pointer, or one in a struct, may seem to point where only another one does.
+        is_exact = not is_member and function.name.startswith(calls.TWIN_PREFIX)
         if not names or "" in names:
             why = f"'{hint.array}' is not an array, or a pointer into an array or a buffer"
-        elif len(names) > 1:
+        elif len(names) > 1 and not is_exact:
             why = f"'{hint.array}' may point into {' or '.join(map(repr, sorted(names)))}"
         if why:
             self.warnings.append(ignored("pragma", hint.name, hint.pragma.location, why))
-            return None
-        return names.pop()
+        return [] if why else sorted(names)
 
     def _flow(self, functions: Sequence[Function]) -> Flow:
         if functions[0].name not in self._flows:
@@ -156,8 +159,15 @@ class LoopProperties:
         return source.name if source else ""
 
 
-def _touched(flow: Flow, function: Function, hint: Hint) -> Iterator[Place]:
-    """All that the loop's values may point at. clang lays a loop's blocks out in one run."""
+def _touched(flow: Flow, function: Function, code: Sequence[Instruction]) -> Iterator[Place]:
+    """All that the values of some instructions may point at."""
+    for operand in (operand for instruction in code for operand in instruction.operands):
+        places = flow.targets(function.name, operand)
+        yield from places | flow.contents(places)
+
+
+def _loop_code(function: Function, hint: Hint) -> Iterator[Instruction]:
+    """clang lays a loop's blocks out in one run."""
     order = {block.label: n for n, block in enumerate(function.blocks)}
     ends: list[int] = []
     for index, block in enumerate(function.blocks):
@@ -166,10 +176,7 @@ def _touched(flow: Flow, function: Function, hint: Hint) -> Iterator[Place]:
         if start and start.line == FIRST_LOOP_LINE + hint.loop:
             ends += [index, min(order[label] for label in branch.labels)]
     for block in function.blocks[min(ends) : max(ends) + 1] if ends else ():
-        for instruction in block.instructions:
-            for operand in instruction.operands:
-                places = flow.targets(function.name, operand)
-                yield from places | flow.contents(places)
+        yield from block.instructions
 
 
 def _item(entry: tuple[str, int | None]) -> str:

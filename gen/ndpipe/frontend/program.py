@@ -11,6 +11,9 @@ from ndpipe.frontend.llvm import Attributes, Module
 from ndpipe.job import Triple
 from ndpipe.options import Limits
 
+PIPE = "pipe"
+"""The type of a pipe argument. It is a `__global` pointer that the kernel never uses."""
+
 
 @dataclass(frozen=True)
 class Argument:

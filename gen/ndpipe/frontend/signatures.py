@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from ndpipe.errors import Location, SourceError
-from ndpipe.frontend import calls
-from ndpipe.frontend.access import accesses
-from ndpipe.frontend.annotations import Annotations, Stated
+from ndpipe.frontend import calls, dialect
+from ndpipe.frontend.access import Flow, accesses
+from ndpipe.frontend.annotations import Annotations, Stated, whole_number
 from ndpipe.frontend.builtins import BARRIERS, COMPUTE_ID, WORK_ITEM_FUNCTIONS, demangle
 from ndpipe.frontend.ctype import parameter_types
 from ndpipe.frontend.diagnostics import Diagnostic, ignored
 from ndpipe.frontend.layout import Layout
 from ndpipe.frontend.llvm import Function, Module, OpaqueType, PointerType, Scalar, Space
-from ndpipe.frontend.program import Argument, Signature
+from ndpipe.frontend.program import PIPE, Argument, Signature
 from ndpipe.frontend.reader import Metadata
 from ndpipe.job import Triple
+from ndpipe.options import LARGEST_CACHE
 
 DEFAULT_GROUP_SIZE = 256
 DEFAULT_LOCAL_BYTES = 16 * 1024
@@ -28,7 +29,7 @@ _KINDS: dict[Space, Literal["global", "constant", "local"]] = {
     Space.LOCAL: "local",
 }
 _GROUP_COPIES = (*calls.ASYNC_COPIES, calls.WAIT_FOR_COPIES)
-_OPAQUE_FEATURES = {"spirv.Pipe": "pipes", "spirv.Queue": "device queues"}
+_OPAQUE_FEATURES = {"spirv.Queue": "device queues"}
 
 
 class Signatures:
@@ -123,7 +124,7 @@ class Signatures:
         self, functions: Sequence[Function], places: Sequence[Location]
     ) -> Iterator[Argument]:
         kernel = functions[0]
-        access = accesses(functions)
+        access, hinted = accesses(functions), _cache_hints(functions)
         for parameter, name, type, place in zip(
             kernel.parameters,
             map(str, kernel.metadata.get("kernel_arg_name", ())),
@@ -142,10 +143,11 @@ class Signatures:
             stated = self._annotations.arguments[kernel.name, name]
             local_bytes = _number(stated, "local_mem_size", DEFAULT_LOCAL_BYTES)
             cache = self._constant_cache if kind == "constant" else None
+            cache = hinted.get(parameter.name, cache) if kind != "local" else None
             yield Argument(
                 name=name,
                 kind=kind,
-                type=type.name,
+                type=PIPE if dialect.PIPE in type.name else type.name,
                 size=self._layout.size(parameter.type),
                 location=place,
                 scalar=type.pointee.scalar,
@@ -168,6 +170,20 @@ class Signatures:
             what = "this kernel runs as one work-item, but its reqd_work_group_size asks for more"
             raise SourceError.at(declaration.location, what, "Remove one of the two attributes.")
         return declaration is not None
+
+
+def _cache_hints(functions: Sequence[Function]) -> dict[str, int]:
+    """By parameter, the largest cache that a `__burst_coalesced_cached_load` asks for."""
+    hints = [
+        (f, c) for f in functions for c in calls.instructions(f) if c.callee == dialect.CACHE_HINT
+    ]
+    sizes: dict[str, int] = {}
+    flow = Flow(functions if hints else functions[:1])
+    for function, call in hints:
+        size = min(max(whole_number(call.operands[0]) or 0, 0), LARGEST_CACHE)
+        for _, name in flow.targets(function.name, call.operands[1]) & flow.arguments.keys():
+            sizes[name] = max(size, sizes.get(name, 0))
+    return sizes
 
 
 def _number(stated: Stated, name: str, default: int) -> int:

@@ -136,7 +136,7 @@ def test_nothing_is_ignored_in_silence(load_text):
             int b __attribute__((annotate("mine")));
             int c __attribute__((depth(4)));
             int d __attribute__((io("in")));
-            __attribute__((xcl_pipeline_loop))
+            __attribute__((xcl_pipeline_loop(2)))
             for (int i = 0; i < 4; i++) p[i] = f(g(s->m[1]));
             _Pragma("HLS pipeline")
             _Pragma("ii 1") _Pragma("clang loop vectorize(enable)")

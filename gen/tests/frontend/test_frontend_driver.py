@@ -118,7 +118,6 @@ def test_kernels_come_in_source_order_without_twins(load_text):
         ("", "*(int *)__builtin_alloca(16) = 1", "allocated at run time"),
         ("", '__asm__("nop")', "inline assembly"),
         ("kernel void i(read_only image2d_t m) {}", "", "images and samplers are not supported"),
-        ("kernel void i(read_only pipe int m) {}", "", "pipes are not supported yet"),
     ],
 )
 def test_what_has_no_hardware(refusal, declarations, statement, what):
@@ -126,10 +125,6 @@ def test_what_has_no_hardware(refusal, declarations, statement, what):
     assert message.startswith("k.cl:2:")
     assert what in message.splitlines()[0]
     assert message.count("error:") == 1
-
-
-def test_pipes_of_opencl_2(refusal):
-    assert "pipes are not" in refusal("kernel void k(read_only pipe int m) {}", "-cl-std=CL2.0")
 
 
 def test_macros_and_inline_helpers(load_text):

@@ -147,7 +147,7 @@ def test_a_promise_that_might_reach_other_memory_is_dropped(load_text):
             bump(p); bump(q); mix(p);
             #pragma ivdep array(s.a)
             #pragma ivdep array(n)
-            LOOP s.a[i] = s.b[n];
+            LOOP s.a[i] = s.b[n]++;
         }
     """)
     assert by_line(program.module) == {4: {}, 9: {}, 16: {}}
@@ -156,9 +156,31 @@ def test_a_promise_that_might_reach_other_memory_is_dropped(load_text):
     ] == [
         ["k.cl:3:13:", "'to' may point into 'p' or 'q'"],
         ["k.cl:8:13:", "the loop uses two different things named 'p'"],
-        ["k.cl:14:13:", "ndpipe takes only a variable's name in array(), not `s.a`"],
+        ["k.cl:14:13:", "the loop also writes other parts of what holds 's.a'"],
         ["k.cl:15:13:", "'n' is not an array, or a pointer into an array or a buffer"],
     ]
+
+
+def test_a_promise_may_name_a_member_or_a_pointer_to_several_arrays(load_text):
+    program = load_text("""
+        #define LOOP for (int i = 0; i < 8; i++)
+        typedef struct { int a[8], b[8]; } Two;
+        kernel void k(global Two *p, global int *q, int n) {
+            Two s[2];
+            struct { global int *to; } box = {q};
+            #pragma ivdep array(s[n].b) array(p->a) safelen(2)
+            LOOP { s[n].b[i] += s[n].a[i]; p->a[i] = p->b[n]; }
+            int ping[8], pong[8], *either = n ? ping : pong;
+            #pragma ivdep array(either)
+            #pragma ivdep array(box.to)
+            LOOP box.to[i] += either[i]++;
+        }
+    """)
+    assert by_line(program.module) == {
+        7: {"ivdep.s": 2, "ivdep.p": 2},
+        11: {"ivdep.ping": None, "ivdep.pong": None, "ivdep.q": None},
+    }
+    assert program.warnings == ()
 
 
 def test_pragmas_with_no_loop(load_text):

@@ -14,11 +14,11 @@ from ndpipe import aoc, tools
 from ndpipe.errors import Error, Location, OptionError
 from ndpipe.frontend import formats, llvm, load, preprocess
 from ndpipe.frontend.builtins import Builtin, demangle
-from ndpipe.frontend.channel_syntax import ChannelSyntax
 from ndpipe.frontend.diagnostics import read_clang
 from ndpipe.frontend.dialect import PRELUDE_NAME
-from ndpipe.frontend.pragmas import LoopPragmas
-from ndpipe.frontend.source import Token, lay_out
+from ndpipe.frontend.rewriting.channels import ChannelSyntax
+from ndpipe.frontend.rewriting.pragmas import LoopPragmas
+from ndpipe.frontend.rewriting.tokens import Token, lay_out
 from ndpipe.options import BuildOptions, parse_options, split_options
 from ndpipe.passes.program import prepare_program
 

@@ -131,39 +131,42 @@ def test_cache_sizes(load_text, refusal):
     assert "'ndpipe_cache' takes at most" in refusal(too_large)
 
 
-def test_xilinx_attributes_are_answered(load_text):
+def test_xilinx_attributes_are_honoured_or_answered(load_text):
     program = load_text("""
-        __attribute__((xcl_dataflow))
-        kernel void k(global int *p) {
-            local int tile[8] __attribute__((xcl_array_partition(cyclic, 4, 1)));
+        __attribute__((xcl_dataflow, xcl_zero_global_work_offset, xcl_max_work_group_size(4, 2, 1)))
+        kernel void k(global int *p, global int *q) {
+            local int tile[2][8] __attribute__((xcl_array_partition(cyclic, 4, 2)));
+            int few[2] __attribute__((xcl_array_partition(complete, 1)));
+            int rows[8][2] __attribute__((xcl_array_partition(block, 4, 1)));
             __attribute__((xcl_pipeline_loop(1)))
-            rows: for (int i = 0; i < 8; i++) tile[i] = p[i];
-            columns: __attribute__((xcl_loop_tripcount(8, 8)))
-            for (int i = 0; i < 8; i++) p[i] = tile[7 - i];
+            __attribute__((xcl_dependence(variable="p", type="inter", dependent="false")))
+            __attribute__((xcl_dependence(variable=q inter distance=4 true)))
+            first: for (int i = 0; i < 8; i++) tile[0][i] = p[i]++ + q[i]++ + few[0] + rows[i][0];
+            __attribute__((xcl_dependence(variable="p", direction="RAW", dependent="false")))
+            second: __attribute__((xcl_loop_tripcount(min=8, max=8), xcl_pipeline_loop(4)))
+            for (int i = 0; i < 8; i++) p[i] = tile[0][7 - i];
             __attribute__((xcl_pipeline_workitems)) { p[8] = 1; }
         }
     """)
-    advice = {1: "channels", 3: "numbanks", 4: "#pragma ii", 6: "Xilinx", 8: "always pipelined"}
-    for warning, (line, words) in zip(program.warnings, advice.items(), strict=True):
+    advice = [(1, "channels"), (5, "numbanks"), (10, "directions"), (11, "Xilinx"), (11, "ii N")]
+    for warning, (line, words) in zip(program.warnings, advice, strict=True):
         assert re.match(rf"k.cl:{line}:.* is ignored: .*{words}", warning)
+    signature = program.kernels["k"]
+    assert (signature.uses_global_offset, signature.max_work_group_size) == (False, 8)
+    assert sorted(map(str, program.memory_attributes.values())) == [
+        "{'numbanks': (4,)}",
+        "{'register': ()}",
+    ]
+    assert '"ndpipe.ivdep.p"}, !{!"ndpipe.ivdep.q", i32 4}' in program.text
 
 
 @pytest.mark.parametrize(
     ("line", "what"),
     [
-        ('#include "ihc_apint.h"', "arbitrary-precision integers are not"),
-        ("#include <ap_int.h>", "arbitrary-precision integers are not"),
-        ("void f() { ap_int<5> x; }", "arbitrary-precision integers are not"),
-        ("typedef ap_uint<12> word;", "arbitrary-precision integers are not"),
-        ("void f(ap_uint<3> x) {}", "arbitrary-precision integers are not"),
-        ("pipe int p0 __attribute__((xcl_reqd_pipe_depth(32)));", "pipes are not"),
-        ("kernel void f(write_only pipe int __attribute__((blocking)) p) {}", "pipes are not"),
-        ("kernel void f(__read_only pipe float4 p) {}", "pipes are not"),
-        ("void f(int x) { write_pipe_block(p0, &x); }", "pipes are not"),
         ("kernel void f(write_only image3d_t m) {}", "images and samplers are not"),
         ("kernel void f(sampler_t s) {}", "images and samplers are not"),
-        ("kernel void f(global half *h) { h[0] += h[1]; }", "arithmetic on half is not"),
-        ("kernel void f(global float *p) { half h = *p; }", "arithmetic on half is not"),
+        ("kernel void f(global half *h) { h[0] += h[1]; }", ".*(cl_khr_fp16|not allowed)"),
+        ("kernel void f(global float *p) { half h = *p; }", ".*(cl_khr_fp16|not allowed)"),
         ("kernel void f(int n) { if (n) f(n - 1); }", "recursion is not allowed"),
     ],
 )

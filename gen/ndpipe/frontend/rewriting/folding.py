@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from ndpipe.frontend.source import Token, text_at
+from ndpipe.frontend.rewriting.tokens import Token, text_at
 
 UNFOLDING_FLAGS = ("-fno-strict-float-cast-overflow", "-w")
 # clang builds vectors on a base of poison, and pads them with it.

@@ -1,8 +1,9 @@
 """Rewrites loop pragmas, which clang does not know, as calls in front of their loops.
 
 Each call has the pragma's number, its argument as clang evaluates it in that scope, and the
-address of any array that it names. The loop's keyword moves to a line that no file has, which
-tells it from every other loop, even those of the same macro. `loops.py` undoes both.
+address and size of any array that it names, and whether that is a pointer. The loop's keyword moves
+to a line that no file has, which tells it from every other loop, even those of the same macro.
+`loops.py` undoes both.
 """
 
 from __future__ import annotations
@@ -14,11 +15,14 @@ from typing import NamedTuple
 
 from ndpipe.frontend import dialect
 from ndpipe.frontend.diagnostics import Diagnostic, ignored
-from ndpipe.frontend.source import ATTRIBUTE, Token, after, text_at
+from ndpipe.frontend.rewriting.tokens import ATTRIBUTE, Token, after, split, text_at
 
 FIRST_LOOP_LINE = 2_000_000_000
 _NATIVE = r"(?:no)?unroll|clang\s+loop"
 LOOP_PRAGMA = re.compile(rf"#pragma ({_NATIVE}|II|{'|'.join(dialect.LOOP_PRAGMAS)})\b\s*(.*)")
+_UNROLL_HINT = "opencl_unroll_hint"
+_DESIGNATOR = re.compile(r"[\w$]+(\s*(\[[^][;{}]*\]|(\.|->)\s*[\w$]+))*")
+_POINTER_CLASS = 5
 _CLAUSE = re.compile(r"[\s,]*(safelen|array)\s*(?=\()")
 
 
@@ -40,7 +44,7 @@ class LoopPragmas:
 
     def rewrite(self, tokens: Sequence[Token]) -> list[Token]:
         result: list[Token] = []
-        index = 0
+        tokens, index = list(_with_hints_as_pragmas(tokens)), 0
         while index < len(tokens):
             if not LOOP_PRAGMA.match(tokens[index].text):
                 result.append(tokens[index])
@@ -99,8 +103,8 @@ class LoopPragmas:
         if number and (_closing(f"({number})") != len(number) + 1 or re.search("[;{}]", number)):
             raise pragma.error(f"pragma '{name}' takes a constant expression, not `{number}`")
         for array in arrays or [None]:
-            if array and not pragma.saying(array).is_word:
-                why = f"ndpipe takes only a variable's name in array(), not `{array}`"
+            if array and not _DESIGNATOR.fullmatch(array):
+                why = f"array() takes a variable or a member of one, not `{array}`"
                 self.warnings.append(ignored("pragma", name, pragma.location, why))
                 continue
             serial = len(self.hints)
@@ -109,8 +113,25 @@ class LoopPragmas:
             yield pragma.saying(f"({number or 0})")
             yield pragma.saying(f"}}; {dialect.HINT}({serial}, (long)__ndpipe_number")
             if array:
-                yield from map(pragma.saying, (", &", array))
+                yield from map(pragma.saying, (", &", array, f", (long)sizeof({array})"))
+                decayed = f"__typeof_unqual__(((void)0, {array}))"
+                yield pragma.saying(f", __builtin_classify_type({array}) == {_POINTER_CLASS} &&")
+                yield pragma.saying(f"__builtin_types_compatible_p(__typeof__({array}), {decayed})")
             yield pragma.saying("); }")
+
+
+def _with_hints_as_pragmas(tokens: Sequence[Token]) -> Iterator[Token]:
+    """Beside a label, clang takes the attribute for the label's."""
+    index = 0
+    while index < len(tokens):
+        token, end = tokens[index], index + 1
+        if token.text in ATTRIBUTE and text_at(tokens, index + 3) == _UNROLL_HINT:
+            whole = tokens[index : after(tokens, index)]
+            if len(split(whole[3:-2])) == 1:
+                factor = " ".join(each.text for each in whole[4:-2])
+                token, end = whole[3].saying(f"#pragma unroll {factor}"), index + len(whole)
+        yield token
+        index = end
 
 
 def _past_preamble(tokens: Sequence[Token], index: int) -> int:

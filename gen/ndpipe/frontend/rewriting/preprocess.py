@@ -15,7 +15,7 @@ from pathlib import Path
 from ndpipe.errors import Location
 from ndpipe.frontend.diagnostics import file_name
 from ndpipe.frontend.dialect import PRELUDE_NAME
-from ndpipe.frontend.source import Token
+from ndpipe.frontend.rewriting.tokens import Token
 
 DUMP_FLAGS = ("-fsyntax-only", "-w", "-Xclang", "-dump-tokens")
 EXPANDING_FLAGS = ("-E", "-w", "-fms-extensions")

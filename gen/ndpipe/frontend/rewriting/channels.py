@@ -13,7 +13,15 @@ from typing import NamedTuple
 
 from ndpipe.frontend import dialect
 from ndpipe.frontend.builtins import CHANNEL_READ, CHANNEL_WRITE
-from ndpipe.frontend.source import ATTRIBUTE, Token, after, split, text_at, units
+from ndpipe.frontend.rewriting.tokens import (
+    ATTRIBUTE,
+    Token,
+    after,
+    file_scope_items,
+    split,
+    text_at,
+    units,
+)
 
 _OPERATION = re.compile(r"(read|write)_channel(_nb)?_(?:intel|altera)")
 _EXTENSION = re.compile(r"#pragma OPENCL\s+EXTENSION\s+cl_(intel|altera)_channels\b")
@@ -39,9 +47,9 @@ class ChannelSyntax:
     def rewrite(self, tokens: Sequence[Token]) -> list[Token]:
         tokens = [token for token in tokens if not _EXTENSION.match(token.text)]
         result: list[Token] = []
-        for item in _file_scope_items(tokens):
+        for item in file_scope_items(tokens):
             outer = [unit[0] for unit in units(item) if unit[0].text not in ATTRIBUTE]
-            keyword = next((t for n, t in enumerate(outer) if _is_keyword(outer, n)), None)
+            keyword = next((t for n, t in enumerate(outer) if is_keyword(outer, n)), None)
             if keyword:
                 result += self._declaration(keyword, item)
             else:
@@ -119,7 +127,7 @@ class ChannelSyntax:
         index = 0
         while index < len(tokens):
             token = tokens[index]
-            if _is_keyword(tokens, index):
+            if is_keyword(tokens, index):
                 raise token.error("a channel can only be declared at file scope", _FORM)
             operation = _OPERATION.fullmatch(token.text)
             if operation and text_at(tokens, index + 1) == "(":
@@ -193,27 +201,12 @@ class ChannelSyntax:
         return f"__ndpipe_{kind}_{self._serial}"
 
 
-def _file_scope_items(tokens: Sequence[Token]) -> Iterator[list[Token]]:
-    """Each declaration, function or pragma."""
-    item: list[Token] = []
-    previous = ""
-    for unit in units(tokens):
-        item += unit
-        first = unit[0]
-        if first.text == ";" or first.is_pragma or (first.text, previous) == ("{", "("):
-            yield item
-            item = []
-        if first.text not in ATTRIBUTE:
-            previous = first.text
-    yield item
-
-
-def _is_keyword(tokens: Sequence[Token], index: int) -> bool:
-    """Only as a keyword can `channel` be followed by both a type and a name."""
-    if tokens[index].text != "channel" or text_at(tokens, index - 1) in _TAGS:
+def is_keyword(tokens: Sequence[Token], index: int, word: str = "channel") -> bool:
+    """Only as a keyword can the word be followed by both a type and a name."""
+    if tokens[index].text != word or text_at(tokens, index - 1) in _TAGS:
         return False
     following = [t for t in tokens[index + 1 : index + 8] if not _QUALIFIER.fullmatch(t.text)]
-    if text_at(following, 0) in (*_TAGS, "__typeof__", "__typeof"):
+    if text_at(following, 0) in (*_TAGS, "__typeof__", "__typeof", "_BitInt", "unsigned"):
         return True
     pair = [*following[:1], *(token for token in following[1:] if token.text != "*")][:2]
     return sum(token.is_word and token.text not in ATTRIBUTE for token in pair) == 2

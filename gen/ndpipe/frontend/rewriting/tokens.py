@@ -83,6 +83,25 @@ def split(tokens: Sequence[Token]) -> list[list[Token]]:
     return parts
 
 
+def file_scope_items(tokens: Sequence[Token]) -> Iterator[list[Token]]:
+    """Each declaration, function or pragma."""
+    item: list[Token] = []
+    previous = ""
+    for unit in units(tokens):
+        item += unit
+        first = unit[0]
+        if first.text == ";" or first.is_pragma or (first.text, previous) == ("{", "("):
+            yield item
+            item = []
+        if first.text not in ATTRIBUTE:
+            previous = first.text
+    yield item
+
+
+def is_kernel(item: Sequence[Token]) -> bool:
+    return any(unit[0].text in ("kernel", "__kernel") for unit in units(item))
+
+
 def lay_out(tokens: Sequence[Token]) -> str:
     """Text for clang. Where a token's place is already taken, `#line` starts its line again."""
     parts: list[str] = []
