@@ -189,6 +189,7 @@ def test_barrier_buffer(simulate, width, group, depth, length):
 @bench.test(pace=[(0.0, 0.0), *PACES])
 async def interlock_delays_only_items_of_one_slot(tb, pace):
     slots = [tb.random.randrange(4) for _ in range(120)]
+    harmless = [tb.random.random() < 0.3 for _ in slots]
     entered, left = [], []
     while len(left) < len(slots):
         await FallingEdge(tb.clock)
@@ -196,11 +197,11 @@ async def interlock_delays_only_items_of_one_slot(tb, pace):
         tb["i__valid"], tb["i__payload"] = offered, len(entered)
         tb["slot"] = slots[len(entered)] if offered else tb.noise("slot")
         tb["o__ready"] = taking = tb["o__valid"] and tb.random.random() >= pace[1]
+        tb["harmless"] = harmless[len(left)] if taking else tb.noise("harmless")
         await tb.tick()
         if len(entered) > len(left):
-            earlier = (
-                at for at, slot in zip(left, slots, strict=False) if slot == slots[len(left)]
-            )
+            alike = (k for k in range(len(left)) if slots[k] == slots[len(left)])
+            earlier = (left[k] for k in alike if not harmless[k])
             rested = all(tb.cycle - at >= tb.parameters.spacing for at in earlier)
             assert (tb["held"], tb["o__valid"], tb["o__payload"]) == (1, rested, len(left))
         else:

@@ -10,7 +10,7 @@ from amaranth.lib import memory
 from ndpipe.assemble.context import attach, identifier_of
 from ndpipe.hw.fifo import ram, ram_style
 from ndpipe.ir import Cell, IsolatedLoop
-from ndpipe.schedule.cells import CellRam, cell_rams, is_deep
+from ndpipe.schedule.cells import CellRam, cell_rams, is_deep, is_register
 from ndpipe.schedule.result import Schedule
 
 
@@ -30,7 +30,7 @@ class Cells:
         for shared in cell_rams(schedule, loop):
             first = shared.cells[0]
             is_result = first in loop.results
-            if first.shared or (schedule.sizes.in_registers(loop) and not is_result):
+            if not is_result and is_register(schedule.sizes, loop, first):
                 for cell in shared.cells:
                     name = f"cell_{identifier_of(cell.name)}"
                     self._registers[cell] = Signal(cell.width, name=name, reset_less=True)

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any
 
-from amaranth import Cat, Const, Module, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from ndpipe.assemble import owners
 from ndpipe.assemble.context import Context, attach, label
@@ -41,6 +41,7 @@ from ndpipe.ir import (
 )
 from ndpipe.ir.bits import runs
 from ndpipe.schedule.blocks import checker_for
+from ndpipe.schedule.conditions import Condition
 from ndpipe.schedule.model import Link, Pipeline, is_slot
 from ndpipe.verilog import Tag
 
@@ -108,6 +109,7 @@ class Cluster:
         self.takes: Value = self.fire
         self._fields = owner.fields
         self._needs: list[tuple[Need, Value]] = []
+        self._lock: Any = None
         self._flags: dict[str, list[Value]] = {}
         self._forwards: dict[Forward, Signal] = {}
 
@@ -162,19 +164,29 @@ class Cluster:
     def lacks_only(self, need: Need) -> Value:
         return ~self.fire & Cat(met for kind, met in self._needs if kind is not need).all()
 
+    def _holds(self, condition: Condition) -> Value:
+        """For the item that is about to start."""
+        if isinstance(condition, bool):
+            return Const(condition)
+        return Mux(self.data.at(condition.flag, 0), *map(self._holds, condition[1:]))
+
     def _keep_spacing(self) -> None:
+        started = self._valid
+        if self._segment.changes:
+            changes = Cat(map(self._holds, self._segment.changes)).any()
+            started = partial(self._flag, "changes", at_start=lambda: self.fire & changes)
+            if self._lock is not None:
+                self.m.d.comb += self._lock.harmless.eq(~changes)
         if self._segment.spacing > 1:
             recent = Signal(name="started_lately")
-            self.m.d.sync += recent.eq(
-                Cat(map(self._valid, range(self._segment.spacing - 1))).any()
-            )
+            self.m.d.sync += recent.eq(Cat(map(started, range(self._segment.spacing - 1))).any())
             self._needs.append((Need.SPACING, ~recent))
 
     def _interlock(self, offered: Value, payload: Value, slot: Value) -> Any:
         """Passes the input that holds the slot through an interlock."""
         spacing = self._segment.slot_spacing or 1
         lock = self.context.library.make(Interlock, len(payload), len(slot), spacing)
-        attach(self.m, "interlock", lock)
+        self._lock = attach(self.m, "interlock", lock)
         self.m.d.comb += [lock.i.valid.eq(offered), lock.i.payload.eq(payload), lock.slot.eq(slot)]
         self._needs.append((Need.INPUT, lock.held))
         self._take(lock.o, self.fire, Need.SPACING)

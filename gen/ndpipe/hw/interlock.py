@@ -12,7 +12,8 @@ class Interlock(wiring.Component):
 
     An item can leave the cycle after it enters. Slots are compared as it enters, so that `o.valid`
     comes from a register. `o.ready` may be set only while `o.valid` is. `held` is set while an
-    item is inside, whether it must wait or not.
+    item is inside, whether it must wait or not. An item that leaves while `harmless` is set holds
+    back no other.
     """
 
     LATENCY = 1
@@ -21,13 +22,15 @@ class Interlock(wiring.Component):
     slot: Signal
     o: stream.Interface
     held: Signal
+    harmless: Signal
 
     def __init__(self, width: int, slot_bits: int, spacing: int) -> None:
         if spacing < 2:
             raise ValueError(f"an interlock keeps items at least 2 cycles apart, not {spacing}")
         self.spacing = spacing
         items = stream.Signature(width)
-        super().__init__({"i": In(items), "slot": In(slot_bits), "o": Out(items), "held": Out(1)})
+        ports = {"i": In(items), "slot": In(slot_bits), "o": Out(items), "held": Out(1)}
+        super().__init__(ports | {"harmless": In(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -37,11 +40,12 @@ class Interlock(wiring.Component):
         there = [self.held, *(Signal(name=f"there{age}") for age in ages[1:])]
         for age in ages[1:]:
             m.d.sync += slots[age].eq(slots[age - 1])
-            m.d.sync += there[age].eq(there[age - 1] if age > 1 else self.o.ready)
+            m.d.sync += there[age].eq(there[age - 1] if age > 1 else self.o.ready & ~self.harmless)
 
         payload = Signal(len(self.o.payload), reset_less=True)
         waits = Signal(len(ages), reset_less=True)
-        clashes = Cat(there[age] & (slots[age] == self.slot) for age in reversed(ages))
+        binding = [self.held & ~self.harmless, *there[1:]]
+        clashes = Cat(binding[age] & (slots[age] == self.slot) for age in reversed(ages))
         m.d.comb += [self.i.ready.eq(self.o.ready | ~there[0]), self.o.payload.eq(payload)]
         with m.If(self.i.ready):
             m.d.sync += [payload.eq(self.i.payload), slots[0].eq(self.slot), waits.eq(clashes)]

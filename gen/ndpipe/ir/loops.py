@@ -42,6 +42,21 @@ class Carried(Op):
 
 
 @operation
+class Lagged(Carried):
+    """Its next value of `distance` iterations before, and until then anything.
+
+    The scheduler gets all those iterations to compute it in.
+    """
+
+    operands = ("initial", "afresh", "turn")
+    _: KW_ONLY
+    turn: Op
+    """The word that holds it. It goes round `distance` of them, and may rest on one for a while
+    if the next value is meanwhile the present one."""
+    distance: int
+
+
+@operation
 class Loop(Effect):
     """The body runs once, and again for as long as `again` is set at its end."""
 
@@ -81,6 +96,12 @@ class Cell:
     """In a loop that holds a barrier, one word serves all the items of a group."""
     shared: bool = False
     """One register serves all contexts, which hand the value on in order."""
+    distance: int = 1
+    """The iterations from a write until it is read. Each of them has a word."""
+
+    @property
+    def turn_bits(self) -> int:
+        return (self.distance - 1).bit_length()
 
 
 @operation

@@ -61,7 +61,6 @@ PASSES = (
     Pass("hoist-loads", _always(hoist_loads)),
     Pass("promote-updates", _always(promote_updates)),
     Pass("split-subtotals", _always(split_subtotals)),
-    Pass("ring-cycles", _always(ring_cycles)),
     Pass("make-lanes", make_lanes),
     Pass("coalesce", _always(coalesce)),
     Pass("analyse-addresses", _always(analyse_addresses)),
@@ -71,6 +70,7 @@ PASSES = (
     Pass("merge-barriers", _always(merge_barriers)),
     Pass("recompute-ids", _always(recompute_ids)),
     Pass("carry-across-runs", _always(carry_across_runs), tidy=False),
+    Pass("ring-cycles", _always(ring_cycles)),
 )
 """These need no sizes, so they run once for each kernel."""
 

@@ -25,7 +25,13 @@ class CellRam:
 def cell_words(kernel: Kernel, sizes: Sizes, loop: Loop, cell: Cell) -> int:
     slots = sizes.slots[loop.number]
     item_bits = kernel.position_bits["index"] if loop.grouped else 0
-    return 1 if cell.shared else slots if cell.per_group else slots << item_bits
+    contexts = 1 if cell.shared else slots if cell.per_group else slots << item_bits
+    return contexts << cell.turn_bits
+
+
+def is_register(sizes: Sizes, loop: Loop, cell: Cell) -> bool:
+    """For a cell that the body reads."""
+    return cell.distance == 1 and (cell.shared or sizes.in_registers(loop))
 
 
 def is_deep(words: int) -> bool:
@@ -42,7 +48,8 @@ def cell_rams(schedule: Schedule, loop: IsolatedLoop) -> list[CellRam]:
         Recall: dict.fromkeys(loop.results, "exit"),
     }
     for access in (access for access in body.timing if isinstance(access, Keep | Recall)):
-        places[type(access)][access.cell] = body.segment[access], body.stage[access]
+        place = body.segment[access], body.stage[access], access.address
+        places[type(access)][access.cell] = place
     sharing: dict[tuple[int, Hashable], list[Cell]] = defaultdict(list)
     for cell, written in places[Keep].items():
         words = cell_words(schedule.kernel, schedule.sizes, loop, cell)

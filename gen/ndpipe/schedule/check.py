@@ -5,6 +5,7 @@ from __future__ import annotations
 from ndpipe.ir import Access, Barrier, Finish, Loop, Op, gathers_group
 from ndpipe.ir.bits import sources
 from ndpipe.ir.verify import MalformedError
+from ndpipe.schedule.conditions import flags_of
 from ndpipe.schedule.model import Pipeline, is_slot
 from ndpipe.schedule.place import stages_apart
 from ndpipe.schedule.result import Schedule
@@ -38,6 +39,10 @@ def _check_values(p: Pipeline, invariant: set[Op]) -> None:
         for value, mask in sources(op.args).items():
             here = value in p.timing and present(value, mask, p.segment[op], stage)
             _require(here or value in invariant, op, f"does not get {value!r} in time")
+    for k, segment in enumerate(p.segments):
+        for value, mask in sources([f for c in segment.changes for f in flags_of(c)]).items():
+            known = value in invariant or present(value, mask, k, 0)
+            _require(known, value, "is not known as the cluster that it spaces out starts")
     for link in p.links:
         for value, mask in link.values.items():
             _require(present(value, mask, link.source, link.stage), value, "misses its link")

@@ -23,10 +23,10 @@ from ndpipe.ir import (
     is_global,
 )
 from ndpipe.ir.bits import sources
+from ndpipe.ir.graph import descendants, postorder
 from ndpipe.schedule.blocks import is_pipelined
 from ndpipe.schedule.conflicts import UNKNOWN, promise
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
-from ndpipe.schedule.graph import descendants, postorder
 from ndpipe.schedule.model import Timing
 
 _GLOBAL_ROUND_TRIP = 200

@@ -30,10 +30,10 @@ from ndpipe.ir import (
     is_global,
     target_of,
 )
+from ndpipe.ir.graph import descendants, postorder
 from ndpipe.schedule.blocks import Block, block
 from ndpipe.schedule.conflicts import same_end
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
-from ndpipe.schedule.graph import descendants, postorder
 from ndpipe.schedule.model import Pipeline
 
 _UNEVEN_SPARE = 4
@@ -122,7 +122,9 @@ class LoopSchedule:
         waits = self.loop.grouped or self.constraints.after.get(self.body.only(Resume))
         if waits or self.loop.spins or not self.speculative:
             return 1
-        useful = math.ceil(self.round_trip / max(self.interval, self.loop.hints.ii or 1))
+        certain = (r for r in self.body.recurrences() if not self.body.is_conditional(r))
+        quickest = max([self.loop.hints.ii or 1, *map(self.body.spacing, certain)])
+        useful = math.ceil(self.round_trip / quickest)
         allowed = self.loop.hints.speculated_iterations
         return useful if allowed is None else min(useful, allowed + 1)
 
@@ -225,6 +227,8 @@ class LoopSchedule:
         else:
             what = repr(r.writer.cell.name) if r.writer.cell.name else "a variable"
             reason = f"the next value of {what} is computed{self._where(path)}"
+            if not through and self.body.is_conditional(r):
+                reason += ", though an iteration that leaves it as it is waits for nothing"
         return Limit(cycles, reason + through, path)
 
     def _path(self, ends: Sequence[Op], start: Op | None = None) -> list[Op]:

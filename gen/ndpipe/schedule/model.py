@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeVar
 from ndpipe.hw.fifo import Fifo, ReservedFifo
 from ndpipe.hw.interlock import Interlock
 from ndpipe.ir import DependenceCheck, Finish, Head, Loop, Op, Retire
+from ndpipe.schedule.conditions import Choice
 from ndpipe.schedule.constraints import Recurrence
 
 _Op = TypeVar("_Op", bound=Op)
@@ -61,6 +62,8 @@ class Segment:
     """The fewest cycles between any two items."""
     slot_spacing: int | None = None
     """The same for two of one context, where that is more. An `Interlock` then sees to it."""
+    changes: list[Choice] = field(default_factory=list[Choice])
+    """If there are any: an item holds back the next only if one of these holds for it."""
 
 
 @dataclass(eq=False)
@@ -166,6 +169,10 @@ class Pipeline:
         if self.segment[r.reader] != self.segment[r.writer]:
             return 1
         return max(math.ceil((self.stage[r.writer] + r.gap - self.stage[r.reader]) / r.distance), 1)
+
+    def is_conditional(self, r: Recurrence) -> bool:
+        """Whether that spacing follows only the iterations that change the value."""
+        return bool(self.segments[self.segment[r.writer]].changes)
 
     def held_for(self, check: DependenceCheck) -> int:
         """Typical cycles until a dependence check lets pass what has waited for an iteration."""

@@ -277,7 +277,8 @@ class _Region:
             if isinstance(op, Keep) and op.cell in recalls and self.loop:
                 c.after[op].append(recalls[op.cell])
                 if self.streams:
-                    c.recurrences[self.loop.number].append(Recurrence(op, recalls[op.cell], 1, 0))
+                    recurrence = Recurrence(op, recalls[op.cell], op.cell.distance, 0)
+                    c.recurrences[self.loop.number].append(recurrence)
                 elif not self.loop.grouped:
                     c.after[self._resume].append(op)
             elif isinstance(op, GiveBack):

@@ -24,7 +24,7 @@ from ndpipe.options import BuildOptions
 from ndpipe.passes.analyses.variance import varying_in_group
 from ndpipe.schedule import blocks, delays, links
 from ndpipe.schedule.binding import Binding
-from ndpipe.schedule.cells import cell_words, is_deep
+from ndpipe.schedule.cells import cell_words, is_deep, is_register
 from ndpipe.schedule.initiation import LoopSchedule, one_at_a_time
 from ndpipe.schedule.masters import seat
 from ndpipe.schedule.model import Pipeline, Timing
@@ -126,7 +126,7 @@ class _Scheduler:
         return timing
 
     def _cell(self, op: Recall | Keep, loop: Loop) -> Timing:
-        if op.cell.shared or self.sizes.in_registers(loop):
+        if is_register(self.sizes, loop, op.cell):
             return Timing(delay=1, latency=int(isinstance(op, Recall)))
         if isinstance(op, Keep):
             return delays.ram_input(self.delays)
@@ -171,7 +171,7 @@ def _space_out(body: Pipeline, asked: int) -> None:
     for segment in body.segments:
         in_one_slot = 1
         for r in segment.recurrences:
-            if isinstance(r.writer, Keep) and not r.writer.cell.shared and r.writer.address.width:
+            if isinstance(r.writer, Keep) and r.writer.address.width > r.writer.cell.turn_bits:
                 in_one_slot = max(in_one_slot, body.spacing(r))
             else:
                 segment.spacing = max(segment.spacing, body.spacing(r))

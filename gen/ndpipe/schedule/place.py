@@ -30,9 +30,10 @@ from ndpipe.ir import (
     gathers_group,
 )
 from ndpipe.ir.bits import sources
+from ndpipe.ir.graph import cycles, descendants
+from ndpipe.schedule.conditions import Choice, flags_of, when_changed
 from ndpipe.schedule.constraints import Constraints, Recurrence
 from ndpipe.schedule.delays import fan_out_delays, overlap
-from ndpipe.schedule.graph import cycles
 from ndpipe.schedule.model import Pipeline, Segment
 from ndpipe.target import Fabric
 
@@ -60,13 +61,9 @@ def place(
     """In a `serial` loop, no other context can fill the cycles that a recurrence leaves idle."""
     placer = _Placer(pipeline, constraints, per_group, fabric)
     short = placer.sort_out(recurrences)
-    placer.choose_segments()
-    cycles_in: dict[int, list[list[Op]]] = defaultdict(list)
-    for cycle in placer.cycles:
-        cycles_in[pipeline.segment[cycle[0]]].append(cycle)
-    for k, segment in enumerate(pipeline.segments):
-        segment.recurrences = [r for r in short if pipeline.segment[r.writer] == k]
-        placer.choose_stages(k, cycles_in[k], may_hurry=serial)
+    placer.place(short, may_hurry=serial)
+    if placer.find_conditions(short):
+        placer.place(short, may_hurry=serial)
 
 
 class _Placer:
@@ -86,6 +83,8 @@ class _Placer:
         self.cycles: list[list[Op]] = []
         self.hurried: set[Op] = set()
         """The operations of recurrences that overrun their stage."""
+        self.conditions: dict[Op, Choice] = {}
+        """By the writer of a slow recurrence: when it changes anything."""
         weight: dict[Op, int] = {}
 
         def travelling(arg: Op, bits: int) -> int:
@@ -149,7 +148,43 @@ class _Placer:
         self.cycles = self._cycles(short)
         return short
 
-    def choose_segments(self) -> None:
+    def place(self, recurrences: Sequence[Recurrence], *, may_hurry: bool) -> None:
+        p = self.p
+        for earlier_attempt in (p.segment, p.answer, p.late, self.hurried):
+            earlier_attempt.clear()
+        self._choose_segments()
+        cycles_in: dict[int, list[list[Op]]] = defaultdict(list)
+        for cycle in self.cycles:
+            cycles_in[p.segment[cycle[0]]].append(cycle)
+        for k, segment in enumerate(p.segments):
+            segment.recurrences = [r for r in recurrences if p.segment[r.writer] == k]
+            self._choose_stages(k, cycles_in[k], may_hurry=may_hurry)
+            slow = [r.writer for r in segment.recurrences if p.spacing(r) > 1]
+            if all(writer in self.conditions for writer in slow):
+                segment.changes = [self.conditions[writer] for writer in slow]
+
+    def find_conditions(self, recurrences: Sequence[Recurrence]) -> bool:
+        """Whether any slow recurrence has one. It must then be known as the cluster starts."""
+        slow = [r for r in recurrences if self.p.spacing(r) > 1]
+        if not slow:
+            return False
+        sources_of_change = {r.reader for r in recurrences}
+        sources_of_change.update(op for op in self.p.timing if isinstance(op, Effect))
+        changing = descendants(list(self.p.timing), self.inputs.__getitem__, sources_of_change)
+        for cycle in (set(cycle) for cycle in self.cycles if len(cycle) > 1):
+            own = [r for r in recurrences if r.writer in cycle]
+            found = {r.writer: when_changed(r, cycle, changing) for r in own}
+            if (needed := [r.writer for r in own if r in slow]) and all(map(found.get, needed)):
+                self.conditions |= {writer: each for writer, each in found.items() if each}
+        for writer in self.conditions:
+            self.movable.difference_update(self._deciding(writer))
+        return bool(self.conditions)
+
+    def _deciding(self, op: Op) -> list[Op]:
+        flags = list(flags_of(self.conditions.get(op, True)))
+        return [source for source in sources(flags) if source in self.p.timing]
+
+    def _choose_segments(self) -> None:
         p = self.p
         reached = self._earliest_segments()
         self._defer_answers()
@@ -175,9 +210,10 @@ class _Placer:
             before = [other for op in cycle for other in self._before(op)]
             before += [r.writer for op in cycle for r in self.feeding[op]]
             done = (p.answer.get(other, p.segment.get(other, 0)) for other in before)
-            segment = max(
-                [reached if gathers_group(op) or isinstance(op, Finish) else floor, *done]
-            )
+            deciding = (flag for op in cycle for flag in self._deciding(op))
+            known = (p.answer.get(flag, p.segment[flag] + 1) for flag in deciding)
+            least = reached if gathers_group(op) or isinstance(op, Finish) else floor
+            segment = max([least, *done, *known])
             behind = max((p.segment[other] for other in self.c.behind.get(op, ())), default=0)
             # Asking a channel early does no harm, so long as nothing waits for the answer early.
             if not (isinstance(op, Receive) and op.blocking):
@@ -198,16 +234,18 @@ class _Placer:
             needed = (p.segment[other] for other in self.users[op] + self.waiters[op])
             p.answer[op] = min([p.segment[self.c.port_groups[op][-1]] + 1, *needed])
 
-    def choose_stages(self, index: int, cycles: Sequence[list[Op]], *, may_hurry: bool) -> None:
+    def _choose_stages(self, index: int, cycles: Sequence[list[Op]], *, may_hurry: bool) -> None:
         """Times run on through the stages, `length` to each."""
         p, segment = self.p, self.p.segments[index]
         start: dict[Op, int] = {}
-        interval = 1
+        # A recurrence that costs only when it changes must not make the others lax.
+        intervals = {False: 1, True: 1}
         for cycle in cycles:
-            while not self._settle(cycle, start, interval):
-                if may_hurry and interval == 1 and self._hurry(cycle, start):
+            conditional = any(op in self.conditions for op in cycle)
+            while not self._settle(cycle, start, intervals[conditional]):
+                if may_hurry and intervals[conditional] == 1 and self._hurry(cycle, start):
                     break
-                interval += 1
+                intervals[conditional] += 1
         for op in reversed(segment.ops):
             if op in self.movable and not isinstance(op, _AT_STAGE_ZERO):
                 start[op] = max(start[op], self._latest(op, start))

@@ -19,10 +19,10 @@ from ndpipe.ir import (
     memories_in,
     walk,
 )
+from ndpipe.ir.graph import postorder
 from ndpipe.ir.scratch import SCRATCH_POOL, affordable_copies
 from ndpipe.ir.sizes import Sizes
 from ndpipe.passes.channels import takes_one_group
-from ndpipe.schedule.graph import postorder
 from ndpipe.schedule.result import Schedule
 
 USUAL_GROUP = 64

@@ -34,6 +34,7 @@ from ndpipe.ir import (
     Head,
     Input,
     IntToFloat,
+    Lagged,
     Load,
     Loop,
     Mul,
@@ -261,6 +262,8 @@ class _Item:
                 yield False
             elif isinstance(op, Loop):
                 yield from self._loop(op)
+            elif isinstance(op, Lagged):
+                values[op] = self.handed_on.get((op, values[op.turn]), GARBAGE)
             elif isinstance(op, Carried):
                 afresh = not carried and (op.afresh is None or values[op.afresh])
                 values[op] = values[op.initial] if afresh else self.handed_on[op]
@@ -279,6 +282,8 @@ class _Item:
             again = self.values[loop.again]
             carried = {op: self.values[value] for op, value in loop.next.items()}
             self.handed_on |= carried
+            lagged = (op for op in carried if isinstance(op, Lagged))
+            self.handed_on |= {(op, self.values[op.turn]): carried[op] for op in lagged}
             if not ((yield again) if loop.grouped else again):
                 return
         raise AssertionError("a loop does not end")

@@ -8,7 +8,7 @@ import numpy as np
 from ir_interpreter import interpret
 from kernel_rig import lowered
 
-from ndpipe.ir import Access, Loop, walk
+from ndpipe.ir import Access, Lagged, Loop, walk
 from ndpipe.options import parse_options
 from ndpipe.passes.pipeline import improve
 
@@ -46,8 +46,9 @@ def memories(kernel):
 
 
 def ring_lengths(kernel):
-    """A ring is a memory that stands for a delay line, or for a cycle of partial sums."""
-    return sorted(memory.distance for memory in memories(kernel) if memory.distance)
+    """A ring stands for a delay line, or for a cycle of partial sums."""
+    rings = [*memories(kernel), *of_kind(kernel, Lagged)]
+    return sorted(ring.distance for ring in rings if ring.distance)
 
 
 def loop_count(kernel):

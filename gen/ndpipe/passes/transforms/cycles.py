@@ -1,148 +1,168 @@
 """Gives a slow operation the slack that a cycle of copied values was written to provide.
 
-In `shift[K] = shift[0] + x`, followed by a shift, the sum is not needed for K iterations. A loop
-hands each carried value to the very next iteration, but a ring in RAM can wait that long.
+In `shift[K] = shift[0] + x`, followed by a shift, the sum is not needed for K iterations. Each copy
+must be complete by the very next iteration, but a `Lagged` value can wait that long.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 from ndpipe.ir import (
+    Add,
     Carried,
-    Divide,
-    Effect,
-    FloatAdd,
-    FloatDiv,
-    FloatMul,
-    FloatResize,
-    FloatSqrt,
-    FloatToInt,
-    IntToFloat,
+    Equal,
     Kernel,
+    Lagged,
     Loop,
-    Mul,
     Op,
-    Operator,
+    Select,
     every,
-    walk,
 )
-from ndpipe.passes.transforms.rings import Ring, StatefulRewriter, Variable
+from ndpipe.ir.rewrite import Rewriter, give_name
+from ndpipe.passes.analyses.recurrences import is_slow, recurrences
 
-_SHORTEST: dict[type[Op], int] = {
-    **dict.fromkeys((FloatAdd, FloatMul, FloatDiv, FloatSqrt, Divide), 2),
-    Operator: 2,
-    **dict.fromkeys((Mul, FloatToInt, IntToFloat, FloatResize), 4),
-}
-"""The shortest cycle through each operator that gains more from a ring than its 3 cycles cost."""
+Gate = tuple[tuple[Op, bool], ...]
+"""The value that each of these flags must have for a carried value to change."""
 
 
 class Lag(NamedTuple):
-    """A carried value is what `source` was so many iterations before."""
+    """A carried value is what `source` was, as many passes of the gate ago as there are copies."""
 
     source: Op
+    gate: Gate
     iterations: int
+    newer: Carried | None
+    """The copy that it is taken from."""
+
+
+def _gated(carried: Carried, value: Op) -> tuple[Op, Gate]:
+    gate: Gate = ()
+    while isinstance(value, Select) and carried in value.arms:
+        gate += ((value.condition, value.if_clear is carried),)
+        value = value.if_set if value.if_clear is carried else value.if_clear
+    return value, gate
 
 
 def lags(loop: Loop) -> dict[Carried, Lag]:
     """Values that only go round in a circle have none."""
-    followers: dict[Op, list[Carried]] = defaultdict(list)
-    for carried, value in loop.next.items():
-        followers[value].append(carried)
-    pending = [(value, Lag(value, 0)) for value in followers if value not in loop.next]
-    found: dict[Carried, Lag] = {}
+    followers: dict[tuple[Op, Gate], list[Carried]] = defaultdict(list)
+    steps = {carried: _gated(carried, value) for carried, value in loop.next.items()}
+    for carried, step in steps.items():
+        followers[step].append(carried)
+    found = {
+        carried: Lag(value, gate, 1, None)
+        for carried, (value, gate) in steps.items()
+        if not isinstance(value, Carried)
+        or value not in steps
+        or (steps[value][1], value.afresh) != (gate, carried.afresh)
+    }
+    pending = list(found)
     while pending:
-        value, lag = pending.pop()
-        for carried in followers.get(value, ()):
-            found[carried] = Lag(lag.source, lag.iterations + 1)
-            pending.append((carried, found[carried]))
+        lag = found[newer := pending.pop()]
+        for carried in (c for c in followers[newer, lag.gate] if c not in found):
+            found[carried] = lag._replace(iterations=lag.iterations + 1, newer=newer)
+            pending.append(carried)
     return found
 
 
 def ring_cycles(kernel: Kernel) -> Kernel:
-    if kernel.signature.kind == "ndrange":  # Other work-items fill the latency.
-        return kernel
-    loops = every(Loop, kernel.body)
-    heads = {op: found for op in loops if (found := list(_slow_cycles(op)))}
-    return _Cycles(kernel, heads).run() if heads else kernel
+    loops = (loop for loop in every(Loop, kernel.body) if kernel.streams(loop))
+    taps = {loop: found for loop in loops if (found := _slow_taps(loop))}
+    return _Cycles(kernel, taps).run() if taps else kernel
 
 
-def _slow_cycles(loop: Loop) -> Iterator[tuple[Carried, Lag]]:
-    """The oldest value of each, where the new value depends on no other in the cycle."""
+def _slow_taps(loop: Loop) -> dict[Carried, list[Lag]]:
+    """The old copies from which their own source is slowly computed, each with the newer ones."""
     behind = lags(loop)
-    for source in dict.fromkeys(lag.source for lag in behind.values() if lag.iterations > 1):
-        shortest: dict[Op, int | None] = {source: None}
-        for op in reversed(loop.body):
-            if op in shortest and not isinstance(op, Effect) and not isinstance(op, Carried):
-                for arg in op.args:
-                    lengths = (shortest[op], shortest.get(arg), _SHORTEST.get(type(op)))
-                    shortest[arg] = min(filter(None, lengths), default=None)
-        members = [op for op in behind if op in shortest and behind[op].source is source]
-        if len(members) == 1:
-            lag, least = behind[members[0]], shortest[members[0]]
-            if least and lag.iterations >= least:
-                yield members[0], lag
+    if all(lag.iterations == 1 for lag in behind.values()):
+        return {}
+    taps: dict[Carried, list[Lag]] = {}
+    for cycle in recurrences(loop):
+        for arg in (arg for op in cycle.leading_to(is_slow) for arg in op.args):
+            if not isinstance(arg, Carried) or arg not in cycle:
+                continue
+            lag = behind.get(arg)
+            # A gate that waits for the recurrence would put the ring's pointer on it.
+            if lag and lag.newer and not any(flag in cycle for flag, _ in lag.gate):
+                chain = taps[arg] = [lag]
+                while newer := chain[-1].newer:
+                    chain.append(behind[newer])
+    return taps
 
 
-class _Cycle(NamedTuple):
-    ring: Ring
-    source: Op
-    starts: dict[Variable, Op]
-    """A shift register for the first values, as far as they differ."""
+class _Pointer(NamedTuple):
+    turn: Carried
+    full: Carried
+    """It has been all the way round."""
 
 
-class _Cycles(StatefulRewriter):
-    def __init__(self, kernel: Kernel, heads: dict[Loop, list[tuple[Carried, Lag]]]) -> None:
+class _Cycles(Rewriter):
+    """The copies stay, for whatever else reads them."""
+
+    def __init__(self, kernel: Kernel, taps: dict[Loop, dict[Carried, list[Lag]]]) -> None:
         super().__init__(kernel)
-        self._cycles: dict[Op, _Cycle] = {
-            head: self._cycle(loop, head, lag) for loop in heads for head, lag in heads[loop]
-        }
+        self._taps = taps
+        self._pointers: dict[tuple[Loop, int, Gate, Op | None], _Pointer] = {}
+        self._steps: dict[Loop, list[tuple[Carried, Op, Gate]]] = defaultdict(list)
+        """For each new carried value: what it takes on when its gate is passed."""
+        self._open: list[Loop] = []
+        self._rings: dict[Op, Lagged] = {}
 
-    def _cycle(self, loop: Loop, head: Carried, lag: Lag) -> _Cycle:
-        chain = [head]
-        while len(chain) < lag.iterations:
-            newer = loop.next[chain[-1]]
-            assert isinstance(newer, Carried)
-            chain.append(newer)
-        starts = [carried.initial for carried in chain]
+    def enter(self, loop: Loop) -> None:
+        self._open.append(loop)
+
+    def _carry(self, start: Op, like: Carried) -> Carried:
+        return self.b.append(Carried(start, like.afresh and self.value(like.afresh)))
+
+    def _pointer(self, tap: Carried, lag: Lag) -> _Pointer:
+        b, loop = self.b, self._open[-1]
+        key = loop, lag.iterations, lag.gate, tap.afresh
+        if key not in self._pointers:
+            zero = b.const(0, (lag.iterations - 1).bit_length())
+            turn, full = self._carry(zero, tap), self._carry(b.const(0, 1), tap)
+            turn.name = full.name = tap.name
+            last = b.binary(Equal, turn, lag.iterations - 1)
+            self._steps[loop] += [
+                (turn, b.select(last, zero, b.binary(Add, turn, 1)), lag.gate),
+                (full, b.any(full, last), lag.gate),
+            ]
+            self._pointers[key] = _Pointer(turn, full)
+        return self._pointers[key]
+
+    def _first_values(self, tap: Carried, chain: list[Lag]) -> Op:
+        """From a shift register, as far as they differ."""
+        starts = [tap.initial, *(lag.newer.initial for lag in chain if lag.newer)]
         while len(starts) > 1 and starts[-1] is starts[-2]:
             starts.pop()
-        name = head.name or lag.source.name or "cycle"
-        location = loop.location or self.kernel.signature.location
-        length = lag.iterations
-        ring = Ring(self, name, location, width=head.width, length=length, distance=length)
-        return _Cycle(ring, lag.source, {Variable(name, head.width): op for op in starts})
-
-    def _of(self, ops: Iterable[Op]) -> list[_Cycle]:
-        return [self._cycles[op] for op in ops if op in self._cycles]
-
-    def assigned_in(self, loop: Loop) -> Iterable[Variable]:
-        own = (v for cycle in self._of(loop.body) for v in (*cycle.ring.variables, *cycle.starts))
-        return [*own, *(cycle.ring.pointer for cycle in self._of(walk(loop.body)))]
-
-    def loop(self, loop: Loop) -> Loop:
-        for cycle in self._of(loop.body):
-            cycle.ring.restart()
-            for variable, start in cycle.starts.items():
-                self.assign(variable, self.value(start))
-        return super().loop(loop)
+        *earlier, value = map(self.value, starts)
+        for start in reversed(earlier):
+            behind, value = value, self._carry(start, tap)
+            self._steps[self._open[-1]].append((value, behind, chain[0].gate))
+        return value
 
     def op(self, op: Op) -> Op:
-        if op not in self._cycles:
+        taps = self._taps.get(self._open[-1], {}) if self._open else {}
+        if not isinstance(op, Carried) or op not in taps:
             return super().op(op)
-        cycle = self._cycles[op]
-        return cycle.ring.oldest(self.b.const(1, 1), self.get(next(iter(cycle.starts))))
+        b, lag = self.b, taps[op][0]
+        turn, full = self._pointer(op, lag)
+        blank, afresh = b.const(0, op.width), op.afresh and self.value(op.afresh)
+        ring = self._rings[op] = b.append(Lagged(blank, afresh, turn=turn, distance=lag.iterations))
+        give_name(ring, op.name)
+        return b.select(full, ring, self._first_values(op, taps[op]))
 
     def still_carried(self, carried: Op) -> bool:
-        return carried not in self._cycles
+        return carried not in self._rings
 
     def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
-        for cycle in self._of(loop.body):
-            self.b.location = cycle.source.location
-            cycle.ring.push(self.b.const(1, 1), self.value(cycle.source))
-            for variable, behind in pairwise(cycle.starts):
-                self.assign(variable, self.get(behind))
-        return super().turn(loop)
+        again, following = super().turn(loop)
+        for tap, (lag, *_) in self._taps.get(self._open.pop(), {}).items():
+            self._steps[loop].append((self._rings[tap], self.value(lag.source), lag.gate))
+        for carried, value, gate in self._steps[loop]:
+            for flag, passes in reversed(gate):
+                arms = (value, carried) if passes else (carried, value)
+                value = self.b.select(self.value(flag), *arms)
+            following[carried] = value
+        return again, following

@@ -18,6 +18,7 @@ from ndpipe.ir import (
     IsolatedLoop,
     Keep,
     Kernel,
+    Lagged,
     Loop,
     Op,
     Position,
@@ -54,6 +55,8 @@ class _Frame:
         default_factory=list[tuple[Cell, Op, Op | None]]
     )
     """Cells to write: each with its value, and the carried value to read from it first."""
+    turns: dict[Cell, Op] = field(default_factory=dict[Cell, Op])
+    """Which of its words an iteration uses, for each cell that has several."""
     stretch: int = 0
 
 
@@ -131,6 +134,9 @@ class _Isolator:
         return slot
 
     def _address(self, frame: _Frame, cell: Cell) -> Op:
+        if cell in frame.turns:
+            turn = self._value(frame, frame.turns[cell])
+            return turn if cell.shared else self.b.concat([turn, self._slot(frame)])
         if cell.shared:
             return self.b.const(0, 0)
         if frame.loop and frame.loop.grouped and not cell.per_group:
@@ -160,6 +166,8 @@ class _Isolator:
             later = self._recall(frame, frame.state[op])
         else:
             later = self.invariant[frame.loop.next[op]]
+        if isinstance(op, Lagged):
+            return later
         first = self.b.make(Head(1, "first"))
         give_name(first, "first iteration")
         afresh = self.b.all(first, self._value(frame, op.afresh)) if op.afresh else first
@@ -193,7 +201,10 @@ class _Isolator:
         for carried, value in loop.next.items():
             if (shared := carried.afresh is not None) or value not in self.invariant:
                 cell = self._cell(loop, carried, carried.width)
-                frame.state[carried] = replace(cell, shared=shared)
+                distance = carried.distance if isinstance(carried, Lagged) else 1
+                frame.state[carried] = replace(cell, shared=shared, distance=distance)
+                if isinstance(carried, Lagged):
+                    frame.turns[frame.state[carried]] = carried.turn
                 frame.unwritten.append((frame.state[carried], value, carried))
         return frame
 

@@ -1,0 +1,66 @@
+"""The operations of a loop whose values wait for their own from earlier iterations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from ndpipe.ir import (
+    Carried,
+    Convert,
+    Divide,
+    FloatAdd,
+    FloatCompare,
+    FloatDiv,
+    FloatMul,
+    FloatSqrt,
+    Loop,
+    Mul,
+    Op,
+    Operator,
+    Result,
+    uses,
+)
+from ndpipe.ir.graph import cycles
+
+_OPERATORS = (FloatAdd, FloatMul, FloatDiv, FloatSqrt, FloatCompare, Convert, Mul, Divide, Operator)
+
+
+def is_slow(op: Op) -> bool:
+    """Whether it takes whole cycles, as plain logic does not."""
+    return isinstance(op, _OPERATORS)
+
+
+class Cycle:
+    """Operations that all wait for one another, in program order."""
+
+    def __init__(self, ops: Iterable[Op]) -> None:
+        self._ops = dict.fromkeys(ops)
+
+    def __contains__(self, op: object) -> bool:
+        return op in self._ops
+
+    def __iter__(self) -> Iterator[Op]:
+        return iter(self._ops)
+
+    def leading_to(self, wanted: Callable[[Op], bool]) -> list[Op]:
+        """Those that are `wanted`, and those that they use within an iteration."""
+        needed = set(filter(wanted, self))
+        for op in reversed(self._ops):
+            if op in needed:
+                needed.update(op.args)
+        return [op for op in self if op in needed]
+
+
+def recurrences(loop: Loop) -> list[Cycle]:
+    """Each after all that it waits for. An inner loop counts as one operation."""
+
+    def before(op: Op) -> Iterable[Op]:
+        match op:
+            case Carried():
+                return [loop.next[op]]
+            case Result():
+                return [op.loop]
+            case _:
+                return uses(op) if isinstance(op, Loop) else op.args
+
+    return [Cycle(found) for found in cycles(loop.body, before) if len(found) > 1]
