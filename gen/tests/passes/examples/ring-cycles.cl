@@ -35,27 +35,25 @@ kernel k
   %p.0:32 = input [arg_p]
   %x.1:32 = input [arg_x]
   %n.2:32 = input [arg_n]
-  %19:0 = loop
-    %oldest of a.3:2 = carried 0:2
-    %a is full.4:1 = carried 0:1
-    %5:4 = concat 0:2, %oldest of a.3
-    %6:32 = load [a 1x4] %5, 1:1
-    %a.7:32 = select %a is full.4, %6, 0:32
-    %n.8:32 = carried %n.2
-    %sum.9:32 = fadd %a.7, %x.1
-    %n.10:32 = add %n.8, 4294967295:32
-    %11:1 = eq %n.10, 0:32
-    %12:1 = xor %11, 1:1
-    store [a 1x4] %5, 1:1, %sum.9
-    %14:2 = add %oldest of a.3, 1:2
-    %15:1 = eq %oldest of a.3, 2:2
-    %16:2 = select %15, 0:2, %14
-    %17:1 = eq %16, 0:2
-    %18:1 = or %a is full.4, %17
-    next %n.8 = %n.10
-    next %oldest of a.3 = %16
-    next %a is full.4 = %18
-    again %12
-  %sum.20:32 = result %19, %sum.9
-  store [p 1x4] %p.0, 1:1, %sum.20
+  %16:0 = loop
+    %a.3:2 = carried 0:2
+    %a.4:1 = carried 0:1
+    %5:1 = eq %a.3, 2:2
+    %6:2 = add %a.3, 1:2
+    %7:2 = select %5, 0:2, %6
+    %8:1 = or %a.4, %5
+    %a.9:32 = lagged [3] 0:32, %a.3
+    %a.10:32 = select %a.4, %a.9, 0:32
+    %n.11:32 = carried %n.2
+    %sum.12:32 = fadd %a.10, %x.1
+    %n.13:32 = add %n.11, 4294967295:32
+    %14:1 = eq %n.13, 0:32
+    %15:1 = xor %14, 1:1
+    next %n.11 = %n.13
+    next %a.3 = %7
+    next %a.4 = %8
+    next %a.9 = %sum.12
+    again %15
+  %sum.17:32 = result %16, %sum.12
+  store [p 1x4] %p.0, 1:1, %sum.17
 */
