@@ -157,6 +157,8 @@ class Device:
             if jobs := [job for jobs in shadows for job in jobs]:
                 self._model.start(jobs)
             if jobs := [job for jobs in own for job in jobs]:
+                if self._settings.profile:
+                    self._profiler.counter.start(jobs)
                 self._engine.start(jobs)
         handle = Handle(lambda: self._finish(batch), lambda: self._unfinished(batch))
         self._batches[handle] = batch
@@ -205,6 +207,8 @@ class Device:
             self._settled = False
             for engine in self._running:
                 engine.feed(stream.name, data)
+            if self._settings.profile:
+                self._profiler.counter.feed(stream.name, data)
 
     def drain(self, channel: str, dtype: DTypeLike | None = None) -> NDArray[Any]:
         """Lets the design settle; returns what the `io` channel has given since the last drain.
@@ -294,9 +298,12 @@ class Device:
 
     @cached_property
     def _profiler(self) -> Profiler:
+        from ndpipe.host.counting import WorkCounter
         from ndpipe.host.profiler import Profiler
 
-        return Profiler(self._built.compiled, self._settings.memory)
+        compiled, settings = self._built.compiled, self._settings
+        counter = WorkCounter(compiled, settings, self._streams, self._residents.fetch)
+        return Profiler(compiled, settings.memory, counter)
 
     @cached_property
     def _checker(self) -> Checker:

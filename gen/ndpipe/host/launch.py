@@ -69,6 +69,12 @@ class Result:
     """With `profile=True`: all that the device did from the first start to the last done."""
 
     @property
+    def limit(self) -> int | None:
+        """With `profile=True`: the fewest cycles that the launches' work allows."""
+        found = self.profile and self.profile["limit"]
+        return found["cycles"] if found else None
+
+    @property
     def output(self) -> str:
         """What the launches printed, one after another."""
         return "".join(launch.output for launch in self.launches)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +17,7 @@ from ndpipe.report.profile.measurement import Measurement, Span
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
+    from ndpipe.host.counting import WorkCounter
 
 _Words = NDArray[np.int64]
 
@@ -43,7 +44,8 @@ class Profiler:
     The quiet end of a settling is taken out, as the host waits there only to see nothing happen.
     """
 
-    def __init__(self, compiled: Compiled, memory: str) -> None:
+    def __init__(self, compiled: Compiled, memory: str, counter: WorkCounter) -> None:
+        self.counter = counter
         self._compiled, self._memory = compiled, memory
         self._meters = meters(compiled.schedules, compiled.routes)
         self._numbers = {s.kernel.signature.name: k for k, s in enumerate(compiled.schedules)}
@@ -51,6 +53,8 @@ class Profiler:
         self._first = self._latest = _Reading(self._quiet)
         self._peaks: list[_Words] = []
         self._spans: list[Span] = []
+        self._uncounted: dict[Job, int] = {}
+        """Where the spans are of the finished launches that nobody has asked about yet."""
         self._running: dict[Job, int] = {}
         self._readings: dict[Job, list[_Reading]] = {}
 
@@ -74,6 +78,8 @@ class Profiler:
             for first, count, start, end in bars(log.tolist())
         ]
         start = int(self._words({wire_name("start", number): 1})[0]) - quiet
+        if not job.background:
+            self._uncounted[job] = len(self._spans)
         self._spans.append(Span(job.kernel, start, start + cycles, groups, not job.background))
         del self._running[job]
         self._note(self._sums()[1])
@@ -85,18 +91,22 @@ class Profiler:
         if all(job.background for job in self._running):
             self._quiet = now - self._latest.sums
 
-    def of(self, jobs: Iterable[Job]) -> dict[str, Any]:
+    def of(self, jobs: Sequence[Job]) -> dict[str, Any]:
         """From the first start to the last done, or for background jobs alone until now."""
         own = {job: self._readings.pop(job) for job in jobs if job in self._readings}
         starts = [readings[0] for readings in own.values()]
         ends = [readings[-1] for job, readings in own.items() if not job.background]
+        places = {job: self._uncounted.pop(job) for job in jobs if job in self._uncounted}
+        for job, work in self.counter.finish(places).items():
+            self._spans[places[job]] = self._spans[places[job]]._replace(work=work)
         return self._between(
             min(starts, key=lambda reading: reading.peaks, default=self._latest),
             max(ends, key=lambda reading: reading.peaks, default=self._latest),
+            [self._spans[place] for place in places.values()],
         )
 
     def whole(self) -> dict[str, Any]:
-        return self._between(self._first, self._latest)
+        return self._between(self._first, self._latest, [s for s in self._spans if s.awaited])
 
     def _words(self, wires: Mapping[str, int]) -> _Words:
         sizes = {name: words * WORD // 8 for name, words in wires.items()}
@@ -121,7 +131,7 @@ class Profiler:
             {job.kernel: start for job, start in self._running.items()},
         )
 
-    def _between(self, first: _Reading, last: _Reading) -> dict[str, Any]:
+    def _between(self, first: _Reading, last: _Reading, asked: list[Span]) -> dict[str, Any]:
         values = iter((last.sums - first.sums).tolist())
         counts: dict[Hashable, dict[str, int]] = {
             subject: {name: next(values) for name in meter}
@@ -131,5 +141,5 @@ class Profiler:
         spans += [Span(name, start, last.clock, [], False) for name, start in last.running.items()]
         routes, peaks = self._compiled.routes, self._peaks[first.peaks : last.peaks]
         most = {r.name: int(max((p[k] for p in peaks), default=0)) for k, r in enumerate(routes)}
-        measured = Measurement(self._memory, counts, most, spans, first.clock)
+        measured = Measurement(self._memory, counts, most, spans, first.clock, asked)
         return profile(self._compiled.schedules, routes, measured)

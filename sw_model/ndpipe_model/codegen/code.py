@@ -9,12 +9,14 @@ from itertools import filterfalse, groupby
 from types import CodeType
 
 from ndpipe.frontend.program import Channel
+from ndpipe.work import Costs
 from ndpipe_model.codegen import inline
 from ndpipe_model.codegen.slices import is_copy_loop
 from ndpipe_model.instrument.polling import Poll, mark_polls
 from ndpipe_model.instrument.promises import count_iterations, log_accesses
 from ndpipe_model.instrument.shadows import STRAY, UNSET, follow
 from ndpipe_model.instrument.sharing import Shared, show_sharing
+from ndpipe_model.instrument.timing import count_work, uses_bus
 from ndpipe_model.kernel.flat import Block, Kernel, Operation, Transfer
 from ndpipe_model.kernel.flow import Flow, Loop
 
@@ -25,8 +27,9 @@ _SHOW_STEPS = "watchdog.steps = steps"
 
 
 class Code:
-    def __init__(self, kernel: Kernel, *, several: bool) -> None:
-        """Only code for `several` work-items looks for races."""
+    def __init__(self, kernel: Kernel, *, several: bool, costs: Costs | None = None) -> None:
+        """Only code for `several` work-items looks for races. With `costs` it counts work."""
+        self.costs = costs
         self.kernel = kernel
         self._several = several
         self.shared: list[Shared] = []
@@ -39,14 +42,20 @@ class Code:
         self.writes = [list(filterfalse(STRAY.is_shadow, each)) for each in self.all_writes]
         """Those that count until a read strays. They come first in the other two."""
         self.copy_loops = [
-            loop for loop in self.flow.loops.values() if is_copy_loop(self.flow, loop)
+            loop
+            for loop in self.flow.loops.values()
+            if is_copy_loop(self.flow, loop) and not (costs and uses_bus(kernel, self.flow, loop))
         ]
 
     def _instrument(self, flow: Flow) -> None:
         mark_polls(self.kernel, flow)
-        log_accesses(self.kernel, flow)
+        if not self.costs:
+            log_accesses(self.kernel, flow)
         if self.kernel.channels:
             _identify_barriers(self.kernel, flow)
+        if self.costs:
+            count_work(self.kernel, flow, self.costs)
+            return
         if self._several:
             self.shared = show_sharing(self.kernel, flow)
         for taint in (UNSET, STRAY):

@@ -18,6 +18,7 @@ from ndpipe_model.checks.findings import Findings
 from ndpipe_model.checks.influence import Trace
 from ndpipe_model.checks.races import Races
 from ndpipe_model.checks.strays import Strays
+from ndpipe_model.checks.tally import Tally
 from ndpipe_model.checks.uninitialised import Uninitialised
 from ndpipe_model.codegen.code import Code
 from ndpipe_model.kernel.elements import Elements
@@ -95,6 +96,8 @@ class Launch:
         self._dependences = Dependences(
             self._memory, self.items, self.watchdog, self._written, self._findings
         )
+        # Code that counts work follows no unset bits, so the masks are free to hold its times.
+        self.tally = code.costs and Tally(code.costs, self.signature, job, self._masks, self.items)
 
     def take_findings(self) -> list[Finding]:
         """Those that have not been given before."""
@@ -126,7 +129,7 @@ class Launch:
             self.groups_done = done
             self.items.begin(done, min(self.batch, self.groups - done))
             self._memory.fill_local(0)
-            self._masks.fill_local(0xFF)
+            self._masks.fill_local(0 if self.tally else 0xFF)
             self._stray_masks.fill_local(0)
             self._races.begin()
             self.watchdog.begin()
@@ -146,6 +149,7 @@ class Launch:
             self.code.kernel.names
             | self._unset.services
             | self._strays.services
+            | (self.tally.services if self.tally else {})
             | {
                 "store": self._memory.store,
                 "atomic": partial(atomic, self._memory),

@@ -10,6 +10,7 @@ from ndpipe.hw.shell import Conduit
 from ndpipe.ir import is_global
 from ndpipe.passes.channels import Route
 from ndpipe.report.entries import Entry, place
+from ndpipe.report.profile.limit import limit
 from ndpipe.report.profile.lines import bytes_used, line_entries
 from ndpipe.report.profile.measurement import Measurement, ratio
 from ndpipe.report.profile.verdict import Verdicts
@@ -33,6 +34,7 @@ def profile(schedules: Sequence[Schedule], routes: Sequence[Route], measured: Me
         "cycles": measured.counts[CLOCK]["cycles"],
         "memory": measured.memory,
         "bottleneck": verdicts.overall(),
+        "limit": limit(schedules, measured),
         "kernels": {name: _kernel(own, measured, verdicts) for name, own in copies.items()},
         "masters": [_master(k, schedules, measured) for k in range(master_count(schedules))],
         "channels": [_channel(route, schedules[0], measured) for route in routes],

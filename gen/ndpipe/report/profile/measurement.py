@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ndpipe.ir import Access, Atomic, DependenceCheck, Op, Receive, Send, is_global
+from ndpipe.work import Work
 
 Counts = Mapping[Hashable, Mapping[str, int]]
 """By subject and name, as `assemble.meters` lists them."""
@@ -28,6 +29,8 @@ class Span(NamedTuple):
     groups: Sequence[tuple[int, int, int, int, int]]
     """Runs of groups: the compute unit, its first group, how many, the start and the end."""
     awaited: bool
+    work: Work | None = None
+    """As the model has counted it."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Measurement:
     spans: Sequence[Span]
     origin: int
     """The clock at the beginning."""
+    asked: Sequence[Span]
+    """The awaited launches whose limit is wanted."""
 
 
 def verb_of(op: Op) -> str:

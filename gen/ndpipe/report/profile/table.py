@@ -18,10 +18,17 @@ def table(profile: Entry) -> str:
     channels = [channel for channel in profile["channels"] if channel["most_fill"]]
     lines += map(_channel, sorted(channels, key=lambda channel: -channel["full"])[:_MOST_ROWS])
     lines += _more(len(channels), "")
+    if limit := profile.get("limit"):
+        lines += [limit["sentence"], *_rest(limit["rest"])]
     found = profile["bottleneck"]
     return "\n".join(
         [*lines, found["sentence"] if found else "Nothing ran, so nothing was measured."]
     )
+
+
+def _rest(entries: list[Entry]) -> list[str]:
+    width = max((len(f"{entry['cycles']:,}") for entry in entries), default=0)
+    return [f"  {entry['cycles']:>{width},} more: {entry['what']}" for entry in entries]
 
 
 def _more(rows: int, indent: str) -> list[str]:
