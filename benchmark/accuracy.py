@@ -23,7 +23,6 @@ from accuracy_inputs import WITH_INTEGER, arity, inputs
 from results import record
 
 import ndpipe
-from ndpipe.frontend.builtins import Builtin, refusal
 from ndpipe.host.tolerance import ulp_bound
 from ndpipe_model.numerics.floats import Float
 from ndpipe_model.numerics.mathematics import FUNCTIONS, WITH_POINTER, true_value
@@ -35,6 +34,7 @@ NAMES += ["native_divide", "native_recip", "native_sqrt"]
 _WIDTH = 16
 """The functions in one build: each has an element of every vector."""
 _RESULTS = 3
+_HALF = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable"
 _INTEGER_RESULTS = {"ilogb": 0, "frexp": 1, "remquo": 1, "lgamma_r": 1}
 
 
@@ -49,18 +49,17 @@ class Mode(NamedTuple):
 
     @property
     def word(self) -> str:
-        return "uint" if self.bits == 32 else "ulong"
+        return {16: "ushort", 32: "uint", 64: "ulong"}[self.bits]
 
     def has(self, name: str) -> bool:
-        if self.bits == 32:
-            return True
-        return not name.startswith("native_") and not refusal(Builtin(name, ("float64",)))
+        return self.bits == 32 or not name.startswith("native_")
 
 
 MODES = {
     "float": Mode("float", 32, False),
     "subnormals": Mode("float", 32, True),
     "double": Mode("double", 64, True),
+    "half": Mode("half", 16, True),
 }
 
 
@@ -75,16 +74,18 @@ def statements(name: str, mode: Mode, lane: str) -> Iterator[str]:
     """From the words a, b and c to the words r0, r1 and r2, in one element of each."""
     args = [f"as_{mode.type}({vector}{lane})" for vector in "abc"[: arity(name)]]
     if name in WITH_INTEGER:
-        args[1] = f"(int)b{lane}"
+        args[1] = f"(int)({'short' if mode.bits == 16 else 'int'})b{lane}"
     if name == "nan":
         args = [f"a{lane}"]
     values = [f"{form}({', '.join(args)})" for form in forms(name, mode)]
     if name in WITH_POINTER:
         yield f"{'int' if name in _INTEGER_RESULTS else mode.type} second_of_{name};"
         values = [f"{name}({', '.join(args)}, &second_of_{name})", f"second_of_{name}"]
+    if name == "ilogb" and mode.bits == 16:
+        values = [f"convert_short_sat({values[0]})"]
     for k, value in enumerate(values):
-        word = "uint" if _INTEGER_RESULTS.get(name) == k else mode.word
-        yield f"r{k}{lane} = as_{word}({value});"
+        cast = "(uint)" if _INTEGER_RESULTS.get(name) == k else f"as_{mode.word}"
+        yield f"r{k}{lane} = {cast}({value});"
 
 
 def source(names: Sequence[str], mode: Mode) -> str:
@@ -96,7 +97,8 @@ def source(names: Sequence[str], mode: Mode) -> str:
         *(line for k, name in enumerate(names) for line in statements(name, mode, f".s{k:x}")),
         "R0[i] = r0, R1[i] = r1, R2[i] = r2;",
     ]
-    return "\n    ".join([f"__kernel void measure({', '.join(buffers)}) {{", *lines]) + "\n}\n"
+    head = f"__kernel void measure({', '.join(buffers)}) {{"
+    return "\n    ".join([f"{_HALF}\n{head}", *lines]) + "\n}\n"
 
 
 def on_hardware(engine: str, names: Sequence[str], mode: Mode, words: np.ndarray) -> np.ndarray:
@@ -130,7 +132,8 @@ def ulps(name: str, mode: Mode, args: Sequence[np.ndarray], got: np.ndarray) -> 
 
     # C99 and OpenCL prescribe the results that follow exactly from 0, 1, infinity and NaN.
     reals = [kind.decode(arg) for arg in args[: 1 if name in WITH_INTEGER else None]]
-    special = np.any([abs(reals[0]) == 1, *((x == 0) | ~np.isfinite(x) for x in reals)], axis=0)
+    unit = (abs(reals[0]) == 1) & (not name.startswith("erf"))
+    special = np.any([unit, *((x == 0) | ~np.isfinite(x) for x in reals)], axis=0)
     expected = FUNCTIONS[name](kind, *args)
     prescribed = (special & (kind.decode(expected) == true)) | (true == 0) | ~np.isfinite(true)
     return np.where(prescribed, np.where(got == expected, 0, np.inf), errors)
@@ -144,6 +147,9 @@ def errors(name: str, mode: Mode, args: Sequence[np.ndarray], results: np.ndarra
     else:
         expected = [FUNCTIONS[form](mode.kind, *args) for form in forms(name, mode)]
         inexact = [name if ulp_bound(name) else ""] * len(expected)
+    if name in _INTEGER_RESULTS and mode.bits == 16:
+        expected, k = list(expected), _INTEGER_RESULTS[name]
+        expected[k] = expected[k].astype(np.int32).clip(-(1 << 15), (1 << 15) - 1).astype(np.uint16)
     each = [
         ulps(function, mode, args, got) if function else np.where(got == wanted, 0, np.inf)
         for function, wanted, got in zip(inexact, expected, results, strict=False)
@@ -182,7 +188,7 @@ def measure(
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description="Measure the math functions' errors.")
     parser.add_argument("names", nargs="*", default=NAMES, metavar="NAME")
-    parser.add_argument("--mode", action="append", choices=MODES, help="default: all three")
+    parser.add_argument("--mode", action="append", choices=MODES, help="default: all four")
     parser.add_argument("--count", type=int, default=100_000, help="inputs beside the edge cases")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--engine", default="verilator")

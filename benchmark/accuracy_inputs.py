@@ -30,7 +30,7 @@ _INTEGERS = [
     2**31 - 1,
 ]
 # The numbers that come nearest to a multiple of pi / 2, by their width.
-_NEAREST_RIGHT_ANGLE = {32: 16367173 * 2.0**72, 64: 6381956970095103 * 2.0**797}
+_NEAREST_RIGHT_ANGLE = {16: 355.0, 32: 16367173 * 2.0**72, 64: 6381956970095103 * 2.0**797}
 
 Rng = np.random.Generator
 
@@ -64,6 +64,8 @@ def _edges(bits: int, arguments: int) -> np.ndarray:
         sizes += [*np.arange(1, 161) / 4, *np.arange(1, 9) * np.pi / 4, _NEAREST_RIGHT_ANGLE[bits]]
         sizes += [*2.0 ** np.arange(-34, 66), *10.0 ** np.arange(11)]
     words = _words(np.array([*sizes, *np.negative(sizes)]), bits)
+    if bits == 16 and arguments == 1:
+        words = np.arange(1 << 16, dtype=np.uint16)
     steps = [0] if arguments == 3 else [0, -1, 1]
     return np.unique(_moved(words[:, None], np.array(steps)))
 
@@ -121,5 +123,7 @@ def inputs(name: str, bits: int, count: int, rng: Rng) -> list[np.ndarray]:
                     "u4"
                 )
             args.append(np.where(rng.random(count) < 0.7, fitting, wild))
+    if name in WITH_INTEGER and bits == 16:  # It travels in a word of the type's width.
+        edges[1], args[1] = (n.astype(np.int16).astype(np.uint32) for n in (edges[1], args[1]))
     pairs = zip(np.meshgrid(*edges), args, strict=True)
     return [np.concatenate([edge.ravel(), drawn]).astype(np.uint64) for edge, drawn in pairs]

@@ -84,13 +84,17 @@ def _erfc(x: Real) -> Real:
     return 2 - mp.log(mp.erfc(16 * (x if x < 0.75 else x - 1)), 2)
 
 
+def _ratio(function: Function, reach: float, x: Real) -> Real:
+    """The input is a sign, and then a size below `reach`."""
+    return _over_x(function, (x if x < 0.5 else 0.5 - x) * 2 * reach)
+
+
 def _near_zero(function: Function) -> Fit:
-    """The input is a sign, and then a size below 1/16."""
+    return Fit(partial(_ratio, function, 1 / 16), 23, 4, 2, 28, (0, 0.5))
 
-    def ratio(x: Real) -> Real:
-        return _over_x(function, (x if x < 0.5 else 0.5 - x) / 8)
 
-    return Fit(ratio, 23, 4, 2, 28, (0, 0.5))
+def _near_zero_double(function: Function, index_bits: int) -> Fit:
+    return Fit(partial(_ratio, function, 1 / 2), 57, index_bits, 5, 58, (0, 0.5))
 
 
 def _lgamma(x: Real) -> Real:
@@ -98,6 +102,18 @@ def _lgamma(x: Real) -> Real:
     scale = 2 ** int(32 * x)
     w = scale * (1 + mp.frac(32 * x))
     return mp.loggamma(w) / ((w - 1) * (w - 2)) * scale
+
+
+def _lgamma_double(x: Real) -> Real:
+    """From 1 up to 5, with the zeros at 1 and 2 divided out."""
+    w = 1 + 4 * x
+    return mp.loggamma(w) / ((w - 1) * (w - 2))
+
+
+def _stirling(x: Real) -> Real:
+    """For w = 4 / x: what log(gamma(w)) has beyond (w - 1/2) log(w) - w."""
+    w = 4 / x
+    return mp.loggamma(w) - (w - 0.5) * mp.log(w) + w
 
 
 FITS = {
@@ -123,6 +139,18 @@ FITS = {
     "asinh": _near_zero(mp.asinh),
     "atanh": _near_zero(mp.atanh),
     "lgamma": Fit(_lgamma, 38, 8, 6, 33),
+    "reciprocal_double": Fit(_reciprocal, 62, 7, 6, 62, (0,)),
+    "rsqrt_double": Fit(_rsqrt, 59, 8, 6, 58, (0,)),
+    "erf_double": Fit(partial(_levelling, mp.erf, 8), 58, 8, 6, 56),
+    "erfc_double": Fit(lambda x: mp.erfc(32 * x) * mp.exp((32 * x) ** 2), 60, 8, 9, 60, (0,)),
+    "atan_double": Fit(partial(_over_x, mp.atan), 56, 7, 5, 57, (0,)),
+    "asin_double": Fit(lambda x: _over_x(mp.asin, x / 2), 56, 7, 5, 57, (0,)),
+    "expm1_double": _near_zero_double(mp.expm1, 6),
+    "log1p_double": _near_zero_double(mp.log1p, 8),
+    "asinh_double": _near_zero_double(mp.asinh, 7),
+    "atanh_double": _near_zero_double(mp.atanh, 8),
+    "lgamma_double": Fit(_lgamma_double, 58, 8, 6, 58),
+    "stirling_double": Fit(_stirling, 54, 6, 4, 58),
 }
 
 TURNS = {"turns": (8, 23, (64, 25)), "turns_double": (11, 52, (64, 64, 52))}

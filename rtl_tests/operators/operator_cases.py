@@ -10,9 +10,7 @@ import operator_references as references
 
 from ndpipe.hw import operators
 from ndpipe.hw.operators import DOUBLE, SINGLE, FloatFormat
-
-# No kernel uses this format. It is here because its corners are few enough to hit at random.
-HALF = FloatFormat(5, 10)
+from ndpipe.hw.operators.format import HALF
 
 
 @dataclass(frozen=True)
@@ -122,6 +120,7 @@ CASES = [
     *(case for format in (HALF, SINGLE) for case in arithmetic(format, False)),
     *(case for format in (HALF, SINGLE, DOUBLE) for case in arithmetic(format, True)),
     *resizes(SINGLE, DOUBLE),
-    *conversions(HALF, 32),
-    *(case for f in (SINGLE, DOUBLE) for bits in (32, 64) for case in conversions(f, bits)),
+    *resizes(HALF, SINGLE),
+    *resizes(HALF, DOUBLE),
+    *(case for f in (HALF, SINGLE, DOUBLE) for bits in (32, 64) for case in conversions(f, bits)),
 ]

@@ -10,12 +10,13 @@ import pytest
 from ndpipe import synth, verilog
 from ndpipe.hw import operators as ops
 from ndpipe.hw.operators import DOUBLE, SINGLE, FloatFormat
+from ndpipe.hw.operators.format import HALF
 
 MANUAL = Path(__file__).parents[2] / "docs" / "arithmetic.md"
 
 
 def test_the_manual_gives_the_real_latencies():
-    modes = [(SINGLE, False), (SINGLE, True), (DOUBLE, True)]
+    modes = [(HALF, True), (SINGLE, False), (SINGLE, True), (DOUBLE, True)]
     widths = [8, 16, 32, 64]
     rows = {
         "Add, subtract": [ops.FloatAdd(f, subnormals=s) for f, s in modes],

@@ -80,11 +80,6 @@ _FLOAT_INTRINSICS = {
     **{"minnum": ("fmin", 2), "maxnum": ("fmax", 2), "fma": ("fma", 3), "fmuladd": ("mad", 3)},
 }
 
-_FLOAT_ONLY = re.compile(
-    r"a(cos|sin|tan)(h|pi)?|atan2(pi)?|(cos|sin|tan)(h|pi)"
-    r"|cbrt|erfc?|expm1|hypot|[lt]gamma|lgamma_r|log1p|rootn"
-)
-
 
 class Builtin(NamedTuple):
     name: str
@@ -178,14 +173,6 @@ def from_intrinsic(callee: str) -> Builtin | None:
     if not name or (name in ("fshl", "fshr") and int(bits).bit_count() > 1):
         return None
     return Builtin(name, (f"{'' if signed else 'u'}int{bits}",) * arity)
-
-
-def refusal(builtin: Builtin) -> tuple[str, str] | None:
-    """Why a built-in function is not supported for its types, and what to use."""
-    if _FLOAT_ONLY.fullmatch(builtin.name) and "float64" in builtin.args:
-        hint = f"Cast the arguments to float, for which '{builtin.name}' is supported."
-        return f"'{builtin.name}' on double is not supported", hint
-    return None
 
 
 @functools.cache

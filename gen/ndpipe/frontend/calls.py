@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ndpipe.errors import Location, SourceError
-from ndpipe.frontend.builtins import CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, demangle, refusal
+from ndpipe.frontend.builtins import CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, demangle
 from ndpipe.frontend.dialect import CACHE_HINT, HINT
 from ndpipe.frontend.llvm import Function, Instruction, Module, Variable, globals_in
 
@@ -95,8 +95,6 @@ def _check_builtin(callee: Function, location: Location) -> None:
         return
     # Only a function that the user declared has a line.
     if callee.name.startswith("_Z") and callee.location is None:
-        if why := refusal(demangle(callee.name)):
-            raise SourceError.at(location, *why)
         return
     what = f"'{_source_name(callee.name)}' is declared but never defined"
     raise SourceError.at(location, what, "Give it a body here, or in a file named with --library.")

@@ -115,7 +115,7 @@ _FOR_XILINX = {
 # clang claims every extension for SPIR. Portable code tests these, and must take its other path.
 _ABSENT = (
     *("__IMAGE_SUPPORT__", "cl_khr_3d_image_writes", "cl_khr_depth_images"),
-    *("cl_khr_gl_msaa_sharing", "cl_khr_fp16", "cl_amd_media_ops", "cl_amd_media_ops2"),
+    *("cl_khr_gl_msaa_sharing", "cl_amd_media_ops", "cl_amd_media_ops2"),
     *(f"cl_intel_subgroups{suffix}" for suffix in ("", "_char", "_short", "_long")),
     *("cl_intel_subgroup_buffer_prefetch", "cl_intel_subgroup_local_block_io"),
     *("cl_intel_bfloat16_conversions", "cl_intel_device_side_avc_motion_estimation"),

@@ -54,7 +54,11 @@ _FLOAT: dict[type[Op], Any] = {
     FloatDiv: np.divide,
     FloatSqrt: np.sqrt,
 }
-_TYPES: dict[int, tuple[Any, Any]] = {32: (np.float32, np.uint32), 64: (np.float64, np.uint64)}
+_TYPES: dict[int, tuple[Any, Any]] = {
+    16: (np.float16, np.uint16),
+    32: (np.float32, np.uint32),
+    64: (np.float64, np.uint64),
+}
 
 
 def evaluate(op: Op, values: Sequence[int]) -> int | None:
@@ -79,7 +83,8 @@ def evaluate(op: Op, values: Sequence[int]) -> int | None:
         case IntToFloat():
             whole = signed(values[0], widths[0]) if op.signed else values[0]
             exact: Any = np.int64(whole) if op.signed else np.uint64(whole)
-            return bits_of(exact.astype(_TYPES[op.width][0]))
+            with np.errstate(over="ignore"):
+                return bits_of(exact.astype(_TYPES[op.width][0]))
         case FloatAdd() | FloatMul() | FloatDiv() | FloatSqrt() | FloatCompare() | Convert():
             with np.errstate(all="ignore"):
                 return _of_floats(op, [float_of(v, w) for v, w in zip(values, widths, strict=True)])

@@ -25,9 +25,9 @@ from ndpipe.ir import (
 from ndpipe.ir.emit import Emitter
 from ndpipe.ir.evaluate import bits_of, float_of, is_ordinary
 
-# A double has over twice the digits of a float, so rounding these twice is as good as once.
+# Each format has over twice the digits of the next, so rounding these twice is as good as once.
 _ROUNDED_TWICE_ALIKE = (FloatAdd, FloatMul, FloatDiv, FloatSqrt)
-_FLOAT_DIGITS = 24
+_DIGITS = {16: 11, 32: 24}
 
 
 def cheaper_float(b: Emitter, op: Op) -> Op | None:
@@ -35,10 +35,14 @@ def cheaper_float(b: Emitter, op: Op) -> Op | None:
     match op:
         case FloatDiv() if (inverse := _exact_inverse(op.b)) is not None:
             return b.binary(FloatMul, op.a, inverse)
-        case FloatResize(width=32) if isinstance(op.x, _ROUNDED_TWICE_ALIKE):
-            return _on_floats(b, op.x)
-        case FloatCompare() if op.a.width == 64:
-            return _on_floats(b, op) or _compare_between(b, op.a, op.b)
+        case FloatResize() if op.width < op.x.width and isinstance(op.x, _ROUNDED_TWICE_ALIKE):
+            return _narrowed(b, op.x, op.width)
+        case FloatCompare():
+            sources = (x.x.width for x in op.args if isinstance(x, FloatResize))
+            bits = min(next(sources, op.a.width // 2), op.a.width)
+            if bits == op.a.width or bits not in _DIGITS:
+                return None
+            return _narrowed(b, op, bits) or _compare_between(b, op.a, op.b, bits)
         case _:
             return None
 
@@ -53,65 +57,65 @@ def _exact_inverse(x: Op) -> int | None:
     return None
 
 
-def _on_floats(b: Emitter, op: Op) -> Op | None:
-    if not all(map(_is_float, op.args)):
+def _narrowed(b: Emitter, op: Op, bits: int) -> Op | None:
+    if not all(_fits(x, bits) for x in op.args):
         return None
-    return b.make(op.with_operands(partial(_as_float, b)))
+    return b.make(op.with_operands(partial(_as_narrow, b, bits=bits)))
 
 
-def _is_float(x: Op) -> bool:
-    """Whether there is a float that arithmetic takes for the same number as the double `x`."""
+def _fits(x: Op, bits: int) -> bool:
+    """Whether a narrower format has a number that arithmetic takes for the same as `x`."""
     match x:
         case Constant():
-            value, nearest = _with_nearest_float(x)
+            value, nearest = _with_nearest(x, bits)
             return bool(nearest == value) and is_ordinary(nearest)
-        case IntToFloat(x=SignExtend(x=short), signed=True) if short.width <= _FLOAT_DIGITS:
+        case IntToFloat(x=SignExtend(x=short), signed=True) if short.width <= _DIGITS[bits]:
             return True
         case IntToFloat():
-            return x.x.most.bit_length() <= _FLOAT_DIGITS
-        case Concat(parts=(Slice(x=whole, start=0, width=63), _)):
+            return x.x.most.bit_length() <= _DIGITS[bits]
+        case Concat(parts=(Slice(x=whole, start=0) as size, _)) if size.width == x.width - 1:
             # It has a new sign, as from `fabs` or in a subtraction.
-            return whole.width == 64 and _is_float(whole)
+            return whole.width == x.width and _fits(whole, bits)
         case _:
-            return isinstance(x, FloatResize)
+            return isinstance(x, FloatResize) and x.x.width == bits
 
 
-def _as_float(b: Emitter, x: Op) -> Op:
+def _as_narrow(b: Emitter, x: Op, bits: int) -> Op:
     match x:
         case Constant():
-            return b.const(bits_of(_with_nearest_float(x)[1]), 32)
+            return b.const(bits_of(_with_nearest(x, bits)[1]), bits)
         case IntToFloat():
-            return b.make(IntToFloat(x.x, 32, x.signed))
+            return b.make(IntToFloat(x.x, bits, x.signed))
         case Concat(parts=(Slice(x=whole), sign)):
-            narrow = _as_float(b, whole)
-            if sign is b.invert(b.slice(whole, 63, 1)):
-                sign = b.invert(b.slice(narrow, 31, 1))
-            return b.concat([b.slice(narrow, 0, 31), sign])
+            narrow = _as_narrow(b, whole, bits)
+            if sign is b.invert(b.slice(whole, whole.width - 1, 1)):
+                sign = b.invert(b.slice(narrow, bits - 1, 1))
+            return b.concat([b.slice(narrow, 0, bits - 1), sign])
         case _:
             assert isinstance(x, FloatResize)
             return x.x
 
 
-def _with_nearest_float(constant: Constant) -> tuple[Any, Any]:
-    value = float_of(constant.value, 64)
+def _with_nearest(constant: Constant, bits: int) -> tuple[Any, Any]:
+    value = float_of(constant.value, constant.width)
     with np.errstate(all="ignore"):
-        return value, value.astype(np.float32)
+        return value, value.astype(f"f{bits // 8}")
 
 
-def _compare_between(b: Emitter, x: Op, y: Op) -> Op | None:
-    """Compares a float with a constant that lies between two floats, by the lower of those."""
+def _compare_between(b: Emitter, x: Op, y: Op, bits: int) -> Op | None:
+    """Compares a narrow number with a constant that lies between two such, by the lower one."""
     swapped = isinstance(x, Constant)
     x, y = (y, x) if swapped else (x, y)
-    if not isinstance(y, Constant) or not _is_float(x):
+    if not isinstance(y, Constant) or not _fits(x, bits):
         return None
-    value, nearest = _with_nearest_float(y)
+    value, nearest = _with_nearest(y, bits)
     if not nearest or not is_ordinary(nearest):
         return None
     with np.errstate(all="ignore"):
-        below = nearest if nearest < value else np.nextafter(nearest, np.float32(-np.inf))
+        below = nearest if nearest < value else np.nextafter(nearest, type(nearest)(-np.inf))
     if not is_ordinary(below):
         return None
-    outcomes = b.binary(FloatCompare, _as_float(b, x), bits_of(below))
+    outcomes = b.binary(FloatCompare, _as_narrow(b, x, bits), bits_of(below))
     equal, greater, less, unordered = b.split(outcomes, 4)
     order = [greater, b.any(less, equal)]
     return b.concat([b.const(0, 1), *(order[::-1] if swapped else order), unordered])

@@ -1,7 +1,10 @@
-// The common functions, for float and double.
+// The common functions, for half, float and double.
 
 #include "library.h"
 
+#define T half
+#include "common.h"
+#undef T
 #define T float
 #include "common.h"
 #undef T

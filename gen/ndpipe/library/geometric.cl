@@ -1,4 +1,4 @@
-// The geometric functions, for float and double.
+// The geometric functions, for half, float and double.
 
 #include "library.h"
 
@@ -54,12 +54,14 @@
     BUILTIN float##N fast_normalize(float##N p) { return unit(p); }
 
 // The exponent of x, kept where both 2^n and 2^-n are normal numbers.
+static BUILTIN int scale_of(half x) { return clamp(as_short(x) >> 10 & 0x1F, 1, 29) - 15; }
 static BUILTIN int scale_of(float x) { return clamp(as_int(x) >> 23 & 0xFF, 1, 253) - 127; }
 static BUILTIN int scale_of(double x) {
     return clamp((int)(as_long(x) >> 52) & 0x7FF, 1, 2045) - 1023;
 }
 
 // x * 2^n. Without subnormals that needs no multiplier.
+static BUILTIN half scaled(half x, int n) { return x * as_half((short)((n + 15) << 10)); }
 static BUILTIN double scaled(double x, int n) { return x * as_double((long)(n + 1023) << 52); }
 static BUILTIN float scaled(float x, int n) {
 #if __NDPIPE_SUBNORMALS__
@@ -73,6 +75,7 @@ static BUILTIN float scaled(float x, int n) {
 }
 
 #define ALL_FORMS(T) OTHER_FORMS(T) VECTOR_FORMS(T, 2) VECTOR_FORMS(T, 3) VECTOR_FORMS(T, 4)
+ALL_FORMS(half)
 ALL_FORMS(float)
 ALL_FORMS(double)
 

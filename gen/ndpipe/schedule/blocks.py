@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ndpipe.hw import operators
 from ndpipe.hw.checker import DependenceChecker
 from ndpipe.hw.memory import Bus
+from ndpipe.hw.operators.format import FORMATS, keeps_subnormals
 from ndpipe.ir import (
     Access,
     DependenceCheck,
@@ -36,7 +37,6 @@ from ndpipe.verilog.library import allow_unused
 
 MULTIPLIERS = (Mul, FloatMul, Operator)
 _MOST_NEAR_MULTIPLIERS = 8
-_FORMATS = {32: operators.SINGLE, 64: operators.DOUBLE}
 
 
 class Block(NamedTuple):
@@ -85,16 +85,17 @@ def _arithmetic_for(op: Op, options: BuildOptions) -> Block | None:
     if isinstance(op, Operator) and operators.named_curve(op.function):
         return block(operators.Polynomial, op.function)
     if type(op) in on_floats:
-        subnormals = options.subnormals or widths[0] == 64
-        return block(on_floats[type(op)], _FORMATS[widths[0]], subnormals=subnormals)
+        subnormals = keeps_subnormals(widths[0], options.subnormals)
+        return block(on_floats[type(op)], FORMATS[widths[0]], subnormals=subnormals)
     match op:
         case FloatResize():
-            formats = _FORMATS[widths[0]], _FORMATS[op.width]
-            return block(operators.FloatResize, *formats, subnormals=options.subnormals)
+            formats = FORMATS[widths[0]], FORMATS[op.width]
+            subnormals = keeps_subnormals(min(widths[0], op.width), options.subnormals)
+            return block(operators.FloatResize, *formats, subnormals=subnormals)
         case FloatToInt():
-            return block(operators.FloatToInt, _FORMATS[widths[0]], op.width, signed=op.signed)
+            return block(operators.FloatToInt, FORMATS[widths[0]], op.width, signed=op.signed)
         case IntToFloat():
-            return block(operators.IntToFloat, _FORMATS[op.width], widths[0], signed=op.signed)
+            return block(operators.IntToFloat, FORMATS[op.width], widths[0], signed=op.signed)
         case Mul():
             a_signed, b_signed = op.signed
             return block(

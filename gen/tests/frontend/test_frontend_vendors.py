@@ -108,7 +108,7 @@ def test_macros_tell_what_the_device_has(load_text):
     source = """
         #if !defined(AOCL_BOARD_a10gx) || __OPENCL_VERSION__ != 120 || !defined(cl_khr_fp64)
         #error missing
-        #elif defined(__IMAGE_SUPPORT__) || defined(cl_khr_fp16) || defined(cl_intel_subgroups)
+        #elif defined(__IMAGE_SUPPORT__) || !defined(cl_khr_fp16) || defined(cl_intel_subgroups)
         #error claimed
         #endif
     """

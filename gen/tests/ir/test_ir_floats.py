@@ -6,7 +6,7 @@ from kernel_rig import build, write
 from passes_rig import assert_ir_matches_model, improved
 
 from ndpipe import Launch
-from ndpipe.ir import FloatDiv, walk
+from ndpipe.ir import FloatDiv, FloatResize, walk
 
 NARROWED = [
     "x * 0.5",
@@ -72,3 +72,30 @@ def test_the_model_computes_in_double_and_agrees(source, kernels, expression):
     launch = Launch(name, [x, np.roll(x, 25), np.zeros_like(x)], (len(x),), (1,))
     with np.errstate(all="ignore"):
         assert_ir_matches_model(kernels[name], build(source), launch)
+
+
+@pytest.mark.parametrize(
+    ("expression", "narrowed"),
+    [
+        ("x * 0.5f", True),
+        ("1.0 - x", True),
+        ("x / (float)y", True),
+        ("x < 0.1f", True),
+        ("x >= 1e9", True),
+        ("x * 0.1f", False),
+        ("(float)(x + y) + 0.1f", False),
+        ("(float)((double)x * (float)y) + 0.1f", False),
+    ],
+)
+def test_arithmetic_around_a_half_is_narrowed_likewise(expression, narrowed, tmp_path):
+    text = f"""#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+    kernel void k(global half *a, global half *b, global half *out) {{
+        size_t i = get_global_id(0); half x = a[i], y = b[i]; out[i] = {expression};
+    }}"""
+    source = write(tmp_path, text)
+    kernel = improved(source).kernels["k"]
+    assert any(isinstance(op, FloatResize) for op in walk(kernel.body)) != narrowed
+    x = np.array([*range(0, 1 << 16, 256), 1, 0x2E66, 0x2E67, 0x7BFF], np.uint16).view(np.float16)
+    launch = Launch("k", [x, np.roll(x, 25), np.zeros_like(x)], (len(x),), (1,))
+    with np.errstate(all="ignore"):
+        assert_ir_matches_model(kernel, build(source), launch)

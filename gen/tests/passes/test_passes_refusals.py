@@ -16,10 +16,8 @@ kernel void k(global int *p, global float *f, int n) {
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("half h = f[i]; f[i] = h * h;", "arithmetic on half"),
         ("long double x = f[i]; f[i] = x * x;", "more than 64 bits"),
         ("long long x = 1; x <<= 100; f[i] = x;", "more than 64 bits"),
-        ("half4 h = (half4)f[i]; f[i] = (h + h).x;", "arithmetic on half"),
         ("int huge[300000000]; huge[n] = 1; p[i] = huge[i];", "'huge' needs 1200000000 bytes"),
         ("local int big[2000000]; big[n] = 1; p[i] = big[i];", "'big' needs 8000000 bytes"),
         ("if (n) __builtin_trap();", "the built-in 'trap'"),

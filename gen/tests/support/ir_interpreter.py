@@ -61,7 +61,7 @@ GARBAGE = 0xA5
 BUFFER_SPACING = 1 << 24
 MOST_ITERATIONS = 10_000
 
-_FLOATS = {32: (np.float32, np.uint32), 64: (np.float64, np.uint64)}
+_FLOATS = {16: (np.float16, np.uint16), 32: (np.float32, np.uint32), 64: (np.float64, np.uint64)}
 _PLAIN = {
     Add: operator.add,
     Sub: operator.sub,
@@ -164,7 +164,8 @@ def compute(op, values):
                 value = FUNCTIONS["fma"](Float(op.width, subnormals=False), *values)
         case IntToFloat():
             whole = np.int64(as_signed(values[0], widths[0])) if op.signed else np.uint64(values[0])
-            value = _float_bits(whole, op.width)
+            with np.errstate(over="ignore"):
+                value = _float_bits(whole, op.width)
         case _:
             value = _of_floats(op, list(map(_float, values, widths)))
     return value & op.mask

@@ -49,7 +49,7 @@ class Arithmetic:
     def __init__(self, builder: Builder, layout: Layout, *, subnormals: bool) -> None:
         self._builder = builder
         self._layout = layout
-        self._floats = {bits: Float(bits, subnormals=subnormals) for bits in (32, 64)}
+        self._floats = {bits: Float(bits, subnormals=subnormals) for bits in (16, 32, 64)}
 
     def lower(self, instruction: Instruction, values: Sequence[Parts]) -> Parts:
         """The result of an instruction whose operands are `values`."""

@@ -39,7 +39,7 @@ _FORMATS = {16: (10, "<e", "<H"), 32: (23, "<f", "<I"), 64: (52, "<d", "<Q")}
 
 
 class Float:
-    """`float`, `double` or, for conversions, `half`. Only `float` ever flushes its subnormals."""
+    """`half`, `float` or `double`. Only `float` ever flushes its subnormals."""
 
     def __init__(self, bits: int, *, subnormals: bool) -> None:
         fraction, real, word = _FORMATS[bits]

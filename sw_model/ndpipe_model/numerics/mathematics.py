@@ -1,4 +1,4 @@
-"""The math functions. Values come from NumPy and `math`, never from the hardware's library.
+"""The math functions. Values come from NumPy and C, never from the hardware's library.
 
 A function is computed in a wider type and then rounded. Where OpenCL allows an error of some ulps,
 the hardware may therefore differ from the model. Everywhere else the two agree bit for bit.
@@ -6,6 +6,7 @@ the hardware may therefore differ from the model. Everywhere else the two agree 
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -17,10 +18,11 @@ import numpy as np
 from ndpipe_model.numerics.floats import Float
 from ndpipe_model.numerics.words import Real, Word, mask, where
 
+_C = ctypes.CDLL(None)
 _INT_MAX = mask(31)
 _QUOTIENT_BITS = 7
-_FRACTION_BITS = {32: 23, 64: 52}
-_WIDER: dict[int, Any] = {32: np.float64, 64: np.longdouble}
+_FRACTION_BITS = {16: 10, 32: 23, 64: 52}
+_WIDER: dict[int, Any] = {16: np.float64, 32: np.float64, 64: np.longdouble}
 _pick: Callable[..., Real] = np.where
 """For reals. NumPy's own overloads leave the type checker with no result type."""
 
@@ -29,11 +31,15 @@ def _each(function: Callable[..., float]) -> Callable[..., Real]:
     return np.vectorize(function, otypes=[np.float64])
 
 
+def _pi(like: Real) -> Real:
+    return 4 * np.arctan(like.dtype.type(1))
+
+
 def _half_turns(x: Real, quarters: int) -> Real:
     """sin(pi * x + quarters * pi / 2) for x from 0 up. The reduction is exact, and a zero is +0."""
     turn = np.fmod(x, 2)
     nearest = np.rint(2 * turn)
-    angle, quadrant = np.pi * (turn - nearest / 2), (nearest + quarters) % 4
+    angle, quadrant = _pi(x) * (turn - nearest / 2), (nearest + quarters) % 4
     size = _pick(quadrant % 2 == 1, np.cos(angle), np.sin(angle))
     return _pick(quadrant >= 2, -size, size) + 0.0
 
@@ -51,7 +57,7 @@ def _tanpi(x: Real) -> Real:
 
 
 def _over_pi(function: Callable[..., Real], *args: Real) -> Real:
-    return function(*args) / np.pi
+    return function(*args) / _pi(args[0])
 
 
 def _rsqrt(x: Real) -> Real:
@@ -70,20 +76,15 @@ def _rootn(x: Real, n: Real) -> Real:
     return _pick(undefined, np.nan, _pick(odd, np.copysign(size, x), size))
 
 
-def _tgamma(x: float) -> float:
-    try:
-        return math.gamma(x)
-    except OverflowError:
-        return math.copysign(math.inf, x)
-    except ValueError:
-        return math.nan if x else math.copysign(math.inf, x)
+def _from_c(name: str) -> Callable[..., Real]:
+    """Python's own gamma functions lose digits near 1 and 2, so this is C's, on `long double`."""
+    prototype = ctypes.CFUNCTYPE(ctypes.c_longdouble, ctypes.c_longdouble)
+    function = prototype((f"{name}l", _C))
 
+    def call(x: float) -> float:
+        return function(float(x))
 
-def _lgamma(x: float) -> float:
-    try:
-        return math.lgamma(x)
-    except (OverflowError, ValueError):
-        return math.inf
+    return _each(call)
 
 
 TRUE_VALUES: dict[str, Callable[..., Real]] = {
@@ -109,7 +110,7 @@ TRUE_VALUES: dict[str, Callable[..., Real]] = {
     "exp2": np.exp2,
     "expm1": np.expm1,
     "hypot": np.hypot,
-    "lgamma": _each(_lgamma),
+    "lgamma": _from_c("lgamma"),
     "log": np.log,
     "log10": np.log10,
     "log1p": np.log1p,
@@ -125,7 +126,7 @@ TRUE_VALUES: dict[str, Callable[..., Real]] = {
     "tan": np.tan,
     "tanh": np.tanh,
     "tanpi": _tanpi,
-    "tgamma": _each(_tgamma),
+    "tgamma": _from_c("tgamma"),
 }
 """The functions that may be inexact, on arrays of the wider type."""
 
@@ -230,7 +231,7 @@ def _fused_float(a: Real, b: Real, c: Real) -> Real:
 
 
 def _fma(kind: Float, *words: Word) -> Word:
-    return _exact(_fused_float if kind.bits == 32 else _each(_fused_double), kind, *words)
+    return _exact(_fused_float if kind.bits < 64 else _each(_fused_double), kind, *words)
 
 
 def _sign_bit(kind: Float) -> int:

@@ -33,8 +33,15 @@ class FloatFormat:
         return (1 << (self.exponent - 1)) - 1
 
 
+HALF = FloatFormat(5, 10)
 SINGLE = FloatFormat(8, 23)
 DOUBLE = FloatFormat(11, 52)
+FORMATS = {format.bits: format for format in (HALF, SINGLE, DOUBLE)}
+
+
+def keeps_subnormals(bits: int, asked: bool) -> bool:
+    """Only `float` has the choice."""
+    return asked or bits != SINGLE.bits
 
 
 class Fields:

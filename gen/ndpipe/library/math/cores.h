@@ -37,6 +37,11 @@ static Wide logarithm(Wide x, Fixed slope, Fixed per_octave, int whole_bits) {
     // So that the product fits, the zeros that end a double and its slope are left off.
     int spare = BITS == 64 ? TOP - FRACTION_BITS : 0, point = 128 - whole_bits;
     Long product = (Long)(u >> spare) * (slope >> 2) << (point - (TOP + 1 - spare) - 62);
+#if BITS == 64
+    // The result of a sum or a product has digits there too, and a rough slope does for them.
+    Long rest = (Long)(uchar)(u >> (spare - 8)) * (ushort)(slope >> 50);
+    product += rest << (point - (TOP + 1 - spare + 8) - 14);
+#endif
     Long sum = ((Long)octaves * per_octave << (point - 64)) + product;
     bool negative = x.exponent < 0;
     Wide result = normalised(sum ^ -(Long)negative, whole_bits - 1);
@@ -94,11 +99,13 @@ static Wide sine(Long angle) {
     return signed_as(angle >> 127, times(size, near_one(ratio, 0)));
 }
 
-// 1 / sqrt(x), of a float only.
+// 1 / sqrt(x).
 static Wide inverse_root(Wide x, bool fine) {
     bool odd = x.exponent & 1;
     ulong input = (ulong)odd << 63 | fraction_of(x) >> 1;
-    Fixed value = fine ? rsqrt_fine_curve(input) : rsqrt_curve(input);
+    Fixed value = BITS == 64 ? rsqrt_double_curve(input)
+                  : fine     ? rsqrt_fine_curve(input)
+                             : rsqrt_curve(input);
     Wide result = near_one(value, -x.exponent >> 1);
     result.nan = x.nan | (x.negative & !x.zero);
     result.infinite = x.zero;

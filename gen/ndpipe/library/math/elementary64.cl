@@ -1,4 +1,4 @@
-// The inexact functions of double.
+// The common inexact functions of double.
 
 #define BITS 64
 #include "elementary.h"

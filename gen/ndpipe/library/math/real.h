@@ -2,7 +2,12 @@
 
 #include "../library.h"
 
-#if BITS == 32
+#if BITS == 16
+typedef half real;
+typedef ushort Bits;
+#define FRACTION_BITS 10
+#define SUBNORMALS 1
+#elif BITS == 32
 typedef float real;
 typedef uint Bits;
 #define FRACTION_BITS 23

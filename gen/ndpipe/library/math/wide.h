@@ -11,7 +11,7 @@ typedef Long Fixed;
 typedef _BitInt(EXPONENT_BITS + 4) Exponent;
 
 // Half a significand fills whole DSP blocks.
-#define HALF_BITS (BITS / 32 * 18)
+#define HALF_BITS (BITS == 64 ? 36 : 18)
 #define TOP (2 * HALF_BITS - 1)
 #define LEADING ((Long)1 << TOP)
 
@@ -25,7 +25,7 @@ typedef struct __attribute__((packed)) {
 
 // From two halves of 36 bits.
 static Wide number(int exponent, ulong high, ulong low) {
-    Long digits = BITS == 32 ? high + (low >> 35) : (Long)high << 36 | low;
+    Long digits = BITS < 64 ? high + (low >> 35) : (Long)high << 36 | low;
     return (Wide){.exponent = exponent, .digits = digits};
 }
 
@@ -40,6 +40,12 @@ static Wide number(int exponent, ulong high, ulong low) {
     }
 
 #include "derived.h"
+
+#if BITS == 64
+#define CURVE_OF(name) name##_double_curve
+#else
+#define CURVE_OF(name) name##_curve
+#endif
 
 static Wide signed_as(bool negative, Wide x) {
     x.negative = negative;

@@ -15,7 +15,7 @@ from ndpipe.opencl.session import Caller, Session
 _DEFAULT_TYPE, _KNOWN_TYPES, _ALL_TYPES = 1, 0x1F, 0xFFFFFFFF
 _SUBNORMALS, _INF_NAN, _NEAREST, _FMA, _EXACT_DIVIDE = 1, 2, 4, 32, 128
 _EXTENSIONS = (
-    "cl_khr_byte_addressable_store cl_khr_fp64 "
+    "cl_khr_byte_addressable_store cl_khr_fp16 cl_khr_fp64 "
     "cl_khr_global_int32_base_atomics cl_khr_global_int32_extended_atomics "
     "cl_khr_local_int32_base_atomics cl_khr_local_int32_extended_atomics "
     "cl_khr_int64_base_atomics cl_khr_int64_extended_atomics cl_intel_channels"
@@ -150,7 +150,8 @@ def _described(session: Session) -> dict[int, bytes]:
         0x1030: text(_EXTENSIONS),  # EXTENSIONS
         0x1031: u64(session.platform.handle),  # PLATFORM
         0x1032: u64(ieee | _SUBNORMALS),  # DOUBLE_FP_CONFIG
-        **dict.fromkeys((0x1034, 0x103C), u32(0)),  # the vector widths of `half`
+        0x1033: u64(ieee | _SUBNORMALS),  # HALF_FP_CONFIG
+        **dict.fromkeys((0x1034, 0x103C), u32(1)),  # the vector widths of `half`
         0x1035: u32(False),  # HOST_UNIFIED_MEMORY
         **dict.fromkeys(range(0x1036, 0x103C), u32(1)),  # NATIVE_VECTOR_WIDTH_*
         0x103D: text("OpenCL C 1.2 ndpipe"),  # OPENCL_C_VERSION

@@ -151,8 +151,6 @@ class Values:
         """Applies a scalar operation to vectors. A scalar operand goes to every element."""
         types = [instruction.type, *(operand.type for operand in operands)]
         scalars = [each.element if isinstance(each, llvm.VectorType) else each for each in types]
-        if llvm.FloatType(16) in scalars:
-            raise self.unsupported("arithmetic on half")
         on_floats = any(isinstance(scalar, llvm.FloatType) for scalar in scalars)
         if on_floats and max(map(self.layout.bits, scalars)) > 64:
             raise self.unsupported("floating point with a type of more than 64 bits")

@@ -8,6 +8,7 @@ from fuzz import shrink
 from fuzz_checks import STAGES, Failure, check
 from pocl_rig import Pocl
 from random_kernels import Case, random_draft, random_nest
+from random_kernels.values import BEYOND_OPENCL
 
 from ndpipe.passes.analyses.alias import Aliases
 
@@ -31,10 +32,10 @@ def test_a_nest_passes(seed, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [3, 17, 30_490])  # PoCL runs the last only when optimising
+@pytest.mark.parametrize("seed", [2, 17, 30_490])  # PoCL runs the last only when optimising
 def test_a_seed_passes_with_pocl(seed, tmp_path):
     with Pocl() as pocl:
-        assert_passes(random_draft(seed).case(), tmp_path, STAGES, pocl)
+        assert_passes(random_draft(seed, BEYOND_OPENCL).case(), tmp_path, STAGES, pocl)
 
 
 @pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)

@@ -36,5 +36,7 @@ INTEGERS(ulong, long, ulong)
         y[12] = (a < b) | (a >= b) << 1 | (a == b) << 2 | (a != b) << 3 | !a << 4; \
     }
 
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+FLOATS(half, float, short)
 FLOATS(float, double, int)
 FLOATS(double, float, long)

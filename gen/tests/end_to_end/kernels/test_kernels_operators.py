@@ -13,7 +13,7 @@ import ndpipe
 SOURCE = Path(__file__).with_name("operators.cl")
 TYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
-    **{"long": "i8", "ulong": "u8", "float": "f4", "double": "f8"},
+    **{"long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8"},
 }
 RESULTS = 32
 
@@ -22,7 +22,8 @@ def edges(dtype):
     if dtype.kind == "f":
         limits = np.finfo(dtype)
         sizes = [0, 1, 2.5, 255.5, 2.0**31, limits.tiny, limits.smallest_subnormal, limits.max]
-        return np.array([*sizes, *(-size for size in sizes), np.inf, np.nan], dtype)
+        with np.errstate(over="ignore"):
+            return np.array([*sizes, *(-size for size in sizes), np.inf, np.nan], dtype)
     top = 1 << 8 * dtype.itemsize - 1
     values = [0, 1, 2, 7, 8, 31, 32, 100, top - 1, top, top + 1, -1, -2, -8, -9]
     return np.array([value % (2 * top) for value in values], f"u{dtype.itemsize}").view(dtype)
@@ -46,7 +47,7 @@ def test_the_ir_agrees_with_the_model(name):
 @pytest.mark.parametrize(
     ("names", "options"),
     [
-        (("char", "uint", "float"), ("--bus-bits=256",)),
+        (("char", "uint", "half", "float"), ("--bus-bits=256",)),
         pytest.param(("uchar", "short", "ushort", "int"), (), marks=pytest.mark.slow),
         pytest.param(("long", "ulong", "double"), ("--bus-bits=512",), marks=pytest.mark.slow),
         pytest.param(("float", "double"), ("--subnormals",), marks=pytest.mark.slow),

@@ -14,7 +14,7 @@ INTEGERS = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"},
     **{"int": "i4", "uint": "u4", "long": "i8", "ulong": "u8"},
 }
-FLOATS = {"float": "f4", "double": "f8"}
+FLOATS = {"half": "f2", "float": "f4", "double": "f8"}
 _NAMES = {np.dtype(code): name for name, code in (INTEGERS | FLOATS).items()}
 
 
@@ -54,6 +54,7 @@ class Table:
         ]
         lines = [
             "#pragma OPENCL EXTENSION cl_khr_fp64 : enable",
+            "#pragma OPENCL EXTENSION cl_khr_fp16 : enable",
             f"__kernel void k({', '.join(parameters)}, __global uchar *restrict out, uint n) {{",
             "#ifdef ITEM_A_ROW\nuint i = get_global_id(0);\n#else",
             "for (uint i = get_global_id(0); i < n; i += get_global_size(0))\n#endif",

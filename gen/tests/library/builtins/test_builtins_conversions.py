@@ -53,10 +53,12 @@ def operands(source):
     if source in FLOATS:
         code = FLOATS[source]
         ties = [0.25, 0.5, 1.5, 2.5, *(2.0**n - 0.5 for n in (7, 8, 15, 16, 31, 32, 63, 64))]
-        edges = near_a_format("f4", code) if source == "double" else float_edges(code)
+        narrower = {"float": "f2", "double": "f4"}.get(source)
+        edges = near_a_format(narrower, code) if narrower else float_edges(code)
         return np.concatenate([with_neighbours(ties, code), edges])
     code = INTEGERS[source]
     near = [2**n + k for n in (7, 8, 15, 16, 31, 32) for k in (-1, 0, 1)]
+    near += [2049, 2051, 4097, 65504, 65519, 65520]
     near += [2**n + k for n in (24, 25, 53, 54) for k in (1, 2, 3, 6)] + [2**62 + 2**38 + 1]
     limits = np.iinfo(code)
     kept = [x for size in near for x in (size, -size) if limits.min <= x <= limits.max]
@@ -107,13 +109,13 @@ def test_convert(source, tmp_path):
     check(tmp_path, conversions(source, values), values)
 
 
-@pytest.mark.parametrize("source", FLOATS)
+@pytest.mark.parametrize("source", ["float", "double"])
 def test_to_half(source, tmp_path):
     values = near_a_format("f2", FLOATS[source])
     check(tmp_path, to_halves(values), values)
 
 
-@pytest.mark.parametrize("source", FLOATS)
+@pytest.mark.parametrize("source", ["float", "double"])
 def test_the_model_with_subnormals(source, tmp_path):
     values = operands(source)
     cases = conversions(source, values, subnormals=True) | to_halves(values, subnormals=True)

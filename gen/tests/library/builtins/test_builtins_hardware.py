@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from builtin_rig import Table, float_edges, integer_edges, product
+from builtin_rig import FLOATS, Table, float_edges, integer_edges, product
 
 
 @pytest.mark.parametrize("type", ["char", pytest.param("long", marks=pytest.mark.slow)])
@@ -22,13 +22,14 @@ def test_integers(type, tmp_path):
     ("type", "options"),
     [
         ("float", ["--subnormals"]),
+        pytest.param("half", [], marks=pytest.mark.slow),
         pytest.param("float", [], marks=pytest.mark.slow),
         pytest.param("double", ["--subnormals", "--address-bits=64"], marks=pytest.mark.slow),
     ],
 )
 def test_floats(type, options, tmp_path):
-    rng, code = np.random.default_rng(1), {"float": "f4", "double": "f8"}[type]
-    sizes = [np.finfo(code).tiny / 8, 1e-40, 1e-6, 3, 1e5, np.finfo(code).max / 2]
+    rng, code = np.random.default_rng(1), FLOATS[type]
+    sizes = [np.finfo(code).tiny / 8, 1e-40, 1e-6, 3, 1e4, np.finfo(code).max / 2]
     scaled = (rng.uniform(-1, 1, (24, 2)) * np.repeat(sizes, 4)[:, None]).astype(code)
     edges = float_edges(code)
     p = np.concatenate([scaled, np.c_[edges, edges], np.c_[edges, rng.permutation(edges)]])

@@ -6,9 +6,8 @@ from builtin_rig import Table
 from kernel_rig import build, lowered, write
 
 import ndpipe
-from ndpipe import frontend, library
+from ndpipe import library
 from ndpipe.ir import FloatDiv, Loop, walk
-from ndpipe.options import BuildOptions
 
 
 def test_a_kernel_without_library_calls_compiles_none_of_it(tmp_path, monkeypatch):
@@ -52,23 +51,6 @@ def test_a_users_function_replaces_a_built_in_only_in_the_users_code(tmp_path):
     p = np.array([2, 0, 0], "f4")
     build(write(tmp_path, source)).run(ndpipe.Launch("k", [p], global_size=(1,)), engine="icarus")
     assert p.tolist() == [2, 1, 5]
-
-
-@pytest.mark.parametrize("call", ["fabs(*h)", "vload2(0, h)", "convert_half_rtz(*p)"])
-def test_half_is_refused_before_the_model_and_the_compiler(call, tmp_path):
-    source = f"""#pragma OPENCL EXTENSION cl_khr_fp16 : enable
-    __kernel void k(__global half *h, __global float *p) {{
-        {call};
-    }}"""
-    with pytest.raises(ndpipe.Error, match=r"(?s):3:\d+: error: .*vload_half"):
-        frontend.load(write(tmp_path, source), BuildOptions())
-
-
-def test_double_math_that_we_lack_is_refused_before_the_model_and_the_compiler(tmp_path):
-    source = "__kernel void k(__global double2 *p) {\n    *p = atan(*p);\n}"
-    wanted = r"(?s):2:10: error: 'atan' on double is not supported\n.*to float"
-    with pytest.raises(ndpipe.Error, match=wanted):
-        frontend.load(write(tmp_path, source), BuildOptions())
 
 
 def test_a_scalar_overload_serves_vectors_pointers_and_intrinsics(tmp_path):

@@ -1,4 +1,4 @@
-"""What OpenCL C leaves open and ndpipe defines: overflow, edge cases and values that are not set.
+"""What ndpipe has beyond OpenCL C: defined overflow, edge cases and unset values, and extensions.
 
 Each is wrapped in `OPEN()`, which does nothing, so that a kernel shows when PoCL is no judge of it.
 """
@@ -16,10 +16,9 @@ class Edges(Idioms):
         return f"({kind}){value % (1 << 64)}ul"
 
     def open_value(self, scope, depth):
-        uses = self.uses
-        make = self.r.choice(
-            [self.overflow] * ("overflow" in uses) + [self.of_edges] * ("edges" in uses)
-        )
+        makers = {"overflow": self.overflow, "edges": self.of_edges}
+        makers |= {"half": self.of_halves, "narrow": self.of_narrow}
+        make = self.r.choice([make for name, make in makers.items() if name in self.uses])
         return f"OPEN({make(scope, depth)})"
 
     def open_update(self, scope):
@@ -59,6 +58,37 @@ class Edges(Idioms):
             lambda: f"__builtin_{self.pick('clz', 'ctz')}({operand()}) + 1",
             f"({kind}){real} + 1",
         )
+
+    def of_halves(self, scope, depth):
+        """Any bits, so subnormals and NaN too."""
+        a, b = self.operands(scope, "short", depth)
+        x, y = (self.pick(f"as_half({each})", f"(half){each}") for each in (a, b))
+        result = self.pick(
+            *[f"{x} {sign} {y}" for sign in "+-*/"],
+            f"{x} * {self.pick('0.5f', '0.3f', '3.0')}",
+            f"{self.pick('sqrt', 'floor', 'rint')}({x})",
+            f"fma({x}, {y}, {x})",
+            f"fmin({x}, {y})",
+        )
+        return self.pick(
+            *[f"as_ushort((half)({result}))"] * 2,
+            f"convert_int{self.pick('_rtz', '_rte', '_rtn')}((half)({result}))",
+            f"{x} {self.pick('<', '==', '>=')} {self.pick(y, '0.1f')}",
+        )
+
+    def of_narrow(self, scope, depth):
+        def kind():
+            return f"ap_{self.pick('int', 'uint')}<{self.r.choice([2, 3, 7, 9, 12, 18, 33, 47])}>"
+
+        usual = kind()
+        a, b = (f"({self.pick(usual, kind)}){self.value(scope, depth)}" for _ in range(2))
+        sign = self.pick(*"+-*&^<", ">>", "<<", "division" in self.uses and self.pick(*"/%"))
+        return f"(long)({a} {sign} {b})"
+
+    def chosen_units(self, scope):
+        load = self.pick("__pipelined_load(&{})", "__burst_coalesced_cached_load(&{}, 128)")
+        store = self.pick("__pipelined_store", "__burst_coalesced_store")
+        return f"{store}(&{self.own(scope)}, OPEN({load.format(self.input(scope))}));"
 
     def wrapping(self, scope):
         """A loop, or an index, that passes through an end of `int`."""

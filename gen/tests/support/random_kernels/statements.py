@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from random_kernels.case import GRID
 from random_kernels.edges import Edges
+from random_kernels.values import OPEN_VALUES
 
 _PRAGMAS = (
     *("max_concurrency 2", "max_interleaving 2"),
@@ -25,7 +26,7 @@ class Statements(Edges):
         self.budget = self.r.choice([2, 3, 4, 5, 6, 9])
         self.gathers = bool(self.uses & {"barriers", "copies"})
         self.unused = {self.atomic, self.channel, self.group_copy, self.jumps, self.long_operator}
-        self.unused |= {self.unset, self.wrapping, self.open_update}
+        self.unused |= {self.unset, self.wrapping, self.open_update, self.chosen_units}
 
     def block(self, scope, **changes):
         inner = replace(scope, depth=scope.depth + 1, **changes)
@@ -58,9 +59,10 @@ class Statements(Edges):
             (3 * ("runs" in uses), self.run),
             (3 * ("floats" in uses), self.float_update),
             (bool(uses & {"floats", "division"}), self.long_operator),
+            (2 * ("dialect" in uses), self.chosen_units),
             (2 * ("unset" in uses), self.unset),
             ("overflow" in uses, self.wrapping),
-            (2 * bool(uses & {"overflow", "edges"}), self.open_update),
+            (2 * bool(uses & OPEN_VALUES), self.open_update),
             (3 * ("record" in uses), self.records),
             (3 * ("vector" in uses), self.vectors),
             (4 * ("atomics" in uses), self.atomic),

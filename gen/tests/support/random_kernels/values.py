@@ -20,7 +20,9 @@ FEATURES = {
     **dict.fromkeys(["goto", "channels", "fences", "text", "helpers"], 0.12),
 }
 """The share of kernels with each. Most have few, as one feature can keep a pass from another."""
-_BEYOND_OPENCL = dict.fromkeys(["overflow", "edges", "unset"], 0.25)
+BEYOND_OPENCL = dict.fromkeys(["overflow", "edges", "unset"], 0.25)
+BEYOND_OPENCL |= dict.fromkeys(["half", "narrow", "dialect"], 0.12)
+OPEN_VALUES = {"overflow", "edges", "half", "narrow"}
 """Each has a random stream of its own, so that one more changes only the kernels that get it."""
 _SHAPES = [(1,), (2,), (4,), (4,), (5,), (8,), (8,), (12,), (4, 3), (2, 2), (3, 1), (2, 3, 2)]
 _SMALL_SHAPES = [(1,), (2,), (4,), (4,), (4,), (5,), (6,), (2, 2), (3, 1), (2, 3), (2, 1, 2)]
@@ -54,7 +56,7 @@ class Values:
         self.shape = (1,) if self.single else r.choice(_SMALL_SHAPES if self.cramped else _SHAPES)
         self.items = math.prod(self.shape)
         self.uses = {name for name, share in FEATURES.items() if r.random() < share}
-        for name, share in _BEYOND_OPENCL.items():
+        for name, share in BEYOND_OPENCL.items():
             self.uses |= {name} if random.Random(f"{seed} {name}").random() < share else set()
         if self.single:
             self.uses -= {"flat", "barriers", "copies"}
@@ -199,8 +201,7 @@ class Values:
             self.pick(f"(~{a})", f"(-({wide}){a})", f"convert_{self.pick(*BITS)}_sat({a})"),
             *["division" in self.uses and (lambda: self.division(kind, a, b))] * 4,
             *["floats" in self.uses and (lambda: self.of_floats(kind, a, b))] * 4,
-            *[self.uses & {"overflow", "edges"} and (lambda: self.open_value(scope, depth - 1))]
-            * 8,
+            *[self.uses & OPEN_VALUES and (lambda: self.open_value(scope, depth - 1))] * 8,
         )
         return self.optional(text, "1")
 

@@ -8,6 +8,7 @@ from random_kernels.values import POINTERS, Scope, size_of
 _AUTORUN = "__attribute__((max_global_work_dim(0), autorun))"
 _PRELUDE = {
     "OPEN": "#define OPEN(...) (__VA_ARGS__)",
+    "(as_)?half": "#pragma OPENCL EXTENSION cl_khr_fp16 : enable",
     "same": "long same(long x) { return x; }",
     "Record": "typedef struct { uchar a; short b; uint c[3]; } Record;",
     "Packed": "typedef struct __attribute__((packed)) { uchar a; short b; uint c[2]; } Packed;",

@@ -10,7 +10,7 @@ from functools import partial
 
 from ndpipe.frontend.builtins import Builtin, Conversion, demangle, from_intrinsic
 from ndpipe.frontend.llvm import Instruction, vector_length
-from ndpipe.ir import Equal, Op, Operator
+from ndpipe.ir import Equal, FloatResize, Op, Operator
 from ndpipe.ir.build import Builder
 from ndpipe.passes.llvm.link.wrappers import FROM_HALF, TO_HALF
 from ndpipe.passes.lower.builtins import conversions, floats, integers, relational
@@ -54,7 +54,7 @@ def intrinsic(instructions: Values, instruction: Instruction) -> Op:
 
 def _half(b: Builder, callee: str, args: list[Op]) -> Op:
     if callee.startswith(FROM_HALF):
-        return conversions.from_half(b, args[0])
+        return b.make(FloatResize(args[0], 32))
     return conversions.narrow(b, args[0], 16, callee.split(".")[1])
 
 

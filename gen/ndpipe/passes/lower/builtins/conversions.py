@@ -1,4 +1,4 @@
-"""The conversions that no cast instruction does: saturating, rounding otherwise, and of half."""
+"""The conversions that no cast instruction does: saturating, and rounding otherwise."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from ndpipe.ir import (
     Add,
     And,
     FloatCompare,
+    FloatResize,
     IntToFloat,
     Op,
     Or,
@@ -20,7 +21,7 @@ from ndpipe.ir.bits import low_mask
 from ndpipe.ir.build import Builder
 from ndpipe.passes.lower import arithmetic
 from ndpipe.passes.lower.builtins.floats import FRACTION_BITS, Fields, bias, nonzero, top_bit
-from ndpipe.passes.lower.builtins.integers import leading_zeros, saturate
+from ndpipe.passes.lower.builtins.integers import saturate
 
 
 def convert(b: Builder, conversion: Conversion, x: Op) -> Op:
@@ -31,6 +32,7 @@ def convert(b: Builder, conversion: Conversion, x: Op) -> Op:
     if source.startswith("float"):
         if target.startswith("float"):
             return _flushed(b, narrow(b, x, width, rounding))
+        x = b.make(FloatResize(x, 32)) if x.width == 16 else x
         return _to_integer(b, x, width, signed, rounding)
     if target.startswith("float"):
         return _from_integer(b, x, source.startswith("int"), width, rounding)
@@ -89,6 +91,10 @@ def _from_integer(b: Builder, x: Op, signed: bool, width: int, rounding: str) ->
     """Clears the bits that do not fit, converts exactly, and steps to the next number if due."""
     sign = top_bit(b, x) if signed else b.const(0, 1)
     size = _negated_if(b, sign, x)
+    if width == 16 < x.width:  # Anything too large is a little over the largest half.
+        size = b.select(
+            nonzero(b, b.slice(size, 16, x.width - 16)), b.const(-1, 16), b.zext(size, 16)
+        )
     excess = b.binary(ShiftRight, size, FRACTION_BITS[width] + 1)
     for step in range(excess.most.bit_length().bit_length()):
         excess = b.binary(Or, excess, b.binary(ShiftRight, excess, 1 << step))
@@ -126,18 +132,3 @@ def narrow(b: Builder, x: Op, width: int, rounding: str) -> Op:
     size = _rounded(b, x, rounding, kept, b.any(huge, b.slice(left, 0, 1)), rest)
     number = b.concat([b.select(fields.special, infinity, size), fields.sign])
     return b.select(fields.nan, _quiet_nan(b, width), number)
-
-
-def from_half(b: Builder, x: Op) -> Op:
-    """Exact, since even a subnormal half is a normal float."""
-    fields, offset = Fields.of(b, x), bias(32) - bias(16)
-    significand = b.concat([fields.fraction, fields.leading])
-    zero, distance = leading_zeros(b, b.concat([b.const(0, 16 - significand.width), significand]))
-    fraction = b.binary(ShiftLeft, fields.fraction, distance)
-    if_subnormal = b.binary(Sub, b.const(offset + 1, 8), b.zext(distance, 8))
-    exponent = b.binary(Add, b.zext(fields.exponent, 8), offset)
-    exponent = b.select(fields.leading, exponent, b.select(zero, b.const(0, 8), if_subnormal))
-    exponent = b.select(fields.special, b.const(-1, 8), exponent)
-    padding = b.const(0, FRACTION_BITS[32] - fraction.width)
-    number = b.concat([padding, fraction, exponent, fields.sign])
-    return b.select(fields.nan, _quiet_nan(b, 32), number)

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from ndpipe.hw import operators
+from ndpipe.hw.operators.format import FORMATS, keeps_subnormals
 from ndpipe.ir import Binary, Carried, Equal, FloatAdd, FloatMul, Kernel, Loop, Op, Result, walk
 from ndpipe.ir.rewrite import give_name
 from ndpipe.options import BuildOptions
@@ -43,8 +44,7 @@ def split_accumulators(kernel: Kernel, options: BuildOptions) -> Kernel:
 @cache
 def _latency(kind: type[Binary], width: int, *, subnormals: bool) -> int:
     operator = operators.FloatAdd if kind is FloatAdd else operators.FloatMultiply
-    format = operators.SINGLE if width == 32 else operators.DOUBLE
-    sample = operator(format, subnormals=subnormals or width == 64)
+    sample = operator(FORMATS[width], subnormals=keeps_subnormals(width, subnormals))
     allow_unused(sample)
     return sample.latency
 

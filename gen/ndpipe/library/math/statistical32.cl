@@ -1,6 +1,8 @@
 // The error functions and the gamma functions, of float.
 
+#define BITS 32
 #include "arithmetic.h"
+#include "gamma.h"
 
 BUILTIN float erf(float value) {
     Wide x = widened(value);
@@ -39,25 +41,4 @@ static Wide log_gamma(float value) {
     Wide sum = huge ? its_logarithm : at_w;
     sum = minus(sum, huge ? ONE : zero_if(!below_one, its_logarithm));
     return times(sum, huge ? y : ONE);
-}
-
-// 0 where the gamma function has a pole or no value.
-static int sign_of_gamma(float x) {
-    Wide wave = sine_of_half_turns(x);
-    if (is_nan(x) | is_zero(x) | (is_negative(x) & (wave.zero | wave.nan)))
-        return 0;
-    return (is_negative(x) & wave.negative) ? -1 : 1;
-}
-
-BUILTIN float lgamma(float x) { return size_of(x) == INFINITE ? INFINITY : rounded(log_gamma(x)); }
-
-BUILTIN float lgamma_r(float x, int *sign) {
-    *sign = sign_of_gamma(x);
-    return lgamma(x);
-}
-
-BUILTIN float tgamma(float x) {
-    int sign = sign_of_gamma(x);
-    Wide result = signed_as(sign < 0, e_to(log_gamma(x), true));
-    return is_zero(x) ? with_sign(is_negative(x), INFINITE) : nan_if(!sign, rounded(result));
 }
