@@ -10,10 +10,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from litedram.frontend.axi import LiteDRAMAXI2Native
+from litex.build.generic_platform import Subsignal
 from litex.soc.integration.soc import SoCRegion
 from litex.soc.interconnect.axi import AXIInterface, AXILiteInterface
 from litex.soc.interconnect.stream import Endpoint
-from migen import ClockSignal, Instance, Module, ResetSignal, Signal
+from migen import ClockSignal, If, Instance, Module, ResetSignal, Signal
 
 from ndpipe.errors import DesignError, OptionError
 from ndpipe.host.design import Design
@@ -28,10 +29,20 @@ _AXI_LITE = {"aw": "addr", "w": "data strb", "b": "resp", "ar": "addr", "r": "da
 """The payload of each channel, as the core has it."""
 _CONTROLLER_STAGES = 4
 """Commands that a bank of LiteDRAM may hold beyond its queue and the PHY's latency."""
+_CPUS_WITHOUT_FLUSH = (
+    *("blackparrot", "cva5", "cva6", "gowin_ae350", "microwatt", "minerva", "naxriscv"),
+    *("rocket", "vexiiriscv"),
+)
+"""Each has a data cache that LiteX's `flush_cpu_dcache` leaves, in whole or in part, as it is."""
 
 
 def attach(
-    soc: Any, design: Design, directory: str | os.PathLike[str], origin: int, name: str
+    soc: Any,
+    design: Design,
+    directory: str | os.PathLike[str],
+    origin: int,
+    name: str,
+    own_flush: bool,
 ) -> Core:
     manifest = design.interface
     if not manifest.id_bits:
@@ -39,6 +50,8 @@ def attach(
             "the design's manifest gives no ID widths\nBuild it again from its source."
         )
     _check(soc, manifest.bus_bits, name)
+    if not own_flush:
+        _check_cpu(soc.cpu)
     verilog = next(path for path in design.write(directory) if path.suffix == ".v")
     core = Core(manifest, soc.bus.address_width)
     if origin % core.control_bytes:
@@ -50,7 +63,7 @@ def attach(
     soc.platform.add_source(str(verilog))
     soc.bus.add_slave(name, core.control, SoCRegion(origin, core.control_bytes, cached=False))
     for master in core.masters:
-        soc.submodules += _bridge(soc, master)
+        soc.submodules += DramPort(soc, master)
     if soc.irq.enabled:
         soc.irq.add(name, use_loc_if_exists=True)
     return core
@@ -72,20 +85,60 @@ def _check(soc: Any, bus_bits: int, name: str) -> None:
         )
 
 
-def _bridge(soc: Any, master: AXIInterface) -> LiteDRAMAXI2Native:
+def _check_cpu(cpu: Any) -> None:
+    name = getattr(cpu, "name", None)
+    if name in _CPUS_WITHOUT_FLUSH:
+        raise OptionError(
+            f"the core bypasses the CPU's caches, and LiteX's flush_cpu_dcache() does not empty "
+            f"those of {name}, so the two would see stale data\n"
+            "Use a CPU such as vexriscv. If your firmware has a flush of its own, or reaches the "
+            "buffers uncached, pass own_flush=True."
+        )
+
+
+def has_data_masks(platform: Any) -> bool:
+    """Whether the DRAM can write single bytes. Only its pins tell; a model has none, and can."""
+    for resource, _ in platform.constraint_manager.matched:
+        pins = {part.name for part in resource[2:] if isinstance(part, Subsignal)}
+        if "dq" in pins and pins & {"a", "ca"} and not pins & {"dm", "dmi"}:
+            return False
+    return True
+
+
+class DramPort(Module):
     """Straight to the controller, as a way through the system's bus would split every burst."""
-    crossbar = soc.sdram.crossbar
-    # With less room than the controller has commands, reads would idle, and the bridge's queue of
-    # write IDs, which nothing guards, could overflow.
-    latency = max(crossbar.read_latency, crossbar.write_latency)
-    depth = 1 << (crossbar.cmd_buffer_depth + latency + _CONTROLLER_STAGES).bit_length()
-    return LiteDRAMAXI2Native(
-        master,
-        crossbar.get_port(data_width=master.data_width),
-        w_buffer_depth=depth,
-        r_buffer_depth=depth,
-        base_address=soc.bus.regions["main_ram"].origin,
-    )
+
+    comb: Any
+    sync: Any
+    submodules: Any
+
+    def __init__(self, soc: Any, master: Any) -> None:
+        crossbar, masks = soc.sdram.crossbar, has_data_masks(soc.platform)
+        # With less room than the controller has commands, reads would idle, and the bridge's queue
+        # of write IDs, which nothing guards, could overflow.
+        latency = max(crossbar.read_latency, crossbar.write_latency)
+        depth = 1 << (crossbar.cmd_buffer_depth + latency + _CONTROLLER_STAGES).bit_length()
+        inner = AXIInterface(master.data_width, master.address_width, id_width=master.id_width)
+        bridge = LiteDRAMAXI2Native(
+            inner,
+            crossbar.get_port(data_width=master.data_width),
+            w_buffer_depth=depth,
+            r_buffer_depth=depth,
+            base_address=soc.bus.regions["main_ram"].origin,
+            with_read_modify_write=not masks,
+        )
+        self.submodules += bridge
+        self.comb += master.connect(inner)
+        if not masks:
+            # LiteDRAM merges a partial beat into the word at its current write address. That is the
+            # beat's own only once the address has come and every earlier beat has left the queue.
+            partial = master.w.strb != 2 ** len(master.w.strb) - 1
+            bursts = Signal(min=-2 * depth, max=2 * depth)
+            """Whose address has been taken, and not yet their last beat."""
+            address, data = inner.aw.valid & inner.aw.ready, inner.w.valid & inner.w.ready
+            self.sync += bursts.eq(bursts + address - (data & inner.w.last))
+            aligned = (bridge.write.w_buffer.level == 0) & (bursts > 0)
+            self.comb += If(partial & ~aligned, inner.w.valid.eq(0), master.w.ready.eq(0))
 
 
 class Core(Module):

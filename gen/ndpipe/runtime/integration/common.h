@@ -31,7 +31,13 @@
 #define NDPIPE_PAUSE(base) ((void)0)
 #endif
 #ifndef NDPIPE_FENCE /* keeps accesses to the buffers before a start, and after the end */
-#ifdef __GNUC__
+/* C's own fence is `dmb ish` on ARM, which holds only among the CPUs, and `fence rw, rw` on RISC-V,
+ * which leaves out device registers. */
+#if defined(__GNUC__) && defined(__riscv)
+#define NDPIPE_FENCE() __asm__ __volatile__("fence iorw, iorw" ::: "memory")
+#elif defined(__GNUC__) && defined(__ARM_ARCH) && (__ARM_ARCH >= 7 || defined(__ARM_ARCH_6M__))
+#define NDPIPE_FENCE() __asm__ __volatile__("dsb sy" ::: "memory")
+#elif defined(__GNUC__)
 #define NDPIPE_FENCE() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #else
 #error "define NDPIPE_FENCE() as this compiler's memory barrier"

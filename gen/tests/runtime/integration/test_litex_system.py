@@ -6,17 +6,19 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from host_rig import HERE, SAXPY, run_host
-from litedram.modules import MT41K128M16
+from litedram.modules import M12L64322A, MT41K128M16
 from litedram.phy.model import SDRAMPHYModel
-from litex.build.generic_platform import Pins
+from litex.build.generic_platform import Pins, Subsignal
 from litex.build.sim import SimPlatform
 from litex.soc.integration.soc_core import SoCCore
 from litex.soc.interconnect import wishbone
 from migen import ClockDomain
 
 import ndpipe
+from ndpipe.runtime import registers
 from ndpipe.sim import verilate
 from ndpipe.sim.setup import Rtl
 
@@ -31,9 +33,10 @@ class Ddr3(MT41K128M16):
 class System(SoCCore):
     """Its CPU is outside: it has pins for a bus master and for the interrupts."""
 
-    def __init__(self, *, l2_bytes=0, dram=True):
+    def __init__(self, *, l2_bytes=0, dram=True, masks=True):
         host = wishbone.Interface(data_width=32, address_width=32, addressing="word")
         pins = [("sys_clk", 0, Pins(1)), ("sys_rst", 0, Pins(1)), ("interrupts", 0, Pins(32))]
+        pins += [("sdram", 0, *(Subsignal(name, Pins(1)) for name in ("a", "dq")))]
         platform = SimPlatform("sim", pins + host.get_ios("host"))
         absent = {"with_uart": False, "with_timer": False, "integrated_sram_size": 0}
         super().__init__(platform, CLOCK_HZ, cpu_type=None, **absent)
@@ -44,7 +47,13 @@ class System(SoCCore):
         self.bus.add_master("host", host)
         self.cpu.interrupt, self.cpu.interrupts = platform.request("interrupts"), {}
         self.irq.enable()
-        if dram:
+        if not masks:
+            # As on a Colorlight: the pins have no `dm`, and every write replaces a whole word.
+            platform.request("sdram")
+            module = M12L64322A(CLOCK_HZ, "1:1")
+            self.phy = SDRAMPHYModel(module, data_width=32, clk_freq=CLOCK_HZ, we_granularity=0)
+            self.add_sdram("sdram", self.phy, module, origin=MEMORY, l2_cache_size=0)
+        elif dram:
             module = Ddr3(CLOCK_HZ, "1:4")
             self.phy = SDRAMPHYModel(module, data_width=16, clk_freq=CLOCK_HZ)
             self.add_sdram("sdram", self.phy, module, origin=MEMORY, l2_cache_size=l2_bytes)
@@ -112,6 +121,46 @@ def test_streams_and_two_masters_run_beside_an_l2_cache(tmp_path, bus_bits):
     assert soc.bus.regions["accelerator"].size == 2 * 4096
     with closing(Simulation(soc)) as simulation:
         run_host("traffic_host.c", tmp_path, simulation, CORE, MEMORY, 512)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bus_bits", [32, 128])
+def test_a_dram_without_data_masks_keeps_the_neighbouring_bytes(tmp_path, bus_bits):
+    """Bursts mix whole and partial beats, while reads go on."""
+    (tmp_path / "k.cl").write_text(
+        "kernel void k(global const uchar4 *restrict in, global uchar4 *restrict out) {"
+        "    for (int i = 0; i < 300; i++) {"
+        "        uchar4 v = in[i];"
+        "        global uchar *to = (global uchar *)(out + i);"
+        "        if (v.x > 9) to[0] = v.x;"
+        "        if (v.y > 9) to[1] = v.y;"
+        "        if (v.z > 9) to[2] = v.z;"
+        "        if (v.w > 9) to[3] = v.w;"
+        "    }"
+        "}"
+    )
+    design, soc = ndpipe.build(tmp_path / "k.cl", [f"--bus-bits={bus_bits}"]), System(masks=False)
+    ndpipe.add_to_litex(soc, design, tmp_path, origin=CORE)
+    given, before = np.random.default_rng(1).integers(0, 256, (2, 1200), np.uint8)
+    addresses = MEMORY + 0x1004, MEMORY + 0x4008
+    with closing(Simulation(soc)) as simulation:
+        arguments = design.interface.kernels["k"].args
+        for argument, address, data in zip(arguments, addresses, (given, before), strict=True):
+            simulation.write(CORE + argument.offset, address)
+            for index, word in enumerate(data.view(np.uint32).tolist()):
+                simulation.write(address + 4 * index, word)
+        simulation.write(CORE + registers.CONTROL, registers.ControlBit.START)
+        assert any(simulation.read(CORE) & registers.ControlBit.DONE for _ in range(20_000))
+        after = np.uint32([simulation.read(addresses[1] + at) for at in range(0, 1200, 4)])
+    assert after.view(np.uint8).tolist() == np.where(given > 9, given, before).tolist()
+
+
+def test_a_cpu_whose_cache_litex_cannot_flush_is_refused(tmp_path):
+    soc, saxpy = System(), ndpipe.build(SAXPY)
+    soc.cpu.name = "rocket"
+    with pytest.raises(ndpipe.OptionError, match=r"those of rocket(.|\n)*own_flush=True"):
+        ndpipe.add_to_litex(soc, saxpy, tmp_path, origin=CORE)
+    assert ndpipe.add_to_litex(soc, saxpy, tmp_path, origin=CORE, own_flush=True) is soc.saxpy
 
 
 def test_a_design_is_added_and_a_misfit_changes_nothing(tmp_path):
