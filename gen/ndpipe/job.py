@@ -14,10 +14,32 @@ from ndpipe.errors import Location
 
 Triple = tuple[int, int, int]
 
+ENDLESS_HINT = "If a kernel is meant never to rest, endless=True (--endless) takes what there is."
+
 Printf = Callable[[bytes, Sequence[bytes]], int]
 """One work-item's call of `printf`: takes the format and the other arguments, and gives the
 call's value, 0 or -1. The format and the argument of a `%s` are their text, without the final
 NUL. Any other argument is its little-endian bytes, as the call passes it."""
+
+
+def discard_printed(format: bytes, values: Sequence[bytes]) -> int:
+    """A `Printf` for a run whose text nobody wants."""
+    return 0
+
+
+@dataclass(frozen=True)
+class Member:
+    """One member of a struct: `count` things of `size` bytes each."""
+
+    name: str
+    offset: int
+    size: int
+    count: int = 1
+    scalar: str | None = None
+    """The NumPy type of a number, or of a vector's `lanes`."""
+    lanes: int = 1
+    members: tuple[Member, ...] = ()
+    """Of a struct. A union or a pointer has neither these nor a `scalar`."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +135,18 @@ class Outcome:
     findings: tuple[Finding, ...] = ()
 
 
+@dataclass(frozen=True)
+class Forecast:
+    """What the model has given by the time that all its kernels are blocked or poll in vain."""
+
+    stream_bytes: int
+    """All that the drained stream has given since reset."""
+    buffers: Mapping[Buffer, NDArray[np.uint8]]
+    """The content of those that background jobs write."""
+    cycles: int
+    """Hardware that is silent for this long has done the same work, whatever its results."""
+
+
 class Engine(Protocol):
     """What runs jobs: the driver over a transport, or the model. `runtime.driver` explains each."""
 
@@ -126,6 +160,7 @@ class Engine(Protocol):
     def copy_out(self, buffer: Buffer, start: int, end: int, /) -> None: ...
     def free(self, buffer: Buffer, /) -> None: ...
     def feed(self, id: str, data: bytes, /) -> None: ...
+    def unread(self, id: str, /) -> int: ...
     def drain(self, id: str, /) -> bytes: ...
     def settle(self) -> None: ...
     def close(self) -> None: ...

@@ -393,15 +393,13 @@ def _take_from_aoc(
 
 
 def _set_clock(options: BuildOptions, word: str, value: str) -> None:
-    """A bad value is no error, as released command lines could give these flags any value."""
     clock = aoc.megahertz(value)
-    if clock is not None and SLOWEST_CLOCK <= clock <= FASTEST_CLOCK:
-        options.clock = clock
-        return
-    options.ignored.append(
-        f"{word} is ignored: '{value}' is not a clock from {SLOWEST_CLOCK} to {FASTEST_CLOCK} MHz, "
-        "such as 150, 150MHz or 6.5ns"
-    )
+    if clock is None or not SLOWEST_CLOCK <= clock <= FASTEST_CLOCK:
+        raise OptionError(
+            f"{word} needs a clock from {SLOWEST_CLOCK} to {FASTEST_CLOCK} MHz, such as 150, "
+            f"150MHz or 6.5ns, not '{value}'"
+        )
+    options.clock = clock
 
 
 def _value_after(word: str, remaining: Iterator[str]) -> str:

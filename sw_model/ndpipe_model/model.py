@@ -15,7 +15,7 @@ from ndpipe import progress
 from ndpipe.errors import LaunchError, RunError, StallError
 from ndpipe.frontend.builtins import Builtin
 from ndpipe.frontend.program import Program
-from ndpipe.job import Buffer, Finding, Job, NDRange, Outcome, Triple
+from ndpipe.job import ENDLESS_HINT, Buffer, Finding, Job, NDRange, Outcome, Triple
 from ndpipe_model.checks.influence import Influence, Node, Printed, Trace
 from ndpipe_model.codegen.code import Code
 from ndpipe_model.lowering.lower import lower
@@ -34,7 +34,7 @@ _START_STEPS = 10_000
 _POLLING_SHARE = 10
 """A blocked launch is given up when the rest have only polled for 1/10 of the step limit."""
 _QUIET_SHARE = 30
-"""Kernels that never end count as settled after 1/30 of the step limit with nothing to show."""
+"""With `endless`, kernels count as settled after 1/30 of the step limit with nothing to show."""
 
 
 class Model:
@@ -47,7 +47,9 @@ class Model:
         subnormals: bool,
         max_steps: int | None = None,
         connect: Mapping[str, str] | None = None,
+        endless: bool = False,
     ) -> None:
+        self._endless = endless
         self._program = program
         self._subnormals = subnormals
         self._max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
@@ -129,6 +131,15 @@ class Model:
         self._channels.input(id).put(data)
         self._waiting_since = None
         self._scheduler.stir()
+
+    def unread(self, id: str) -> int:
+        """The elements fed to a stream that no kernel has read."""
+        return len(self._channels.input(id).contents) // self._element_size(id)
+
+    @property
+    def changed_at(self) -> int:
+        """The step at which a kernel last did anything but repeat itself."""
+        return self._scheduler.changed_at
 
     def drain(self, id: str) -> bytes:
         """Settles, and gives all that an output stream has given since the last call."""
@@ -222,7 +233,7 @@ class Model:
     def _settle(self, stream: str | None) -> None:
         scheduler, channels = self._scheduler, self._channels
         output = channels.output(stream).contents if stream else b""
-        start = active = finite = scheduler.steps
+        start = active = finite = flowed = scheduler.steps
         unread, given = channels.unread, len(output)
         with self._running(), progress.task("Running the model") as shown:
             while scheduler.advance():
@@ -233,18 +244,19 @@ class Model:
                 if channels.unread != unread:
                     unread, finite = channels.unread, scheduler.steps
                 if len(output) != given:
-                    given, active = len(output), scheduler.steps
-                active = max(active, finite, *(task.worked_at for task in jobs))
-                if scheduler.steps - active > self._max_steps // _QUIET_SHARE:
+                    given, flowed = len(output), scheduler.steps
+                active = max(active, finite, flowed, *(task.worked_at for task in jobs))
+                if self._endless and scheduler.steps - active > self._max_steps // _QUIET_SHARE:
                     break
                 if scheduler.steps - finite > self._max_steps:
-                    raise self._never_settles(stream, given > 0, jobs)
+                    flows = scheduler.steps - flowed < self._max_steps // _QUIET_SHARE
+                    raise self._never_settles(stream, flows, jobs)
 
     def _never_settles(self, stream: str | None, flows: bool, jobs: list[Task]) -> RunError:
         tasks = self._scheduler.tasks
         what = f"stream '{stream}' is still flowing" if flows else "the design has not settled"
         culprit = max(jobs or tasks, key=lambda task: task.worked_at)
-        hint = f"If it does come to rest, {RAISE_THE_LIMIT}."
+        hint = f"If it does come to rest, {RAISE_THE_LIMIT}." + f"\n{ENDLESS_HINT}" * (not flows)
         return stalled(f"{what} after {self._max_steps:,} steps", culprit, tasks, hint)
 
     def _finish(self, task: Task) -> None:

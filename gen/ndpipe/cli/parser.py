@@ -18,7 +18,9 @@ _VALUES = """\
 kernel arguments, NAME=VALUE, which take their types from the kernel:
   2.5  -3  0xff         a number
   1,2,3                 a vector, or a buffer's elements (7, for only one)
-  FILE.npy  FILE        a NumPy file, or raw bytes; never changed
+  FILE.npy              a NumPy array; like every file, it is never changed
+  FILE.csv  .tsv  .txt  numbers between commas, tabs or spaces
+  FILE.bin  .raw        raw bytes; raw:FILE for a file of any other name
   zeros:COUNT           COUNT elements of zero
   random:COUNT[:LOW:HIGH]
                         from LOW up to but not including HIGH (default: 0 to 1
@@ -297,6 +299,8 @@ def _add_simulation(run: _Parser, *, sweeping: bool) -> None:
     add("--allow", metavar="KIND", action="append", default=[], help=allow)
     add("--max-cycles", metavar="N", type=int, help="fail rather than wait longer for a launch")
     add("--max-steps", metavar="N", type=int, help="the same for the model, which has no clock")
+    endless = "an autorun or background kernel never rests; take its results after a short while"
+    add("--endless", action="store_true", help=endless)
     seeded = "random data, stalls and the placer" if sweeping else "random data and stalls"
     add("--seed", metavar="N", type=int, default=1, help=f"of {seeded} (default: 1)")
     if not sweeping:

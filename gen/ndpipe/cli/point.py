@@ -14,6 +14,7 @@ from typing import Any
 
 from ndpipe.cli import run, show_warning
 from ndpipe.cli.commands import compile_file
+from ndpipe.cli.input_files import RAW
 from ndpipe.cli.parser import parse_run
 from ndpipe.errors import Error, RunError
 from ndpipe.frontend.clang import files_read
@@ -68,9 +69,13 @@ def _arguments(order: Order, mirror: Mirror) -> Namespace:
     options.libraries = list(map(mirror.path, options.libraries))
     options.clang = [f"-I{mirror.path(f[2:])}" if f[:2] == "-I" else f for f in options.clang]
     for request in (request for stage in args.stages for request in stage):
-        request.values = {name: mirror.path(text) for name, text in request.values.items()}
-    args.feed = [(id, mirror.path(text)) for id, text in args.feed]
+        request.values = {name: _mirrored(mirror, text) for name, text in request.values.items()}
+    args.feed = [(id, _mirrored(mirror, text)) for id, text in args.feed]
     return args
+
+
+def _mirrored(mirror: Mirror, value: str) -> str:
+    return RAW * value.startswith(RAW) + mirror.path(value.removeprefix(RAW))
 
 
 def _run_script(script: str, device: Device, values: dict[str, str]) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Container, Iterable
 from itertools import islice
 from pathlib import Path
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 PASSED_ON = (
     *("engine", "memory", "check", "rtol", "atol"),
-    *("profile", "waves", "max_cycles", "max_steps", "seed"),
+    *("profile", "waves", "max_cycles", "max_steps", "endless", "seed"),
 )
 
 
@@ -135,13 +136,23 @@ def _stream_files(streams: Streams, written: Container[str]) -> dict[str, str]:
 
 
 def _written_buffers(calls: list[Call]) -> dict[str, NDArray[Any]]:
-    """By file name. Of several launches of one kernel, the last one's buffers are kept."""
-    return {
-        f"{view.kernel}/{view.argument.name}.npy": view.array
-        for call in calls
-        for view in call.views
-        if view.written
-    }
+    """By file name. An argument's last buffer is NAME.npy, and its earlier ones NAME.N.npy.
+
+    N counts the kernel's launches from 1.
+    """
+    launches, found = Counter[str](), dict[str, dict[int, tuple[int, NDArray[Any]]]]()
+    for call in calls:
+        launches[call.name] += 1
+        for view in filter(lambda view: view.written, call.views):
+            arrays = found.setdefault(f"{call.name}/{view.argument.name}", {})
+            arrays.pop(view.start, None)
+            arrays[view.start] = launches[call.name], view.array
+    files: dict[str, NDArray[Any]] = {}
+    for stem, arrays in found.items():
+        *earlier, (_, last) = arrays.values()
+        files |= {f"{stem}.{number}.npy": array for number, array in earlier}
+        files[f"{stem}.npy"] = last
+    return files
 
 
 def _print_cycles(calls: list[Call], results: list[Result]) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ndpipe import cache, progress
+from ndpipe.cli.input_files import path_in
 from ndpipe.cli.parser import parse_run
 from ndpipe.cli.run import PASSED_ON
 from ndpipe.errors import Error, LaunchError, OptionError, ToolError
@@ -110,6 +111,7 @@ def _simulation_words(args: Namespace) -> list[str]:
     return [
         *(f"--{name}={value}" for name, value in given.items() if value is not None),
         *(["--check"] if args.check else []),
+        *(["--endless"] if args.endless else []),
         *(f"--allow={kind}" for kind in args.allow),
         *(f"--connect={output}={input_}" for output, input_ in args.connect),
     ]
@@ -158,7 +160,8 @@ class _Planner:
         except (LaunchError, OptionError) as error:
             return Point(values=values, error=str(error))
         texts = [text for stage in run.stages for each in stage for text in each.values.values()]
-        files += [Path(t) for t in [*texts, *(text for _, text in run.feed)] if os.path.isfile(t)]
+        texts += [text for _, text in run.feed]
+        files += [path for path in map(path_in, texts) if os.path.isfile(path)]
         return Order(
             values=values,
             source=str(args.source),

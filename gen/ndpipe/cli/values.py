@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import sys
-import warnings
 from contextlib import suppress
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ndpipe.host.arguments import Misfit, Typed, convert, integer_range, is_wrong_dtype, lanes
-from ndpipe.host.launch import Local, NdpipeWarning
+from ndpipe.cli import input_files
+from ndpipe.host.arguments import Misfit, convert, integer_range
+from ndpipe.host.launch import Local
+from ndpipe.host.layouts import Typed, lanes
 from ndpipe.wording import count
-
-_BAD_NPY = (ValueError, TypeError, SyntaxError, TokenError, OverflowError, MemoryError)
-"""All that NumPy lets out when it reads a damaged header."""
-_WRITTEN_NUMBERS = re.compile(rb"[-+.\s]*\d[-+.,;\deE\s]*")
 
 
 class Reader:
@@ -47,8 +42,8 @@ class Reader:
             return None
         if _as_number(text.split(",")[0]) is not None:
             return _numbers(argument, text)
-        self.files.append(Path(text))
-        return _load(argument, Path(text))
+        self.files.append(input_files.path_in(text))
+        return input_files.load(argument, text)
 
     def _random(self, argument: Typed, fields: list[str]) -> NDArray[Any]:
         usage = "random:COUNT or random:COUNT:LOW:HIGH"
@@ -139,69 +134,3 @@ def _convert(text: str, scalar: str) -> np.generic:
     if np.dtype(scalar).kind == "f" and number == 0 and text.strip().startswith("-"):
         number = -0.0  # an int has no negative zero
     return convert(number, scalar)
-
-
-def _load(argument: Typed, path: Path) -> NDArray[Any]:
-    try:
-        if path.suffix.lower() == ".npz":
-            raise Misfit(f"cannot take the archive {path}; save the one array with np.save")
-        if path.suffix.lower() == ".npy":
-            return _load_npy(argument, path)
-        data = path.read_bytes()
-    except OSError as error:
-        if argument.kind == "value" and argument.scalar and isinstance(error, FileNotFoundError):
-            raise Misfit(f"needs a number or a file, and '{path}' is neither") from None
-        raise Misfit(
-            f"cannot be read from {path}: {error.strerror}\n"
-            "`ndpipe run --help` lists the forms that a value may take."
-        ) from None
-    _warn_unless_raw(argument, path, data)
-    _check_whole_elements(argument, path, len(data))
-    array = _zeros(argument, len(data) // argument.element_size)
-    array.reshape(-1).view(np.uint8)[:] = np.frombuffer(data, np.uint8)
-    return array
-
-
-def _warn_unless_raw(argument: Typed, path: Path, data: bytes) -> None:
-    """Only a warning, since any bytes are valid raw data."""
-    is_table = path.suffix.lower() in (".csv", ".tsv") or _WRITTEN_NUMBERS.fullmatch(data)
-    if data.startswith(np.lib.format.MAGIC_PREFIX):
-        kind, advice = "a NumPy file", "To pass its array, end its name in .npy."
-    elif is_table and argument.scalar not in ("int8", "uint8"):
-        kind, advice = "text", "To pass its numbers, read it with np.loadtxt and use np.save."
-    else:
-        return
-    message = f"{path} looks like {kind}, but '{argument.name}' gets its raw bytes\n{advice}"
-    warnings.warn(message, NdpipeWarning, stacklevel=1)
-
-
-def _load_npy(argument: Typed, path: Path) -> NDArray[Any]:
-    with path.open("rb") as file:
-        try:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-        except _BAD_NPY as error:
-            raise Misfit(
-                f"cannot be read from {path}, which is no .npy file of plain data: {error}"
-            ) from None
-        if file.read(1):
-            raise Misfit(
-                f"cannot be read from {path}, which goes on after its array\n"
-                "It holds several arrays, or was copied as text; save one array again."
-            )
-    array = array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
-    if is_wrong_dtype(argument, array.dtype) or array.dtype.kind in "SUMm":
-        wanted = argument.scalar or "uint8"
-        raise Misfit(
-            f"needs {wanted}, but {path} holds {array.dtype}\n"
-            f"Save it with .astype(np.{wanted}), or with .view(np.uint8) to pass its bytes."
-        )
-    if argument.kind != "value":
-        _check_whole_elements(argument, path, array.nbytes)
-    return array
-
-
-def _check_whole_elements(argument: Typed, path: Path, size: int) -> None:
-    if size % argument.element_size:
-        raise Misfit(
-            f"has elements of {argument.element_size} bytes, but {path} holds {count(size, 'byte')}"
-        )

@@ -41,7 +41,15 @@ def describe_channels(
         stated = annotations.channels[name].get("depth")
         depth = stated.values[0] if stated else 0
         channels[name] = Channel(
-            name, token.location, tuple(shape), size, type.name, type.scalar, depth, io
+            name,
+            token.location,
+            tuple(shape),
+            size,
+            type.name,
+            type.scalar,
+            depth,
+            io,
+            type.members,
         )
     return channels
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from ndpipe.frontend.llvm import SourceVariable
 from ndpipe.frontend.reader.metadata import Metadata, Node
+from ndpipe.job import Member
 
 _SCALAR_NAMES = {
     "int8": "char",
@@ -34,6 +36,8 @@ class CType(NamedTuple):
     size: int
     """Bytes; 1 for `void` and for a struct that is only declared."""
     pointee: CType | None = None
+    members: tuple[Member, ...] = ()
+    """Of a struct."""
 
 
 def parameter_types(metadata: Metadata, function: str) -> list[CType]:
@@ -66,8 +70,42 @@ def _read(metadata: Metadata, node: Node | None, alias: str = "") -> CType:
         return CType(base.name + "".join(f"[{count}]" for count in counts), base.scalar, size)
     if keyword := _KEYWORDS.get(tag):
         name = f"{keyword} {node.text('name')}" if node.text("name") else alias or keyword
-        return CType(name, base.scalar, size)
+        return CType(name, base.scalar, size, members=_members(metadata, node))
     return base
+
+
+def _members(metadata: Metadata, node: Node) -> tuple[Member, ...]:
+    elements = metadata.child(node, "elements")
+    if node.fields["tag"] != "DW_TAG_structure_type" or elements is None:
+        return ()
+    found = [metadata.node(item) for item in elements.items]
+    return tuple(
+        replace(
+            _member(metadata, metadata.child(each, "baseType")),
+            name=each.text("name") or f"#{index}",
+            offset=each.number("offset") // 8,
+        )
+        for index, each in enumerate(found)
+        if each.number("size")
+    )
+
+
+def _member(metadata: Metadata, node: Node | None) -> Member:
+    """It does not follow a pointer, which may lead back to its own struct."""
+    if node is None:
+        return Member("", 0, 1)
+    size, tag = node.number("size") // 8, node.fields.get("tag")
+    if node.kind == "DIBasicType":
+        return Member("", 0, size, scalar=_basic(node, size).scalar)
+    if tag in ("DW_TAG_pointer_type", "DW_TAG_structure_type", "DW_TAG_union_type"):
+        return Member("", 0, size, members=_members(metadata, node))
+    base = _member(metadata, metadata.child(node, "baseType"))
+    if tag != "DW_TAG_array_type":
+        return base
+    if "DIFlagVector" in node.fields.get("flags", ""):
+        (lanes,) = metadata.node(node.fields["elements"]).items
+        return replace(base, size=size, lanes=metadata.node(lanes).number("count"))
+    return replace(base, count=size // max(base.size, 1))
 
 
 def _basic(node: Node, size: int) -> CType:

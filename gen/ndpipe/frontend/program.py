@@ -8,7 +8,7 @@ from typing import Literal
 
 from ndpipe.errors import Location
 from ndpipe.frontend.llvm import Attributes, Module
-from ndpipe.job import Triple
+from ndpipe.job import Member, Triple
 from ndpipe.options import Limits
 
 PIPE = "pipe"
@@ -40,6 +40,8 @@ class Argument:
     """From the attribute `ndpipe_cache`."""
     master: int = 0
     """The AXI master that a buffer is reached through, from `--bank`."""
+    members: tuple[Member, ...] = ()
+    """Of a value or pointee that is a struct."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,9 @@ class Signature:
     scratch: Scratch | None = None
     """This and `printing` are filled in on the way to a schedule, and not in the `Program`."""
     printing: Printing | None = None
+    tables_from: int | None = None
+    """Also filled in later. If a pointer may lead into a `__constant` argument or a `__constant`
+    variable: the address from which on it means the variable."""
 
     @property
     def working_units(self) -> int:
@@ -153,6 +158,7 @@ class Channel:
     depth: int = 0
     """As declared; 0 if it was not."""
     io: str | None = None
+    members: tuple[Member, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from ndpipe.errors import Location, SourceError
@@ -135,9 +136,10 @@ class Signatures:
             name = name or f"arg{kernel.parameters.index(parameter)}"
             if not (type.pointee and isinstance(parameter.type, PointerType)):
                 alignment = parameter.align or self._layout.alignment(parameter.type)
-                yield Argument(
+                value = Argument(
                     name, "value", type.name, type.size, place, type.scalar, type.size, alignment
                 )
+                yield replace(value, members=type.members)
                 continue
             kind = _KINDS[parameter.type.space]
             stated = self._annotations.arguments[kernel.name, name]
@@ -152,6 +154,7 @@ class Signatures:
                 location=place,
                 scalar=type.pointee.scalar,
                 element_size=type.pointee.size,
+                members=type.pointee.members,
                 alignment=parameter.align or 1,
                 restrict="noalias" in parameter.flags,
                 access="read" if kind == "constant" else access[parameter.name],

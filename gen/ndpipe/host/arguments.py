@@ -3,32 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ndpipe.errors import LaunchError
+from ndpipe.host import layouts
 from ndpipe.host.buffers import DeviceBuffer
 from ndpipe.host.launch import Local
+from ndpipe.host.layouts import lanes
 from ndpipe.host.memory import View
 from ndpipe.runtime.manifest import Argument
 from ndpipe.wording import count
-
-
-class Typed(Protocol):
-    """What takes data from the host: a kernel's argument, or a stream."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def kind(self) -> str: ...
-    @property
-    def type(self) -> str: ...
-    @property
-    def scalar(self) -> str | None: ...
-    @property
-    def element_size(self) -> int: ...
 
 
 class Misfit(Exception):
@@ -56,33 +43,10 @@ def pack(kernel: str, argument: Argument, given: object) -> bytes | View:
             return bytes(argument.size)
         if isinstance(given, DeviceBuffer):
             region, array = given.placed()
-            return View(kernel, argument, array, region)
-        return _check_buffer(View(kernel, argument, as_array(given)))
+            return View(kernel, argument, _fitting(argument, array), region)
+        return _check_buffer(View(kernel, argument, _fitting(argument, as_array(given))))
     except Misfit as misfit:
         raise misfit.of(kernel, argument) from None
-
-
-def lanes(argument: Typed) -> tuple[int, int]:
-    """The numbers in one value or pointee, and the room for them: 3 and 4 for a `float3`."""
-    room = argument.element_size // np.dtype(argument.scalar or "uint8").itemsize
-    padded = room == 4 and argument.scalar and argument.type.rstrip("* ").endswith("3")
-    return (3 if padded else room), room
-
-
-def is_wrong_dtype(argument: Typed, dtype: np.dtype[Any]) -> bool:
-    """Whether the kernel would surely misread numbers of this type.
-
-    Bytes, records and unsigned words of the right size are how callers pass raw bits, and a
-    `char` pointer is how kernels take them.
-    """
-    if argument.scalar is None or dtype.kind not in "biufc" or dtype == np.uint8:
-        return False
-    wanted = np.dtype(argument.scalar)
-    if dtype.kind == "c":
-        return wanted.kind != "f" or dtype.itemsize != 2 * wanted.itemsize
-    if dtype.itemsize != wanted.itemsize or not dtype.isnative:
-        return True
-    return dtype.kind != "u" and (dtype.kind == "f") != (wanted.kind == "f")
 
 
 def convert(number: object, scalar: str) -> np.generic:
@@ -134,6 +98,13 @@ def as_array(given: object) -> NDArray[Any]:
     return array
 
 
+def _fitting(argument: Argument, array: NDArray[Any]) -> NDArray[Any]:
+    """A buffer is updated in place, so a converted copy would not do."""
+    if not layouts.fits(argument, array):
+        raise Misfit(layouts.misfit(argument, array, "is given"))
+    return array
+
+
 def _check_buffer(view: View) -> View:
     if not view.array.flags.c_contiguous:
         raise Misfit(
@@ -153,7 +124,7 @@ def _pack_value(argument: Argument, given: object) -> bytes:
         array = as_array(np.asarray(cast(Any, given)))
         if scalar and room == 1 and array.ndim == 0 and array.dtype.kind != "V":
             _check_numpy_scalar(array.dtype, scalar)
-        packed = array.tobytes()
+        packed = _fitting(argument, array).tobytes()
     elif scalar and room == 1:
         packed = convert(given, scalar).tobytes()
     elif scalar and isinstance(given, list | tuple):

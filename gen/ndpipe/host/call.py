@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
-
-import numpy as np
+from typing import TYPE_CHECKING, cast
 
 from ndpipe.errors import LaunchError
-from ndpipe.host.arguments import is_wrong_dtype, label, pack
+from ndpipe.host.arguments import pack
 from ndpipe.host.launch import Launch
 from ndpipe.host.memory import Region, View
 from ndpipe.job import Job, NDRange
-from ndpipe.runtime.manifest import Argument, Kernel
+from ndpipe.runtime.manifest import Kernel
 from ndpipe.runtime.ndrange import plan
 from ndpipe.wording import count, suggest
 
@@ -29,7 +27,6 @@ class Call:
     kernel: Kernel
     ndrange: NDRange
     args: tuple[bytes | View, ...]
-    warnings: tuple[str, ...]
     background: bool
 
     @property
@@ -79,11 +76,10 @@ def check_launch(built: Built, launch: object) -> Call:
             "Pass each launch as an argument of its own, as in run(*launches)."
         )
     name, kernel = launch.kernel, find_kernel(built, launch.kernel)
-    pairs = list(zip(kernel.args, _given_arguments(name, kernel, launch.args), strict=True))
+    pairs = zip(kernel.args, _given_arguments(name, kernel, launch.args), strict=True)
     args = tuple(pack(name, argument, given) for argument, given in pairs)
-    warnings = [_dtype_warning(name, argument, given) for argument, given in pairs]
     ndrange = plan(name, kernel, launch.global_size, launch.local_size, launch.global_offset)
-    return Call(name, kernel, ndrange, args, tuple(filter(None, warnings)), bool(launch.background))
+    return Call(name, kernel, ndrange, args, bool(launch.background))
 
 
 def _given_arguments(name: str, kernel: Kernel, args: object) -> Sequence[object]:
@@ -95,18 +91,4 @@ def _given_arguments(name: str, kernel: Kernel, args: object) -> Sequence[object
         raise LaunchError(f"the arguments of {declared} must be in a list")
     raise LaunchError(
         f"{declared} takes {count(len(kernel.args), 'argument')}, but is given {len(given)}"
-    )
-
-
-def _dtype_warning(kernel: str, argument: Argument, given: object) -> str | None:
-    """Only a warning, since an array is taken as bytes and the caller may mean just that."""
-    if not isinstance(given, np.ndarray):
-        return None
-    dtype = cast("np.ndarray[Any, np.dtype[Any]]", given).dtype
-    if not is_wrong_dtype(argument, dtype):
-        return None
-    return (
-        f"{label(kernel, argument)} is given an array of {dtype}, whose bytes the kernel will "
-        f"read as {argument.scalar}\n"
-        f"Convert it with .astype(np.{argument.scalar}), or pass .view(np.uint8) if that is meant."
     )

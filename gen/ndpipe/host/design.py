@@ -203,6 +203,7 @@ class Design:
         buffer_offset: int = 0,
         connect: Mapping[str, str] | None = None,
         echo: bool = True,
+        endless: bool = False,
     ) -> Device:
         """A device for many launches. Close it, or use it in a `with` statement.
 
@@ -218,6 +219,7 @@ class Design:
         buffer_offset: start every buffer this many bytes past its 64 KiB boundary.
         connect: feeds what each output stream gives to an input stream, as {OUT: IN}.
         profile: count stalls and traffic in the simulated Verilog, for `Result.profile`.
+        endless: some kernel never rests, so take its results as they are after a short while.
         echo: write what kernels print to `sys.stdout`. It is in `Result.output` either way.
         """
         settings = Settings(
@@ -233,6 +235,7 @@ class Design:
             seed=seed,
             buffer_offset=buffer_offset,
             echo=echo,
+            endless=endless,
         )
         if waves is not None:
             outputs.protect([Path(waves)], inputs=self._built.inputs)

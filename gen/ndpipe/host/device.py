@@ -7,10 +7,11 @@ import math
 import time
 import traceback
 import warnings
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -20,14 +21,17 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ndpipe.errors import LaunchError, RunError, StallError
+from ndpipe.host import aliasing
 from ndpipe.host.areas import Additions, Areas
 from ndpipe.host.buffers import DeviceBuffer, Residents, bytes_of, host_copy
 from ndpipe.host.call import Call, check_launch
+from ndpipe.host.forecast import Forecaster
 from ndpipe.host.launch import Launch, LaunchResult, NdpipeWarning, Result
 from ndpipe.host.memory import AddressSpace, Region, View
 from ndpipe.host.settings import MODEL, Settings
 from ndpipe.host.streams import Streams
 from ndpipe.job import Engine, Finding, Job, Outcome
+from ndpipe.wording import count
 
 if TYPE_CHECKING:
     from ndpipe.host.built import Built
@@ -97,6 +101,13 @@ class Device:
         self._background: dict[View, Region] = {}
         """What background launches may write."""
         self._batches: WeakKeyDictionary[Handle, _Batch] = WeakKeyDictionary()
+        self._unchecked = not settings.check and settings.engine != MODEL
+        """The hardware runs with no model beside it."""
+        self._latest: dict[str, Job] = {}
+        """Each kernel's last job."""
+        polls = settings.engine != MODEL and any(k.polls for k in built.manifest.kernels.values())
+        self._forecaster = Forecaster(built, streams.connect) if polls else None
+        self._fed: Counter[str] = Counter()
         self._settled = True
         self._findings: dict[Finding, None] = {}
         self._engines = ExitStack()
@@ -137,9 +148,8 @@ class Device:
         if not launches:
             raise LaunchError("there is nothing to run: pass at least one ndpipe.Launch")
         calls = [check_launch(self._built, launch) for launch in launches]
-        for call in calls:
-            for message in call.warnings:
-                warnings.warn(message, NdpipeWarning, stacklevel=_callers_level())
+        for call in calls if self._unchecked else ():
+            aliasing.require_checkable(call)
         regions = self._space.hold([view for call in calls for view in call.views])
         additions = self._allot(calls, regions)
         with self._closing_on_failure():
@@ -156,10 +166,9 @@ class Device:
             batch = _Batch(calls, awaited, own, additions, shadows)
             if jobs := [job for jobs in shadows for job in jobs]:
                 self._model.start(jobs)
-            if jobs := [job for jobs in own for job in jobs]:
-                if self._settings.profile:
-                    self._profiler.counter.start(jobs)
-                self._engine.start(jobs)
+            if self._forecaster:
+                self._forecaster.starting([job for call in calls for job in call.jobs(regions)])
+            self._start_own(batch, regions)
         handle = Handle(lambda: self._finish(batch), lambda: self._unfinished(batch))
         self._batches[handle] = batch
         return handle
@@ -209,6 +218,9 @@ class Device:
                 engine.feed(stream.name, data)
             if self._settings.profile:
                 self._profiler.counter.feed(stream.name, data)
+            if self._forecaster:
+                self._forecaster.fed(stream.name, data)
+            self._fed[stream.name] += len(data) // stream.element_size
 
     def drain(self, channel: str, dtype: DTypeLike | None = None) -> NDArray[Any]:
         """Lets the design settle; returns what the `io` channel has given since the last drain.
@@ -236,7 +248,12 @@ class Device:
             with self._closing_on_failure():
                 self._settle()
                 self._deliver({})
+        unread = {} if self._closed else {id: self._engine.unread(id) for id in self._fed}
         self._shut("the device is closed")
+        for id in filter(unread.get, unread):
+            fed = count(self._fed[id], "element")
+            message = f"no kernel has read the last {unread[id]} of the {fed} fed to stream '{id}'"
+            warnings.warn(message, NdpipeWarning, stacklevel=_callers_level())
 
     def __enter__(self) -> Self:
         return self
@@ -266,6 +283,7 @@ class Device:
             subnormals=self._built.subnormals,
             max_steps=self._settings.max_steps,
             connect=self._streams.connect,
+            endless=self._settings.endless,
         )
         self._engines.callback(model.close)
         self._residents.engines.append(model)
@@ -291,6 +309,7 @@ class Device:
             connect=self._streams.connect,
         )
         self._engines.callback(engine.close)
+        engine.forecast, engine.endless = self._forecaster, settings.endless
         self._residents.engines.append(engine)
         if settings.profile:
             engine.observer = self._profiler.reading(engine.transport.peek)
@@ -322,6 +341,31 @@ class Device:
             undo.pop_all()
         return additions
 
+    def _start_own(self, batch: _Batch, regions: dict[View, Region]) -> None:
+        """A launch that breaks a promise of `restrict` is run to its end, to check it."""
+        together: list[Job] = []
+        for call, jobs in zip(batch.calls, batch.jobs, strict=True):
+            if jobs and self._unchecked and aliasing.broken_promise(call):
+                self._start_jobs(together)
+                together = []
+                if call.name in self._latest:
+                    self._engine.run_until([self._latest[call.name]], math.inf)
+                start = partial(self._start_jobs, jobs)
+                aliasing.run_checked(
+                    self._built, self._settings, self._engine, call, regions, start
+                )
+            else:
+                together += jobs
+        self._start_jobs(together)
+
+    def _start_jobs(self, jobs: list[Job]) -> list[Job]:
+        if jobs:
+            if self._settings.profile:
+                self._profiler.counter.start(jobs)
+            self._engine.start(jobs)
+            self._latest |= {job.kernel: job for job in jobs}
+        return jobs
+
     def _unfinished(self, batch: _Batch) -> _Next:
         """One call's jobs finish in order, so its last job stands for them all."""
         self._require_open()
@@ -334,7 +378,7 @@ class Device:
 
     def _finish(self, batch: _Batch) -> Result:
         self._require_open()
-        with self._closing_on_failure():
+        with self._closing_on_failure(), aliasing.blaming(batch.calls):
             shadows = (job for jobs in batch.shadow_jobs for job in jobs)
             modelled = [self._model.wait(job) for job in shadows if not job.background]
             outcomes = [

@@ -118,8 +118,8 @@ class DramPort(Module):
         # of write IDs, which nothing guards, could overflow.
         latency = max(crossbar.read_latency, crossbar.write_latency)
         depth = 1 << (crossbar.cmd_buffer_depth + latency + _CONTROLLER_STAGES).bit_length()
-        inner = AXIInterface(master.data_width, master.address_width, id_width=master.id_width)
-        bridge = LiteDRAMAXI2Native(
+        inner: Any = AXIInterface(master.data_width, master.address_width, id_width=master.id_width)
+        bridge: Any = LiteDRAMAXI2Native(
             inner,
             crossbar.get_port(data_width=master.data_width),
             w_buffer_depth=depth,

@@ -16,6 +16,11 @@ from ndpipe.runtime.manifest import Argument
 
 BOUNDARY = 64 * 1024
 """Buffers start on multiples of this, with at least this much unmapped before each."""
+_WIDE_GAP = 613 * BOUNDARY
+"""What lies unmapped between buffers while there is room, so that a store far past one buffer does
+not land in the next. A prime number of boundaries is no likely multiple of an array's size."""
+_SPREAD_BYTES = 1 << 30
+"""Wide gaps are left only below this address, which keeps the rest whole for a large buffer."""
 _ROM_ADDRESSES = 8 << 20
 """The top of the address space, where a `__constant` pointer means a variable on the chip."""
 
@@ -46,6 +51,10 @@ class View:
     @property
     def written(self) -> bool:
         return self.argument.written
+
+    def overlaps(self, other: View) -> bool:
+        same = self.resident is other.resident
+        return same and max(self.start, other.start) < min(self.end, other.end)
 
     @property
     def likeness(self) -> Hashable:
@@ -109,6 +118,7 @@ class AddressSpace:
 
     def __init__(self, *, address_bits: int, buffer_offset: int, shadowed: bool) -> None:
         self._address_bits = address_bits
+        self._end = (1 << address_bits) - _ROM_ADDRESSES
         self._buffer_offset = buffer_offset
         self._shadowed = shadowed
         self._regions: list[Region] = []
@@ -172,8 +182,11 @@ class AddressSpace:
 
     def _place(self, what: str, size: int, regions: list[Region], lead: int = 0) -> int:
         taken = [*self._reserved, *(region.buffer for region in (*regions, *self._residents))]
-        address = _first_gap(taken, lead + size) + lead
-        if address + size > (1 << self._address_bits) - _ROM_ADDRESSES:
+        taken.sort(key=lambda buffer: buffer.address)
+        address = _first_gap(taken, lead + size, _WIDE_GAP) + lead
+        if address > _SPREAD_BYTES or address + size > self._end:
+            address = _first_gap(taken, lead + size, BOUNDARY) + lead
+        if address + size > self._end:
             raise LaunchError(
                 f"{what} ({size} bytes) does not fit in the "
                 f"{self._address_bits}-bit address space\n"
@@ -232,13 +245,14 @@ def _extent(group: list[View]) -> tuple[int, int]:
     return min(view.start for view in group), max(view.end for view in group)
 
 
-def _first_gap(taken: list[Buffer], size: int) -> int:
-    boundary = BOUNDARY
-    for buffer in sorted(taken, key=lambda b: b.address):
-        if boundary + size + BOUNDARY <= buffer.address:
+def _first_gap(taken: list[Buffer], size: int, gap: int) -> int:
+    """The lowest boundary with `gap` bytes free on both sides. `taken` is in order."""
+    boundary = gap
+    for buffer in taken:
+        if boundary + size + gap <= buffer.address:
             break
         end = buffer.address + buffer.data.size
-        boundary = end + -end % BOUNDARY + BOUNDARY
+        boundary = end + -end % BOUNDARY + gap
     return boundary
 
 
@@ -258,9 +272,8 @@ def _check_alignment(view: View, region: Region, buffer_offset: int) -> None:
 def _check_master(view: View, others: list[View]) -> None:
     """Masters may lead to different memories, which can only share what nobody writes."""
     for other in others:
-        shared = max(view.start, other.start) < min(view.end, other.end)
         ours, theirs = view.argument.bank, other.argument.bank
-        if shared and ours != theirs and (view.written or other.written):
+        if view.overlaps(other) and ours != theirs and (view.written or other.written):
             raise LaunchError(
                 f"{view} is in bank {ours} and {other} in bank {theirs}, "
                 "but they share a buffer that is written\n"

@@ -29,6 +29,7 @@ class Settings:
     atol: float
     buffer_offset: int
     echo: bool
+    endless: bool
 
     def __post_init__(self) -> None:
         if self.profile and self.engine == MODEL:

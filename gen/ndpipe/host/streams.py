@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ndpipe.errors import Error, LaunchError, OptionError
-from ndpipe.host.arguments import Misfit, as_array, is_wrong_dtype, lanes
+from ndpipe.host import layouts
+from ndpipe.host.arguments import Misfit, as_array
+from ndpipe.job import Member
 from ndpipe.runtime.manifest import Manifest
 from ndpipe.wording import count, suggest
 
@@ -25,6 +27,7 @@ class Stream:
     type: str
     scalar: str | None
     element_size: int
+    members: tuple[Member, ...] = ()
     kind = "stream"
 
     def __str__(self) -> str:
@@ -65,16 +68,11 @@ class Stream:
         if not isinstance(given, np.ndarray | np.generic):
             raise Misfit(f"needs a NumPy array or bytes, not {type(given).__name__}")
         array = as_array(np.asarray(cast(Any, given)))
-        if is_wrong_dtype(self, array.dtype) or array.dtype.kind in "SUMm":
-            wanted = self.scalar or "uint8"
-            raise Misfit(
-                f"needs {wanted}, but is given an array of {array.dtype}\n"
-                f"Convert it with .astype(np.{wanted}), or pass .view(np.uint8) to feed its bytes."
-            )
-        used, room = lanes(self)
-        if used < room and array.shape[-1:] == (used,) and array.dtype == self.scalar:
-            return np.pad(array.reshape(-1, used), ((0, 0), (0, room - used)))
-        return array
+        if array.dtype.kind not in "SUMm":
+            fitting = array if layouts.fits(self, array) else layouts.repacked(self, array)
+            if fitting is not None:
+                return fitting
+        raise Misfit(layouts.misfit(self, array, "is given an array of"))
 
 
 class Streams:
@@ -82,7 +80,7 @@ class Streams:
 
     def __init__(self, manifest: Manifest, connect: object) -> None:
         self._streams = [
-            Stream(each.id, each.direction, each.type, each.scalar, each.bytes)
+            Stream(each.id, each.direction, each.type, each.scalar, each.bytes, each.members)
             for each in manifest.streams
         ]
         self.connect: dict[str, str] = {}

@@ -255,6 +255,9 @@ class Shell(wiring.Component):
             tdata, tvalid, tready = self._stream_port(channel)
             m.d.comb += [queue.i.payload.eq(tdata), queue.i.valid.eq(tvalid)]
             m.d.comb += tready.eq(queue.i.ready & self.ap_rst_n)
+            # Only a simulator reads it, to tell whether all that was fed has reached a kernel.
+            read = Signal(32, name=f"probe_read_{channel.port}")
+            m.d.sync += read.eq(read + (queue.o.valid & queue.o.ready))
         else:
             wiring.connect(m, self._senders[channel.name], queue.i)
         if channel.outgoing:

@@ -13,6 +13,7 @@ from ndpipe.frontend import program
 from ndpipe.frontend.formats import BUFFER_BYTES, HEADER_BYTES
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.hw.shell import id_bits
+from ndpipe.ir import Access, Transfer
 from ndpipe.ir.scratch import scratch_slots
 from ndpipe.job import Triple
 from ndpipe.options import BuildOptions
@@ -40,6 +41,15 @@ def manifest(
     kernels = dict(described.kernels)
     for schedule in schedules:
         name = schedule.kernel.signature.name
+        transfers = [op for op in schedule.ops if isinstance(op, Transfer)]
+        volatile = any(isinstance(op, Access) and op.volatile for op in schedule.ops)
+        kernels[name] = replace(
+            kernels[name],
+            # The copies of an autorun kernel have one name, and may differ.
+            uses_channels=kernels[name].uses_channels or bool(transfers),
+            polls=kernels[name].polls or volatile or not all(op.blocking for op in transfers),
+            constant_end=schedule.kernel.signature.tables_from,
+        )
         if kernels[name].kind != "autorun":
             kernels[name] = replace(kernels[name], **_areas(schedule))
     ports = [s.seating.times(s.kernel.signature.compute_units) for s in schedules]
@@ -87,6 +97,7 @@ def _stream(route: Route) -> Stream:
         bytes=channel.size,
         type=channel.type,
         scalar=channel.scalar,
+        members=channel.members,
     )
 
 
@@ -169,6 +180,7 @@ def _argument(arg: program.Argument, offset: int) -> Argument:
         offset=offset,
         scalar=arg.scalar,
         element_size=arg.element_size,
+        members=arg.members,
     )
     if arg.kind == "local":
         return replace(entry, max_bytes=arg.local_bytes or 0)

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ndpipe.errors import Location, RunError, StallError, describe
-from ndpipe.job import Buffer
+from ndpipe.job import ENDLESS_HINT, Buffer
 from ndpipe.runtime.activity import QUIET_CYCLES, Activity
 
 _STREAMING = 10
 """How many times the usual patience a run gets while values flow through its channels."""
-_LULL_CYCLES = 200_000
-"""Without traffic for so long, kernels that still move are taken to be polling."""
 
 _RAISE_LIMIT = "If it only needs more time, max_cycles (--max-cycles) raises the limit."
 
@@ -93,29 +91,20 @@ def _worded(notes: Iterable[tuple[Location, str]]) -> Iterator[str]:
         quoted.add(location)
 
 
-def has_settled(activity: Activity, *, busy: bool) -> bool:
-    """Whether nothing more is to be expected. `busy`: an awaited launch may be computing."""
-    lull = activity.brief_patience if busy else min(_LULL_CYCLES, activity.brief_patience)
-    return activity.since_motion >= QUIET_CYCLES or activity.since_traffic >= lull
-
-
-def is_endless(activity: Activity, unrewarded: int, *, busy: bool) -> bool:
-    """Whether traffic goes on that brings no progress, nor for `unrewarded` cycles any output."""
-    limit = activity.patience if busy else activity.brief_patience
-    return min(activity.since_progress, unrewarded) - activity.since_traffic >= limit
-
-
-def judge_flow(activity: Activity, stream: str, max_cycles: int | None) -> None:
-    """Raises if a stream that is still giving values should be drained no further."""
-    if max_cycles is None:
-        cycles, limit = activity.since_progress, activity.patience
-    else:
-        cycles, limit = activity.elapsed, max_cycles
-    if cycles >= limit:
-        raise RunError(
-            f"stream '{stream}' cannot be drained: it is still giving values after {cycles:,} "
-            f"cycles\n{_RAISE_LIMIT}"
-        )
+def unsettled(activity: Activity, stream: str | None, *, flowing: bool) -> RunError:
+    """For a design that still moves when a limit ends its settling."""
+    cycles = f"after {activity.elapsed:,} cycles"
+    if flowing:
+        what = f"stream '{stream}' cannot be drained: it is still giving values {cycles}"
+        return RunError(f"{what}\n{_RAISE_LIMIT}")
+    ever, always = activity.waiting()
+    blocked = {probe.kernel for probe in always if probe.on_channel}
+    loops = [probe for probe in ever if probe.on == "loop"]
+    # A blocked kernel's own loop counts as running, so such a kernel is the less likely cause.
+    likely = [probe for probe in loops if probe.kernel not in blocked] or loops
+    notes = _worded((probe.location, f"{probe.what} (kernel '{probe.kernel}')") for probe in likely)
+    lines = [f"the design is still computing {cycles}, so its results may be incomplete", *notes]
+    return RunError("\n".join([*lines, _RAISE_LIMIT, ENDLESS_HINT]))
 
 
 def place(address: int, buffers: Iterable[Buffer]) -> str:

@@ -5,22 +5,25 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Collection, Generator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 from ndpipe import progress
 from ndpipe.errors import LaunchError, RunError
-from ndpipe.job import Buffer, Job, Outcome, Probe
+from ndpipe.job import Buffer, Forecast, Job, Outcome, Probe
 from ndpipe.runtime.activity import QUIET_CYCLES, Activity
-from ndpipe.runtime.diagnosis import Wait, has_settled, is_endless, judge_flow, judge_wait, place
+from ndpipe.runtime.diagnosis import Wait, judge_wait, place, unsettled
 from ndpipe.runtime.kernel_registers import KernelRegisters
 from ndpipe.runtime.manifest import Manifest
 from ndpipe.runtime.registers import StatusBit
 from ndpipe.runtime.transport import Access, StrayWrite, Transport
 
 _FIND_THE_LINE = "The model engine (--engine model) names the source line and the work-item."
+_LULL_CYCLES = 2 * QUIET_CYCLES
+"""After so long with no progress and no output, the driver asks whether kernels only poll."""
 
 
 class Observer(Protocol):
@@ -59,6 +62,11 @@ class Driver:
     ) -> None:
         self.transport = transport
         self.observer: Observer | None = None
+        self.forecast: Callable[[str | None, int], Forecast | None] | None = None
+        """Takes the stream that is drained and the limit in cycles. Without it, a design that
+        polls never settles."""
+        self.endless = False
+        """A design that never rests is no fault, so a limit may end its settling."""
         self.complete = True
         """Whether the latest `settle` or `drain` saw all that the kernels can do. If not, it cut
         an endless run short, or a full channel decided how far a kernel got."""
@@ -76,6 +84,9 @@ class Driver:
         self._mapped: dict[Buffer, Access] = {}
         inputs = (stream.id for stream in manifest.streams if stream.direction == "in")
         self._unfed = [id for id in inputs if id not in connected]
+        self._fed: Counter[str] = Counter()
+        self._given: Counter[str] = Counter()
+        """The elements fed to each input stream, and the bytes taken from each output."""
         self._at_rest = False
         self._waiting: Activity | None = None
         """Of a wait that ran out of time, which the next one continues."""
@@ -97,7 +108,8 @@ class Driver:
             self._launch()
 
     def done(self, job: Job) -> bool:
-        return self._outcomes[job] is not None
+        """Also true of a job that has been waited for."""
+        return job not in self._outcomes or self._outcomes[job] is not None
 
     def run_until(self, jobs: Sequence[Job], deadline: float = math.inf) -> None:
         """Runs until one of the jobs is done, or a little past `deadline` by `time.monotonic`."""
@@ -155,7 +167,17 @@ class Driver:
             raise LaunchError(f"stream '{id}' takes elements of {stream.bytes} bytes")
         self._at_rest, self._waiting = False, None
         self._unfed = [other for other in self._unfed if other != id]
+        self._fed[id] += len(data) // stream.bytes
         self.transport.feed(stream.port, data)
+
+    def unread(self, id: str) -> int:
+        """The elements fed to a stream that no kernel has read, if the transport can tell."""
+        wire = f"probe_read_{self._manifest.stream(id, 'in').port}"
+        with suppress(RunError):  # a netlist has no probes
+            return (
+                self._fed[id] - int.from_bytes(self.transport.peek({wire: 4}), "little")
+            ) % 2**32
+        return 0
 
     def drain(self, id: str) -> bytes:
         """Settles, and gives all that an output stream has given since the last call."""
@@ -185,24 +207,13 @@ class Driver:
             self._mapped[buffer] = access
 
     def _settle(self, stream: str | None) -> bytes:
-        port = None if stream is None else self._manifest.stream(stream, "out").port
-        taken = bytearray(self.transport.take(port) if port else b"")
+        taken = bytearray(self._take(stream))
         if self._at_rest:
             return bytes(taken)
         self._waiting = None
-        activity, flowed = Activity(self.transport, self._probes), 0
-        with self._wording_stray_writes(), progress.task("Cycles of settling") as task:
-            while True:
-                busy = bool(self._foreground()) and activity.blocked_for < QUIET_CYCLES
-                settled = has_settled(activity, busy=busy)
-                if settled or is_endless(activity, activity.elapsed - flowed, busy=busy):
-                    break
-                self._advance(activity, watched=self._foreground())
-                task.update(activity.elapsed)
-                if stream is not None and port and (more := self.transport.take(port)):
-                    taken += more
-                    flowed = activity.elapsed
-                    judge_flow(activity, stream, self._max_cycles)
+        activity = Activity(self.transport, self._probes)
+        with self._wording_stray_writes():
+            settled = self._run_to_rest(activity, stream, taken)
             self._at_rest = activity.since_motion >= QUIET_CYCLES
             _, standing = activity.waiting()
             self.complete = settled and not any(probe.on == "full channel" for probe in standing)
@@ -213,6 +224,56 @@ class Driver:
             if writers and not buffer.resident:
                 self.transport.copy_out(buffer, 0, buffer.data.size)
         return bytes(taken)
+
+    def _run_to_rest(self, activity: Activity, stream: str | None, taken: bytearray) -> bool:
+        """Adds the stream's output to `taken`. Returns False if it gave up on an endless design."""
+        limit, flowed = self._max_cycles or activity.patience, 0
+        forecast = cache(lambda: self.forecast(stream, limit) if self.forecast else None)
+        with progress.task("Cycles of settling") as task:
+            while activity.since_motion < QUIET_CYCLES:
+                spent = activity.elapsed if self._max_cycles else activity.since_progress
+                self._advance(activity)
+                task.update(activity.elapsed)
+                if more := self._take(stream):
+                    taken += more
+                    flowed = activity.elapsed
+                idle = min(activity.since_progress, activity.elapsed - flowed)
+                overdue = spent >= limit and activity.since_motion == 0
+                if overdue and more:
+                    raise unsettled(activity, stream, flowing=True)
+                if self.endless:
+                    if overdue or (idle >= activity.brief_patience and not self._max_cycles):
+                        return False
+                elif (overdue or idle >= _LULL_CYCLES) and self._only_polls(forecast, stream, idle):
+                    if idle >= _LULL_CYCLES:
+                        return True
+                elif overdue:
+                    self._check_running()
+                    raise unsettled(activity, stream, flowing=False)
+        return True
+
+    def _only_polls(
+        self, forecast: Callable[[], Forecast | None], stream: str | None, idle: int
+    ) -> bool:
+        """Whether the design has given all that the model does, or has had the time to."""
+        kernels = self._manifest.kernels
+        if not any(kernels[name].polls for name in (*self._autorun, *self._running)):
+            return False
+        if (expected := forecast()) is None:
+            return False
+        if idle >= expected.cycles:
+            return True
+        for buffer in expected.buffers:
+            self.copy_out(buffer, 0, buffer.data.size)
+        stored = all((buffer.data == data).all() for buffer, data in expected.buffers.items())
+        return stored and self._given[stream or ""] >= expected.stream_bytes
+
+    def _take(self, stream: str | None) -> bytes:
+        if stream is None:
+            return b""
+        data = self.transport.take(self._manifest.stream(stream, "out").port)
+        self._given[stream] += len(data)
+        return data
 
     def _advance(
         self, activity: Activity, limit: int | None = None, watched: Collection[str] = ()

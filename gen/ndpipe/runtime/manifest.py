@@ -12,7 +12,7 @@ from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from typing import Any, Literal, cast
 
 from ndpipe.errors import DesignError, LaunchError
-from ndpipe.job import Triple
+from ndpipe.job import Member, Triple
 
 FORMAT = 1
 
@@ -50,6 +50,8 @@ class Argument:
     """The NumPy type of the value or pointee, or of its vector's elements."""
     element_size: int = 0
     """Bytes of the value or pointee."""
+    members: tuple[Member, ...] = ()
+    """Of a value or pointee that is a struct."""
 
     @property
     def bank(self) -> int:
@@ -110,6 +112,11 @@ class Kernel:
     max_work_group_size: int | None = None
     declared_task: bool = False
     """An attribute says that it is only ever launched as one work-item."""
+    uses_channels: bool = False
+    polls: bool = False
+    """It has a way to wait without blocking: a non-blocking channel call, or a volatile access."""
+    constant_end: int | None = None
+    """Its `__constant` buffers must lie below this address. Above, pointers mean its tables."""
     registers: dict[str, int | Triple]
     args: tuple[Argument, ...]
     scratch: Scratch | None = None
@@ -136,6 +143,7 @@ class Stream:
     bytes: int
     type: str
     scalar: str | None
+    members: tuple[Member, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

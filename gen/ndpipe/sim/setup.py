@@ -14,6 +14,7 @@ PROBE_WIRES = (
     "probe_transfers",
     "probe_waiting",
     "probe_profile_*",
+    "probe_read_*",
 )
 
 

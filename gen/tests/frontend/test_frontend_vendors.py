@@ -77,12 +77,10 @@ def test_flags_that_are_misused(line, message):
 
 
 @pytest.mark.parametrize("value", ["fast", "0", "0ns", "-5", "nan", "1e999", "3GHz", "1s", "9 kg"])
-def test_a_clock_that_cannot_be_used_is_ignored(value):
+def test_a_clock_that_cannot_be_used_is_refused(value):
     for words in [*spellings("clock", value), *spellings("fmax", value)]:
-        options = parse_options(["--clock=90", *words])
-        (warning,) = options.ignored
-        assert f"is ignored: '{value}' is not a clock" in warning
-        assert options.clock == 90
+        with pytest.raises(OptionError, match=f"needs a clock from 1 to 1000 MHz.*not '{value}'"):
+            parse_options(words)
 
 
 def test_run_keeps_its_own_seed():

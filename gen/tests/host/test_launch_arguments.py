@@ -60,19 +60,18 @@ def test_a_read_only_array_may_be_read(on_model):
     assert y.tolist() == [2] * 8
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint32, np.complex64, PAIR])
-def test_raw_bytes_pass_without_a_warning(on_model, dtype):
+@pytest.mark.parametrize("dtype", [np.uint8, np.complex64, "f4,f4", "V8"])
+def test_bytes_and_any_grouping_of_the_right_numbers_pass(on_model, dtype):
     y = np.zeros(8, np.float32)
     on_model("scale", [2, X.view(dtype), y.view(dtype)], 8)
     assert y.tolist() == [2] * 8
 
 
-@pytest.mark.parametrize("dtype", ["float64", "int32", ">f4"])
-def test_a_plainly_wrong_dtype_is_blamed_on_the_caller(on_model, dtype):
-    expected = rf"'x' \(__global float\*\) is given an array of {dtype}(.|\n)*astype\(np.float32"
-    with pytest.warns(ndpipe.NdpipeWarning, match=expected) as caught:
+@pytest.mark.parametrize("dtype", ["float64", "int32", "uint32", ">f4"])
+def test_an_array_of_other_numbers_is_refused(on_model, dtype):
+    expected = rf"'x' \(__global float\*\) needs float32, but is given {dtype}\n.*astype"
+    with pytest.raises(ndpipe.LaunchError, match=expected):
         on_model("scale", [2, np.zeros(8, dtype), X.copy()], 8)
-    assert [warning.filename.endswith("conftest.py") for warning in caught] == [True]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import replace
 
 import pytest
 from puppet import (
@@ -19,7 +20,7 @@ from puppet import (
 )
 
 from ndpipe.errors import LaunchError, Location, OptionError, RunError
-from ndpipe.job import Job, Probe
+from ndpipe.job import Forecast, Job, Probe
 
 # The cocotb engines share their board, and rules of patience are the same for all.
 BOTH_BOARDS = pytest.mark.parametrize("engine", ["verilator", "cocotb-verilator"])
@@ -135,18 +136,19 @@ def test_settling_reports_the_stray_read_of_a_job_that_never_finishes():
         device.settle()
 
 
-@pytest.mark.parametrize(
-    ("quirk", "verb", "complete"),
-    [(None, "read", True), (None, "write", False), ("chatting", "read", False)],
-)
-def test_a_drain_ends_though_something_moves_for_ever(quirk, verb, complete):
-    with opened(probes=[loop("player", 1), channel("timer", 2, verb)]) as device:
-        device.transport.patience = PATIENCE
+@pytest.mark.parametrize("quirk", [None, "chatting"])
+@pytest.mark.parametrize("endless", [False, True])
+def test_a_drain_of_a_design_that_never_rests(quirk, endless):
+    with opened(probes=[loop("player", 1), loop("timer", 2)]) as device:
+        device.transport.patience, device.endless = PATIENCE, endless
         device.start([timer(0, quirk=quirk, background=True)])
         device.feed("a", elements("a", 5))
-        assert device.drain("b") == elements("a", 5, plus=1)
-        assert device.complete == complete
-        assert device.transport.state.cycle < PATIENCE / 4
+        if endless:
+            assert device.drain("b") == elements("a", 5, plus=1)
+            assert not device.complete and device.transport.state.cycle < PATIENCE / 4
+        else:
+            with pytest.raises(RunError, match=r"still computing(.|\n)*k.cl:2(.|\n)*--max-cycles"):
+                device.drain("b")
 
 
 @pytest.mark.parametrize("options", [{}, {"max_cycles": 5000}])
@@ -188,6 +190,8 @@ def test_a_channel_that_work_only_passes_is_neither_a_wait_nor_full():
     with opened(probes=[*probes, channel("pipes", 2, "write")]) as device:
         device.transport.patience = PATIENCE
         device.start([timer(0, background=True)])
+        device._manifest.kernels["timer"] = replace(device._manifest.kernels["timer"], polls=True)
+        device.forecast = lambda stream, cycles: Forecast(0, {}, 0)
         device.settle()
         assert device.complete
         lines = failure(device, stuck_player())

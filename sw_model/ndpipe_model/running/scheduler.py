@@ -43,7 +43,7 @@ class Scheduler:
     def __init__(self, finished: Callable[[Task], None]) -> None:
         self.tasks: list[Task] = []
         self.steps = 0
-        self.advanced_at = 0
+        self.advanced_at = self.changed_at = 0
         self._finished = finished
         self._now = 0
         self._ready: list[tuple[int, int, Task]] = []
@@ -93,7 +93,7 @@ class Scheduler:
                 self._dozing.append(task)
                 return True
         elif turn is not Turn.PAUSED:
-            task.polls = len(watchdog.states)
+            task.polls, self.changed_at = len(watchdog.states), self.steps
             self.stir()
             if turn is not Turn.POLLED:
                 task.worked_at = self.steps

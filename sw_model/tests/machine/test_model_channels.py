@@ -385,7 +385,7 @@ def test_an_unfed_stream_is_a_deadlock():
 
 
 def test_an_endless_background_job_neither_starves_nor_prolongs_a_drain():
-    rig, x = Rig(FREE_RUNNING, max_steps=3_000_000), ints(1)
+    rig, x = Rig(FREE_RUNNING, max_steps=3_000_000, endless=True), ints(1)
     rig.start("busy", x, background=True)
     rig.model.feed("in", bytes(4000))
     assert rig.model.drain("out") == bytes(4000)

@@ -92,6 +92,11 @@ class Pointers:
         """What a pointer to its first byte holds."""
         return self._starts[memory.number]
 
+    @property
+    def tables_from(self) -> int | None:
+        """If any ROM is told from a buffer by its address alone: the address where it starts."""
+        return self._shared_rom if self._shared_rom in self._starts else None
+
     def rom_among_buffers(self, pointer: Value) -> int | None:
         """If a pointer may lead into a buffer or into a ROM: the address where the ROM starts."""
         return self._shared_rom if self._is_mixed(self._reach(pointer)) else None

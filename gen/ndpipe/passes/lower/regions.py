@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import count
 
 from ndpipe.errors import Location, SourceError
@@ -77,6 +78,7 @@ class _Lowering:
         self.block_order = {label: k for k, label in enumerate(self.blocks)}
         self.loop_numbers = count()
         self.pointers = Pointers(program, module, function, signature)
+        self.kernel.signature = replace(signature, tables_from=self.pointers.tables_from)
         layout = Layout(module.pointer_bits)
         self.code = Instructions(
             self.b, self.kernel, function, layout, self.pointers, self.loop_numbers, compute_id

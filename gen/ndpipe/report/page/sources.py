@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -39,12 +38,5 @@ def _lines(path: Path) -> list[str]:
     """`#line` can name anything, a device or nothing at all."""
     with suppress(OSError, ValueError):
         if path.is_file():
-            return list(map(_decoded, path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()))
+            return [line.decode("utf-8-sig", "replace") for line in path.read_bytes().splitlines()]
     return []
-
-
-def _decoded(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("latin-1")

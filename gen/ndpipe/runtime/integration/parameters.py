@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ndpipe.runtime.manifest import Area, Argument, Kernel
 
@@ -61,6 +61,8 @@ def parameters(kernel: Kernel) -> list[Parameter]:
             name = f"{plain(arg.name)}_{number}"
         taken.add(name.upper())
         found.append(_argument(name, arg))
+        if arg.kind == "constant" and kernel.constant_end:
+            found[-1] = _below_tables(found[-1], name, kernel.constant_end)
     return found + [_area(name, area) for name, area in kernel.areas.items()]
 
 
@@ -82,6 +84,13 @@ def _argument(name: str, arg: Argument) -> Parameter:
             {limit: arg.max_bytes},
         )
     return _address(variable, register, arg, f"__{arg.kind} {arg.type}", {})
+
+
+def _below_tables(address: Parameter, name: str, end: int) -> Parameter:
+    """From `end` on, the kernel would read its own `__constant` variables in the buffer's place."""
+    limit = f"END_{name.upper()}"
+    fault = f"{address.fault} || arg_{name} >= {{K}}_{limit}"
+    return replace(address, fault=fault, constants={limit: end})
 
 
 def _number(variable: str, register: str, arg: Argument) -> Parameter | None:

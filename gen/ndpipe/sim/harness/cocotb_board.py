@@ -135,6 +135,8 @@ class Board:
         return ever, always
 
     async def peek(self, wires: dict[str, int]) -> bytes:
+        if missing := [name for name in wires if not hasattr(self._dut, name)]:
+            raise Fault(f"the design has no {missing[0]}")
         values = ((int(self._dut[name].value), size) for name, size in wires.items())
         return b"".join(value.to_bytes(size, "little") for value, size in values)
 

@@ -59,7 +59,12 @@ def test_state_lasts_across_launches(device):
 
 def test_only_the_other_kernels_have_registers(design):
     kernels = design.manifest["kernels"]
-    assert kernels["cube"] == {"kind": "autorun", "args": [], "registers": {}}
+    assert kernels["cube"] == {
+        "kind": "autorun",
+        "uses_channels": True,
+        "args": [],
+        "registers": {},
+    }
     assert [entry["base"] for entry in kernels.values() if "base" in entry] == [0, 4096]
     assert design.report["kernels"]["cube"]["compute_units"] == 6
 

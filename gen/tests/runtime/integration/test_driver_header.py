@@ -110,3 +110,39 @@ def test_several_headers_compile_together_without_warnings(headers, compiler):
 
 def test_the_default_macros_reach_mapped_registers(headers):
     assert run_host("mapped_host.c", headers, None) == {"cycles": 5 << 32 | 7}
+
+
+@pytest.mark.parametrize(
+    ("target", "barrier"),
+    [
+        ("riscv32", "fence iorw, iorw"),
+        ("aarch64", "dsb sy"),
+        ("armv7a-none-eabi", "dsb sy"),
+        ("thumbv6m-none-eabi", "dsb sy"),
+    ],
+)
+def test_the_barrier_orders_memory_against_device_registers(headers, target, barrier):
+    program = '#include "saxpy_driver.h"\nint done(void) { return saxpy_poll(4096); }\n'
+    flags = ["-xc", f"--target={target}", "-ffreestanding", f"-I{headers}", "-O1", "-S", "-o-"]
+    assembly = " ".join(tools.run("clang", *flags, "-", input=program).stdout.split())
+    assert barrier in assembly or f"{barrier.split()[0]} #NO_APP" in assembly
+
+
+def test_a_constant_buffer_among_the_addresses_of_the_tables_is_refused(tmp_path):
+    (tmp_path / "k.cl").write_text(
+        "constant int table[2] = {7, 8};\n"
+        "kernel void mixed(constant int *c, global int *o) { o[0] = (o[1] ? c : table)[o[2]]; }\n"
+        "kernel void apart(constant int *c, global int *o) { o[0] = c[0] + table[o[2]]; }\n"
+    )
+    write_header(ndpipe.build(tmp_path / "k.cl"), tmp_path, "k")
+    (tmp_path / "host.c").write_text(
+        "#define NDPIPE_READ(base, offset) ((void)offset, NDPIPE_IDLE)\n"
+        "#define NDPIPE_WRITE(base, offset, value) ((void)offset, (void)value)\n"
+        '#include "k_driver.h"\n'
+        "int main(void) {\n"
+        "    return k_mixed_start(0, 0xFF800000u, 0) != NDPIPE_BAD_ARGUMENT\n"
+        "        || k_mixed_start(0, 0xFF7FFFFCu, 0xFF800000u) != NDPIPE_OK\n"
+        "        || k_apart_start(0, 0xFF800000u, 0) != NDPIPE_OK;\n"
+        "}\n"
+    )
+    assert run_host(tmp_path / "host.c", tmp_path, None) == {}
