@@ -16,6 +16,9 @@ class Choices:
     simd: int | None = None
     compute_units: int | None = None
     groups_in_flight: int | None = None
+    sharing: int | None = None
+    """How many times its cycles the kernel may take, so that operations can share operators.
+    At 1 they share only what costs no speed, and at 0 nothing."""
 
     def over(self, other: Choices) -> Choices:
         """These, and those of `other` that these leave open."""

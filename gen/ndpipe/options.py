@@ -282,6 +282,12 @@ OPTIONS = (
         "work-groups that a compute unit holds at once",
         _chooses("groups_in_flight", _whole(1)),
     ),
+    Option(
+        "--share-operators [KERNEL=]N",
+        "let the kernel take up to N times its cycles, for fewer operators; 1 (default) shares "
+        "only where that costs no speed, and 0 nowhere",
+        _chooses("sharing", _whole(0, _MOST_COPIES)),
+    ),
     *(_raises_limit(limit.name) for limit in fields(Limits)),
     Option(
         "--print-after PASS",

@@ -21,6 +21,7 @@ from ndpipe.hw.operators import (
     FloatDivide,
     FloatFused,
     FloatMultiply,
+    FloatSqrt,
     Multiply,
     Polynomial,
     named_curve,
@@ -60,44 +61,35 @@ async def results_come_at_the_stated_latency(tb):
             assert {port: tb[port] for port in outputs} == outputs, label
 
 
-@bench.test(cycles=20_000)
-async def iterative_results_come_in_time_and_stay(tb):
-    """Operands first flicker, as they do while the values that they come from settle."""
-    for index, (title, latency, vectors) in enumerate(tb.parameters.jobs):
-        for operands, results in vectors:
-            for cycle in range(-tb.random.randrange(3), latency + 2):
-                for name, value in operands.items():
-                    port = f"op{index}__{name}"
-                    tb[port] = value if cycle >= 0 else tb.noise(port)
-                await tb.tick()
-                if cycle >= latency:
-                    got = {name: tb[f"op{index}__{name}"] for name in results}
-                    assert got == results, f"{title} of {operands}"
-
-
-def timetable(tb, prefix, title, latency, vectors):
+def timetable(tb, prefix, title, latency, interval, vectors):
     """For each cycle: a label, the inputs to drive and the outputs due. Gaps carry noise."""
 
     def ports(values):
         return {f"{prefix}__{name}": value for name, value in values.items()}
 
+    def start(value):
+        return ports({"start": value} if interval > 1 else {})
+
     driven, due = [], [(title, {})] * latency
     for operands, results in vectors:
+        gap = interval - 1
         while tb.random.random() < 0.2:
-            driven.append({port: tb.noise(port) for port in ports(operands)})
-            due.append((title, {}))
-        driven.append(ports(operands))
-        due.append((f"{title} of {operands}", ports(results)))
-    driven += [{}] * latency
+            gap += 1
+        driven += [
+            {port: tb.noise(port) for port in ports(operands)} | start(0) for _ in range(gap)
+        ]
+        driven.append(ports(operands) | start(1))
+        due += [(title, {})] * gap + [(f"{title} of {operands}", ports(results))]
+    driven += [start(0)] * latency
     return [(label, inputs, outputs) for inputs, (label, outputs) in zip(driven, due, strict=True)]
 
 
 @pytest.fixture
 def check(simulate):
-    def check(trials, test="results_come_at_the_stated_latency"):
+    def check(trials):
         """Each trial is a title, an operator, and a list of (operands, results) by port name."""
-        jobs = [(title, operator.latency, vectors) for title, operator, vectors in trials]
-        simulate(SideBySide([operator for _, operator, _ in trials]), tests=test, jobs=jobs)
+        jobs = [(title, op.latency, op.interval, vectors) for title, op, vectors in trials]
+        simulate(SideBySide([operator for _, operator, _ in trials]), jobs=jobs)
 
     return check
 
@@ -194,18 +186,21 @@ def test_divide(check):
     check([divide_trial(bits, signed) for bits in (1, 2, 3, 4, 17, 32, 64) for signed in SIGNS])
 
 
-def test_iterative_dividers(check):
-    cases = [case for case in operator_cases.CASES if case.build.func is FloatDivide]
-    trials = [float_trial(case, count=8, iterative=True) for case in cases]
-    for bits, signed in itertools.product((4, 5, 32), SIGNS):
-        title, operator, vectors = divide_trial(bits, signed, iterative=True)
+def test_iterative_dividers_and_roots(check):
+    """Each interval leaves another remainder of the digits, and the last makes a single loop."""
+    cases = [case for case in operator_cases.CASES if case.build.func in (FloatDivide, FloatSqrt)]
+    trials = [float_trial(case, count=3, interval=k) for case in cases for k in (7, 53)]
+    half = operator_cases.arithmetic(operator_cases.HALF, True)
+    looping = [case for case in half if case.build.func in (FloatDivide, FloatSqrt)]
+    trials += [float_trial(case, interval=k) for case in looping for k in (2, 4, 11)]
+    for (bits, interval), signed in itertools.product(((4, 4), (5, 2), (32, 7), (32, 32)), SIGNS):
+        title, operator, vectors = divide_trial(bits, signed, interval=interval)
         trials.append((title, operator, vectors[:: 1 + len(vectors) // 24]))
     for clock in (1, 1000):
-        title, operator, vectors = divide_trial(
-            7, True, iterative=True, fabric=Fabric(FAMILIES["ecp5"], clock)
-        )
-        trials.append((title, operator, vectors[::8]))
-    check(trials, "iterative_results_come_in_time_and_stay")
+        cut = {"interval": 4, "fabric": Fabric(FAMILIES["ecp5"], clock)}
+        title, operator, vectors = divide_trial(7, True, **cut)
+        trials += [(title, operator, vectors[::8]), *(float_trial(c, 12, **cut) for c in looping)]
+    check(trials)
 
 
 def curve_trial(name, **flags):

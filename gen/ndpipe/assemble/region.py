@@ -99,7 +99,6 @@ class Cluster:
     def __init__(self, context: Context, pipeline: Pipeline, index: int, owner: Owner) -> None:
         self.context, self.pipeline, self.index, self.owner = context, pipeline, index, owner
         self.m = Module()
-        self.data = Datapath(context, self.m)
         self.fire = Signal(name="fire")
         self._segment = pipeline.segments[index]
         self.answers: dict[Op, Any] = {}
@@ -112,6 +111,7 @@ class Cluster:
         self._lock: Any = None
         self._flags: dict[str, list[Value]] = {}
         self._forwards: dict[Forward, Signal] = {}
+        self.data = Datapath(context, self.m, pipeline, index, self._valid)
 
     @cached_property
     def position(self) -> ItemCounter:
@@ -171,16 +171,14 @@ class Cluster:
         return Mux(self.data.at(condition.flag, 0), *map(self._holds, condition[1:]))
 
     def _keep_spacing(self) -> None:
-        started = self._valid
+        started = self.fire
         if self._segment.changes:
             changes = Cat(map(self._holds, self._segment.changes)).any()
-            started = partial(self._flag, "changes", at_start=lambda: self.fire & changes)
+            started = self.fire & changes
             if self._lock is not None:
                 self.m.d.comb += self._lock.harmless.eq(~changes)
         if self._segment.spacing > 1:
-            recent = Signal(name="started_lately")
-            self.m.d.sync += recent.eq(Cat(map(started, range(self._segment.spacing - 1))).any())
-            self._needs.append((Need.SPACING, ~recent))
+            self._needs.append((Need.SPACING, self.data.space_out(started)))
 
     def _interlock(self, offered: Value, payload: Value, slot: Value) -> Any:
         """Passes the input that holds the slot through an interlock."""

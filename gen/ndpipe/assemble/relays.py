@@ -27,7 +27,8 @@ class Relays:
         # Or one would be merged with the register that a far DSP has beside it, and drag that away.
         self._attrs = {APART: 1} if schedule.spread else {}
         users = Counter[Op]()
-        for op in (op for op in schedule.ops if isinstance(op, MULTIPLIERS)):
+        shared = {op for pipeline in schedule.pipelines() for op in pipeline.shared}
+        for op in (op for op in schedule.ops if isinstance(op, MULTIPLIERS) and op not in shared):
             for arg in dict.fromkeys(op.args):
                 if (used := sources([arg])) and used.keys() <= schedule.setup.timing.keys():
                     self._places[op, arg] = users[arg] % _LONGEST

@@ -82,7 +82,8 @@ class ComputeUnit(wiring.Component):
         self._events = event_layouts(schedule) if profile else {}
         self._setup_cycles = schedule.setup.segments[0].depth + 1
         self._relays = Relays(schedule)
-        self.settling = self._setup_cycles + self._relays.cycles
+        self.settling = self._setup_cycles + schedule.setup.segments[0].spacing - 1
+        self.settling += self._relays.cycles
         bus, fields = bus_for(schedule.options), registers.fields(schedule.kernel.signature)
         super().__init__(
             {
@@ -121,8 +122,8 @@ class ComputeUnit(wiring.Component):
 
     def _setup(self, context: Context, m: Module) -> None:
         setup = self._schedule.setup
-        datapath = InvariantDatapath(context, m)
-        for op in setup.timing:
+        datapath = InvariantDatapath(context, m, setup)
+        for op in sorted(setup.timing, key=setup.stage.__getitem__):
             if isinstance(op, Input):
                 own = Cat(self.number, Const(0, op.width))[: op.width]
                 datapath.define(op, 0, own if op.register == "unit" else self.values[op.register])

@@ -27,7 +27,16 @@ from ndpipe.ir.effects import (
     reads_memory,
     target_of,
 )
-from ndpipe.ir.kernel import Kernel, every, gathers_group, memories_in, results_of_loops, uses, walk
+from ndpipe.ir.kernel import (
+    Demand,
+    Kernel,
+    every,
+    gathers_group,
+    memories_in,
+    results_of_loops,
+    uses,
+    walk,
+)
 from ndpipe.ir.loops import (
     Carried,
     Cell,
@@ -100,6 +109,7 @@ __all__ = [
     "Concat",
     "Constant",
     "Convert",
+    "Demand",
     "DependenceCheck",
     "Divide",
     "Effect",

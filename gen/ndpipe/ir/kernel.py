@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ndpipe.errors import Location
 from ndpipe.frontend.program import Signature
@@ -15,6 +15,15 @@ from ndpipe.ir.loops import Loop, Result
 from ndpipe.ir.op import Op
 
 _Op = TypeVar("_Op", bound=Op)
+
+
+class Demand(NamedTuple):
+    """The least work that is usual for a region. It is an estimate, never a proof."""
+
+    trips: int = 1
+    """Of a loop, each time that it is entered."""
+    streamed: int = 0
+    """The bytes that each item moves over one AXI master in one direction."""
 
 
 @dataclass(eq=False)
@@ -29,6 +38,8 @@ class Kernel:
     """The channels whose reader polls memory, and so may look at this kernel's stores."""
     addresses: Mapping[int | None, Address] = field(default_factory=dict[int | None, Address])
     """By the number of the access. They are analysed once, before narrowing hides their shape."""
+    demands: Mapping[int | None, Demand] = field(default_factory=dict[int | None, Demand])
+    """By the number of the loop; None stands for the kernel's own region."""
 
     def address(self, access: Access) -> Address:
         return self.addresses[access.number]

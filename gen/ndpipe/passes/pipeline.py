@@ -13,6 +13,7 @@ from ndpipe.ir.text import to_text
 from ndpipe.ir.verify import verify
 from ndpipe.options import BuildOptions
 from ndpipe.passes.analyses.addresses import analyse_addresses
+from ndpipe.passes.analyses.demand import estimate_demands
 from ndpipe.passes.transforms.barriers import merge_barriers, recompute_ids
 from ndpipe.passes.transforms.coalesce import coalesce
 from ndpipe.passes.transforms.copies import assign_copies
@@ -65,6 +66,7 @@ PASSES = (
     Pass("coalesce", _always(coalesce)),
     Pass("analyse-addresses", _always(analyse_addresses)),
     Pass("reuse-stored", _always(reuse_stored)),
+    Pass("estimate-demands", _always(estimate_demands), tidy=False),
     Pass("restart-on-overlap", _always(restart_on_overlap)),
     Pass("narrow", _always(narrow)),
     Pass("merge-barriers", _always(merge_barriers)),

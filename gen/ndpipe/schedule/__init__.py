@@ -21,7 +21,7 @@ def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
     sizes, spread = trial_sizes(kernel), is_spread(kernel, options.target.fabric)
     trial = bind(kernel, replace(options, print_after=()), sizes)
     sizes = derive_sizes(schedule_regions(trial, options, spread))
-    schedule = schedule_regions(bind(kernel, options, sizes), options, spread)
+    schedule = schedule_regions(bind(kernel, options, sizes), options, spread, share=True)
     if options.cramped:
         for pipeline in schedule.pipelines():
             cramp_links(pipeline, options.cramped)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from ndpipe.hw import operators
 from ndpipe.hw.checker import DependenceChecker
@@ -31,20 +32,12 @@ from ndpipe.ir import (
 )
 from ndpipe.options import BuildOptions
 from ndpipe.schedule.delays import ram_input
-from ndpipe.schedule.model import Timing
+from ndpipe.schedule.model import Block, Timing
 from ndpipe.target import Delays, Fabric
 from ndpipe.verilog.library import allow_unused
 
 MULTIPLIERS = (Mul, FloatMul, Operator)
 _MOST_NEAR_MULTIPLIERS = 8
-
-
-class Block(NamedTuple):
-    """A component that is yet to be made."""
-
-    kind: Callable[..., Any]
-    args: tuple[Any, ...]
-    keywords: tuple[tuple[str, Any], ...]
 
 
 def block(kind: Callable[..., Any], *args: Any, **keywords: Any) -> Block:
@@ -107,12 +100,50 @@ def _arithmetic_for(op: Op, options: BuildOptions) -> Block | None:
             return None
 
 
-def invariant_operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
-    """For operands that hold still."""
-    made = operator_for(op, options, spread)
-    if made and isinstance(op, Divide | FloatDiv):
-        return _with(made, iterative=True)
-    return made
+def kind_of(op: Op, options: BuildOptions) -> Hashable:
+    """Equal for operations that one operator can serve. None if multiplexers would cost more."""
+    if isinstance(op, Mul):
+        port = options.target.fabric.family.dsp.b_bits
+        parts = (math.ceil(op.args[k].width / port) for k in factors_of(op))
+        return (*parts, math.ceil(op.width / (2 * port))) if op.width > port // 2 else None
+    return None if isinstance(op, FloatCompare) else _arithmetic_for(op, options)
+
+
+def factors_of(op: Mul) -> tuple[int, int]:
+    """The places of its wider operand and of its narrower."""
+    return (0, 1) if op.a.width >= op.b.width else (1, 0)
+
+
+def digits_of(op: Op) -> int:
+    """The cycles that its smallest operator is busy with it."""
+    if isinstance(op, FloatDiv | FloatSqrt):
+        return FORMATS[op.width].precision
+    return op.a.width if isinstance(op, Divide) else 1
+
+
+def operator_for_all(
+    ops: Sequence[Op], options: BuildOptions, spread: bool, interval: int
+) -> Block:
+    """For operations of one kind, which come at least `interval` cycles apart."""
+    products = [op for op in ops if isinstance(op, Mul)]
+    made = _widest(products) if products else _arithmetic_for(ops[0], options)
+    assert made is not None
+    made = _with(made, far=True) if spread and isinstance(ops[0], MULTIPLIERS) else made
+    made = _with(made, interval=interval) if interval > 1 else made
+    return _with(made, fabric=options.target.fabric)
+
+
+def _widest(products: Sequence[Mul]) -> Block:
+    bits = max(op.width for op in products)
+
+    def port(side: int) -> tuple[int, bool]:
+        places = ((op, factors_of(op)[side]) for op in products)
+        factors = [(op.args[k].width, op.signed[k]) for op, k in places]
+        signed = any(sign for _, sign in factors)
+        return min(max(width + (signed and not sign) for width, sign in factors), bits), signed
+
+    (a_bits, a_signed), (b_bits, b_signed) = port(0), port(1)
+    return block(operators.Multiply, a_bits, b_bits, bits, a_signed=a_signed, b_signed=b_signed)
 
 
 def bus_for(options: BuildOptions) -> Bus:

@@ -18,6 +18,8 @@ def check(schedule: Schedule) -> None:
         _check_interlocks(pipeline)
         _check_gatherings(pipeline, schedule.kernel.group_items or 1)
         _check_queues(pipeline)
+    for pipeline in (schedule.setup, *schedule.pipelines()):
+        _check_turns(pipeline)
 
 
 def _require(holds: bool, op: Op, problem: str) -> None:
@@ -71,6 +73,17 @@ def _check_queues(p: Pipeline) -> None:
         _require(has_room, op, "has no queue for its requests")
     for link in p.links:
         _require(link.depth > 0, p.only(Finish), "lies behind a link of no depth")
+
+
+def _check_turns(p: Pipeline) -> None:
+    """No two items that a cluster lets start may be at a shared operator in the same cycle."""
+    for unit in {unit.ops[0]: unit for unit in p.shared.values()}.values():
+        segment = p.segments[p.segment[unit.ops[0]]]
+        busy = [p.stage[op] + k for op in unit.ops for k in range(unit.interval)]
+        apart = len({stage % segment.spacing for stage in busy}) == len(busy)
+        together = all(p.segments[p.segment[op]] is segment for op in unit.ops)
+        covered = max(busy) - min(busy) <= segment.span
+        _require(apart and together and covered, unit.ops[0], "may find its operator taken")
 
 
 def _check_interlocks(p: Pipeline) -> None:

@@ -282,6 +282,8 @@ class LoopSchedule:
                 what = f"the {op.mnemonic} at {self._lines(op)} takes {beats} beats of the bus"
                 yield Limit(beats, what, [op])
         yield from self._atomic_limits()
+        for segment in (segment for segment in body.segments if segment.period > 1):
+            yield Limit(segment.spacing, "its operations take turns at shared operators")
         if hints.max_concurrency:
             cycles = math.ceil((body.latency(loops=self.inner_depth) + 1) / hints.max_concurrency)
             yield Limit(cycles, f"`#pragma max_concurrency` allows {hints.max_concurrency} at once")

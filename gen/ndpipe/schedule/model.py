@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ndpipe.hw.fifo import Fifo, ReservedFifo
 from ndpipe.hw.interlock import Interlock
@@ -46,6 +46,26 @@ class Timing:
         return self.capacity is not None
 
 
+class Block(NamedTuple):
+    """A component that is yet to be made."""
+
+    kind: Callable[..., Any]
+    args: tuple[Any, ...]
+    keywords: tuple[tuple[str, Any], ...]
+
+
+class SharedOperator(NamedTuple):
+    """An operator that serves several operations of a cluster, or takes several cycles for one."""
+
+    block: Block
+    ops: tuple[Op, ...]
+    """In the order of their stages."""
+    interval: int
+    """The cycles for which each of them has it."""
+    multiplexed: bool
+    """It takes its operands through multiplexers and a register."""
+
+
 def is_slot(op: Op) -> bool:
     return isinstance(op, Head) and op.field == "slot"
 
@@ -64,6 +84,9 @@ class Segment:
     """The same for two of one context, where that is more. An `Interlock` then sees to it."""
     changes: list[Choice] = field(default_factory=list[Choice])
     """If there are any: an item holds back the next only if one of these holds for it."""
+    period: int = 1
+    """If operators are shared: items start a multiple of this apart, or else more than `span`."""
+    span: int = 0
 
 
 @dataclass(eq=False)
@@ -106,6 +129,7 @@ class Pipeline:
     """For a variable-latency operation, the segment that waits for it."""
     late: set[Op] = field(default_factory=set[Op])
     """The values that are ready too late in their stage to enter a link there."""
+    shared: dict[Op, SharedOperator] = field(default_factory=dict[Op, SharedOperator])
     links: list[Link] = field(default_factory=list[Link])
     queues: dict[Op, Queues] = field(default_factory=dict[Op, Queues])
     """For each variable-latency operation, but a barrier."""
@@ -155,7 +179,7 @@ class Pipeline:
     def capacity(self, start: int, end: int) -> int:
         """The items that these segments hold at full rate."""
         return sum(
-            segment.depth
+            math.ceil(segment.depth / segment.spacing)
             + ReservedFifo.SLACK
             + max((self.timing[op].capacity or 0 for op in segment.variable_latency), default=0)
             for segment in self.segments[start:end]

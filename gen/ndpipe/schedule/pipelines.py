@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.loop import TURNAROUND
@@ -30,28 +31,32 @@ from ndpipe.schedule.masters import seat
 from ndpipe.schedule.model import Pipeline, Timing
 from ndpipe.schedule.place import place
 from ndpipe.schedule.result import Schedule
+from ndpipe.schedule.sharing import share_operators
+from ndpipe.schedule.slack import Slacks
 from ndpipe.schedule.units import Unit
 
 _MOST_COMPARATORS = 128
 """For one access of a dependence check. A longer wait for memory then costs speed, not logic."""
 
 
-def schedule_regions(binding: Binding, options: BuildOptions, spread: bool) -> Schedule:
-    return _Scheduler(binding, options, spread).run()
+def schedule_regions(
+    binding: Binding, options: BuildOptions, spread: bool, *, share: bool = False
+) -> Schedule:
+    return _Scheduler(binding, options, spread, share).run()
 
 
 class _Scheduler:
-    def __init__(self, binding: Binding, options: BuildOptions, spread: bool) -> None:
+    def __init__(self, binding: Binding, options: BuildOptions, spread: bool, share: bool) -> None:
         self.kernel, self.sizes, self.memories, self.on_chip, self.constraints, self.units = binding
         self.options = options
         self.fabric, self.delays = options.target.fabric, options.target.fabric.delays
         self.spread = spread
         self.unit_of: dict[Op, Unit] = {op: unit for unit in self.units for op in unit.sites}
         self.varying = varying_in_group(self.kernel)
-        self.invariant = set(self.kernel.setup)
         self.loops: dict[IsolatedLoop, LoopSchedule] = {}
         self.depths: dict[Loop, int] = {}
         """Typical cycles through each loop if it runs once."""
+        self.slacks = Slacks(self.kernel, self.sizes, options, self.loops) if share else None
 
     def run(self) -> Schedule:
         setup = self._region(self.kernel.setup, None)
@@ -76,7 +81,7 @@ class _Scheduler:
         groups, items = self.sizes.groups, self.kernel.group_items
         return groups * items if groups and items else None
 
-    def _region(self, ops: Sequence[Op], loop: Loop | None) -> Pipeline:
+    def _region(self, ops: Sequence[Op], loop: IsolatedLoop | None) -> Pipeline:
         timing = {op: self._timing(op, loop) for op in ops if not isinstance(op, Wiring)}
         pipeline = Pipeline(timing, self.constraints.after)
         in_groups = self.sizes.groups and (loop.grouped if loop else ops is self.kernel.body)
@@ -86,8 +91,17 @@ class _Scheduler:
             self.constraints.after[pipeline.only(Resume)] += work
         recurrences = self.constraints.recurrences.get(loop.number, []) if loop else []
         serial = bool(loop and one_at_a_time(loop, self.sizes.slots[loop.number], self.constraints))
-        place(pipeline, self.constraints, recurrences, per_group, self.fabric, serial=serial)
-        _space_out(pipeline, (loop.hints.ii or 1) if loop and not loop.grouped else 1)
+        placer = place(
+            pipeline, self.constraints, recurrences, per_group, self.fabric, serial=serial
+        )
+        asked = (loop.hints.ii or 1) if loop and not loop.grouped else 1
+        (space_out := partial(_space_out, pipeline, asked))()
+        if slacks := self.slacks:
+            if loop:
+                slack = slacks.of_loop(partial(self._loop_schedule, loop, pipeline))
+            else:
+                slack = slacks.of_kernel(pipeline) if ops is self.kernel.body else slacks.of_setup()
+            share_operators(placer, slack, space_out, self.options, self.spread)
         for op in timing:
             if isinstance(op, Barrier):
                 items, groups = self.kernel.group_items or 1, self.sizes.groups or 1
@@ -112,8 +126,7 @@ class _Scheduler:
         if op in self.on_chip:
             return self.on_chip[op]
         if op not in self.unit_of:
-            choose = blocks.invariant_operator_for if op in self.invariant else blocks.operator_for
-            made = choose(op, self.options, self.spread)
+            made = blocks.operator_for(op, self.options, self.spread)
             return (
                 blocks.block_timing(made, self.delays)
                 if made
@@ -133,11 +146,8 @@ class _Scheduler:
         deep = is_deep(cell_words(self.kernel, self.sizes, loop, op.cell))
         return replace(delays.lut_ram_read(self.delays), lead=int(deep))
 
-    def _loop(self, loop: IsolatedLoop) -> Timing:
-        """A loop's latency counts as the items that it takes to keep it busy."""
-
-        body = self._region(loop.body, loop)
-        scheduled = self.loops[loop] = LoopSchedule(
+    def _loop_schedule(self, loop: IsolatedLoop, body: Pipeline) -> LoopSchedule:
+        return LoopSchedule(
             self.kernel,
             loop,
             body,
@@ -148,6 +158,12 @@ class _Scheduler:
             self.options.bus_bits // 8,
             self.depths.__getitem__,
         )
+
+    def _loop(self, loop: IsolatedLoop) -> Timing:
+        """A loop's latency counts as the items that it takes to keep it busy."""
+
+        body = self._region(loop.body, loop)
+        scheduled = self.loops[loop] = self._loop_schedule(loop, body)
         through = body.latency(loops=self.depths.__getitem__)
         self.depths[loop] = through + TURNAROUND - 1 + leave_latency(scheduled.slots)
         if loop.grouped:
@@ -167,14 +183,14 @@ class _Scheduler:
 
 def _space_out(body: Pipeline, asked: int) -> None:
     """Holds each item back until the recurrences of the ones ahead have come round."""
-    body.segments[0].spacing = asked
-    for segment in body.segments:
-        in_one_slot = 1
+    for k, segment in enumerate(body.segments):
+        segment.spacing, in_one_slot = 1 if k else asked, 1
         for r in segment.recurrences:
             if isinstance(r.writer, Keep) and r.writer.address.width > r.writer.cell.turn_bits:
                 in_one_slot = max(in_one_slot, body.spacing(r))
             else:
                 segment.spacing = max(segment.spacing, body.spacing(r))
+        segment.spacing += -segment.spacing % segment.period
         segment.slot_spacing = in_one_slot if in_one_slot > segment.spacing else None
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from ndpipe.ir import (
     Barrier,
@@ -57,16 +57,18 @@ def place(
     fabric: Fabric,
     *,
     serial: bool = False,
-) -> None:
+) -> Placer:
     """In a `serial` loop, no other context can fill the cycles that a recurrence leaves idle."""
-    placer = _Placer(pipeline, constraints, per_group, fabric)
+    placer = Placer(pipeline, constraints, per_group, fabric)
     short = placer.sort_out(recurrences)
-    placer.place(short, may_hurry=serial)
+    placer.serial = serial
+    placer.place(short)
     if placer.find_conditions(short):
-        placer.place(short, may_hurry=serial)
+        placer.place(short)
+    return placer
 
 
-class _Placer:
+class Placer:
     def __init__(
         self, pipeline: Pipeline, c: Constraints, per_group: Collection[Op], fabric: Fabric
     ) -> None:
@@ -81,6 +83,9 @@ class _Placer:
         self.movable: set[Op] = set()
         self.feeding: dict[Op, list[Recurrence]] = defaultdict(list)
         self.cycles: list[list[Op]] = []
+        self.cycles_in: dict[int, list[list[Op]]] = defaultdict(list)
+        self.serial = False
+        self.turns: Mapping[Op, Callable[[int], int]] = {}
         self.hurried: set[Op] = set()
         """The operations of recurrences that overrun their stage."""
         self.conditions: dict[Op, Choice] = {}
@@ -148,20 +153,31 @@ class _Placer:
         self.cycles = self._cycles(short)
         return short
 
-    def place(self, recurrences: Sequence[Recurrence], *, may_hurry: bool) -> None:
+    def place(self, recurrences: Sequence[Recurrence]) -> None:
         p = self.p
-        for earlier_attempt in (p.segment, p.answer, p.late, self.hurried):
+        for earlier_attempt in (p.segment, p.answer, self.cycles_in):
             earlier_attempt.clear()
         self._choose_segments()
-        cycles_in: dict[int, list[list[Op]]] = defaultdict(list)
         for cycle in self.cycles:
-            cycles_in[p.segment[cycle[0]]].append(cycle)
+            self.cycles_in[p.segment[cycle[0]]].append(cycle)
         for k, segment in enumerate(p.segments):
             segment.recurrences = [r for r in recurrences if p.segment[r.writer] == k]
-            self._choose_stages(k, cycles_in[k], may_hurry=may_hurry)
-            slow = [r.writer for r in segment.recurrences if p.spacing(r) > 1]
-            if all(writer in self.conditions for writer in slow):
-                segment.changes = [self.conditions[writer] for writer in slow]
+            self.place_cluster(k, {})
+
+    def place_cluster(self, index: int, turns: Mapping[Op, Callable[[int], int]]) -> None:
+        """It may be called again. An operation that shares its operator has `turns`: from the
+        first stage in which it could start, to the first in which it may."""
+        p, segment = self.p, self.p.segments[index]
+        self.turns, segment.depth = turns, 0
+        p.late.difference_update(segment.ops)
+        self.hurried.difference_update(segment.ops)
+        self._choose_stages(index, self.cycles_in[index])
+        slow = [r.writer for r in segment.recurrences if p.spacing(r) > 1]
+        conditional = not turns and all(writer in self.conditions for writer in slow)
+        segment.changes = [self.conditions[writer] for writer in slow] if conditional else []
+
+    def in_recurrences(self) -> set[Op]:
+        return {op for cycle in self.cycles if len(cycle) > 1 for op in cycle}
 
     def find_conditions(self, recurrences: Sequence[Recurrence]) -> bool:
         """Whether any slow recurrence has one. It must then be known as the cluster starts."""
@@ -234,7 +250,7 @@ class _Placer:
             needed = (p.segment[other] for other in self.users[op] + self.waiters[op])
             p.answer[op] = min([p.segment[self.c.port_groups[op][-1]] + 1, *needed])
 
-    def _choose_stages(self, index: int, cycles: Sequence[list[Op]], *, may_hurry: bool) -> None:
+    def _choose_stages(self, index: int, cycles: Sequence[list[Op]]) -> None:
         """Times run on through the stages, `length` to each."""
         p, segment = self.p, self.p.segments[index]
         start: dict[Op, int] = {}
@@ -243,11 +259,11 @@ class _Placer:
         for cycle in cycles:
             conditional = any(op in self.conditions for op in cycle)
             while not self._settle(cycle, start, intervals[conditional]):
-                if may_hurry and intervals[conditional] == 1 and self._hurry(cycle, start):
+                if self.serial and intervals[conditional] == 1 and self._hurry(cycle, start):
                     break
                 intervals[conditional] += 1
         for op in reversed(segment.ops):
-            if op in self.movable and not isinstance(op, _AT_STAGE_ZERO):
+            if op in self.movable and op not in self.turns and not isinstance(op, _AT_STAGE_ZERO):
                 start[op] = max(start[op], self._latest(op, start))
         for op in segment.ops:
             p.stage[op] = start[op] // self.length
@@ -316,7 +332,8 @@ class _Placer:
             time = max(time, registered if latency else computed)
         for earlier in (other for other in self.c.after.get(op, ()) if other in start):
             time = max(time, (start[earlier] // length + stages_apart(op)) * length)
-        return time if time % length + self._delay(op) <= length else time + -time % length
+        time += 0 if time % length + self._delay(op) <= length else -time % length
+        return max(time, self.turns[op](time // length) * length) if op in self.turns else time
 
     def _latest(self, op: Op, start: dict[Op, int]) -> int:
         length, latency = self.length, self.p.timing[op].latency

@@ -41,6 +41,7 @@ def printed(kernel):
     """Without dead operations, so that their removal alone does not count as a change."""
     patterns = " ".join(address.pattern for address in kernel.addresses.values())
     text = to_text(kernel if kernel.setup else remove_dead(kernel))
+    text += "".join(f"loop {number}: {demand}\n" for number, demand in kernel.demands.items())
     return text + f"addresses: {patterns}\n" * bool(patterns)
 
 

@@ -1,6 +1,6 @@
 """Arithmetic operators of fixed latency, cut into stages that fit their `fabric`'s clock.
 
-Each takes new operands every cycle, with no enable and no handshake, and gives the result
+Each takes new operands every cycle, or every `interval`, with no handshake, and gives the result
 `latency` cycles later. Operands must come straight from registers, and results do too.
 Ports are unsigned bit patterns. docs/arithmetic.md has the rules that results follow.
 """

@@ -6,9 +6,6 @@ from ndpipe.target import DEFAULT_FABRIC, Fabric
 
 from .pipeline import Operator, Pipeline
 
-_WIDEST_WITHOUT_LOOP = 4
-"""Up to these bits, a whole divider is no larger than a loop."""
-
 
 def digit_delay(p: Pipeline, bits: int) -> int:
     """Of `one_digit`."""
@@ -21,18 +18,21 @@ def one_digit(p: Pipeline, partial: Value, subtrahend: Value) -> tuple[Value, Va
     return ~difference[-1], Mux(difference[-1], partial, difference[:-1])
 
 
-def divide_steadily(p: Pipeline) -> None:
-    """For operands that hold still. Brings all of `p["dividend"]` down into `p["remainder"]`,
-    and sets `p["quotient"]`, a digit each cycle."""
-    digits, bits = len(p["dividend"]), len(p["remainder"])
-
-    def turn(state: Value, divisor: Value) -> Value:
-        digit, rest = one_digit(p, state[digits - 1 :], divisor)
-        return Cat(digit, state[: digits - 1], rest[:bits])
-
-    p["state"] = Cat(p["dividend"], p["remainder"])
-    p.repeat(digits, turn, "state", "divisor")
-    p["quotient"], p["remainder"] = p["state"][:digits], p["state"][digits:]
+def divide_in_loops(p: Pipeline, digits: int) -> None:
+    """Sets `p["quotient"]`, a digit each cycle. Each digit brings the top bit of `p["dividend"]`
+    down into `p["remainder"]`, or a zero once there is none."""
+    bits = len(p["remainder"])
+    p["quotient"] = Const(0, 0)
+    for turns in p.loops_for(digits):
+        p["coming"], p["dividend"] = p["dividend"][-turns:], p["dividend"][:-turns]
+        p["digits"] = Const(0, turns)
+        with p.loop(turns, state=["remainder", "coming", "digits"], steady=["divisor"]):
+            p.spend(digit_delay(p, bits + 1))
+            coming = p["coming"].shift_left(1)
+            digit, rest = one_digit(p, Cat(coming[-1], p["remainder"]), p["divisor"])
+            p["remainder"], p["coming"] = rest[:bits], coming[:-1]
+            p["digits"] = Cat(digit, p["digits"][:-1])
+        p["quotient"] = Cat(p["digits"], p["quotient"])
 
 
 def negate_if(p: Pipeline, **conditions: str) -> None:
@@ -52,8 +52,8 @@ class Divide(Operator):
     Division by zero gives a quotient of all ones and a remainder of a. The least signed number
     divided by -1 gives itself.
 
-    It finds two bits a step, since loops often wait for it. An `iterative` one is a small loop, and
-    its operands must hold still until the result is used.
+    It finds two bits a step, since loops often wait for it. With an `interval`, it is a few
+    small loops that find one.
     """
 
     a: Signal
@@ -62,15 +62,14 @@ class Divide(Operator):
     remainder: Signal
 
     def __init__(
-        self, bits: int, *, signed: bool, iterative: bool = False, fabric: Fabric = DEFAULT_FABRIC
+        self, bits: int, *, signed: bool, interval: int = 1, fabric: Fabric = DEFAULT_FABRIC
     ) -> None:
         if bits < 1:
             raise ValueError(f"the width must be 1 or more, not {bits}")
         self._bits = bits
         self._signed = signed
-        self._loops = iterative and bits > _WIDEST_WITHOUT_LOOP
         results = {"quotient": bits, "remainder": bits}
-        super().__init__({"a": bits, "b": bits}, results, fabric)
+        super().__init__({"a": bits, "b": bits}, results, fabric, interval)
 
     def build(self, p: Pipeline) -> None:
         p["dividend"], p["divisor"] = self.a, self.b
@@ -78,9 +77,9 @@ class Divide(Operator):
             p["a_negative"], p["b_negative"] = self.a[-1], self.b[-1]
             p["negative"] = (self.a[-1] ^ self.b[-1]) & self.b.any()
             negate_if(p, dividend="a_negative", divisor="b_negative")
-        if self._loops:
+        if p.interval > 1:
             p["remainder"] = Const(0, self._bits)
-            divide_steadily(p)
+            divide_in_loops(p, self._bits)
         else:
             self._divide(p)
         if self._signed:

@@ -1,17 +1,19 @@
 """Floating-point division and square root, both by long division at one bit a step."""
 
+from contextlib import nullcontext
+
 from amaranth import Cat, Const, Mux, Signal
 
 from ndpipe.target import DEFAULT_FABRIC, Fabric
 
-from .divide import digit_delay, divide_steadily, one_digit
+from .divide import digit_delay, divide_in_loops, one_digit
 from .format import Fields, FloatFormat
 from .packing import denormalise, round_and_pack, unpack
 from .pipeline import Operator, Pipeline
 
 
 class FloatDivide(Operator):
-    """y = a / b. An `iterative` one is a small loop, for operands that hold still."""
+    """y = a / b. With an `interval`, it finds its digits in a few small loops."""
 
     a: Signal
     b: Signal
@@ -22,13 +24,12 @@ class FloatDivide(Operator):
         format: FloatFormat,
         *,
         subnormals: bool,
-        iterative: bool = False,
+        interval: int = 1,
         fabric: Fabric = DEFAULT_FABRIC,
     ) -> None:
         self._format = format
-        self._iterative = iterative
         self._subnormals = subnormals
-        super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, fabric)
+        super().__init__(dict.fromkeys("ab", format.bits), {"y": format.bits}, fabric, interval)
 
     def build(self, p: Pipeline) -> None:
         format = self._format
@@ -68,9 +69,9 @@ class FloatDivide(Operator):
     def _other_digits(self, p: Pipeline) -> None:
         """Those of the fraction, and the guard bit."""
         bits = self._format.precision
-        if self._iterative:
-            p["dividend"] = Const(0, bits)
-            divide_steadily(p)
+        if p.interval > 1:
+            p["dividend"] = Const(0, 0)
+            divide_in_loops(p, bits)
             return
         p["quotient"] = Const(0, 0)
         for _ in range(bits):
@@ -80,17 +81,22 @@ class FloatDivide(Operator):
 
 
 class FloatSqrt(Operator):
-    """y is the square root of a."""
+    """y is the square root of a. With an `interval`, it finds its digits in a few small loops."""
 
     a: Signal
     y: Signal
 
     def __init__(
-        self, format: FloatFormat, *, subnormals: bool, fabric: Fabric = DEFAULT_FABRIC
+        self,
+        format: FloatFormat,
+        *,
+        subnormals: bool,
+        interval: int = 1,
+        fabric: Fabric = DEFAULT_FABRIC,
     ) -> None:
         self._format = format
         self._subnormals = subnormals
-        super().__init__({"a": format.bits}, {"y": format.bits}, fabric)
+        super().__init__({"a": format.bits}, {"y": format.bits}, fabric, interval)
 
     def build(self, p: Pipeline) -> None:
         format = self._format
@@ -107,16 +113,25 @@ class FloatSqrt(Operator):
         p["root"] = Const(1)
         p["remainder"] = (radicand[-2:] - 1)[:2]
         p["radicand"] = radicand[:-2]
-        for known in range(1, format.precision + 1):
-            p.spend(digit_delay(p, known + 3))
-            # Appending a one to the root r adds 4r + 1 to its square.
-            root, radicand = p["root"], p["radicand"]
-            partial = Cat(radicand.shift_left(2)[-2:], p["remainder"])
-            digit, rest = one_digit(p, partial, Cat(Const(1, 2), root))
-            p["root"] = Cat(digit, root)
-            p["remainder"] = rest[: known + 2]  # At most twice the new root.
-            p["radicand"] = radicand[:-2]
+        known = 1
+        for turns in p.loops_for(format.precision):
+            known += turns
+            radicand = p["radicand"].shift_left(2 * turns)
+            p["coming"], p["radicand"] = radicand[-2 * turns :], p["radicand"][: -2 * turns]
+            p["root"] = Cat(p["root"], Const(0, turns))
+            p["remainder"] = Cat(p["remainder"], Const(0, turns))
+            with p.loop(turns, ["root", "remainder", "coming"]) if turns > 1 else nullcontext():
+                self._digit(p, known)
 
         # No root lies halfway between two numbers: the guard bit decides alone.
         p["significand"] = Cat(1, p["root"])
         round_and_pack(p, format)
+
+    def _digit(self, p: Pipeline, bits: int) -> None:
+        """Appending a one to the root r adds 4r + 1 to its square. The root may grow to `bits`."""
+        p.spend(digit_delay(p, bits + 2))
+        root, coming = p["root"][:-1], p["coming"]
+        partial = Cat(coming[-2:], p["remainder"][:-1])
+        digit, rest = one_digit(p, partial, Cat(Const(1, 2), root))
+        p["root"], p["coming"] = Cat(digit, root), coming.shift_left(2)[:-2]
+        p["remainder"] = rest[: bits + 1]  # At most twice the new root.

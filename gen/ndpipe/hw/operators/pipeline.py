@@ -2,10 +2,11 @@
 # An operator is built to learn its latency, whether or not it is then used.
 """Writing a fixed-latency pipeline as straight-line code, which is cut into stages to fit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -24,28 +25,45 @@ class Pipeline:
     `p["x"] = value` makes a wire in the current stage, which `p.spend` ends once it is full.
     Reading `p["x"]` in a later one gives it through as many registers as stages have passed. A
     name may be set again. An expression is good only until the next call that can end a stage.
+
+    If operands come at least `interval` cycles apart, each with `start`, one register keeps a
+    value for that many stages, and steps that are all alike can be a `loop`.
     """
 
-    def __init__(self, fabric: Fabric) -> None:
+    def __init__(self, fabric: Fabric, interval: int = 1, start: Value | None = None) -> None:
         self._module = Module()
         self.delays, self.dsp = fabric.delays, fabric.family.dsp
+        self.interval = interval
         self._room = fabric.stage_length - _SPARE
         self._stage = 0
         self._spent = 0
         self._values: dict[str, tuple[int, Signal]] = {}
+        """Each with the last stage in which its signal has it."""
+        self._present = [] if start is None else [start]
 
     def __setitem__(self, name: str, value: Value) -> None:
         self._values[name] = (self._stage, self.wire(name, value))
 
     def __getitem__(self, name: str) -> Value:
-        stage, signal = self._values[name]
-        while stage < self._stage:
-            stage += 1
-            register = Signal(signal.shape(), name=f"s{stage}_{name}", reset_less=True)
-            self._module.d.sync += register.eq(signal)
-            signal = register
-        self._values[name] = (stage, signal)
-        return signal
+        while self._values[name][0] < self._stage:
+            self._register(name, *self._values[name])
+        return self._values[name][1]
+
+    def _register(self, name: str, stage: int, value: Value) -> None:
+        register = Signal(value.shape(), name=f"s{stage + 1}_{name}", reset_less=True)
+        # `start` comes too late in its cycle to enable a whole word.
+        holds = self.interval > 1 and stage > 0
+        self._module.d.sync += register.eq(
+            Mux(self._is_in(stage), value, register) if holds else value
+        )
+        self._values[name] = (stage + (self.interval if holds else 1), register)
+
+    def _is_in(self, stage: int) -> Value:
+        while len(self._present) <= stage:
+            later = Signal(name=f"s{len(self._present)}_present")
+            self._module.d.sync += later.eq(self._present[-1])
+            self._present.append(later)
+        return self._present[stage]
 
     def wire(self, name: str, value: Value) -> Signal:
         """A wire for this stage only. Amaranth builds an unnamed expression again at each use."""
@@ -104,30 +122,33 @@ class Pipeline:
         self._spent = 0 if in_luts else self.delays.block_ram
         return port.data
 
-    def repeat(
-        self, count: int, turn: Callable[[Value, Value], Value], state: str, operand: str
-    ) -> None:
-        """For values that hold still: `p[state] = turn(p[state], p[operand])`, `count` times.
+    def loops_for(self, steps: int) -> list[int]:
+        """The turns of the fewest loops that make so many steps and keep up with the operands."""
+        loops = -(-steps // self.interval)
+        return [(steps + k) // loops for k in range(loops)]
 
-        It is a loop of one stage, which starts again whenever either value changes.
+    @contextmanager
+    def loop(self, turns: int, state: Sequence[str], steady: Sequence[str] = ()) -> Generator[None]:
+        """Runs the one stage of logic inside it `turns` times, at most `interval`.
+
+        That logic sets each name of `state` again, as wide as it was. It may read those, and
+        the `steady` ones.
         """
-        if self._spent:
+        self.spend(self.delays.lut)
+        if not self._stage:
             self._step()
-        m, start, other = self._module, self[state], self[operand]
-        seen = Signal(len(start) + len(other), reset_less=True)
-        current = Signal(len(start), reset_less=True)
-        changed, left = Signal(init=1), Signal(range(count + 1))
-        m.d.sync += [seen.eq(Cat(start, other)), changed.eq(seen != Cat(start, other))]
-        following = turn(current, seen[len(start) :])
-        with m.If(changed):
-            m.d.sync += [current.eq(start), left.eq(count)]
-        with m.Elif(left != 0):
-            m.d.sync += [current.eq(following), left.eq(left - 1)]
-        # One cycle sees the change, and one loads. Every other value waits in one register.
-        cycles = count + 2
-        self._stage += cycles
-        self._values = {name: (at + cycles - 1, each) for name, (at, each) in self._values.items()}
-        self[state] = current
+        entry, first = self._stage, {name: self[name] for name in state}
+        for name in steady:
+            self._register(name, entry, self[name])
+        self._stage, self._spent = entry + turns, 0
+        registers = {
+            name: Signal(len(first[name]), name=f"s{entry + 1}_{name}", reset_less=True)
+            for name in state
+        }
+        self._values |= {name: (self._stage, each) for name, each in registers.items()}
+        yield
+        for name, register in registers.items():
+            self._module.d.sync += register.eq(Mux(self._is_in(entry), first[name], self[name]))
 
     def finish(self, *outputs: tuple[Value, Value]) -> tuple[Module, int]:
         """Ends the last stage by registering each (port, value). Returns the whole, and latency."""
@@ -139,14 +160,24 @@ class Pipeline:
 
 
 class Operator(wiring.Component):
-    """A component that `build` describes. The ports are given by their widths."""
+    """A component that `build` describes. The ports are given by their widths.
+
+    With an `interval` above 1 it has the port `start`, which is set in each cycle that brings
+    operands. Those cycles must be at least that far apart.
+    """
 
     def __init__(
-        self, operands: Mapping[str, int], results: Mapping[str, int], fabric: Fabric
+        self,
+        operands: Mapping[str, int],
+        results: Mapping[str, int],
+        fabric: Fabric,
+        interval: int = 1,
     ) -> None:
-        self._results = [*results]
+        self.operands, self.results = tuple(operands), tuple(results)
+        self.interval = interval
         self._fabric = fabric
         ports = {name: In(bits) for name, bits in operands.items()}
+        ports |= {"start": In(1)} if interval > 1 else {}
         super().__init__(ports | {name: Out(bits) for name, bits in results.items()})
 
     def build(self, p: Pipeline) -> None:
@@ -155,9 +186,9 @@ class Operator(wiring.Component):
 
     @cached_property
     def _built(self) -> tuple[Module, int]:
-        p = Pipeline(self._fabric)
+        p = Pipeline(self._fabric, self.interval, getattr(self, "start", None))
         self.build(p)
-        return p.finish(*((getattr(self, name), p[name]) for name in self._results))
+        return p.finish(*((getattr(self, name), p[name]) for name in self.results))
 
     @property
     def latency(self) -> int:

@@ -57,6 +57,11 @@ def varying_in_lanes(kernel: Kernel) -> set[Op]:
     return _spread(kernel, is_source, through_enables=False)
 
 
+def from_data(kernel: Kernel) -> set[Op]:
+    """What depends on memory or a channel, and not on IDs, counters and arguments alone."""
+    return _spread(kernel, lambda op: reads_memory(op) or isinstance(op, Transfer))
+
+
 def from_volatile(kernel: Kernel) -> set[Op]:
     return _spread(kernel, polls)
 

@@ -69,6 +69,7 @@ class _Writer(Statements):
             f"--bus-bits={r.choice([32, 32, 64, 256, 512])}": 0.5,
             f"--clock={r.choice([50, 50, 200, 200, 300])}": 0.5,
             "--address-bits=64": 0.2,
+            f"--share-operators={r.choice([2, 3, 8, 40])}": 0.35,
             "--subnormals": 0.25 * ("floats" in self.uses),
             "--private-memory=global": 0.4 * ("array" in self.uses),
             f"--cache={r.choice([0, 1, 1, 1, 256])}": 0.6,

@@ -1,0 +1,118 @@
+"""How far apart a region's items may come, and how much longer each may take, at next to no cost.
+
+A region is seldom busy if each of its items brings a long inner loop or many beats of the bus, if
+a recurrence holds its items apart, or if it runs once.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from ndpipe.choices import choices_for
+from ndpipe.ir import IsolatedLoop, Kernel, Op
+from ndpipe.ir.sizes import Sizes
+from ndpipe.options import BuildOptions
+from ndpipe.schedule.initiation import LoopSchedule
+from ndpipe.schedule.model import Pipeline
+from ndpipe.schedule.sharing import Slack
+
+_NOTICEABLE = 1 / 32
+"""Of the cycles that something takes."""
+_LONGEST_PERIOD = 64
+"""Beyond it, little is left to save."""
+_EACH_LAUNCH = 32
+"""Cycles that are not noticed if they are lost once in a launch."""
+_FEWEST_ITEMS, _FEWEST_IN_A_GROUP = 256, 64
+
+
+def _least_ii(loop: LoopSchedule) -> int:
+    """A recurrence that waits only after a change may never wait."""
+    return 1 if any(segment.changes for segment in loop.body.segments) else loop.ii.cycles
+
+
+class Slacks:
+    def __init__(
+        self,
+        kernel: Kernel,
+        sizes: Sizes,
+        options: BuildOptions,
+        loops: Mapping[IsolatedLoop, LoopSchedule],
+    ) -> None:
+        """`loops` must have the loops inside a region by the time that it is asked about."""
+        self._kernel, self._sizes, self._loops = kernel, sizes, loops
+        self._beat = options.bus_bits // 8
+        asked = choices_for(kernel.signature.name, options.choices).sharing
+        self._times = 1 if asked is None else asked
+
+    def of_setup(self) -> Slack:
+        return Slack(_EACH_LAUNCH if self._times else 1, self._latency(_EACH_LAUNCH))
+
+    def of_kernel(self, top: Pipeline) -> Slack:
+        inner = self._inner(self._kernel.body)
+        if self._kernel.single:
+            spare = _EACH_LAUNCH + _NOTICEABLE * (top.latency() + inner)
+            return Slack(_LONGEST_PERIOD if self._times else 1, self._latency(spare))
+        own = self._beats(None)
+        return Slack(self._period(own, inner), self._latency(self._among_items(max(own, inner))))
+
+    def of_loop(self, schedule: Callable[[], LoopSchedule]) -> Slack:
+        """`schedule` gives the loop's schedule for its body as that is placed at the time."""
+        before = schedule()
+        loop, ii = before.loop, _least_ii(before)
+        own, inner = max(ii, self._beats(loop.number), loop.hints.ii or 1), self._inner(loop.body)
+        period = own if loop.hints.ii else self._period(own, inner)
+        if not before.streams:
+            spare = self._among_items(max(own, inner))
+        else:
+            run = self._trips(loop) * max(own, inner) + before.body.latency()
+            spare = _NOTICEABLE * run + _EACH_LAUNCH * (loop in self._kernel.body)
+        # Such a loop starts an iteration only once the last is over, inner loops and all.
+        waits = before.streams and before.ahead == before.contexts == 1
+        slowest = period
+        if waits and not loop.hints.ii:
+            slowest = max(period, ii + _NOTICEABLE * (ii + inner))
+
+        def keeps_up() -> bool:
+            now = schedule()
+            # An iteration that misses its phase waits, until the last has left the operators.
+            span = max(segment.span for segment in now.body.segments) if waits else 0
+            return max(now.ii.cycles, span + 1) <= slowest
+
+        return Slack(period, self._latency(spare), keeps_up)
+
+    def _trips(self, loop: IsolatedLoop) -> int:
+        demand = self._kernel.demands.get(loop.number)
+        return demand.trips if demand else 1
+
+    def _beats(self, number: int | None) -> int:
+        demand = self._kernel.demands.get(number)
+        return max(demand.streamed // self._beat, 1) if demand else 1
+
+    def _inner(self, ops: Sequence[Op]) -> int:
+        """The cycles for which an item keeps the busiest loop among `ops` busy."""
+
+        def iteration(loop: IsolatedLoop) -> int:
+            own = _least_ii(self._loops[loop])
+            return max(own, self._beats(loop.number), self._inner(loop.body))
+
+        loops = (op for op in ops if isinstance(op, IsolatedLoop))
+        return max((self._trips(loop) * iteration(loop) for loop in loops), default=0)
+
+    def _period(self, own: int, inner: int) -> int:
+        """An inner loop must be fed faster than it works, or it would never fill. Between barriers
+        the times of a group's stretches add up, but for what other groups hide."""
+        groups = self._sizes.groups
+        share = 1 / 2 if groups is None else 1 / 8 if groups > 1 else _NOTICEABLE
+        free = min(int(inner * share), _LONGEST_PERIOD)
+        return max(own * self._times, free) if self._times else 1
+
+    def _among_items(self, period: int) -> float:
+        """The latency that goes unnoticed where other work-items follow, each after `period`."""
+        if self._sizes.groups is None:
+            return _NOTICEABLE * _FEWEST_ITEMS * period
+        items = self._kernel.group_items if self._kernel.signature.reqd_work_group_size else None
+        return _NOTICEABLE * (items or _FEWEST_IN_A_GROUP) * period
+
+    def _latency(self, free: float) -> float:
+        return math.inf if self._times > 1 else free
