@@ -18,7 +18,6 @@ _SEED = "`ndpipe synth --place --seed N` seeds placement, and `ndpipe run --seed
 _HANDSHAKING = "there is one kind of handshake; --clock MHZ sets what pipelines are cut for"
 _BOARDS = "the Verilog suits any board with AXI; match it with --bus-bits and --address-bits"
 _BANKS = "buffers are never interleaved; --bank KERNEL.ARG=N gives one an AXI master of its own"
-_FUSING = "every operation is rounded by itself; call fma() where you want one rounding"
 _LIBRARY = "ndpipe cannot use RTL libraries; give their C models with --library FILE.cl"
 _PROGRESS = "progress is shown whenever the output is a terminal"
 _PROFILE = "`ndpipe run --profile` measures occupancy, stalls and traffic by line"
@@ -35,8 +34,8 @@ FLAGS = {
     "g": Flag(),
     "rtl": Flag(),
     "W": Flag(),
-    "fpc": Flag(_FUSING),
-    "ffp-contract": Flag(_FUSING, "needed"),
+    "fpc": Flag(),
+    "ffp-contract": Flag("its value must be fast, on or off", "needed"),
     "daz": Flag("double always keeps its subnormals; float flushes them unless --subnormals"),
     "rounding": Flag("arithmetic always rounds to nearest even", "needed"),
     "march": Flag(_ENGINES, "needed"),
@@ -75,7 +74,7 @@ FLAGS = {
     "l": Flag(_LIBRARY, "needed"),
     "L": Flag(_LIBRARY, "needed"),
 }
-ALREADY_SO = (("ffp-contract", "off"), ("rounding", "ieee"))
+ALREADY_SO = (("rounding", "ieee"),)
 """Values that ask for what ndpipe always does."""
 
 _QUANTITY = re.compile(r"((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?) *([a-z]*)")

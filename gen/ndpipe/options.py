@@ -70,6 +70,7 @@ class BuildOptions:
     longest_burst: int = GlobalMemory.longest_burst
     subnormals: bool = False
     fp_relaxed: bool = False
+    fp_contract: bool = False
     private_memory: str = "auto"
     choices: dict[str, Choices] = field(default_factory=dict[str, Choices])
     """By kernel; the key "" stands for them all."""
@@ -250,6 +251,7 @@ OPTIONS = (
         _sets("subnormals", lambda flag, value: True),
     ),
     Option("-fp-relaxed", "allow floating-point operations to be reordered"),
+    Option("-fpc, -ffp-contract=fast", "keep chains of products and sums wide, and round once"),
     Option(
         "--private-memory=P",
         "where private arrays go: on-chip, global (a scratch buffer in external memory), or auto "
@@ -391,6 +393,11 @@ def _take_from_aoc(
             options.constant_cache = _whole(0, LARGEST_CACHE)(word, value or "")
         case "fp-relaxed" | "ffp-reassoc" | "ffp-reassociate":
             options.fp_relaxed = True
+        case "fpc":
+            options.fp_contract = True
+        case "ffp-contract" if value in ("fast", "on", "off"):
+            # `on` allows fusing within an expression, and does not ask for it.
+            options.fp_contract = value == "fast"
         case "W":
             options.clang.append("-w")
         case _:

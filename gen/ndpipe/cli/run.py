@@ -88,7 +88,7 @@ def simulate(built: Built, args: Namespace) -> list[Result]:
         what = "buffer and stream" if drained else "buffer"
         if any(finding.kind == ORDER for finding in device.findings):
             what += " that does not depend on the order of work-items"
-        print(f"check: {_verdict(args, what, built.program)}")
+        print(f"check: {_verdict(args, what, built)}")
     files = {name: _as_npy(array) for name, array in written.items()}
     paths = outputs.write(args.output, files, inputs=inputs)
     for path, array in zip(paths, written.values(), strict=True):
@@ -182,19 +182,19 @@ def judge_findings(findings: Iterable[Finding], allowed: list[str]) -> None:
         )
 
 
-def _verdict(args: Namespace, what: str, program: Program) -> str:
+def _verdict(args: Namespace, what: str, built: Built) -> str:
     if args.engine == MODEL:
         return "nothing to compare, since only the model ran"
     if args.rtol or args.atol:
         return (
             f"passed, every {what} is within rtol {args.rtol} and atol {args.atol} of the model's"
         )
-    if inexact := _inexact_functions(program):
+    if inexact := ", ".join([*_inexact_functions(built.program), *["-fpc"] * built.wide_sums]):
         return f"passed, every {what} equals the model's, allowing for the error of {inexact}"
     return f"passed, every {what} equals the model's bit for bit"
 
 
-def _inexact_functions(program: Program) -> str:
+def _inexact_functions(program: Program) -> list[str]:
     from ndpipe.frontend.calls import builtins_called, reachable
 
     module = program.module
@@ -203,7 +203,7 @@ def _inexact_functions(program: Program) -> str:
         for name, kernel in program.kernels.items()
         for function in reachable(module, module.functions[name], kernel.location)
     )
-    return ", ".join(sorted(filter(ulp_bound, builtins_called(module, functions))))
+    return sorted(filter(ulp_bound, builtins_called(module, functions)))
 
 
 def _as_npy(array: NDArray[Any]) -> bytes:

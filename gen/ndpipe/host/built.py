@@ -45,6 +45,8 @@ class Built(ABC):
     inputs: list[Path]
     """The files that the user named, which no output may replace."""
     subnormals: bool
+    wide_sums: bool
+    """It was built with `-fpc`."""
     fmax_mhz: float | None = None
     """Of its latest placement."""
 
@@ -81,6 +83,7 @@ class Fresh(Built):
         self.manifest, self.name = compiled.manifest, compiled.program.source.name
         self.warnings, self.inputs = compiled.warnings, compiled.inputs
         self.subnormals = compiled.options.subnormals
+        self.wide_sums = compiled.options.fp_contract
 
     @property
     def program(self) -> Program:
@@ -130,6 +133,7 @@ class _Record:
     compiler: str = ""
     """A digest of the ndpipe that built it."""
     subnormals: bool = False
+    wide_sums: bool = False
     fmax_mhz: float | None = None
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = ()
@@ -154,6 +158,7 @@ def with_record(
         manifest=_digest(json.loads(files[MANIFEST])),
         compiler=cache.code_digest(),
         subnormals=options.subnormals,
+        wide_sums=options.fp_contract,
         options=options,
         program=stored,
         **known,
@@ -201,6 +206,7 @@ class Stored(Built):
         self._record = record = self._read_record(described)
         self.name, self.warnings = record.source, record.warnings
         self.subnormals, self.fmax_mhz = record.subnormals, record.fmax_mhz
+        self.wide_sums = record.wide_sums
 
     def _read_record(self, manifest: object) -> _Record:
         if DESIGN not in self._files:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,7 +35,10 @@ _Difference = tuple[Sequence[_Place], str | None]
 class Checker:
     """Raises `CheckError` for a fault. Any other difference is added to the device's `findings`."""
 
-    def __init__(self, model: Model, settings: Settings, findings: dict[Finding, None]) -> None:
+    def __init__(
+        self, model: Model, settings: Settings, findings: dict[Finding, None], *, wide_sums: bool
+    ) -> None:
+        self._is_inexact = partial(is_inexact, wide_sums=wide_sums)
         self._model = model
         self._tolerance = settings.rtol, settings.atol
         self._findings = findings
@@ -86,7 +90,7 @@ class Checker:
         return self._judge([(jobs, text)])
 
     def _inexact(self, place: _Place) -> Inexact:
-        return lambda: self._model.calls_reaching(place, is_inexact)
+        return lambda: self._model.calls_reaching(place, self._is_inexact)
 
     def _judge(self, differences: Iterable[_Difference]) -> list[Finding]:
         faults: list[str] = []

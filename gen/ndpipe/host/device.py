@@ -328,7 +328,7 @@ class Device:
     def _checker(self) -> Checker:
         from ndpipe.host.checker import Checker
 
-        return Checker(self._model, self._settings, self._findings)
+        return Checker(self._model, self._settings, self._findings, wide_sums=self._built.wide_sums)
 
     def _allot(self, calls: list[Call], regions: dict[View, Region]) -> list[Additions]:
         """If there is no room, the launches are refused, so their regions go back too."""

@@ -22,6 +22,10 @@ _BY_BOUND = {
 }
 _ULPS = {name: bound for bound, names in _BY_BOUND.items() for name in names.split()}
 
+_SUMS = re.compile("fadd|fsub|mad|mix|smoothstep|dot|cross|(fast_)?(length|distance|normalize)")
+_SUM_ULPS = 8
+"""Between a wide sum and the model's, which rounds every product and every partial sum."""
+
 GROWTH = 16
 """How many times later arithmetic may magnify the error of a built-in function."""
 _ELEMENTS_PER_STRAY = 100
@@ -35,8 +39,8 @@ def ulp_bound(name: str) -> int:
     return _ULPS.get(re.sub("^(native|half)_", "", name), 0)
 
 
-def is_inexact(builtin: Builtin) -> bool:
-    return ulp_bound(builtin.name) > 0
+def is_inexact(builtin: Builtin, *, wide_sums: bool = False) -> bool:
+    return ulp_bound(builtin.name) > 0 or (wide_sums and bool(_SUMS.fullmatch(builtin.name)))
 
 
 @dataclass(frozen=True)
@@ -55,14 +59,20 @@ class Tolerance:
     @property
     def _share(self) -> float:
         """Of a value's size."""
-        errors = (ulp_bound(call.name) * _spacing(np.dtype(call.args[0])) for call in self.calls)
-        return GROWTH * sum(errors)
+        return GROWTH * sum(
+            (ulp_bound(name) or _SUM_ULPS) * _spacing(np.dtype(type)) for name, type in self._causes
+        )
+
+    @property
+    def _causes(self) -> set[tuple[str, str]]:
+        """Each with its type. All sums count as one."""
+        return {(c.name if ulp_bound(c.name) else "-fpc", c.args[0]) for c in self.calls}
 
     def explanation(self) -> list[str]:
         """The lines that end the message of a failed check."""
         if self.rtol or self.atol or not self.calls:
             return []
-        names = ", ".join(sorted({call.name for call in self.calls}))
+        names = ", ".join(sorted({name for name, _ in self._causes}))
         return [
             f"    This is beyond the {self._share:.1e} of their size that is allowed for {names}. "
             "If the kernel magnifies errors further, give --rtol or --atol."

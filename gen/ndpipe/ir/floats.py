@@ -21,6 +21,7 @@ from ndpipe.ir import (
     Op,
     SignExtend,
     Slice,
+    inverse_of,
 )
 from ndpipe.ir.emit import Emitter
 from ndpipe.ir.evaluate import bits_of, float_of, is_ordinary
@@ -43,6 +44,21 @@ def cheaper_float(b: Emitter, op: Op) -> Op | None:
             if bits == op.a.width or bits not in _DIGITS:
                 return None
             return _narrowed(b, op, bits) or _compare_between(b, op.a, op.b, bits)
+        case _:
+            return None
+
+
+def negated(b: Emitter, x: Op) -> Op:
+    return b.concat([b.slice(x, 0, x.width - 1), b.invert(b.slice(x, x.width - 1, 1))])
+
+
+def negation_of(op: Op) -> Op | None:
+    """The number that `op` is the negation of."""
+    match op:
+        case Concat(parts=(Slice(x=whole, start=0), sign)) if whole.width == op.width:
+            top = inverse_of(sign)
+            same = isinstance(top, Slice) and top.x is whole and top.start == op.width - 1
+            return whole if same else None
         case _:
             return None
 

@@ -215,6 +215,23 @@ class FloatSqrt(Op, mnemonic="fsqrt"):
 
 
 @operation
+class FloatSum(Op, mnemonic="fsum"):
+    """A sum of products and of plain numbers that stays wide until its one rounding. Its last
+    bits may differ from those of separate operations."""
+
+    operands = ("factors", "addends")
+    factors: tuple[Op, ...]
+    """Two for each product."""
+    addends: tuple[Op, ...]
+
+    def result_width(self) -> int:
+        return self.args[0].width
+
+    def widths_agree(self) -> bool:
+        return len(self.factors) % 2 == 0 and all(arg.width == self.width for arg in self.args)
+
+
+@operation
 class Convert(Op):
     operands = ("x",)
     x: Op

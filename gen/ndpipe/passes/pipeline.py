@@ -16,6 +16,7 @@ from ndpipe.passes.analyses.addresses import analyse_addresses
 from ndpipe.passes.analyses.demand import estimate_demands
 from ndpipe.passes.transforms.barriers import merge_barriers, recompute_ids
 from ndpipe.passes.transforms.coalesce import coalesce
+from ndpipe.passes.transforms.contract import contract_floats
 from ndpipe.passes.transforms.copies import assign_copies
 from ndpipe.passes.transforms.cycles import ring_cycles
 from ndpipe.passes.transforms.dead import remove_dead
@@ -68,6 +69,7 @@ PASSES = (
     Pass("reuse-stored", _always(reuse_stored)),
     Pass("estimate-demands", _always(estimate_demands), tidy=False),
     Pass("restart-on-overlap", _always(restart_on_overlap)),
+    Pass("contract-floats", contract_floats),
     Pass("narrow", _always(narrow)),
     Pass("merge-barriers", _always(merge_barriers)),
     Pass("recompute-ids", _always(recompute_ids)),

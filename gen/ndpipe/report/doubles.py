@@ -8,10 +8,10 @@ from ndpipe.errors import Location, describe
 from ndpipe.frontend import calls
 from ndpipe.frontend.llvm import Aggregate, FloatType, Function, Scalar, Type, VectorType
 from ndpipe.frontend.program import Program
-from ndpipe.ir import FloatAdd, FloatCompare, FloatDiv, FloatMul, FloatSqrt
+from ndpipe.ir import FloatAdd, FloatCompare, FloatDiv, FloatMul, FloatSqrt, FloatSum
 from ndpipe.schedule.result import Schedule
 
-_COSTLY = (FloatAdd, FloatMul, FloatDiv, FloatSqrt, FloatCompare)
+_COSTLY = (FloatSum, FloatAdd, FloatMul, FloatDiv, FloatSqrt, FloatCompare)
 
 
 def double_literals(program: Program, schedules: Sequence[Schedule]) -> Iterator[str]:

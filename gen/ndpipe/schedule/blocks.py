@@ -22,6 +22,7 @@ from ndpipe.ir import (
     FloatMul,
     FloatResize,
     FloatSqrt,
+    FloatSum,
     FloatToInt,
     IntToFloat,
     Kernel,
@@ -36,7 +37,7 @@ from ndpipe.schedule.model import Block, Timing
 from ndpipe.target import Delays, Fabric
 from ndpipe.verilog.library import allow_unused
 
-MULTIPLIERS = (Mul, FloatMul, Operator)
+MULTIPLIERS = (Mul, FloatMul, FloatSum, Operator)
 _MOST_NEAR_MULTIPLIERS = 8
 
 
@@ -50,7 +51,10 @@ def _with(made: Block, **keywords: Any) -> Block:
 
 def is_spread(kernel: Kernel, fabric: Fabric) -> bool:
     """Whether its DSPs are too many to lie close together, and the wires between cost clock."""
-    multipliers = sum(isinstance(op, MULTIPLIERS) for op in walk(kernel.body))
+    multipliers = sum(
+        len(op.factors) // 2 if isinstance(op, FloatSum) else isinstance(op, MULTIPLIERS)
+        for op in walk(kernel.body)
+    )
     many = multipliers * kernel.signature.compute_units > _MOST_NEAR_MULTIPLIERS
     return many and fabric.stage_length < fabric.delays.dsp + 2 * fabric.delays.far
 
@@ -81,6 +85,10 @@ def _arithmetic_for(op: Op, options: BuildOptions) -> Block | None:
         subnormals = keeps_subnormals(widths[0], options.subnormals)
         return block(on_floats[type(op)], FORMATS[widths[0]], subnormals=subnormals)
     match op:
+        case FloatSum():
+            terms = len(op.factors) // 2, len(op.addends)
+            subnormals = keeps_subnormals(op.width, options.subnormals)
+            return block(operators.FloatSum, FORMATS[op.width], *terms, subnormals=subnormals)
         case FloatResize():
             formats = FORMATS[widths[0]], FORMATS[op.width]
             subnormals = keeps_subnormals(min(widths[0], op.width), options.subnormals)

@@ -42,6 +42,8 @@ def test_an_ignored_flag_changes_nothing_and_says_so(name):
         ("-ffp-reassociate", {"fp_relaxed": True}),
         ("-ffp-reassoc", {"fp_relaxed": True}),
         ("-cl-fast-relaxed-math", {"fp_relaxed": True, "clang": ["-cl-fast-relaxed-math"]}),
+        ("-fpc", {"fp_contract": True}),
+        ("-ffp-contract=fast", {"fp_contract": True}),
         ("-g -rtl --rtl -ffp-contract=off -rounding=ieee", {}),
         ("-cl-denorms-are-zero --subnormals", {}),
         ("-W", {"clang": ["-w"]}),

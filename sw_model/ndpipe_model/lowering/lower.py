@@ -190,7 +190,7 @@ class _Lowering:
             call.values[parameter.name] = argument
 
     def _instruction(self, call: _Call, instruction: Instruction) -> None:
-        self._builder.source = instruction.opcode
+        self._builder.source = _source_of(instruction)
         match instruction.opcode:
             case "br" | "switch" | "ret" | "unreachable":
                 self._terminator(call, instruction)
@@ -394,3 +394,12 @@ class _Lowering:
         copies = [self._builder.variable() for _ in variables]
         self._assign(copies, tuple(variables))
         return tuple(copies)
+
+
+def _source_of(instruction: Instruction) -> str | Builtin:
+    """A float sum stands with the built-ins, as a checked run may have to allow for its error."""
+    type = instruction.type
+    scalar = type.element if isinstance(type, llvm.VectorType) else type
+    if instruction.opcode in ("fadd", "fsub") and isinstance(scalar, llvm.FloatType):
+        return Builtin(instruction.opcode, (f"float{scalar.bits}",) * 2)
+    return instruction.opcode

@@ -13,6 +13,7 @@ from .float_compare import FloatCompare
 from .float_divide import FloatDivide, FloatSqrt
 from .float_fused import FloatFused
 from .float_multiply import FloatMultiply
+from .float_sum import FloatSum
 from .format import DOUBLE, SINGLE, FloatFormat
 from .multiply import Multiply
 
@@ -28,6 +29,7 @@ __all__ = [
     "FloatMultiply",
     "FloatResize",
     "FloatSqrt",
+    "FloatSum",
     "FloatToInt",
     "IntToFloat",
     "Multiply",

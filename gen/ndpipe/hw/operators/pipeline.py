@@ -2,7 +2,7 @@
 # An operator is built to learn its latency, whether or not it is then used.
 """Writing a fixed-latency pipeline as straight-line code, which is cut into stages to fit."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -87,6 +87,15 @@ class Pipeline:
     def _step(self) -> None:
         self._stage += 1
         self._spent = 0
+
+    def side_by_side(self, branches: Iterable[Callable[[], None]]) -> None:
+        """Starts each here, and goes on where the longest ends. No two may read the same name."""
+        start = end = self._stage, self._spent
+        for branch in branches:
+            self._stage, self._spent = start
+            branch()
+            end = max(end, (self._stage, self._spent))
+        self._stage, self._spent = end
 
     def send_far(self, values: Mapping[str, Value]) -> None:
         """Spends a stage on wire alone, into registers that are shared with nothing else."""

@@ -71,6 +71,15 @@ def normalise(p: Pipeline, exponents: Mapping[str, str], *, loose: bool = False)
     shift_out_zeros(p, exponents, loose=loose)
 
 
+def shift_right(p: Pipeline, name: str, distance: str) -> None:
+    """Keeps the width."""
+    bits, places = len(p[name]), range(len(p[distance]))
+    for place in reversed(places):
+        first = p.delays.select(bits)
+        p.spend(first if place == places[-1] else _level(p, bits), alone=first)
+        p[name] = Mux(p[distance][place], p[name][1 << place :], p[name])
+
+
 def shift_right_sticky(p: Pipeline, name: str, distance: str) -> None:
     """Keeps the width. Bit 0 of the result is set if any bit reached or passed it."""
     bits, places = len(p[name]), range(len(p[distance]))

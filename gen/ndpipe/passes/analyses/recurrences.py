@@ -13,16 +13,32 @@ from ndpipe.ir import (
     FloatDiv,
     FloatMul,
     FloatSqrt,
+    FloatSum,
+    Kernel,
+    Load,
     Loop,
     Mul,
     Op,
     Operator,
     Result,
+    Store,
+    every,
     uses,
 )
 from ndpipe.ir.graph import cycles
 
-_OPERATORS = (FloatAdd, FloatMul, FloatDiv, FloatSqrt, FloatCompare, Convert, Mul, Divide, Operator)
+_OPERATORS = (
+    FloatSum,
+    FloatAdd,
+    FloatMul,
+    FloatDiv,
+    FloatSqrt,
+    FloatCompare,
+    Convert,
+    Mul,
+    Divide,
+    Operator,
+)
 
 
 def is_slow(op: Op) -> bool:
@@ -51,8 +67,10 @@ class Cycle:
         return [op for op in self if op in needed]
 
 
-def recurrences(loop: Loop) -> list[Cycle]:
-    """Each after all that it waits for. An inner loop counts as one operation."""
+def recurrences(loop: Loop, *, through_arrays: bool = False) -> list[Cycle]:
+    """Each after all that it waits for. An inner loop counts as one operation. `through_arrays`,
+    a load from on-chip memory is taken to wait for each of the loop's stores to that memory."""
+    stores = [op for op in loop.body if through_arrays and isinstance(op, Store) and op.memory]
 
     def before(op: Op) -> Iterable[Op]:
         match op:
@@ -60,7 +78,15 @@ def recurrences(loop: Loop) -> list[Cycle]:
                 return [loop.next[op]]
             case Result():
                 return [op.loop]
+            case Load():
+                return [*op.args, *(store for store in stores if store.memory is op.memory)]
             case _:
                 return uses(op) if isinstance(op, Loop) else op.args
 
     return [Cycle(found) for found in cycles(loop.body, before) if len(found) > 1]
+
+
+def awaited(kernel: Kernel) -> set[Op]:
+    """Those whose latency may set a loop's pace, as no other work-items fill it."""
+    loops = (loop for loop in every(Loop, kernel.body) if kernel.streams(loop))
+    return {op for loop in loops for each in recurrences(loop, through_arrays=True) for op in each}

@@ -28,6 +28,7 @@ from ndpipe.ir import (
     Xor,
 )
 from ndpipe.ir.build import Builder
+from ndpipe.ir.floats import negated
 
 BINARY: dict[str, type[Binary | Shift | Mul]] = {
     "add": Add,
@@ -67,9 +68,9 @@ def instruction(b: Builder, opcode: str, predicate: str, args: list[Op], width: 
         case "sext":
             return b.sext(args[0], width)
         case "fneg":
-            return _negate(b, args[0])
+            return negated(b, args[0])
         case "fsub":
-            return b.binary(FloatAdd, args[0], _negate(b, args[1]))
+            return b.binary(FloatAdd, args[0], negated(b, args[1]))
         case "fcmp":
             accepted = _FLOAT_PREDICATES.index(predicate)
             outcomes = b.split(b.binary(FloatCompare, *args), 4)
@@ -82,10 +83,6 @@ def instruction(b: Builder, opcode: str, predicate: str, args: list[Op], width: 
             return b.make(FloatResize(args[0], width))
         case _:
             return None
-
-
-def _negate(b: Builder, x: Op) -> Op:
-    return b.concat([b.slice(x, 0, x.width - 1), b.invert(b.slice(x, x.width - 1, 1))])
 
 
 def less(b: Builder, signed: bool, x: Op, y: Op) -> Op:
