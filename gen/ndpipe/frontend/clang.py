@@ -32,6 +32,8 @@ _FLAGS = (
     *("-x", "cl", "-cl-std=CL1.2"),
     # -O0 would forbid all later optimisation; this gives the same code without that mark.
     *("-O1", "-Xclang", "-disable-llvm-passes"),
+    # Or every loop would look as if it had `#pragma nounroll`.
+    "-funroll-loops",
     *("-Xclang", "-fdeclare-opencl-builtins", "-cl-kernel-arg-info"),
     *("-g", "-fstandalone-debug", "-fno-discard-value-names"),
     # Otherwise file names are cut where they part from the working directory.

@@ -78,6 +78,7 @@ from ndpipe.ir.values import (
     Operator,
     Or,
     Position,
+    Reorderable,
     Select,
     Shift,
     ShiftLeft,
@@ -92,6 +93,7 @@ from ndpipe.ir.values import (
     Xor,
     conjuncts,
     inverse_of,
+    without_inversion,
 )
 
 __all__ = [
@@ -148,6 +150,7 @@ __all__ = [
     "Position",
     "Recall",
     "Receive",
+    "Reorderable",
     "Result",
     "Resume",
     "Retire",
@@ -180,4 +183,5 @@ __all__ = [
     "target_of",
     "uses",
     "walk",
+    "without_inversion",
 ]

@@ -11,6 +11,7 @@ from ndpipe.ir import (
     Constant,
     Divide,
     Equal,
+    Load,
     Mul,
     Op,
     Operator,
@@ -45,6 +46,15 @@ class Builder(Emitter):
                 op.function, (self.zext(op.inputs[0], curve.input_bits),), curve.output_bits
             )
             return self.zext(super().make(exact), op.width)
+        if (
+            isinstance(op, Load)
+            and op.memory
+            and op.memory.contents
+            and op.address.constant is not None
+        ):
+            start = op.address.constant - op.address.constant % op.bytes
+            word = op.memory.contents[start : start + op.bytes]
+            return self.const(int.from_bytes(word, "little"), op.width)
         return super().make(op)
 
     def simplify(self, op: Op) -> Op | None:

@@ -16,6 +16,10 @@ class Hints:
     max_interleaving: int | None = None
     speculated_iterations: int | None = None
     pipelined: bool = True
+    unroll: int | None = None
+    """The copies of the body that a pass is yet to make."""
+    rolled: bool = False
+    """No pass may unroll it unasked."""
     ivdep: tuple[tuple[str, int | None], ...] = ()
     """Each array that it names, or "" for all, with the least distance of a dependence, if any."""
     outliving: frozenset[int] = frozenset()

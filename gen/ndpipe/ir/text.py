@@ -17,6 +17,7 @@ from ndpipe.ir import (
     Op,
     Position,
     Recall,
+    Reorderable,
     Retire,
     ScratchBase,
     Transfer,
@@ -66,6 +67,8 @@ def _attributes(op: Op, name: Callable[[Op], str]) -> list[str]:
             return [op.cell.name, "per group" * op.cell.per_group]
         case Transfer():
             return [op.channel, "" if op.blocking else "non-blocking"]
+        case Reorderable():
+            return ["relaxed" * op.relaxed]
         case Position():
             return [op.field]
         case ScratchBase():

@@ -189,10 +189,16 @@ class Select(Op):
         return self.if_set, self.if_clear
 
 
-class FloatAdd(Binary, mnemonic="fadd"): ...
+@operation
+class Reorderable(Binary):
+    relaxed: bool = False
+    """The user allows it to be taken as associative."""
 
 
-class FloatMul(Binary, mnemonic="fmul"): ...
+class FloatAdd(Reorderable, mnemonic="fadd"): ...
+
+
+class FloatMul(Reorderable, mnemonic="fmul"): ...
 
 
 class FloatDiv(Binary, mnemonic="fdiv"): ...
@@ -264,6 +270,12 @@ class Operator(Op):
 def inverse_of(op: Op) -> Op | None:
     """The value of which `op` is the bitwise complement."""
     return op.a if isinstance(op, Xor) and op.b.constant == op.mask else None
+
+
+def without_inversion(flag: Op) -> tuple[Op, bool]:
+    """A flag, and the value that it has when the given one is set."""
+    plain = inverse_of(flag)
+    return (plain, False) if plain else (flag, True)
 
 
 def conjuncts(condition: Op) -> list[Op]:

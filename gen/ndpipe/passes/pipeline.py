@@ -15,6 +15,7 @@ from ndpipe.options import BuildOptions
 from ndpipe.passes.analyses.addresses import analyse_addresses
 from ndpipe.passes.analyses.demand import estimate_demands
 from ndpipe.passes.transforms.barriers import merge_barriers, recompute_ids
+from ndpipe.passes.transforms.choices import reorder_choices
 from ndpipe.passes.transforms.coalesce import coalesce
 from ndpipe.passes.transforms.contract import contract_floats
 from ndpipe.passes.transforms.copies import assign_copies
@@ -23,17 +24,26 @@ from ndpipe.passes.transforms.dead import remove_dead
 from ndpipe.passes.transforms.handovers import carry_across_runs
 from ndpipe.passes.transforms.hoist import hoist_loads
 from ndpipe.passes.transforms.isolate import isolate_regions
+from ndpipe.passes.transforms.lookahead import look_ahead
 from ndpipe.passes.transforms.masks import settle_masks
 from ndpipe.passes.transforms.narrow import narrow
 from ndpipe.passes.transforms.promote import promote_updates
+from ndpipe.passes.transforms.rebalance import rebalance_recurrences
 from ndpipe.passes.transforms.registers import keep_in_registers
-from ndpipe.passes.transforms.relaxed import balance_chains, carry_elements, split_accumulators
+from ndpipe.passes.transforms.relaxed import (
+    balance_chains,
+    carry_elements,
+    relax_floats,
+    split_accumulators,
+)
 from ndpipe.passes.transforms.restart import restart_on_overlap
 from ndpipe.passes.transforms.reuse import reuse_stored
 from ndpipe.passes.transforms.shifts import make_delay_lines
 from ndpipe.passes.transforms.simd import make_lanes
 from ndpipe.passes.transforms.speculate import speculate
 from ndpipe.passes.transforms.subtotals import split_subtotals
+from ndpipe.passes.transforms.unroll import make_tables, unroll_in_part, unroll_short_loops
+from ndpipe.passes.transforms.wrapping import wrap_counters
 
 
 class Pass(NamedTuple):
@@ -47,19 +57,18 @@ def _always(run: Callable[[Kernel], Kernel]) -> Callable[[Kernel, BuildOptions],
     return lambda kernel, _: run(kernel)
 
 
-def _if_relaxed(
-    run: Callable[[Kernel, BuildOptions], Kernel],
-) -> Callable[[Kernel, BuildOptions], Kernel]:
-    return lambda kernel, options: run(kernel, options) if options.fp_relaxed else kernel
-
-
 PASSES = (
+    Pass("relax-floats", relax_floats, tidy=False),
+    Pass("make-tables", _always(make_tables), tidy=False),
+    Pass("unroll-in-part", unroll_in_part, tidy=False),
     Pass("make-delay-lines", _always(make_delay_lines), tidy=False),
+    Pass("unroll-short-loops", _always(unroll_short_loops), tidy=False),
+    Pass("keep-in-registers", _always(keep_in_registers), tidy=False),
     Pass("settle-masks", _always(settle_masks)),
-    Pass("carry-elements", _if_relaxed(_always(carry_elements))),
-    Pass("balance-chains", _if_relaxed(_always(balance_chains))),
-    Pass("split-accumulators", _if_relaxed(split_accumulators)),
-    Pass("keep-in-registers", _always(keep_in_registers)),
+    Pass("wrap-counters", _always(wrap_counters)),
+    Pass("carry-elements", _always(carry_elements)),
+    Pass("balance-chains", _always(balance_chains)),
+    Pass("split-accumulators", split_accumulators),
     Pass("hoist-loads", _always(hoist_loads)),
     Pass("promote-updates", _always(promote_updates)),
     Pass("split-subtotals", _always(split_subtotals)),
@@ -70,11 +79,14 @@ PASSES = (
     Pass("estimate-demands", _always(estimate_demands), tidy=False),
     Pass("restart-on-overlap", _always(restart_on_overlap)),
     Pass("contract-floats", contract_floats),
+    Pass("rebalance-recurrences", _always(rebalance_recurrences)),
     Pass("narrow", _always(narrow)),
     Pass("merge-barriers", _always(merge_barriers)),
     Pass("recompute-ids", _always(recompute_ids)),
     Pass("carry-across-runs", _always(carry_across_runs), tidy=False),
+    Pass("look-ahead", look_ahead),
     Pass("ring-cycles", _always(ring_cycles)),
+    Pass("reorder-choices", reorder_choices),
 )
 """These need no sizes, so they run once for each kernel."""
 

@@ -13,9 +13,9 @@ from ndpipe.frontend.program import Program
 from ndpipe.ir import Loop, walk
 from ndpipe.library import Target
 from ndpipe.passes.llvm.link import link
-from ndpipe.passes.llvm.prepare import HELD, inline, prepare, rewrite, unroll
+from ndpipe.passes.llvm.prepare import HELD, UNROLL, inline, prepare, rewrite, unroll
 from ndpipe.passes.llvm.shift_loops import find_candidates
-from ndpipe.passes.llvm.trips import check_unrolled, read_trips
+from ndpipe.passes.llvm.trips import check_unrolled, read_trips, with_remainders
 from ndpipe.passes.lower import lower
 from ndpipe.passes.lower.builtins import is_primitive
 from ndpipe.passes.transforms.shifts.counting import trip_count
@@ -51,10 +51,15 @@ def prepare_program(
         held.update(
             find_candidates(function, trips[name]) if is_kernel else _closing_branches(function)
         )
+    factors = {b: n for k in program.kernels for b, n in with_remainders(functions[k], trips[k])}
     while True:
         for name in program.kernels:
             check_unrolled(functions[name], trips[name], held, program.limits)
-        module = unroll(text, [branch in held for branch in branches], program)
+        instead = [
+            (HELD, place) if b in held else (UNROLL, factors[b]) if b in factors else None
+            for place, b in enumerate(branches)
+        ]
+        module = unroll(text, instead, program)
         verdicts = [_try(program, module, name) for name in program.kernels]
         released = {place for verdict in verdicts for place in verdict.released}
         if not released:

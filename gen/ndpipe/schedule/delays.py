@@ -6,11 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from ndpipe.ir import (
-    Add,
-    Bitwise,
     Borrow,
     Concat,
-    Equal,
     Forward,
     Head,
     Input,
@@ -19,16 +16,11 @@ from ndpipe.ir import (
     Resume,
     Select,
     Shift,
-    SignedLess,
-    Sub,
-    UnsignedLess,
 )
-from ndpipe.ir.bits import low_mask, sources
+from ndpipe.ir.bits import sources
+from ndpipe.passes.analyses.delays import ORDERINGS, SUMS, logic_delay
 from ndpipe.schedule.model import Timing
 from ndpipe.target import Delays
-
-_SUMS = (Add, Sub)
-_ORDERINGS = (UnsignedLess, SignedLess)
 
 
 def ram_input(delays: Delays) -> Timing:
@@ -47,36 +39,12 @@ def logic_timing(op: Op, delays: Delays) -> Timing:
         case Forward() | Resume():
             return Timing(delay=2 * delays.lut)
         case _:
-            # However near its neighbours were when it was measured, it takes a LUT and a wire.
-            return Timing(delay=max(_computing(op, delays), delays.lut))
-
-
-def _computing(op: Op, delays: Delays) -> int:
-    width = max((arg.width for arg in op.args), default=0)
-    if isinstance(op, (*_SUMS, *_ORDERINGS)) and width > 2:
-        return delays.operation("add" if isinstance(op, _SUMS) else "less", width)
-    if isinstance(op, Equal):
-        return delays.operation("equal", width if op.b.constant is None else (width + 1) // 2)
-    if isinstance(op, Shift):
-        return _shift(op, delays)
-    if isinstance(op, Bitwise):
-        return delays.operation("bitwise", width)
-    return delays.operation("select", width) if isinstance(op, Select) else delays.lut
-
-
-def _shift(op: Shift, delays: Delays) -> int:
-    """A level of selects for each bit of the distance that can vary, and one for all too high."""
-    distance, full = op.distance, max((op.width - 1).bit_length(), 1)
-    varying = distance.mask & ~(distance.zeros | distance.ones)
-    levels = (varying & low_mask(full)).bit_count() + bool(varying >> full)
-    first = delays.operation("select", op.width)
-    each = max((delays.operation("shift", op.width) - first) // max(full - 1, 1), delays.lut)
-    return first + each * (levels - 1)
+            return Timing(delay=logic_delay(op, delays))
 
 
 def overlap(earlier: Op, later: Op, delays: Delays) -> int:
     """How soon before its operand is complete an operation can start: carries ripple together."""
-    if isinstance(earlier, _SUMS) and isinstance(later, (*_SUMS, *_ORDERINGS)):
+    if isinstance(earlier, SUMS) and isinstance(later, (*SUMS, *ORDERINGS)):
         parts = (p for arg in later.args for p in (arg.args if isinstance(arg, Concat) else [arg]))
         # A slice may hand high bits, which come last, to the low end.
         if earlier not in sources([part for part in parts if part is not earlier]):

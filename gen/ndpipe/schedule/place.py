@@ -28,6 +28,7 @@ from ndpipe.ir import (
     Resume,
     Retire,
     gathers_group,
+    inverse_of,
 )
 from ndpipe.ir.bits import sources
 from ndpipe.ir.graph import cycles, descendants
@@ -88,6 +89,8 @@ class Placer:
         self.turns: Mapping[Op, Callable[[int], int]] = {}
         self.hurried: set[Op] = set()
         """The operations of recurrences that overrun their stage."""
+        self.inverters: set[Op] = set()
+        """Those on recurrences, where it matters that they vanish into their users' LUTs."""
         self.conditions: dict[Op, Choice] = {}
         """By the writer of a slow recurrence: when it changes anything."""
         weight: dict[Op, int] = {}
@@ -151,6 +154,7 @@ class Placer:
             for earlier in self.c.after.get(op, ()):
                 self.waiters[earlier].append(op)
         self.cycles = self._cycles(short)
+        self.inverters = {op for c in self.cycles if len(c) > 1 for op in c if inverse_of(op)}
         return short
 
     def place(self, recurrences: Sequence[Recurrence]) -> None:
@@ -313,6 +317,8 @@ class Placer:
         timing = self.p.timing[op]
         if timing.own_stage:
             return self.length
+        if op in self.inverters:
+            return 0
         shared = 0 if isinstance(op, Keep) else self.fan_out[op]
         return self._within_a_stage(op, timing.delay + shared)
 

@@ -1,4 +1,4 @@
-"""A private variable needs no RAM if one region reaches it, and only at constant addresses."""
+"""A private variable needs no RAM if it is reached only at constant addresses."""
 
 import numpy as np
 import pytest
@@ -13,20 +13,17 @@ CHANGE = "item.key += 1; out[i] = item;"
 
 
 @pytest.mark.parametrize(
-    ("body", "rams"),
+    "body",
     [
-        (f"int i = get_global_id(0); Item item = a[i]; {CHANGE}", False),
-        (f"int i = get_global_id(0); Item item = a[i]; if (n & 1) item = a[7]; {CHANGE}", False),
-        (f"for (int i = 0; i < n; i++) {{ Item item = a[i]; {CHANGE} }}", False),
-        (
-            f"Item item; for (int i = 0; i < n; i++) {{ if (i % 4 < 1) item = a[i]; {CHANGE} }}",
-            True,
-        ),
+        f"int i = get_global_id(0); Item item = a[i]; {CHANGE}",
+        f"int i = get_global_id(0); Item item = a[i]; if (n & 1) item = a[7]; {CHANGE}",
+        f"for (int i = 0; i < n; i++) {{ Item item = a[i]; {CHANGE} }}",
+        f"Item item; for (int i = 0; i < n; i++) {{ if (i % 4 < 1) item = a[i]; {CHANGE} }}",
     ],
 )
-def test_a_copied_struct_needs_a_ram_only_if_it_outlives_an_iteration(body, rams, tmp_path):
+def test_a_copied_struct_needs_no_ram(body, tmp_path):
     source = write(tmp_path, f"{HEAD} {body} }}")
-    assert bool(build(source).report["kernels"]["k"]["memories"]) == rams
+    assert not build(source).report["kernels"]["k"]["memories"]
     a = np.random.default_rng(1).integers(0, 99, 8 * 16, np.uint8)
     launch = ndpipe.Launch("k", [a, 0 * a, np.int32(7)], (1,), (1,))
     assert_ir_matches_model(improved(source).kernels["k"], build(source), launch)

@@ -16,10 +16,10 @@ from pathlib import Path
 from fuzz_checks import STAGES, Failure, check
 from fuzz_log import Log, Record, code_version, summary
 from pocl_rig import Pocl
-from random_kernels import Case, random_draft, random_nest
+from random_kernels import Case, random_draft, random_nest, random_shapes
 
 _USUAL_MINUTES = 5
-_GENERATORS = {"any": random_draft, "nests": random_nest}
+_GENERATORS = {"any": random_draft, "nests": random_nest, "shapes": random_shapes}
 
 
 def shrink(draft, fails, deadline=math.inf):

@@ -8,6 +8,7 @@ from ndpipe.ir import (
     Carried,
     Convert,
     Divide,
+    Effect,
     FloatAdd,
     FloatCompare,
     FloatDiv,
@@ -21,11 +22,15 @@ from ndpipe.ir import (
     Op,
     Operator,
     Result,
+    Select,
     Store,
+    Wiring,
     every,
     uses,
 )
 from ndpipe.ir.graph import cycles
+from ndpipe.passes.analyses.delays import logic_delay
+from ndpipe.target import Fabric
 
 _OPERATORS = (
     FloatSum,
@@ -90,3 +95,19 @@ def awaited(kernel: Kernel) -> set[Op]:
     """Those whose latency may set a loop's pace, as no other work-items fill it."""
     loops = (loop for loop in every(Loop, kernel.body) if kernel.streams(loop))
     return {op for loop in loops for each in recurrences(loop, through_arrays=True) for op in each}
+
+
+def long_logic(kernel: Kernel, fabric: Fabric) -> Iterator[tuple[Loop, Cycle, dict[Op, int]]]:
+    """The recurrences of plain logic that overrun a stage, and when in it each value is ready."""
+    for loop in (loop for loop in every(Loop, kernel.body) if kernel.streams(loop)):
+        for cycle in recurrences(loop):
+            if any(is_slow(op) or isinstance(op, Effect) for op in cycle):
+                continue
+            ready: dict[Op, int] = {}
+            for op in cycle:
+                # A carried value is chosen between its first value and its later ones.
+                chosen = Select(op, op, op) if isinstance(op, Carried) else op
+                own = 0 if isinstance(op, Wiring) else logic_delay(chosen, fabric.delays)
+                ready[op] = own + max((ready.get(arg, 0) for arg in op.args), default=0)
+            if max(ready.values()) > fabric.stage_length:
+                yield loop, cycle, ready

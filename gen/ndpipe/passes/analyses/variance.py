@@ -12,6 +12,7 @@ from ndpipe.ir import (
     Carried,
     Effect,
     Head,
+    Input,
     Kernel,
     Load,
     Loop,
@@ -62,19 +63,34 @@ def from_data(kernel: Kernel) -> set[Op]:
     return _spread(kernel, lambda op: reads_memory(op) or isinstance(op, Transfer))
 
 
+def from_outside(kernel: Kernel) -> set[Op]:
+    """What constants, counters and private arrays do not settle, given how often each loop runs."""
+
+    def is_source(op: Op) -> bool:
+        if isinstance(op, Load) and op.memory:
+            return op.memory.space is Space.LOCAL
+        return isinstance(op, Access | Transfer | Input | Head | Position | ScratchBase)
+
+    return _spread(kernel, is_source, through_enables=False, through_exits=False)
+
+
 def from_volatile(kernel: Kernel) -> set[Op]:
     return _spread(kernel, polls)
 
 
 def _spread(
-    kernel: Kernel, is_source: Callable[[Op], bool], *, through_enables: bool = True
+    kernel: Kernel,
+    is_source: Callable[[Op], bool],
+    *,
+    through_enables: bool = True,
+    through_exits: bool = True,
 ) -> set[Op]:
     users: dict[Op, list[Op]] = defaultdict(list)
     pending: list[Op] = []
     for op in walk([*kernel.setup, *kernel.body]):
         for arg in op.args if through_enables or not isinstance(op, Load) else [op.address]:
             users[arg].append(op)
-        if isinstance(op, Result):
+        if isinstance(op, Result) and through_exits:
             users[op.loop.again].append(op)
         if isinstance(op, Loop):
             for carried, value in op.next.items():

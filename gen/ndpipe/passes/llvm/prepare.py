@@ -21,11 +21,13 @@ from ndpipe.frontend.tidy import shield_strings
 from ndpipe.options import Limits
 from ndpipe.passes.llvm.channel_calls import pass_by_value
 from ndpipe.passes.llvm.division import PURE
+from ndpipe.passes.llvm.loop_shapes import shape_loops
 from ndpipe.passes.llvm.pinning import pin_memories
 from ndpipe.passes.llvm.spans import count_spans
 from ndpipe.passes.llvm.undefined import define_behaviour
 
 HELD = "ndpipe.held"
+UNROLL = "ndpipe.unroll"
 
 _TIDY = "sroa<modify-cfg>,early-cse,simplifycfg"
 _UNROLL = "loop-unroll<no-partial;no-peeling;no-runtime;no-upperbound>"
@@ -50,10 +52,12 @@ _NODE = re.compile(r"^!(\d+) = (.*)$", re.MULTILINE)
 _CLOSING_BRANCH = re.compile(r", !llvm\.loop !(\d+)")
 
 FLOAT_PREFIX = "ndpipe."
+REASSOCIATE = "reassoc"
+"""It stands in for the predicate where `#pragma clang fp reassociate` is on."""
 _FLOAT_INSTRUCTION = re.compile(
     r"^(?P<result>\s+%\S+ = )"
     r"(?P<opcode>fadd|fsub|fmul|fdiv|fcmp|fptosi|fptoui|sitofp|uitofp|fpext|fptrunc) "
-    r"(?:(?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc|nneg) )*"
+    r"(?P<flags>(?:(?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc|nneg) )*)"
     r"(?:(?P<predicate>[ou](?:eq|gt|ge|lt|le|ne)|ord|uno|true|false) )?"
     r"(?P<type><[^>]*>|\w+) (?P<operands>.*?)(?: to (?P<target><[^>]*>|\w+))?(?P<metadata>, !.*)?$",
     re.MULTILINE,
@@ -114,22 +118,21 @@ def _first_kernel(program: Program) -> Location:
     return next(iter(program.kernels.values())).location
 
 
-def unroll(inlined: str, held: Sequence[bool], program: Program) -> Module:
-    """The second step. `held` says of each loop's closing branch whether to ignore its pragma.
+def unroll(inlined: str, instead: Sequence[tuple[str, int] | None], program: Program) -> Module:
+    """The second step. It takes, for each loop's closing branch, what is to replace its pragma.
 
-    A held loop gets the property HELD, whose value is its place in that list.
+    That is the property HELD, with the loop's place in that list, or UNROLL with a factor.
     """
     nodes = dict(_NODE.findall(inlined))
     numbers = count(max(map(int, nodes), default=0) + 1)
-    choices = enumerate(held)
+    choices = iter(instead)
     added: list[str] = []
 
     def hold(found: re.Match[str]) -> str:
-        place, is_held = next(choices)
-        if not is_held:
+        if (choice := next(choices)) is None:
             return found[0]
         number, mark = next(numbers), next(numbers)
-        added.append(f'!{mark} = !{{!"{HELD}", i32 {place}}}')
+        added.append(f'!{mark} = !{{!"{choice[0]}", i32 {choice[1]}}}')
         items = re.findall(r"!(\d+)", nodes[found[1]])[1:]
         kept = [number, *(item for item in items if "llvm.loop.unroll." not in nodes[item]), mark]
         added.append(f"!{number} = distinct !{{{', '.join(f'!{item}' for item in kept)}}}")
@@ -151,7 +154,7 @@ def rewrite(text: str) -> str:
     """Makes clang's IR safe for LLVM to work on."""
     # A bare `#pragma unroll` asks for the whole loop, where LLVM would settle for a part.
     text = text.replace('!"llvm.loop.unroll.enable"', '!"llvm.loop.unroll.full"')
-    text = pin_memories(pass_by_value(define_behaviour(text)))
+    text = pin_memories(pass_by_value(define_behaviour(shape_loops(text))))
     return _hide_float_arithmetic(_free_pure_calls(text))
 
 
@@ -174,7 +177,8 @@ def _hide_float_arithmetic(text: str) -> str:
         operands = _split_operands(found["operands"])
         compared = re.sub(r"half|float|double", "i1", found["type"])
         result = found["target"] or (compared if found["predicate"] else found["type"])
-        stem = f"{FLOAT_PREFIX}{found['opcode']}.{found['predicate'] or ''}"
+        manner = found["predicate"] or REASSOCIATE * (REASSOCIATE in found["flags"])
+        stem = f"{FLOAT_PREFIX}{found['opcode']}.{manner}"
         callee = re.sub("[< >]", "", f"{stem}.{found['type']}.{result}")
         types = ", ".join([found["type"]] * len(operands))
         declared[callee] = f"declare {result} @{callee}({types}) {PURE}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ndpipe.errors import Location
@@ -51,6 +51,24 @@ def read_trips(printed: str) -> dict[str, dict[str, Trips]]:
             follows = frozenset(map(name, _OUTER_LOOP.findall(line["count"])))
             found[function][name(line["header"])] = Trips(most, follows)
     return found
+
+
+def with_remainders(kernel: Function, trips: dict[str, Trips]) -> Iterator[tuple[Instruction, int]]:
+    """The closing branch and factor of each loop whose `unroll N` may leave iterations over.
+
+    LLVM would add a second loop for those, so a pass on the region IR unrolls these instead.
+    """
+    ends = {block.label: block.instructions[-1] for block in kernel.blocks}
+    pending = list(analyse(kernel).loops.values())
+    while pending:
+        loop = pending.pop()
+        pending += loop.loops.values()
+        known = trips.get(loop.header)
+        for branch in (ends[edge[0]] for _, edge in loop.repeats):
+            factor = branch.loop and branch.loop.properties.get("llvm.loop.unroll.count")
+            divides = factor and known and not known.follows and known.most % factor == 0
+            if factor and not divides and not (known and known.most <= factor):
+                yield branch, factor
 
 
 def check_unrolled(

@@ -29,6 +29,7 @@ from ndpipe.ir import (
 )
 from ndpipe.ir.build import Builder
 from ndpipe.ir.floats import negated
+from ndpipe.passes.llvm.prepare import REASSOCIATE
 
 BINARY: dict[str, type[Binary | Shift | Mul]] = {
     "add": Add,
@@ -53,6 +54,9 @@ _FLOAT_PREDICATES = (
 
 def instruction(b: Builder, opcode: str, predicate: str, args: list[Op], width: int) -> Op | None:
     """None for an opcode that is not arithmetic."""
+    if predicate == REASSOCIATE and opcode in ("fadd", "fsub", "fmul"):
+        x, y = args[0], negated(b, args[1]) if opcode == "fsub" else args[1]
+        return b.make((FloatMul if opcode == "fmul" else FloatAdd)(x, y, relaxed=True))
     if opcode in BINARY:
         return b.binary(BINARY[opcode], *args)
     match opcode:

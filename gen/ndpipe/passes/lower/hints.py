@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from ndpipe.errors import Location, describe
 from ndpipe.ir import Hints
 from ndpipe.options import Limits
-from ndpipe.passes.llvm.prepare import unroll_threshold
+from ndpipe.passes.llvm.prepare import UNROLL, unroll_threshold
 
 Properties = Mapping[str, int | None]
 _IVDEP = "ndpipe.ivdep"
@@ -27,6 +27,8 @@ def read_hints(asked: Properties, outliving: frozenset[int], temporary: frozense
         max_interleaving=asked.get("ndpipe.max_interleaving") or None,
         speculated_iterations=asked.get("ndpipe.speculated_iterations"),
         pipelined="ndpipe.disable_loop_pipelining" not in asked,
+        unroll=asked.get(UNROLL),
+        rolled="llvm.loop.unroll.disable" in asked,
         ivdep=tuple(promises),
         outliving=outliving,
         temporary=temporary,
@@ -43,7 +45,7 @@ def unheeded(
         hint = "`#pragma unroll N` unrolls a loop in part."
         yield describe(location, "warning", f"this loop is not unrolled: {why}", hint)
     elif "llvm.loop.unroll.count" in asked:
-        why = "with a barrier inside, the factor must divide a constant trip count"
+        why = f"it would pass {unroll_threshold(limits)} instructions, half of --max-operations"
         yield describe(location, "warning", f"this loop is not unrolled: {why}")
     reasons = {"loop_coalesce": "nested loops already overlap, so they stay apart"}
     if grouped:

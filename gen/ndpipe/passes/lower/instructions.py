@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from ndpipe.frontend.builtins import COMPUTE_ID, demangle
-from ndpipe.frontend.llvm import Instruction
+from ndpipe.frontend.llvm import Instruction, PointerType, Space, Undefined, Value
 from ndpipe.ir import Barrier, Fence, Input, Op, Scope
 from ndpipe.passes.llvm.channel_calls import RECEIVE, SEND
 from ndpipe.passes.llvm.division import BY_ZERO_PREFIX
@@ -18,6 +18,11 @@ from ndpipe.passes.lower.values import Values
 _WITHOUT_EFFECT = ("lifetime", "assume", "experimental", "dbg", "donothing", "sideeffect")
 
 _FENCES = ("mem_fence", "read_mem_fence", "write_mem_fence")
+
+
+def _unsets(value: Value, pointer: Value) -> bool:
+    """A private variable that is not set may as well keep what it holds."""
+    return isinstance(value, Undefined) and pointer.type == PointerType(Space.PRIVATE)
 
 
 class _Family(Protocol):
@@ -44,6 +49,8 @@ class Instructions(Values):
                 size = self.layout.store_size(instruction.type)
                 data = self.accesses.load(self.place(instruction, 0), size, enable)
                 return self.b.zext(data, self.layout.bits(instruction.type))
+            case "store" if _unsets(*instruction.operands[:2]):
+                return None
             case "store":
                 value = instruction.operands[0]
                 data = self.b.zext(self.value(value), 8 * self.layout.store_size(value.type))

@@ -65,7 +65,8 @@ def test_only_rings_and_the_real_loops_are_left():
 
 def test_the_ir_does_not_grow_with_the_length():
     def sizes(length):
-        kernels, warnings = improved(SOURCE, f"-DN={length}")
+        # At this clock, not even the pointer of the longest ring needs look-ahead.
+        kernels, warnings = improved(SOURCE, f"-DN={length}", "--clock=50")
         assert not warnings
         return {
             name: sum(op.constant is None for op in walk(kernel.body))

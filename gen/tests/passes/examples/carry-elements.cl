@@ -1,5 +1,5 @@
 // options: -fp-relaxed
-// after: settle-masks
+// after: relax-floats settle-masks
 kernel void k(global float2 *p, float2 x, uint n) {
     float2 sum = 0;
     do sum += x; while (--n);
@@ -18,8 +18,8 @@ kernel k
     %6:32 = slice [32] %sum.3
     %7:32 = slice [0] %x.1
     %8:32 = slice [32] %x.1
-    %9:32 = fadd %5, %7
-    %10:32 = fadd %6, %8
+    %9:32 = fadd [relaxed] %5, %7
+    %10:32 = fadd [relaxed] %6, %8
     %sum.11:64 = concat %9, %10
     %n.12:32 = add %n.4, 4294967295:32
     %13:1 = eq %n.12, 0:32
@@ -41,8 +41,8 @@ kernel k
     %n.5:32 = carried %n.2
     %6:32 = slice [0] %x.1
     %7:32 = slice [32] %x.1
-    %8:32 = fadd %sum.3, %6
-    %9:32 = fadd %sum.4, %7
+    %8:32 = fadd [relaxed] %sum.3, %6
+    %9:32 = fadd [relaxed] %sum.4, %7
     %n.10:32 = add %n.5, 4294967295:32
     %11:1 = eq %n.10, 0:32
     %12:1 = xor %11, 1:1

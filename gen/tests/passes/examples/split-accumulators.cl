@@ -1,5 +1,5 @@
 // options: -fp-relaxed --clock=25
-// after: settle-masks
+// after: relax-floats settle-masks
 kernel void k(global float *p, float x, uint n) {
     float sum = 0;
     do sum += x; while (--n);
@@ -14,7 +14,7 @@ kernel k
   %9:0 = loop
     %sum.3:32 = carried 0:32
     %n.4:32 = carried %n.2
-    %sum.5:32 = fadd %sum.3, %x.1
+    %sum.5:32 = fadd [relaxed] %sum.3, %x.1
     %n.6:32 = add %n.4, 4294967295:32
     %7:1 = eq %n.6, 0:32
     %8:1 = xor %7, 1:1
@@ -36,7 +36,7 @@ kernel k
     %6:32 = load [partial sum 1x4] %5, 1:1
     %sum.7:32 = select %partial sum is full.4, %6, 2147483648:32
     %n.8:32 = carried %n.2
-    %sum.9:32 = fadd %sum.7, %x.1
+    %sum.9:32 = fadd [relaxed] %sum.7, %x.1
     %n.10:32 = add %n.8, 4294967295:32
     %11:1 = eq %n.10, 0:32
     %12:1 = xor %11, 1:1

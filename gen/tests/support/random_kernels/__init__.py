@@ -2,12 +2,13 @@
 
 The generator is one object, built up in layers: `Values`, `Idioms`, `Edges`, `Statements`, and then
 the whole kernel in `writer`. All draw from one random stream, so a draw that is added, removed or
-moved changes the kernel of nearly every seed. `nests` is a second, smaller generator.
+moved changes the kernel of nearly every seed. `nests` and `shapes` are smaller generators.
 """
 
 from random_kernels.case import Case
 from random_kernels.draft import Draft
 from random_kernels.nests import random_nest
+from random_kernels.shapes import random_shapes
 from random_kernels.writer import random_draft
 
-__all__ = ["Case", "Draft", "random_draft", "random_nest"]
+__all__ = ["Case", "Draft", "random_draft", "random_nest", "random_shapes"]

@@ -18,7 +18,7 @@ from ndpipe.ir import (
     results_of_loops,
     walk,
 )
-from ndpipe.passes.transforms.relaxed.trees import REORDERED
+from ndpipe.passes.analyses.reductions import may_reorder
 
 
 class Choice(NamedTuple):
@@ -71,7 +71,7 @@ class _Search:
             yield from self.region(op.body, [*around, op])
 
     def _accumulator(self, loop: Loop, running: dict[Op, int]) -> Iterator[Accumulator]:
-        kinds = {type(op) for op in running if isinstance(op, REORDERED)}
+        kinds = {type(op) for op in running if may_reorder(op)}
         sites = list(self._sites(loop, running, ()))
         if len(kinds) == 1 and sites:
             self._taken.update(running)
@@ -120,7 +120,7 @@ def _follow(loop: Loop, running: dict[Op, int]) -> bool:
         elif used and isinstance(op, Carried | Result):
             running[op] = 0
         elif used:
-            adds = isinstance(op, REORDERED) and len(used) == 1
+            adds = may_reorder(op) and len(used) == 1
             chooses = isinstance(op, Select) and len(used) == 2
             if not ((adds or chooses) and own.issuperset(used)):
                 return False

@@ -15,6 +15,7 @@ from ndpipe.hw.operators.format import FORMATS, keeps_subnormals
 from ndpipe.ir import Binary, Carried, Equal, FloatAdd, FloatMul, Kernel, Loop, Op, Result, walk
 from ndpipe.ir.rewrite import give_name
 from ndpipe.options import BuildOptions
+from ndpipe.passes.analyses.reductions import may_reorder
 from ndpipe.passes.transforms.relaxed.accumulators import (
     Accumulator,
     Choice,
@@ -36,6 +37,8 @@ _NEUTRAL: dict[tuple[type[Binary], int], int] = {
 
 def split_accumulators(kernel: Kernel, options: BuildOptions) -> Kernel:
     if kernel.signature.kind == "ndrange":  # Other work-items fill the latency.
+        return kernel
+    if not any(map(may_reorder, walk(kernel.body))):
         return kernel
     found = find_accumulators(kernel)
     return _Partials(kernel, found, options).run() if found else kernel

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ndpipe.ir import Binary, FloatAdd, FloatMul, Kernel, Loop, Op, every, walk
+from ndpipe.ir import Kernel, Loop, Op, Reorderable, every, walk
 from ndpipe.ir.rewrite import Rewriter
+from ndpipe.passes.analyses.reductions import may_reorder
 from ndpipe.passes.transforms.cycles import lags
-
-REORDERED = (FloatAdd, FloatMul)
+from ndpipe.passes.transforms.dead import remove_dead
+from ndpipe.passes.transforms.rebalance import rebalance
 
 
 def balance_chains(kernel: Kernel) -> Kernel:
-    return _Trees(kernel).run()
+    if not any(map(may_reorder, walk(kernel.body))):
+        return kernel
+    return _Trees(remove_dead(rebalance(kernel, may_reorder))).run()
 
 
 class _Trees(Rewriter):
@@ -29,9 +32,9 @@ class _Trees(Rewriter):
             args = {
                 a
                 for op in region
-                if isinstance(op, REORDERED)
+                if may_reorder(op)
                 for a in op.args
-                if type(a) is type(op)
+                if type(a) is type(op) and may_reorder(a)
             }
             self._links |= {op for op in region if op in args and uses[op] == 1}
         # Sets of carried values, as bits.
@@ -52,7 +55,7 @@ class _Trees(Rewriter):
             super().visit(op)
 
     def op(self, op: Op) -> Op:
-        if not isinstance(op, REORDERED) or self._links.isdisjoint(op.args):
+        if not may_reorder(op) or self._links.isdisjoint(op.args):
             return super().op(op)
         early: list[Op] = []
         late: list[Op] = []
@@ -66,8 +69,9 @@ class _Trees(Rewriter):
                 (late if recurs else early).append(self.value(term))
         return self._tree(type(op), [self._tree(type(op), part) for part in (late, early) if part])
 
-    def _tree(self, kind: type[Binary], terms: Sequence[Op]) -> Op:
+    def _tree(self, kind: type[Reorderable], terms: Sequence[Op]) -> Op:
         if len(terms) == 1:
             return terms[0]
         half = (len(terms) + 1) // 2
-        return self.b.binary(kind, self._tree(kind, terms[:half]), self._tree(kind, terms[half:]))
+        halves = self._tree(kind, terms[:half]), self._tree(kind, terms[half:])
+        return self.b.make(kind(*halves, relaxed=True))

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from ndpipe.ir import Carried, Concat, Kernel, Loop, Op, Result, Select, results_of_loops, walk
 from ndpipe.ir.rewrite import Rewriter, give_name
-from ndpipe.passes.transforms.relaxed.trees import REORDERED
+from ndpipe.passes.analyses.reductions import may_reorder
 
 
 def carry_elements(kernel: Kernel) -> Kernel:
@@ -39,7 +39,7 @@ def _element_counts(kernel: Kernel) -> dict[Op, int]:
         (op, len(op.args))
         for op in takers
         if isinstance(op, Concat)
-        and all(isinstance(part, REORDERED) and part.width == op.parts[0].width for part in op.args)
+        and all(may_reorder(part) and part.width == op.parts[0].width for part in op.args)
     ]
     counts: dict[Op, int] = {}
     while pending:

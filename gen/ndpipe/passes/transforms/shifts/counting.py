@@ -19,7 +19,7 @@ from ndpipe.ir import (
     Sub,
     UnsignedLess,
     conjuncts,
-    inverse_of,
+    without_inversion,
 )
 from ndpipe.ir.bits import signed
 from ndpipe.passes.analyses.linear import Linearizer
@@ -37,12 +37,6 @@ class Line(NamedTuple):
 
 class _IrregularError(Exception):
     """A value is not on a line."""
-
-
-def without_inversion(flag: Op) -> tuple[Op, bool]:
-    """A flag, and the value that it has when the given one is set."""
-    plain = inverse_of(flag)
-    return (plain, False) if plain else (flag, True)
 
 
 def trip_count(loop: Loop) -> int | None:

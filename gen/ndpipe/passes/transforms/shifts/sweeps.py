@@ -24,8 +24,9 @@ from ndpipe.ir import (
     Slice,
     Store,
     conjuncts,
+    without_inversion,
 )
-from ndpipe.passes.transforms.shifts.counting import line_of, trip_count, without_inversion
+from ndpipe.passes.transforms.shifts.counting import line_of, trip_count
 
 _MOST_CONDITIONS = 4
 """Inside one loop. Each doubles the cases."""
