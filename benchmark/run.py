@@ -1,6 +1,7 @@
 """Prints each case's cycles beside its limit, with build times and simulation speed.
 
-    python benchmark/run.py [PREFIX...] [--stress | --place | --streams | --scaling | --growth]
+    python benchmark/run.py [PREFIX...] [--stress | --place | --streams | --scaling | --growth
+                                         | --hosts]
     python benchmark/run.py --page
 
 Each option prints another table instead. With --record, the rows that were measured are also
@@ -16,6 +17,7 @@ import sys
 
 import cycles
 import growth
+import hosts
 import place
 import results
 import scaling
@@ -26,7 +28,7 @@ from cases import CASES
 import ndpipe
 
 OF_CASES = (stress, place)
-WITHOUT_CASES = (streams, scaling, growth)
+WITHOUT_CASES = (streams, scaling, growth, hosts)
 
 
 def parse() -> argparse.Namespace:
