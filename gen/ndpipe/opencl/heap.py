@@ -7,9 +7,11 @@ import mmap
 
 import numpy as np
 
+_KEPT_BYTES, _KEPT_BLOCKS = 512 << 20, 16
+
 
 class Heap:
-    """Gives out whole pages, which are zero. `base` is where the program has them mapped."""
+    """Gives out whole pages. `base` is where the program has them mapped."""
 
     def __init__(self, descriptor: int, base: int) -> None:
         self._map = mmap.mmap(descriptor, 0)
@@ -19,9 +21,18 @@ class Heap:
         self.used = 0
         self._gaps = [(0, len(self._map))]
         """Starts and ends, in order, with no two adjacent."""
+        self._kept: list[tuple[int, int]] = []
+        """Starts and sizes of the latest blocks to be given back, whose pages stay in memory.
+        Programs make and release buffers in loops, and new pages cost ten times a copy."""
 
-    def take(self, size: int) -> int | None:
+    def take(self, size: int, *, zeroed: bool = True) -> int | None:
         size = _in_pages(size)
+        if block := next((each for each in reversed(self._kept) if each[1] == size), None):
+            self._kept.remove(block)
+            self.used += size
+            if zeroed:
+                self.bytes[block[0] : block[0] + size] = 0
+            return block[0]
         for index, (start, end) in enumerate(self._gaps):
             if end - start >= size:
                 self._gaps[index : index + 1] = [(start + size, end)] if end - start > size else []
@@ -30,9 +41,13 @@ class Heap:
         return None
 
     def give_back(self, start: int, size: int) -> None:
-        size = _in_pages(size)
+        self.used -= _in_pages(size)
+        self._kept.append((start, _in_pages(size)))
+        while len(self._kept) > _KEPT_BLOCKS or sum(n for _, n in self._kept) > _KEPT_BYTES:
+            self._release(*self._kept.pop(0))
+
+    def _release(self, start: int, size: int) -> None:
         self._map.madvise(mmap.MADV_REMOVE, start, size)
-        self.used -= size
         gaps, end = self._gaps, start + size
         first = last = bisect.bisect(gaps, (start, end))
         if last < len(gaps) and gaps[last][0] == end:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ndpipe.opencl.codes import Code
 from ndpipe.opencl.executables import Entry, Executable
 from ndpipe.opencl.objects import Context, Object
-from ndpipe.opencl.sites import Site, Sizes, Value
+from ndpipe.opencl.sites import Request, Value
 from ndpipe.opencl.sources import Objects
 
 SUCCESS, NOT_BUILT, FAILED, IN_PROGRESS = 0, -1, -2, -3
@@ -58,8 +58,10 @@ class Kernel(Object):
         self.program, self.loaded, self.entry = program, program.loaded, entry
         self.values: dict[int, Value] = {}
         """The arguments that have been set, by their index."""
-        self.accepted: tuple[Sizes, dict[int, int], Site] | None = None
-        """The sizes and `__local` sizes of its latest launch, which need no second check."""
+        self.latest: Request | None = None
+        """Its latest launch, whose sizes need no second check."""
+        self.changed = False
+        """Whether an argument has been given another value since."""
         program.kernels += 1
 
     def end(self) -> None:

@@ -51,6 +51,7 @@ def main(arguments: Sequence[str]) -> int:
     except Error as error:
         print(with_severity(str(error)), file=sys.stderr)
         return 1
+    sys.stdout = session.printed
     _start(_listen, session, socket.socket(fileno=_CONTROL))
     with suppress(KeyboardInterrupt, Gone):
         session.executor.run()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import socket
 import sys
@@ -48,6 +49,8 @@ class Session:
         self.executor = Executor(self)
         self.now = 1000
         """The latest time at which a command has ended. Programs take a time of 0 for none."""
+        self.printed = io.StringIO()
+        """What kernels have printed and the program has not been given yet."""
         self.found_as = 0
         """The device types by which the program has asked for the device, which then has them."""
         self.deliveries = 0
@@ -113,14 +116,14 @@ class Caller(HostThread):
         self._woken = threading.Condition(session.lock)
 
     def wait(self, events: Sequence[Event]) -> None:
-        session = self.session
+        session, self.sent = self.session, {}  # the program's memory may change meanwhile
         for event in reversed(events):  # the last is likeliest to be done last
             while not event.done:
-                if not self._end_hopeless(event):
+                session.executor.work_for(event, self)
+                if not (event.done or self._end_hopeless(event)):
                     session.awaited.setdefault(event, []).append(self._woken)
                     session.executor.hurry()
                     self._woken.wait()
-                    self.sent = {}
 
     def _end_hopeless(self, event: Event) -> bool:
         """Fails a user event that `event` needs, if no thread is left that could set it."""

@@ -67,7 +67,6 @@ class Settings:
             "memory": self.memory,
             "check": self.check,
             "profile": self.profile,
-            "echo": False,
             "max_cycles": self.max_cycles or None,
             "max_steps": self.max_steps or None,
         }
@@ -91,7 +90,7 @@ def from_environment(variables: Mapping[str, str]) -> Settings:
         if name not in DEVICE_TYPES:
             raise OptionError(f"unknown device type {name!r}; {suggest(name, DEVICE_TYPES)}")
     parse_options(split(settings.options))
-    unused = {"waves": None, "seed": 0, "rtol": 0, "atol": 0, "buffer_offset": 0}
+    unused = {"waves": None, "seed": 0, "rtol": 0, "atol": 0, "buffer_offset": 0, "echo": True}
     DeviceSettings(**settings.for_device() | unused)
     return settings
 

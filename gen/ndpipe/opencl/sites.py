@@ -1,9 +1,10 @@
-"""A design with the device that runs it. Only the executor's thread does anything here."""
+"""A design with the device that runs it. Only the runner calls its methods."""
 
 from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -44,11 +45,14 @@ class Request:
     sizes: Sizes
     endless: bool
 
-    @property
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        return [value for value in self.values if isinstance(value, Buffer)]
+
+    @cached_property
     def written(self) -> list[Buffer]:
         pairs = zip(self.kernel.args, self.values, strict=True)
-        writable = ("write", "read_write")
-        return [v for a, v in pairs if isinstance(v, Buffer) and a.access in writable]
+        return [v for a, v in pairs if isinstance(v, Buffer) and "write" in a.access]
 
 
 class Site:
@@ -59,15 +63,18 @@ class Site:
         self.running: dict[Handle, tuple[Event, Request]] = {}
         self.stalled: str | None = None
         """Why nothing that runs can go on, until another launch or a write may change that."""
+        self.free_at: dict[str, int] = {}
+        """When each kernel's latest launch ended, on the device's clock."""
         self._options, self._design, self._emulated = options, design, emulated
         self._device: Device | None = None
         self._buffers: dict[Buffer, DeviceBuffer] = {}
+        self._latest: dict[str, tuple[Request, Launch]] = {}
+        """Of each kernel, since many programs launch one again with nothing changed."""
         self._told: set[Finding] = set()
 
     @property
-    def activity(self) -> str:
-        names = dict.fromkeys(request.kernel.name for _, request in self.running.values())
-        return f"Running {', '.join(names)}"
+    def is_open(self) -> bool:
+        return self._device is not None
 
     def nanoseconds(self, cycles: int) -> int:
         clock = self._design and self._design.clock_mhz
@@ -75,17 +82,12 @@ class Site:
 
     def start(self, request: Request, settings: Settings) -> Handle:
         device = self._device = self._device or self._open(settings)
-        arguments = [
-            self._placed(device, value)
-            if isinstance(value, Buffer)
-            else Local(value)
-            if isinstance(value, int)
-            else value
-            for value in request.values
-        ]
-        self.stalled = None
-        name = request.kernel.name
-        return device.start(Launch(name, arguments, *request.sizes, background=request.endless))
+        self.stalled, name = None, request.kernel.name
+        if name not in self._latest or self._latest[name][0] is not request:
+            arguments = [self._argument(device, value) for value in request.values]
+            launch = Launch(name, arguments, *request.sizes, background=request.endless)
+            self._latest[name] = request, launch
+        return device.start(self._latest[name][1])
 
     def step(self, seconds: float) -> list[Handle]:
         """Returns the launches that are done."""
@@ -114,6 +116,7 @@ class Site:
         """A profile goes into a folder within `folder` that is not among the `taken`."""
         device, self._device, self.stalled = self._device, None, None
         self._buffers.clear()
+        self._latest.clear()
         if device is None:
             return
         device.close()
@@ -138,14 +141,13 @@ class Site:
                     print(warning, file=sys.stderr)
         return self._design.open(**options)
 
-    def _placed(self, device: Device, buffer: Buffer) -> DeviceBuffer:
-        root = buffer.root
-        if buffer not in self._buffers:
-            if root not in self._buffers:
-                self._buffers[root] = device.buffer(root.bytes, copy=False)
-            if buffer is not root:
-                return self._buffers[root].sub(buffer.offset, buffer.size)
-        return self._buffers[buffer]
+    def _argument(self, device: Device, value: Value) -> object:
+        if not isinstance(value, Buffer):
+            return Local(value) if isinstance(value, int) else value
+        if value.root not in self._buffers:
+            self._buffers[value.root] = device.buffer(value.root.bytes, copy=False)
+        whole = self._buffers[value.root]
+        return whole.sub(value.offset, value.size) if value.parent else whole
 
     def _tell(self, findings: tuple[Finding, ...]) -> None:
         for finding in findings:

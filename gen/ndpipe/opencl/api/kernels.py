@@ -72,6 +72,7 @@ def clSetKernelArg(caller: Caller, kernel: Kernel, index: UInt, size: int, point
         if pointer and (handle := caller.words(pointer, 1)[0]):
             value = caller.session.handles.find(handle, Buffer)
             require(value.context is kernel.program.context, Code.INVALID_MEM_OBJECT)
+    kernel.changed |= kernel.values.get(index, ...) != value
     kernel.values[index] = value
 
 
@@ -146,17 +147,26 @@ def clEnqueueTask(caller: Caller, queue: Queue, kernel: Kernel, waits: Waits) ->
 def _launch(
     caller: Caller, queue: Queue, kernel: Kernel, command: Command, sizes: Sizes, waits: Waits
 ) -> None:
-    entry = kernel.entry
     require(kernel.program.context is queue.context, Code.INVALID_CONTEXT)
-    values = _arguments(kernel)
-    shape = sizes, _local_sizes(kernel)
-    if kernel.accepted is None or kernel.accepted[:2] != shape:
-        signature = entry.fitted(sizes.local_size or (), shape[1])
-        _check_sizes(kernel, signature, *shape)
-        kernel.accepted = *shape, entry.executable.site_for(entry, signature)
-    request = Request(kernel.accepted[2], entry.signature, values, sizes, entry.endless)
-    uses = [kernel.loaded, *(value for value in values if isinstance(value, Buffer))]
-    queue.enqueue(caller, command, waits, caller.session.executor.launching(request), uses)
+    request = kernel.latest
+    same = request and request.sizes == sizes and all([each.alive for each in request.buffers])
+    if not (request and same) or kernel.changed:
+        request = kernel.latest = _request(kernel, sizes)
+        kernel.changed = False
+    work = caller.session.executor.launching(request)
+    queue.enqueue(caller, command, waits, work, [kernel.loaded, *request.buffers])
+
+
+def _request(kernel: Kernel, sizes: Sizes) -> Request:
+    entry, latest, values = kernel.entry, kernel.latest, _arguments(kernel)
+    local = _local_sizes(kernel)
+    if latest and latest.sizes == sizes and all(latest.values[n] == local[n] for n in local):
+        site = latest.site
+    else:
+        hardware = entry.fitted(sizes.local_size or (), local)
+        _check_sizes(kernel, hardware, sizes, local)
+        site = entry.executable.site_for(entry, hardware)
+    return Request(site, entry.signature, values, sizes, entry.endless)
 
 
 def _arguments(kernel: Kernel) -> list[Value]:

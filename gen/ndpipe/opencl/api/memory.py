@@ -35,7 +35,8 @@ def clCreateBuffer(caller: Caller, context: Context, flags: int, size: int, poin
     heap, bits = caller.session.heap, caller.session.build_options.address_bits
     require(0 < size <= limits.largest_buffer(bits), Code.INVALID_BUFFER_SIZE)
     require(bool(pointer) == bool(flags & (USE_HOST_PTR | COPY_HOST_PTR)), Code.INVALID_HOST_PTR)
-    start = heap.take(size) if heap.used + size <= limits.global_bytes(bits) else None
+    fits = heap.used + size <= limits.global_bytes(bits)
+    start = heap.take(size, zeroed=not pointer) if fits else None
     if start is None:
         raise Refusal(Code.MEM_OBJECT_ALLOCATION_FAILURE)
     if pointer:
