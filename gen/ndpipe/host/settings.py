@@ -32,10 +32,7 @@ class Settings:
     endless: bool
 
     def __post_init__(self) -> None:
-        if self.profile and self.engine == MODEL:
-            raise OptionError("the model has no clock to profile; a profile needs another engine")
-        if self.engine != MODEL:
-            _check_simulator(self.engine, self.memory)
+        check_engine(self.engine, self.memory, profile=self.profile)
         if self.waves is not None:
             _check_waves(self.waves, self.engine)
         if self.max_cycles is not None:
@@ -51,6 +48,13 @@ class Settings:
     def compared(self) -> bool:
         """Whether the model runs beside the hardware."""
         return self.check and self.engine != MODEL
+
+
+def check_engine(engine: str, memory: str, *, profile: bool) -> None:
+    if profile and engine == MODEL:
+        raise OptionError("the model has no clock to profile; a profile needs another engine")
+    if engine != MODEL:
+        _check_simulator(engine, memory)
 
 
 def _check_simulator(engine: str, memory: str) -> None:

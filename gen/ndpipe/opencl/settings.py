@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ndpipe.errors import OptionError
-from ndpipe.host.settings import MODEL
-from ndpipe.host.settings import Settings as DeviceSettings
+from ndpipe.host.settings import MODEL, check_engine
 from ndpipe.opencl.codes import DEVICE_TYPES
 from ndpipe.options import BuildOptions, parse_options
 from ndpipe.wording import suggest
@@ -90,8 +89,7 @@ def from_environment(variables: Mapping[str, str]) -> Settings:
         if name not in DEVICE_TYPES:
             raise OptionError(f"unknown device type {name!r}; {suggest(name, DEVICE_TYPES)}")
     parse_options(split(settings.options))
-    unused = {"waves": None, "seed": 0, "rtol": 0, "atol": 0, "buffer_offset": 0, "echo": True}
-    DeviceSettings(**settings.for_device() | unused)
+    check_engine(settings.engine or DEFAULT_ENGINE, settings.memory, profile=settings.profile)
     return settings
 
 

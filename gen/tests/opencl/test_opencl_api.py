@@ -19,7 +19,7 @@ constexpr bool fits(Result (*cl_icd_dispatch::*)(Parameters...), bool creates,
                     std::initializer_list<int> ours) {
     const int theirs[] = {sizeof(Parameters)..., 0};
     unsigned n = 0;
-    for (int size : ours) if (size != theirs[n++]) return false;
+    for (int size : ours) if (size != theirs[n++] && size) return false;
     return sizeof(Result) == (creates ? 8 : 4) && (!creates || n + 1 == sizeof...(Parameters));
 }
 """
@@ -28,7 +28,9 @@ constexpr bool fits(Result (*cl_icd_dispatch::*)(Parameters...), bool creates,
 def test_the_table_agrees_with_the_prototypes_of_khronos():
     lines = [MATCHING]
     for call in TABLE:
-        sizes = ", ".join("8" if kind == "uint64_t" else "4" for kind in call.parameters.values())
+        # Each parameter has a register or a stack slot of its own, so an ignored one has no size.
+        kinds = ("" if "ignored" in name else kind for name, kind in call.parameters.items())
+        sizes = ", ".join(f"sizeof({kind})" if kind else "0" for kind in kinds)
         fits = f"fits(&cl_icd_dispatch::{call.name}, {int(call.creates)}, {{{sizes}}})"
         lines.append(f'static_assert({fits}, "{call.name}");')
     includes = [f"-I{folder}" for folder in tools.opencl().includes]

@@ -44,4 +44,4 @@ def _refuse(caller: Caller, *ignored: int) -> NoReturn:
 
 
 for _name, _count in _MAKERS.items():
-    TABLE.append(Call(_name, _refuse, {f"p{n}": int for n in range(_count)}, creates=True))
+    TABLE.append(Call(_name, _refuse, {f"ignored{n}": int for n in range(_count)}, creates=True))
