@@ -17,7 +17,6 @@ from ndpipe.opencl.codes import (
     SUBMITTED,
     Code,
     Command,
-    Refusal,
     require,
 )
 from ndpipe.opencl.objects import Context, Object
@@ -184,16 +183,14 @@ class Queue(Object):
             event.begin(caller)
         if blocking:
             caller.wait([event])
-            if event.status != COMPLETE:
-                self.failed = None
-                raise Refusal(event.status)
-            self.report_failure()
+            # Not OUT_OF_RESOURCES, which PyOpenCL answers by trying again.
+            right = not self.take_failure() and event.status == COMPLETE
+            require(right, Code.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
 
-    def report_failure(self) -> None:
+    def take_failure(self) -> bool:
         """A program that asks for no events must still learn that its results are not there."""
         failed, self.failed = self.failed, None
-        if failed:
-            raise Refusal(failed.status)
+        return failed is not None
 
     def listed(self, caller: Caller, waits: Waits) -> list[Event]:
         if not (waits.length or waits.events):

@@ -55,7 +55,7 @@ def clFlush(caller: Caller, queue: Queue) -> None:
 @call
 def clFinish(caller: Caller, queue: Queue) -> None:
     caller.wait(list(queue.pending))
-    queue.report_failure()
+    require(not queue.take_failure(), Code.OUT_OF_RESOURCES)
 
 
 @call

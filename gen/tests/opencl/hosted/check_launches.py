@@ -100,7 +100,7 @@ def test_a_deadlock_fails_an_event_that_is_only_polled(context, queue, k):
 def test_a_stray_store_is_told_once_and_the_program_goes_on(context, queue, k):
     buffer = zeros(context, 4)
     k["store"](queue, (1,), None, buffer, np.int32(4))
-    with refused("OUT_OF_RESOURCES"):
+    with refused("EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"):
         read(queue, buffer)
     k["store"](queue, (1,), None, buffer, np.int32(3))
     assert read(queue, buffer).tolist() == [0, 0, 0, 1]
