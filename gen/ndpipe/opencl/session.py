@@ -24,6 +24,8 @@ from ndpipe.opencl.settings import Settings
 _HELPER_THREADS = 2
 """The courier and the notifier."""
 _CALLBACK_SECONDS = 0.25
+_HOPE_SECONDS = 0.5
+"""How often a blocked thread asks whether anything can still end its wait."""
 
 
 class Addresses(NamedTuple):
@@ -55,7 +57,7 @@ class Session:
         """The device types by which the program has asked for the device, which then has them."""
         self.deliveries = 0
         """How many commands have written to the program's own memory."""
-        self.awaited: dict[Event, list[threading.Condition]] = {}
+        self.awaited: dict[Event, set[threading.Condition]] = {}
         """The events for which threads are blocked."""
         self.watched: set[Event] = set()
         """Unfinished events that have a callback, or whose status the program has asked for."""
@@ -121,9 +123,9 @@ class Caller(HostThread):
             while not event.done:
                 session.executor.work_for(event, self)
                 if not (event.done or self._end_hopeless(event)):
-                    session.awaited.setdefault(event, []).append(self._woken)
+                    session.awaited.setdefault(event, set()).add(self._woken)
                     session.executor.hurry()
-                    self._woken.wait()
+                    self._woken.wait(_HOPE_SECONDS)
 
     def _end_hopeless(self, event: Event) -> bool:
         """Fails a user event that `event` needs, if no thread is left that could set it."""

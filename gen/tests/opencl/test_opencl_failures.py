@@ -22,7 +22,7 @@ def host(tmp_path_factory):
 @pytest.mark.parametrize(
     ("body", "then", "message"),
     [
-        ("*a = read_channel_intel(c);", "", "program.cl:3:6: note: kernel 'k' is waiting"),
+        ("*a = read_channel_intel(c);", "", "program.cl:3:6: error: deadlock: kernel 'k'"),
         ("a[16] = 1;", "", "program.cl:3"),
         ("for (;;) *a = read_channel_intel(c);", "", "'k', which never returns"),
         ("", "user event", "waits for a user event that is not set"),

@@ -29,7 +29,6 @@ struct outcome {
     uint64_t value;
     int32_t code;
 };
-static const struct outcome lost = {0, CL_OUT_OF_RESOURCES};
 
 static cl_icd_dispatch dispatch;
 /* The platform and the device keep their handles when a forked child starts its own server. */
@@ -40,9 +39,16 @@ static pid_t server; /* 0 until it is started, and -1 if that failed */
 static int control = -1, helpers[2] = {-1, -1};
 static pthread_t courier;
 static char *heap;
-static _Atomic int answered, leaving;
+static _Atomic int answered, leaving, warned;
 static pthread_key_t closer;
 static __thread int own_link = -1, in_callback;
+
+/* A server that never answered has given its own reason. */
+static struct outcome lost(void) {
+    if (answered && !leaving && !warned++)
+        fputs("ndpipe: error: the OpenCL server has died, so this program cannot go on\n", stderr);
+    return (struct outcome){0, CL_OUT_OF_RESOURCES};
+}
 
 static ssize_t send_parts(int link, struct iovec *parts, size_t count) {
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
@@ -109,7 +115,7 @@ static struct outcome obey(int link) {
             }
         }
     }
-    return lost;
+    return lost();
 }
 
 /* Makes a pair of sockets and hands one of them to the server. */
@@ -145,7 +151,6 @@ static void *run_courier(void *unused) {
         waitpid(server, NULL, 0);
     }
     if (leaving || !answered) return unused;
-    fputs("ndpipe: error: the OpenCL server has died, so this program cannot go on\n", stderr);
     for (int tick = 0; tick < 100 * GRACE_SECONDS && !leaving; tick++) usleep(10000);
     if (leaving) return unused;
     if (!ftrylockfile(stdout)) fflush(stdout);
@@ -240,6 +245,7 @@ static void connect_thread(void) {
 /* The last `count` of the words are the sizes of what the `pointers` point at. */
 static struct outcome forward(uint64_t *words, size_t length, const uint64_t *pointers, int count) {
     if (own_link < 0) connect_thread();
+    if (own_link < 0) return (struct outcome){0, CL_OUT_OF_HOST_MEMORY};
     struct iovec parts[1 + count];
     uint64_t *sizes = words + length - count;
     parts[0] = (struct iovec){words, 8 * length};
@@ -250,7 +256,7 @@ static struct outcome forward(uint64_t *words, size_t length, const uint64_t *po
     if (send_parts(own_link, parts, 1 + count) < 0) {
         /* A bad call may give a size that runs off its memory, and must still get its code. */
         memset(sizes, 0, 8 * count);
-        if (errno != EFAULT || send_parts(own_link, parts, 1) < 0) return lost;
+        if (errno != EFAULT || send_parts(own_link, parts, 1) < 0) return lost();
     }
     return obey(own_link);
 }
