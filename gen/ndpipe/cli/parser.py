@@ -198,7 +198,6 @@ def _add_platform(commands: Any) -> None:
     add("--memory", "ideal (default), ddr or hostile", metavar="M")
     add("--check", "also run the model, and compare the results", action="store_true")
     add("--profile", "measure each design, and write its report.html", action="store_true")
-    add("--link", "run on the board at this serial port or udp://HOST", metavar="LINK")
     add("--max-cycles", "fail a launch rather than wait longer", metavar="N", type=int)
     add("--max-steps", "the same for the model, which has no clock", metavar="N", type=int)
     add("--options", "build options, added to those of the program", metavar='"OPTIONS"')

@@ -36,7 +36,6 @@ class Settings:
     memory: str = "ideal"
     check: bool = False
     profile: bool = False
-    link: str = ""
     max_cycles: int = 0
     max_steps: int = 0
     options: str = ""
@@ -57,7 +56,7 @@ class Settings:
 
     @property
     def runs_on(self) -> str:
-        return self.link or self.engine or DEFAULT_ENGINE
+        return self.engine or DEFAULT_ENGINE
 
     def for_device(self, *, emulated: bool = False) -> dict[str, Any]:
         """The options of `Design.open`."""
@@ -66,6 +65,7 @@ class Settings:
             "memory": self.memory,
             "check": self.check,
             "profile": self.profile,
+            "endless": True,  # as on an FPGA, a kernel that nobody waits for need never rest
             "max_cycles": self.max_cycles or None,
             "max_steps": self.max_steps or None,
         }
