@@ -19,6 +19,8 @@ class Choices:
     sharing: int | None = None
     """How many times its cycles the kernel may take, so that operations can share operators.
     At 1 they share only what costs no speed, and at 0 nothing."""
+    slowdown: float | None = None
+    """How many times its best cycles the kernel may take, for the sake of less RAM."""
 
     def over(self, other: Choices) -> Choices:
         """These, and those of `other` that these leave open."""

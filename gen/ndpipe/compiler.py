@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from ndpipe import cache, frontend, progress, tools
 from ndpipe.assemble.core import to_verilog
 from ndpipe.assemble.probes import probes
 from ndpipe.errors import OptionError, SourceError
+from ndpipe.fitting import fit, needs_fitting
 from ndpipe.frontend.llvm import Module
 from ndpipe.frontend.named import apply_options
 from ndpipe.frontend.program import Program, Signature
@@ -30,12 +32,13 @@ from ndpipe.report.advice import Change
 from ndpipe.report.area import estimate
 from ndpipe.report.data import report
 from ndpipe.report.doubles import double_literals
+from ndpipe.report.fit import fit_entry, given_up, misfit_warning, slowed_warning
 from ndpipe.report.manifest import manifest
 from ndpipe.report.warnings import ignored_attributes, spinning_lanes
 from ndpipe.runtime.manifest import Manifest
 from ndpipe.schedule import schedule_kernel
 from ndpipe.schedule.result import Schedule
-from ndpipe.schedule.storage_limit import check_storage
+from ndpipe.schedule.storage import check_storage
 from ndpipe.target import Device
 from ndpipe.verilog import identifier
 from ndpipe.verilog.depth import however_deep
@@ -55,11 +58,13 @@ class Compiled:
     warnings: tuple[str, ...]
     module: Module
     """What the kernels were lowered from."""
+    given_up: tuple[dict[str, Any], ...] = ()
+    """The speed that each kernel lost for the sake of fitting."""
 
     @cached_property
     def report(self) -> dict[str, Any]:
         """Made only when asked for, as its advice schedules each kernel several times more."""
-        return report(self.program, self.schedules, self.routes, self._rebuild)
+        return report(self.program, self.schedules, self.routes, self._rebuild, lambda: self.area)
 
     def _rebuild(self, change: Change) -> Schedule | None:
         source = _Source(self.program, self.module, lambda warning: None, change.independent)
@@ -95,9 +100,35 @@ class Compiled:
     @cached_property
     def area(self) -> dict[str, Any]:
         """An estimate. It needs the hardware, but no synthesis."""
-        signatures = (schedule.kernel.signature for schedule in self.schedules)
-        files = {signature.name: Path(signature.location.file).name for signature in signatures}
-        return estimate(self.outlines, self.top, files, self.options.target.family)
+        target = self.options.target
+        area = estimate(self.outlines, self.top, self.files, target.family)
+        return area | {"fit": fit_entry(area, target, self.given_up)}
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The name of each kernel's source file."""
+        return {name: Path(each.location.file).name for name, each in self.program.kernels.items()}
+
+    @property
+    def late_warnings(self) -> tuple[str, ...]:
+        """Those that take the area estimate, unless the build has had to make it already."""
+        misfit = misfit_warning(self.top, self.area, self.options.target, self.files)
+        silent = "-w" in self.options.clang or misfit in self.warnings
+        return (misfit,) if misfit and not silent else ()
+
+    def fitted(self) -> Compiled:
+        if not needs_fitting(self.schedules):
+            return self
+        area = functools.cache(lambda schedules: replace(self, schedules=schedules).area)
+        schedules = fit(self.schedules, self._rebuild, area)
+        changed = [(a, b) for a, b in zip(self.schedules, schedules, strict=True) if a is not b]
+        lost = tuple(given_up(*pair) for pair in changed)
+        described = manifest(self.top, schedules, self.routes, self.options)
+        result = replace(self, schedules=schedules, manifest=described, given_up=lost)
+        if "-w" in self.options.clang:
+            return result
+        said = [slowed_warning(b, entry) for (_, b), entry in zip(changed, lost, strict=True)]
+        return replace(result, warnings=(*self.warnings, *said, *result.late_warnings))
 
     def _generated(self, *, profile: bool = False) -> Path:
         @however_deep
@@ -124,6 +155,7 @@ class Compiled:
             self.top,
             program.text,
             repr((program.kernels, program.channels, program.memory_attributes, self.options)),
+            *(repr((s.kernel.signature, s.options.choices)) for s in self.schedules),
             *(location.source_line() for location in sorted(filter(None, quoted))),
         ]
 
@@ -156,7 +188,7 @@ def compile_program(program: Program, options: BuildOptions) -> Compiled:
         manifest(top, schedules, routes, options),
         () if "-w" in options.clang else tuple(dict.fromkeys(warnings)),
         module,
-    )
+    ).fitted()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from ndpipe import aoc
-from ndpipe.choices import Choices
+from ndpipe.choices import Choices, choices_for
 from ndpipe.errors import OptionError
 from ndpipe.target import (
     DEFAULT_CLOCK,
@@ -63,6 +63,8 @@ class BuildOptions:
     """The kernels to build; all of them if empty."""
     device: str | None = None
     """The name of the one that was asked for."""
+    budget: float | None = None
+    """The percentage of the device that was allowed."""
     bus_bits: int = GlobalMemory.data_bits
     address_bits: int = GlobalMemory.address_bits
     memory_latency: int = GlobalMemory.latency
@@ -102,7 +104,16 @@ class BuildOptions:
             self.outstanding,
             self.longest_burst,
         )
-        return Target(DEVICES[self.device] if self.device else DEFAULT_DEVICE, self.clock, memory)
+        device = DEVICES[self.device] if self.device else DEFAULT_DEVICE
+        return Target(device, self.clock, memory, self.budget or 100)
+
+    @property
+    def names_a_limit(self) -> bool:
+        """Whether the design is meant for a certain chip, and not only to be simulated."""
+        return bool(self.device or self.budget)
+
+    def slowdown(self, kernel: str) -> float:
+        return choices_for(kernel, self.choices).slowdown or 1
 
 
 _Reader = Callable[[str, str], Any]
@@ -153,6 +164,13 @@ def _power_of_two(flag: str, value: str) -> int:
         lower = 1 << number.bit_length() - 1
         raise OptionError(f"{flag} must be a power of two, such as {lower}, not '{value}'")
     return number
+
+
+def _percentage(flag: str, value: str) -> float:
+    found = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,6})?)%?", value)
+    if not (found and 1 <= float(found[1]) <= 100):
+        raise OptionError(f"{flag} must be a percentage from 1 to 100, not '{value}'")
+    return float(found[1])
 
 
 def _one_of(*choices: object) -> _Reader:
@@ -229,6 +247,11 @@ OPTIONS = (
         "--device=D",
         f"the FPGA to build for (default: {DEFAULT_DEVICE.name}): {', '.join(DEVICES)}",
         _sets("device", lambda flag, value: device_named(value).name),
+    ),
+    Option(
+        "--budget=PERCENT",
+        "the share of the device that the design may take (default: 100)",
+        _sets("budget", _percentage),
     ),
     Option(
         "--bus-bits=N",

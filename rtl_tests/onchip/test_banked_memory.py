@@ -374,6 +374,64 @@ def test_arbitration(simulate):
 
 
 @bench.test()
+async def the_busiest_sites_never_wait(tb):
+    """Sites 0 and 2 are stall-free. Sites 1 and 3 use their idle cycles, for other words."""
+    latency, values = pipelining(tb).latency(2), tb.random.sample(range(1 << 32), 20)
+    words = [{"address": 4 * (32 + k), "enable": 1} for k in range(len(values))]
+    tb.source("site1__i").send({**word, "data": v} for word, v in zip(words, values, strict=True))
+    stored, loads, loaded = tb.sink("site1__o"), tb.source("site3__i"), tb.sink("site3__o")
+
+    async def others():
+        await stored.take(len(values))
+        loads.send(words)
+
+    cocotb.start_soon(others())
+    held, expected, compared = {}, [None] * latency, 0
+    for _ in range(400):
+        row, read, value = *tb.random.sample(range(4), 2), tb.random.getrandbits(32)
+        writes, reads = (tb.random.random() < 0.7 for _ in range(2))
+        drive(tb, 0, {"address": 4 * row, "enable": int(writes), "data": value})
+        drive(tb, 2, {"address": 4 * read, "enable": int(reads)})
+        expected.append(held.get(read) if reads else None)
+        held |= {row: value} if writes else {}
+        await tb.tick()
+        if expected[-1 - latency] is not None:
+            assert tb["site2__data"] == expected[-1 - latency]
+            compared += 1
+    assert [answer["data"] for answer in loaded.items] == values and compared > 200
+
+
+def test_preemption(simulate):
+    busy = [(store, 1), (store, 0.1), (load, 0.8), (load, 0.1)]
+    sites = [replace(f(bundle=k), busy=b, may_preempt=True) for k, (f, b) in enumerate(busy)]
+    plan = replace(plan_memory(1024, sites, Wishes()), port_load=1)
+    assert (plan.replicas, plan.shared) == (1, (False, True, False, True))
+    simulate(BankedMemory(plan, 1), tests="the_busiest_sites_never_wait", plan=plan, copies=1)
+
+
+@bench.test(halvings=[0, 1, 2])
+async def a_pool_keeps_its_copies_apart(tb, halvings):
+    """It holds two arrays of 64 bytes."""
+    tb["cut"] = (1 << halvings) - 1
+    rows = [start + row for start in (0, 16) for row in range(16 >> halvings)]
+    places = [{"address": 4 * row, "copy": k} for row in rows for k in range(1 << halvings)]
+    for value, place in enumerate(places):
+        drive(tb, 0, {**place, "enable": 1, "data": value})
+        await tb.tick()
+    drive(tb, 0, {"enable": 0})
+    for value, place in enumerate(places):
+        drive(tb, 1, place)
+        await tb.tick(pipelining(tb).latency(1) + 1)
+        assert tb["site1__data"] == value
+
+
+def test_pool(simulate):
+    plan = plan_memory(128, [store(), load()], Wishes(), pool=64)
+    assert plan.ram_bits(4) == 8 * 128
+    simulate(BankedMemory(plan, 4), tests="a_pool_keeps_its_copies_apart", plan=plan, copies=4)
+
+
+@bench.test()
 async def an_answered_store_is_visible(tb):
     """A stall-free load watches one word, while rivals fight the store for its bank."""
     values = range(1, 25)

@@ -37,7 +37,6 @@ from ndpipe.ir import (
     Recall,
     Resume,
     Retire,
-    Store,
 )
 from ndpipe.ir.bits import runs
 from ndpipe.schedule.blocks import checker_for
@@ -280,10 +279,10 @@ class Cluster:
         self.context.waiting[op] = inside.any() & ~answers.valid
 
     def _drive(self, port: Any, op: Op, args: Sequence[Value]) -> None:
-
-        stall_free_load = isinstance(op, Load) and not self.pipeline.timing[op].varies
+        """A load that has a RAM's port to itself has no `enable`."""
+        always = isinstance(op, Load) and not self.pipeline.timing[op].varies
         for name, value in zip(op.operands, args, strict=False):
-            if not (name == "enable" and stall_free_load):
+            if name != "enable" or not always or hasattr(port, name):
                 self.m.d.comb += getattr(port, name).eq(value)
 
     def _fixed(self, op: Op, stage: int) -> None:
@@ -321,7 +320,7 @@ class Cluster:
     def _on_chip(self, op: Op, stage: int) -> Value | None:
         site = self.context.ports[op]
         address, enable, *rest = self.data.args(op, stage)
-        if isinstance(op, Store):
+        if hasattr(site, "enable"):
             enable = self.context.wire(
                 self.m, op, enable & self._valid(stage).replicate(len(enable))
             )

@@ -21,7 +21,6 @@ from ndpipe.assemble.probes import watched
 from ndpipe.assemble.region import Owner, build_region
 from ndpipe.assemble.relays import Relays
 from ndpipe.frontend.program import Signature
-from ndpipe.hw.copies import CopyPool
 from ndpipe.hw.dispatch import GROUP
 from ndpipe.hw.fifo import count
 from ndpipe.ir import Finish, Input, Op, Receive, Transfer
@@ -110,8 +109,7 @@ class ComputeUnit(wiring.Component):
         context = Context(self._schedule, self._library, size, build_loop, self._relays)
         self._setup(context, attach(m, "setup", Module()))
         self._units(context, m)
-        build_memories(context, m)
-        self._pipeline(context, m)
+        self._pipeline(context, m, build_memories(context, m, self.values))
         m.d.comb += [
             self.moving.eq(Cat(context.moving).any()),
             self.waiting.eq(Cat(context.waiting[op] for op in watched(self._schedule))),
@@ -159,14 +157,15 @@ class ComputeUnit(wiring.Component):
         m.d.comb += self.stored.eq(Cat(store.idle for store in stores).all())
         watch_stores(context, m, self.flush)
 
-    def _pipeline(self, context: Context, m: Module) -> None:
+    def _pipeline(self, context: Context, m: Module, pool: Any) -> None:
         schedule, group = self._schedule, self.groups.payload
         fields = {
             f"{name}_{axis}": group[name][axis] for name in ("id", "base") for axis in range(3)
         }
         offered, group_retires = self.groups.valid, Signal()
-        if schedule.sizes.groups:
-            pool = attach(m, "groups", self._library.make(CopyPool, schedule.sizes.groups))
+        if pool is not None:
+            if "asking" in pool.signature.members:
+                m.d.comb += pool.asking.eq(offered)
             m.d.comb += [pool.o.ready.eq(self.groups.ready), pool.give_back.eq(group_retires)]
             fields["copy"], offered = pool.o.payload, offered & pool.o.valid
 

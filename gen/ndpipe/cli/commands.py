@@ -35,6 +35,8 @@ def build(args: Namespace) -> None:
 
     compiled = compile_file(args)
     paths = outputs.write(args.output, Fresh(compiled).files(), inputs=compiled.inputs)
+    for warning in compiled.late_warnings:
+        print(warning, file=sys.stderr)
     print(summary(compiled.report, compiled.area))
     print("wrote", ", ".join(map(str, paths)))
 
@@ -45,6 +47,8 @@ def synth(args: Namespace) -> None:
     used = Design(built).synthesize(place=args.place, speed_grade=args.speed_grade, seed=args.seed)
     files = {**built.files(), "synth.json": outputs.as_json(used)}
     paths = outputs.write(args.output, files, inputs=compiled.inputs)
+    for warning in compiled.late_warnings:
+        print(warning, file=sys.stderr)
     print(describe(compiled.top, used))
     print("wrote", ", ".join(map(str, paths)))
 

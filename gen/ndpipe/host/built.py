@@ -71,6 +71,11 @@ class Built(ABC):
     def files(self) -> Files:
         """By name. The Verilog, manifest.json and report.json come first."""
 
+    @property
+    def late_warnings(self) -> tuple[str, ...]:
+        """Those that come with the files, since they take the area estimate."""
+        return ()
+
     def require(self, *, model: bool, hardware: bool) -> None:  # noqa: B027
         """Refuses at once to run in a way for which the design lacks a part."""
 
@@ -102,6 +107,10 @@ class Fresh(Built):
         made = self._compiled.area if name == "area.json" else self._compiled.report
         return json.loads(json.dumps(made))
 
+    @property
+    def late_warnings(self) -> tuple[str, ...]:
+        return self._compiled.late_warnings
+
     def files(self, profile: dict[str, Any] | None = None) -> Files:
         from ndpipe.report.page import read_sources, render
         from ndpipe.runtime.integration import integration_files
@@ -116,7 +125,8 @@ class Fresh(Built):
             "report.html": render(compiled.report, compiled.area, manifest, sources, profile),
             **integration_files(self.manifest, stem),
         }
-        known = {"warnings": self.warnings, "probes": hardware.probes, "fmax_mhz": self.fmax_mhz}
+        warnings = (*self.warnings, *self.late_warnings)
+        known = {"warnings": warnings, "probes": hardware.probes, "fmax_mhz": self.fmax_mhz}
         return with_record(files, self.program, compiled.options, verilog=f"{stem}.v", **known)
 
 

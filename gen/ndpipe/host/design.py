@@ -138,6 +138,8 @@ class Design:
 
         Returns three of the paths: of the Verilog, manifest.json and report.json.
         """
+        for message in self._built.late_warnings:
+            warnings.warn(message, NdpipeWarning, stacklevel=2)
         # Programs unpack these three, so the list must not grow.
         return outputs.write(Path(directory), self._built.files(), inputs=self._built.inputs)[:3]
 

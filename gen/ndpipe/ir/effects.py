@@ -24,6 +24,9 @@ class Memory:
     location: Location
     contents: bytes | None = None
     attributes: dict[str, tuple[int, ...]] = field(default_factory=dict[str, tuple[int, ...]])
+    sized_by: tuple[str, ...] = ()
+    """If it holds only `__local` arguments of the default size: their names. A launch may use
+    less of it, which leaves room for more groups."""
     distance: int | None = None
     """For a ring that a pass has made: a word is loaded and then stored by one iteration, and no
     other touches it for this many iterations of that loop, counted across the loop's runs."""

@@ -16,8 +16,10 @@ from ndpipe.ir import Access, Kernel, Memory, gathers_group, memories_in, walk
 from ndpipe.ir.scratch import affordable_copies
 from ndpipe.options import BuildOptions, Limits
 
-AUTO_LIMIT = 256 << 10
-"""Bytes of RAM for one array, beyond which `auto` spills it: over half of the largest ECP5's."""
+_AUTO_SHARE = 0.62
+"""Of the device's RAM, beyond which `auto` spills one array."""
+_SLOWDOWN, _FEW_BLOCKS = 32, 2
+"""A kernel that may be this slow spills all arrays but the smallest."""
 _TILE_ITEMS = 64
 """A word of 32 bits from each makes a burst of 16 beats on the default bus."""
 
@@ -95,9 +97,12 @@ def _reason(kernel: Kernel, memory: Memory, held: set[int], options: BuildOption
     if options.private_memory == "global":
         return "--private-memory=global asks for it"
     needed = memory.size * _fewest_copies(kernel, held=memory.number in held)
-    if memory.attributes or needed <= AUTO_LIMIT:
+    device, short = options.target.device, options.slowdown(kernel.signature.name) >= _SLOWDOWN
+    blocks = _FEW_BLOCKS if short else int(_AUTO_SHARE * device.capacity["block_rams"])
+    limit = blocks * device.family.block_ram.bits // 8
+    if memory.attributes or needed <= limit:
         return None
-    return f"it would take {needed} bytes of RAM or more, and the limit is {AUTO_LIMIT}"
+    return f"it would take {needed} bytes of RAM or more, and the limit is {limit}"
 
 
 def _held_across_barriers(kernel: Kernel) -> set[int]:

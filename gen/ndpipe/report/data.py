@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ndpipe.errors import Location
@@ -12,7 +12,7 @@ from ndpipe.hw.loop import TURNAROUND
 from ndpipe.ir import Receive, Send, Transfer
 from ndpipe.passes.channels import Route
 from ndpipe.report.accesses import access_entries
-from ndpipe.report.advice import Rebuild, advise
+from ndpipe.report.advice import Rebuild, Room, advise
 from ndpipe.report.barriers import barrier_entries
 from ndpipe.report.entries import Entry, site
 from ndpipe.report.loops import loop_entries
@@ -25,14 +25,19 @@ FORMAT = 1
 
 
 def report(
-    program: Program, schedules: Sequence[Schedule], routes: Sequence[Route], rebuild: Rebuild
+    program: Program,
+    schedules: Sequence[Schedule],
+    routes: Sequence[Route],
+    rebuild: Rebuild,
+    area: Callable[[], Entry],
 ) -> Entry:
     """An autorun kernel's first copy stands for them all."""
     first = {s.kernel.signature.name: s for s in reversed(schedules)}
+    room = Room(schedules, area)
     kernels = {
-        name: _kernel(first[name], rebuild)
+        name: _kernel(first[name], rebuild, room)
         | _declared(program, signature.location)
-        | {"compute_units": signature.compute_units}
+        | ({"compute_units": signature.compute_units} if signature.kind == "autorun" else {})
         for name, signature in program.kernels.items()
     }
     return {
@@ -72,7 +77,7 @@ def _transfer(schedule: Schedule, op: Transfer) -> Entry:
     return {**site(schedule, op), "kind": kind, "channel": op.channel}
 
 
-def _kernel(schedule: Schedule, rebuild: Rebuild) -> Entry:
+def _kernel(schedule: Schedule, rebuild: Rebuild, room: Room) -> Entry:
     kernel, top, groups = schedule.kernel, schedule.top, schedule.sizes.groups
     signature = kernel.signature
     items = 1 if kernel.single else top.capacity(0, len(top.segments))
@@ -97,7 +102,7 @@ def _kernel(schedule: Schedule, rebuild: Rebuild) -> Entry:
         "memories": memory_entries(schedule),
         "accesses": access_entries(schedule),
         "transfers": [_transfer(schedule, op) for op in schedule.ops if isinstance(op, Transfer)],
-        "advice": advise(schedule, rebuild),
+        "advice": advise(schedule, rebuild, room),
     }
 
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.hw.onchip import Plan
 from ndpipe.ir import Memory
 from ndpipe.ir.scratch import scratch_slots
 from ndpipe.report.entries import Entry, by_line, line_of, place, sentence
 from ndpipe.schedule.memories import OnChip
 from ndpipe.schedule.result import Schedule
-from ndpipe.target import BlockRam
 
 
 def memory_entries(schedule: Schedule) -> list[Entry]:
@@ -31,20 +29,15 @@ def _memory(schedule: Schedule, lanes: list[Memory]) -> Entry:
         "space": memory.space.name.lower(),
         "bytes": memory.size,
         "copies": copies * len(lanes),
+        **({"pool": True} if memory.sized_by and copies > 1 else {}),
         "word_bytes": plans[0].word,
         "banks": plans[0].banks,
         "replicas": plans[0].replicas,
         "ram_bits": sum(plan.ram_bits(copies) for plan in plans),
-        "block_rams": sum(_blocks(plan, copies, block) for plan in plans),
+        "block_rams": sum(plan.blocks(copies, block) for plan in plans),
         "reason": plans[0].reason,
         "causes": list(_causes(schedule.memories[memory], memory, copies * len(lanes))),
     }
-
-
-def _blocks(plan: Plan, copies: int, block: BlockRam) -> int:
-    depth, ports = plan.rows * copies, (*plan.read_ports, *plan.atomic_ports.values())
-    shapes = ((len(port.offsets), 8 * port.width) for port in ports)
-    return sum(count * block.blocks(bits, depth, array=True) for count, bits in shapes)
 
 
 def _causes(built: OnChip, memory: Memory, copies: int) -> Iterator[Entry]:

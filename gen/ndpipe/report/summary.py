@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ndpipe.report.entries import Entry, count, where
-from ndpipe.target import FAMILIES
+from ndpipe.report.fit import room
+from ndpipe.target import FAMILIES, RESOURCES
 
 _MOST_NOTES = 10
 _MOST_OWNERS = 6
@@ -68,8 +69,8 @@ def _shape(kernel: Entry, bus_bits: int) -> Iterator[str]:
         f"{count(lanes * units, 'work-item')} a cycle; the {bus_bits}-bit bus "
         + (f"can feed {count(fed, 'lane')}" if fed else "is idle in its busiest part")
     )
-    if lanes > 1:
-        widest = (row := lanes * (kernel["issues_per_row"] or 1)) & -row
+    if lanes > 1 and kernel["issues_per_row"]:
+        widest = (row := lanes * kernel["issues_per_row"]) & -row
         yield (
             "lanes share control and merge their accesses, where compute units copy everything\n"
             f"  lanes may be any power of two that divides the group's width: here up to {widest}"
@@ -134,7 +135,9 @@ def _barriers(kernel: Entry) -> Iterator[tuple[Entry, str]]:
 def _memories(kernel: Entry) -> Iterator[tuple[Entry, str]]:
     for memory in kernel["memories"]:
         words = f"{memory['space']} '{memory['name']}', {count(memory['bytes'], 'byte')}"
-        if memory["copies"] > 1:
+        if memory.get("pool"):
+            words += f", cut at launch into up to {memory['copies']} copies for groups in flight"
+        elif memory["copies"] > 1:
             owner = "group" if memory["space"] == "local" else "work-item"
             words += f" x {memory['copies']} copies, one for each {owner} in flight"
         for noun in ("bank", "replica"):
@@ -176,6 +179,12 @@ def _area(area: Entry) -> Iterator[str]:
     yield f"estimated for {FAMILIES[area['target']].title}: " + ", ".join(
         count(total[key], nouns[key]) for key in nouns
     )
+    if fit := area.get("fit"):
+        shares = (
+            f"{total[key] / fit['capacity'][key]:.0%} of its {RESOURCES[key]}" for key in nouns
+        )
+        verdict = "fits" if fit["fits"] else "does not fit"
+        yield f"  {verdict} {room(fit['device'], fit['budget'])}: {', '.join(shares)}"
     blocks = Counter[str]()
     for part in area["parts"]:
         blocks[part["owner"]] += part["block_rams"]

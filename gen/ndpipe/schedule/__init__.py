@@ -13,7 +13,7 @@ from ndpipe.schedule.check import check
 from ndpipe.schedule.links import cramp_links
 from ndpipe.schedule.pipelines import schedule_regions
 from ndpipe.schedule.result import Schedule
-from ndpipe.schedule.sizing import derive_sizes, trial_sizes
+from ndpipe.schedule.sizing import derive_sizes, reduced, trial_sizes
 
 
 def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
@@ -22,9 +22,9 @@ def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
     trial = bind(kernel, replace(options, print_after=()), sizes)
     sizes = derive_sizes(schedule_regions(trial, options, spread))
     schedule = schedule_regions(bind(kernel, options, sizes), options, spread, share=True)
-    if options.cramped:
-        for pipeline in schedule.pipelines():
-            cramp_links(pipeline, options.cramped)
+    for pipeline in schedule.pipelines():
+        longest = max((link.depth for link in pipeline.links), default=1)
+        cramp_links(pipeline, options.cramped or reduced(schedule, longest))
     check(schedule)
     _check_asked_ii(schedule)
     return schedule

@@ -23,12 +23,16 @@ from ndpipe.ir.graph import postorder
 from ndpipe.ir.scratch import SCRATCH_POOL, affordable_copies
 from ndpipe.ir.sizes import Sizes
 from ndpipe.passes.channels import takes_one_group
+from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.result import Schedule
+from ndpipe.schedule.visits import visits
 
 USUAL_GROUP = 64
 """Where the host chooses the group size, smaller groups than this may leave gaps."""
-COPIES_BUDGET = 128 << 10
-"""Bytes of RAM beyond which one memory gets no further copies for the sake of speed."""
+_SMALL_GROUP = 32
+"""The same where all local memory is cut at launch, so that more groups cost next to nothing."""
+_FEW_TRIPS = 4
+"""Of a loop with no constant count. The fewer they are, the more groups wait outside it."""
 
 
 def trial_sizes(kernel: Kernel) -> Sizes:
@@ -74,24 +78,46 @@ def _asked_copies(memory: Memory) -> int | None:
     return memory.attributes.get("private_copies", (None,))[0]
 
 
+def reduced(trial: Schedule, wanted: float) -> int:
+    """How many of the things that full speed wants are enough for the speed that is asked for."""
+    return max(math.ceil(wanted / trial.options.slowdown(trial.kernel.signature.name)), 1)
+
+
 def _groups(trial: Schedule) -> int:
-    """One group moves, one waits at each barrier, and others cover the pipeline's latency."""
     kernel = trial.kernel
     if takes_one_group(kernel):
         return 1
-    options = trial.options
-    if asked := options.cramped or kernel.signature.groups_in_flight:
+    if asked := trial.options.cramped or kernel.signature.groups_in_flight:
         return asked
+    limits = (_asked_copies(memory) for memory in trial.memories if memory.space is Space.LOCAL)
+    return min([reduced(trial, groups_wanted(trial)), *filter(None, limits)])
+
+
+def groups_wanted(trial: Schedule) -> float:
+    """For full speed: the time that a group spends inside, over its time in the busiest region.
+
+    That is never more than one group that moves, one at each barrier, and others for the latency.
+    """
+    kernel, top = trial.kernel, trial.top
     items = kernel.group_items or USUAL_GROUP
     if not kernel.signature.reqd_work_group_size:
         items = min(items, USUAL_GROUP)
     gatherings = [op for op in walk(kernel.body) if gathers_group(op)]
     # The first loop's own wait for its group is that of the moving group.
     waiting = len(gatherings) - any(isinstance(op, Loop) for op in gatherings)
-    groups = 1 + waiting + math.ceil(trial.top.latency() / items)
-    for memory in (memory for memory in trial.memories if memory.space is Space.LOCAL):
-        groups = min(groups, _asked_copies(memory) or max(COPIES_BUDGET // memory.size, 2))
-    return groups
+    most = 1 + waiting + top.latency() / items
+
+    def passing(ops: list[Op], pipeline: Pipeline) -> int:
+        return (1 + sum(map(gathers_group, ops))) * items + pipeline.latency(loops=lambda _: 0)
+
+    if not kernel.signature.reqd_work_group_size and all(m.sized_by for m in trial.memories):
+        items = min(items, _SMALL_GROUP)
+    times = visits(kernel, _FEW_TRIPS)
+    inside = passing(kernel.body, top)
+    for loop, scheduled in trial.loops.items():
+        turn = passing(loop.body, scheduled.body) if loop.grouped else max(items, scheduled.turns)
+        inside += times[loop.body[-1]] * turn
+    return min(most, inside / (items * max(times.values())))
 
 
 def _slots(trial: Schedule, loop: IsolatedLoop, groups: int | None, lone: bool) -> int:
@@ -104,9 +130,8 @@ def _slots(trial: Schedule, loop: IsolatedLoop, groups: int | None, lone: bool) 
         return 1
     limit = None if scheduled.streams else loop.hints.max_interleaving
     items_in_flight = (groups or 0) * (trial.kernel.group_items or 0)
-    return min(
-        filter(None, [scheduled.slots_wanted, limit, items_in_flight, trial.options.cramped])
-    )
+    wanted = 1 << (reduced(trial, scheduled.slots_wanted) - 1).bit_length()
+    return min(filter(None, [wanted, limit, items_in_flight, trial.options.cramped]))
 
 
 def _passed(trial: Schedule, give_back: GiveBack) -> list[Op]:
@@ -145,5 +170,4 @@ def _copies(trial: Schedule, give_back: GiveBack, memory: Memory, groups: int | 
         wanted = sum(trial.loops[op].turns + 1 for op in loops)
     else:
         wanted = top.latency(first, give_back) + 2
-    wanted = trial.options.cramped or wanted
-    return max(least, _asked_copies(memory) or min(wanted, max(COPIES_BUDGET // memory.size, 2)))
+    return max(least, _asked_copies(memory) or trial.options.cramped or reduced(trial, wanted))

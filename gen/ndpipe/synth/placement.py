@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ndpipe.synth import nextpnr, yosys
@@ -15,8 +13,6 @@ from ndpipe.target import DEVICES, RESOURCES
 
 if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
-
-_LARGEST_PARTS = 5
 
 
 def place(compiled: Compiled, placing: Placing) -> dict[str, Any]:
@@ -46,37 +42,15 @@ def place(compiled: Compiled, placing: Placing) -> dict[str, Any]:
     }
 
 
-def _why_not(compiled: Compiled, device: str, used: Mapping[str, int]) -> str:
+def _why_not(compiled: Compiled, name: str, used: Mapping[str, int]) -> str:
     """What there is too little of, and the parts of the design that take the most of it."""
-    capacity = DEVICES[device].capacity
-    lines = [f"{compiled.top} does not fit the {device}"]
-    short = [resource for resource in RESOURCES if used[resource] > capacity[resource]]
+    from ndpipe.report.fit import larger_device, shortage
+
+    device, verdict = DEVICES[name], f"{compiled.top} does not fit the {name}"
+    short = [resource for resource in RESOURCES if used[resource] > device.capacity[resource]]
     if not short:  # cells must share slices and control signals, so not every site can be used
-        short = [max(RESOURCES, key=lambda resource: used[resource] / capacity[resource])]
-        lines[0] += ": the placer found no legal place for every cell"
-    for resource in short:
-        lines.append(
-            f"{RESOURCES[resource]}: it needs {used[resource]:,}, and there are "
-            f"{capacity[resource]:,}. The largest parts, by estimate:"
-        )
-        largest = _by_part(compiled, resource).most_common(_LARGEST_PARTS)
-        lines += [f"{amount:10,}  {part}" for part, amount in largest]
-    for name, other in DEVICES.items():
-        larger = (
-            other.family is DEVICES[device].family and other.capacity["luts"] > capacity["luts"]
-        )
-        if larger and all(used[resource] <= other.capacity[resource] for resource in RESOURCES):
-            return "\n".join([*lines, f"Try --device {name}."])
-    return "\n".join([*lines, "`ndpipe build` writes report.html, with the area of every line."])
-
-
-def _by_part(compiled: Compiled, resource: str) -> Counter[str]:
-    kernels = compiled.program.kernels
-    amounts = Counter[str]()
-    for part in compiled.area["parts"]:
-        name = part["owner"]
-        if part["kernel"] and part["line"]:
-            file = part.get("file") or Path(kernels[part["kernel"]].location.file).name
-            name = f"{file}:{part['line']}: {name}, in {part['kernel']}"
-        amounts[name] += part[resource]
-    return +amounts
+        short = [max(RESOURCES, key=lambda resource: used[resource] / device.capacity[resource])]
+        verdict += ": the placer found no legal place for every cell"
+    there = {resource: device.capacity[resource] for resource in short}
+    parts = shortage(compiled.area, used, there, compiled.files)
+    return "\n".join([verdict, *parts, larger_device(device, used)])

@@ -82,6 +82,13 @@ class Target:
     clock: float
     """In MHz: what pipelines are cut for."""
     memory: GlobalMemory
+    budget: float = 100
+    """The percentage of each of the device's resources that the design may take."""
+
+    @property
+    def allowed(self) -> dict[str, int]:
+        """Of each resource."""
+        return {name: int(all * self.budget / 100) for name, all in self.device.capacity.items()}
 
     @property
     def family(self) -> Family:

@@ -66,4 +66,4 @@ def test_tools_lists_programs_and_fetches_only_when_asked(ndpipe, monkeypatch):
 def test_help_names_every_build_option(ndpipe, command):
     done = ndpipe(f"{command} --help")
     assert done.status == 0
-    assert [option for option in options._WITH_VALUE if option not in done.out] == []
+    assert [each.flag for each in options.OPTIONS if each.flag not in done.out] == []

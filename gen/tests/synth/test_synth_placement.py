@@ -11,8 +11,9 @@ import ndpipe
 from ndpipe import synth, tools
 from ndpipe.cli import main
 from ndpipe.cli.synthesis import describe
-from ndpipe.synth import devices, nextpnr
+from ndpipe.synth import nextpnr
 from ndpipe.synth.critical_path import by_owner
+from ndpipe.target import DEVICES
 from ndpipe.verilog.drivers import Drivers
 
 KERNEL = """\
@@ -97,9 +98,9 @@ def test_a_path_is_charged_to_whatever_drives_its_nets(design):
 
 
 def test_a_design_that_cannot_fit_is_not_placed_and_is_told_what_is_largest(design, monkeypatch):
-    device = devices.DEVICES[SMALLEST]
+    device = DEVICES[SMALLEST]
     cramped = replace(device, capacity={**device.capacity, "dsps": 0})
-    monkeypatch.setitem(devices.DEVICES, SMALLEST, cramped)
+    monkeypatch.setitem(DEVICES, SMALLEST, cramped)
     monkeypatch.setattr(nextpnr, "place_and_route", None)
     with pytest.raises(ndpipe.Error) as refusal:
         design.synthesize(place=True, device=SMALLEST)
@@ -118,10 +119,10 @@ def test_a_placer_that_finds_no_room_names_the_fullest_resource(design, monkeypa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", devices.DEVICES)
+@pytest.mark.parametrize("name", [name for name in DEVICES if DEVICES[name].flag])
 def test_nextpnr_agrees_on_what_a_device_holds(name, tmp_path, monkeypatch):
     monkeypatch.setenv("NDPIPE_CACHE", str(tmp_path))
-    capacity = devices.DEVICES[name].capacity
+    capacity = DEVICES[name].capacity
     too_many = capacity["dsps"] + 1
     outcome = nextpnr.place_and_route(multipliers(too_many), "top", synth.Placing(name), 100)
     assert (outcome.used["dsps"], outcome.timing) == (too_many, None)

@@ -27,7 +27,7 @@ class BankedMemory(wiring.Component):
 
     A stall-free site has plain ports and makes an access every cycle. A load shows the stores of
     all earlier cycles. Bytes that are stored in the very same cycle may read as anything; the rest
-    are right.
+    are right. A load that preempts others has an `enable`, and leaves its port to them without it.
 
     An arbitrated site has streams `i` and `o`. It answers in order, one request a cycle unless
     another site wants the same port. A store's answer means that any later load will see it.
@@ -38,8 +38,11 @@ class BankedMemory(wiring.Component):
 
     `Pipelining` gives each site's latency.
 
-    An address out of range harms no other copy. With `contents`, it is a ROM.
+    In a pool, each bit of `cut` that is set, from the lowest up, halves the copies and allows twice
+    as many. An address out of range harms no other copy. With `contents`, it is a ROM.
     """
+
+    cut: Signal
 
     def __init__(
         self,
@@ -55,19 +58,18 @@ class BankedMemory(wiring.Component):
         if contents is not None and len(contents) > plan.size:
             raise ValueError(f"{len(contents)} bytes do not fit a memory of {plan.size}")
         self.plan, self.copies, self.contents, self.block = plan, copies, contents, block
-        super().__init__(
-            {f"site{k}": Out(_signature(plan, k, copies)) for k in range(len(plan.sites))}
-        )
+        sites = {f"site{k}": Out(_signature(plan, k, copies)) for k in range(len(plan.sites))}
+        super().__init__({**sites, "cut": In(ceil_log2(copies) if plan.pool else 0)})
 
     def elaborate(self, platform: object) -> Module:
-        builder = _Builder(self.plan, self.copies, self.contents, self.block)
+        builder = _Builder(self.plan, self.copies, self.contents, self.block, self.cut)
         return builder.build([getattr(self, f"site{k}") for k in range(len(self.plan.sites))])
 
 
 def _signature(plan: Plan, number: int, copies: int) -> wiring.Signature:
     site = plan.sites[number]
     request: dict[str, Any] = {"address": plan.address_bits, "copy": range(copies)}
-    if site.store or plan.shared[number]:
+    if plan.has_enable(number):
         request["enable"] = site.lanes
     answer: dict[str, Any] = {}
     (request if site.store else answer)["data"] = 8 * site.width
@@ -95,11 +97,13 @@ class _Access:
 class _Builder:
     """A grain is the smallest piece of a word that some store writes alone, in bytes."""
 
-    def __init__(self, plan: Plan, copies: int, contents: bytes | None, block: BlockRam) -> None:
-        self.m = Module()
+    def __init__(
+        self, plan: Plan, copies: int, contents: bytes | None, block: BlockRam, cut: Value
+    ) -> None:
+        self.m, self.cut = Module(), cut
         self.plan, self.contents, self.pipelining = plan, contents, Pipelining(plan, copies, block)
         self.copies = copies if contents is None else 1  # those of a ROM would all be alike
-        self.depth = plan.rows * self.copies
+        self.depth = plan.depth(self.copies)
         self.word_bits = ceil_log2(plan.word)
         stores = [site for site in plan.sites if site.store]
         self.grain = min((site.size for site in stores), default=plan.word)
@@ -152,13 +156,16 @@ class _Builder:
         bits = max(plan.address_bits, self.word_bits)
         offered = _with_known_bits(site, request.address, bits)
         address = _with_known_bits(site, keep("byte", request.address), bits)
-        if self.pipelining.adds:
+        if self.pipelining.adds or self.pipelining.overlays:
             index = keep("index", self._index(offered, request.copy))
         else:
             index = self._index(address, keep("copy", request.copy))
         if contender:
             wanted = self._wanted(site, offered).items()
             requests = {place: contender.request(f"{place:x}", want) for place, want in wanted}
+        elif number in plan.preempting:
+            wanted, active = self._wanted(site, offered).items(), request.enable.any()
+            requests = {place: keep(f"wants_{place:x}", active & want) for place, want in wanted}
         else:
             requests = self._wanted(site, address) if site.store else {}
         address, index = self._wire(f"{name}_address", address), self._wire(f"{name}_row", index)
@@ -187,6 +194,10 @@ class _Builder:
         rows, bits = self.plan.rows, ceil_log2(self.depth)
         if self.copies == 1:
             return row[:bits]
+        if self.plan.pool:
+            taken = dict(zip(self.plan.pool_bits, zip(self.cut, copy, strict=True), strict=False))
+            row_bits = self.plan.row_bits
+            return Cat(Mux(*taken[k], address[k]) if k in taken else address[k] for k in row_bits)
         if is_power_of_two(rows):
             return Cat(row[: ceil_log2(rows)], copy)
         if is_power_of_two(self.copies):
@@ -204,15 +215,21 @@ class _Builder:
 
     def _arbitrate(self, name: str, place: int, accesses: Sequence[_Access]) -> list[Value]:
         requests = [access.requests[place] for access in accesses]
-        grants = take_turns(self.m, name, requests)
-        for access, request, grant in zip(accesses, requests, grants, strict=True):
+        pairs = list(zip(accesses, requests, strict=True))
+        # At most one site of a port is stall-free, and it goes first.
+        free = ~Cat(request for access, request in pairs if not access.contender).any()
+        asking = [request & free for access, request in pairs if access.contender]
+        turns = iter(take_turns(self.m, name, asking) if asking else ())
+        grants = [next(turns) if access.contender else request for access, request in pairs]
+        for (access, request), grant in zip(pairs, grants, strict=True):
             if access.contender:
                 access.contender.hear(request, grant)
         return grants
 
     def _port(self, name: str, accesses: Sequence[_Access], value: Value) -> Value:
         """What a port gives its RAMs. An arbiter's choice comes too late to go there at once."""
-        return self._delay(name, value) if accesses[0].contender else self._wire(name, value)
+        late = accesses[0].contender or self.plan.preempting
+        return self._delay(name, value) if late else self._wire(name, value)
 
     def _write_port(self, column: int, sites: dict[int, _Access]) -> WritePort:
         name, stores = f"write_{column:x}", list(sites.values())

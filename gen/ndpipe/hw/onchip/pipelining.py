@@ -2,7 +2,8 @@
 
     site -> register -> [arbiter -> register] -> RAM -> [register] -> multiplexers -> site
 
-Every stall-free access reaches its RAM a cycle late, so they keep their order and distances.
+Every stall-free access reaches its RAM a cycle late, so they keep their order and distances. If one
+of them passes an arbiter, as the site that goes first there, then all are two cycles late.
 """
 
 from __future__ import annotations
@@ -47,11 +48,20 @@ class Pipelining:
     @property
     def adds(self) -> bool:
         """Whether it may take an adder to find a row of a copy."""
-        return self.copies > 1 and not is_power_of_two(self.plan.rows)
+        return self.copies > 1 and not self.plan.pool and not is_power_of_two(self.plan.rows)
+
+    @property
+    def overlays(self) -> bool:
+        """Whether the number of a copy takes the place of a row's high bits."""
+        return self.copies > 1 and bool(self.plan.pool)
+
+    def arbitrates(self, number: int) -> bool:
+        """Whether a site's request passes the register after an arbiter."""
+        return self.plan.shared[number] or bool(self.plan.preempting)
 
     def fetch(self, number: int) -> int:
         """Cycles from a load's first register to the words that it chooses among."""
-        return self.plan.shared[number] + 1 + self.captures
+        return self.arbitrates(number) + 1 + self.captures
 
     def service(self, number: int) -> int:
         """Cycles from a site's first register until its value is there, or its store is on its way.
@@ -77,7 +87,9 @@ class Pipelining:
 
     def levels_before(self, number: int) -> int:
         """Of logic between a site's request and its first register, in LUTs."""
-        return _ADDER_LEVELS if self.adds and not self.plan.shared[number] else 1
+        if self.plan.shared[number]:
+            return 1
+        return _ADDER_LEVELS if self.adds else 1 + self.overlays
 
     def levels_after(self, number: int) -> int:
         """The same between a stall-free load's last register and its data."""
@@ -85,7 +97,7 @@ class Pipelining:
         if plan.shared[number] or plan.sites[number].store:
             return 0
         registers, rest = divmod(self._choices(number), CHOICES_A_CYCLE)
-        sliced = len(slice_depths(8 * plan.word, plan.rows * self.copies, self.block)) > 1
+        sliced = len(slice_depths(8 * plan.word, plan.depth(self.copies), self.block)) > 1
         # A multiplexer's select has a wide word to reach, which takes as long as one more level.
         return rest + (rest > 0 or (sliced and not registers))
 

@@ -13,10 +13,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from amaranth.utils import ceil_log2
 
 from ndpipe.hw.atomics import Atomic
+from ndpipe.target import BlockRam
 from ndpipe.wording import count
 
 
@@ -35,6 +37,9 @@ class Site:
     Its address bits under `known_mask` always equal `known_bits`. Sites of one `bundle` are the
     SIMD lanes of one access in the source: they come together, often at neighbouring addresses.
     An `atomic` is a store that also gives the old value.
+
+    `busy` is the share of the cycles in which it is expected to need a port. A site that
+    `may_preempt` cannot be busy for ever, so others can be left to wait for its idle cycles.
     """
 
     store: bool
@@ -44,6 +49,8 @@ class Site:
     known_bits: int
     bundle: int
     atomic: Atomic | None = None
+    busy: float = 1.0
+    may_preempt: bool = False
 
     def __post_init__(self) -> None:
         if self.size < 1 or not is_power_of_two(self.width):
@@ -113,6 +120,10 @@ class Plan:
 
     `bank_bits` lie above the word and `column_bits` inside it; each column of each bank has one
     write port. `warnings` tell of wishes that could not be met.
+
+    Loads share a replica while their `busy` adds up to no more than `port_load`.
+    A memory with a `pool` holds arrays of that many bytes, of which a launch may use less. Its
+    copies then lie in the part that is left over.
     """
 
     size: int
@@ -122,6 +133,8 @@ class Plan:
     column_bits: tuple[int, ...]
     replica_limit: int
     warnings: tuple[str, ...] = ()
+    port_load: float = 0.0
+    pool: int = 0
 
     @property
     def address_bits(self) -> int:
@@ -142,6 +155,15 @@ class Plan:
         above_word = range(ceil_log2(self.word), self.address_bits)
         return [bit for bit in above_word if bit not in self.bank_bits]
 
+    @property
+    def pool_bits(self) -> list[int]:
+        """The bits that the number of a copy may take over, in the order that it does."""
+        return [bit for bit in reversed(self.row_bits) if 1 << bit < self.pool]
+
+    def depth(self, copies: int) -> int:
+        """Of each RAM."""
+        return self.rows if self.pool else self.rows * copies
+
     @cached_property
     def rows(self) -> int:
         """Words in a bank. None needs more than the first, and all are built alike."""
@@ -158,15 +180,27 @@ class Plan:
 
     @cached_property
     def read_ports(self) -> tuple[Replica, ...]:
-        """Loads are dealt out evenly. A bundle stays together, as its lanes seldom meet."""
-        ports: list[Replica] = []
-        for bank, loads in sites_by_place(self.sites, self.bank_bits, store=False).items():
-            loads.sort(key=lambda number: self.sites[number].bundle)
-            shares = min(len(loads), self.replica_limit)
-            for turn in range(shares):
-                share = loads[turn * len(loads) // shares : (turn + 1) * len(loads) // shares]
-                ports.append(self._replica(bank, tuple(share)))
-        return tuple(ports)
+        banks = sites_by_place(self.sites, self.bank_bits, store=False).items()
+        return tuple(self._replica(bank, share) for bank, at in banks for share in self._deal(at))
+
+    def _deal(self, loads: list[int]) -> list[tuple[int, ...]]:
+        """The loads of one bank, in as few sets as `port_load` and `replica_limit` allow."""
+        loads = sorted(loads, key=lambda number: self.sites[number].bundle)
+        shares: list[list[int]] = []
+        room: list[float] = []
+        for number in sorted(loads, key=lambda number: -self.sites[number].busy):
+            busy = self.sites[number].busy
+            first = next((k for k, left in enumerate(room) if busy <= left), len(room))
+            if first == len(room):
+                shares.append([])
+                room.append(self.port_load)
+            shares[first].append(number)
+            room[first] -= busy
+        if len(shares) <= (most := self.replica_limit):
+            return list(map(tuple, shares))
+        # Evenly, then. A bundle stays together, as its lanes seldom meet.
+        ends = [turn * len(loads) // most for turn in range(most + 1)]
+        return [tuple(loads[start:stop]) for start, stop in pairwise(ends)]
 
     @cached_property
     def atomic_ports(self) -> dict[int, Replica]:
@@ -206,19 +240,51 @@ class Plan:
         return max(counts.values(), default=0)
 
     @cached_property
-    def _crowded(self) -> set[int]:
+    def _crowded_ports(self) -> list[Sequence[int]]:
         ports = [*self.write_ports.values(), *(port.loads for port in self.read_ports)]
-        return {number for port in ports if len(port) > 1 for number in port}
+        return [port for port in ports if len(port) > 1]
+
+    @cached_property
+    def preempting(self) -> frozenset[int]:
+        """The sites that share ports and yet never wait, as each is the busiest at all of its own.
+
+        The lanes of a bundle come together, so it would gain nothing if one of them went first.
+        """
+        bundles = Counter(site.bundle for site in self.sites)
+        firsts: set[int] = set()
+        others: set[int] = set()
+        for port in self._crowded_ports:
+            first = max(port, key=lambda number: self.sites[number].busy)
+            site, updates = self.sites[first], any(self.sites[number].atomic for number in port)
+            goes_first = site.may_preempt and bundles[site.bundle] == 1 and not updates
+            firsts.add(first)
+            others.update(number for number in port if number != first or not goes_first)
+        return frozenset(firsts - others)
+
+    @cached_property
+    def _crowded(self) -> set[int]:
+        return {number for port in self._crowded_ports for number in port} - self.preempting
 
     @cached_property
     def shared(self) -> tuple[bool, ...]:
-        """For each site, whether it is arbitrated: it shares some port, or is an atomic."""
+        """For each site, whether it is arbitrated: it may wait for some port, or is an atomic."""
         return tuple(k in self._crowded or bool(site.atomic) for k, site in enumerate(self.sites))
 
-    def ram_bits(self, copies: int) -> int:
+    def has_enable(self, number: int) -> bool:
+        """A load with a port to itself simply reads in every cycle."""
+        return self.sites[number].store or self.shared[number] or number in self.preempting
+
+    def ram_shapes(self, copies: int) -> list[tuple[int, int]]:
+        """The width in bits and the depth of each RAM."""
         ports = (*self.read_ports, *self.atomic_ports.values())
-        row = sum(len(port.offsets) * port.width for port in ports)
-        return 8 * row * self.rows * copies
+        return [(8 * port.width, self.depth(copies)) for port in ports for _ in port.offsets]
+
+    def ram_bits(self, copies: int) -> int:
+        return sum(width * depth for width, depth in self.ram_shapes(copies))
+
+    def blocks(self, copies: int, block: BlockRam) -> int:
+        shapes = Counter(self.ram_shapes(copies)).items()
+        return sum(times * block.blocks(*shape, array=True) for shape, times in shapes)
 
     @property
     def reason(self) -> str:
@@ -231,13 +297,15 @@ class Plan:
             shape += f" (by byte-address {which} {', '.join(map(str, self.bank_bits))})"
         if self.replicas > 1:
             shape += f" in {self.replicas} replicas"
-        waiting = [self.sites[number] for number in self._crowded]
+        waiting = [self.sites[number] for number in self._crowded | self.preempting]
         stores = sum(site.store for site in waiting)
         stalls: list[str] = []
         if stores:
             what = "stores and atomics" if any(site.atomic for site in waiting) else "stores"
             stalls.append(f"{stores} {what} take turns because they can reach the same bank")
         if loads := len(waiting) - stores:
-            limit = count(self.replica_limit, "replica")
-            stalls.append(f"{loads} loads take turns because a bank may have only {limit}")
+            why = f"a bank may have only {count(self.replica_limit, 'replica')}"
+            if self.replicas < self.replica_limit:
+                why = "they are not expected to be busy enough for a replica each"
+            stalls.append(f"{loads} loads take turns because {why}")
         return f"With {shape}, {', and '.join(stalls) or 'no access ever waits'}."

@@ -10,7 +10,7 @@ from amaranth.utils import ceil_log2
 from ndpipe.hw.onchip.plan import Plan, Site, Wishes, is_power_of_two, mask_of
 
 REPLICA_BUDGET = 256 * 1024
-"""Bytes that the replicas of one copy may fill, unless the user sets their number."""
+"""Beyond this, so many lanes are reading that banks serve them better than replicas."""
 
 SPARE_LINKS = 1024
 """Banking stops before sites have this many more links to ports than one each."""
@@ -19,8 +19,13 @@ RAM_OVERHEAD = 8
 """What one more RAM costs in rounding and multiplexers, counted in words."""
 
 
-def plan_memory(size: int, sites: Sequence[Site], wishes: Wishes) -> Plan:
-    """The plan for a memory of `size` bytes a copy. A bad wish raises ValueError."""
+def plan_memory(
+    size: int, sites: Sequence[Site], wishes: Wishes, *, pool: int = 0, room: int = REPLICA_BUDGET
+) -> Plan:
+    """The plan for a memory of `size` bytes a copy. A bad wish raises ValueError.
+
+    The replicas of one copy may fill `room` bytes, unless the user sets their number.
+    """
     _check_counts(wishes, sites)
     widest = max((site.width for site in sites), default=1)
     word = wishes.bank_width or widest
@@ -28,10 +33,12 @@ def plan_memory(size: int, sites: Sequence[Site], wishes: Wishes) -> Plan:
         raise ValueError(f"bankwidth({word}) is too narrow for an access of {widest} bytes")
     limits = [limit for limit in (wishes.max_replicates, wishes.read_ports) if limit]
     limit = min(limits, default=len(sites))
-    whole = Plan(size, tuple(sites), word, bank_bits=(), column_bits=(), replica_limit=limit)
+    whole = Plan(
+        size, tuple(sites), word, bank_bits=(), column_bits=(), replica_limit=limit, pool=pool
+    )
     plan = _bank(whole, wishes)
-    if not limits and plan.ram_bits(1) > 8 * max(REPLICA_BUDGET, plan.banks * plan.rows * word):
-        plan = _bank(replace(whole, replica_limit=max(1, REPLICA_BUDGET // max(1, size))), wishes)
+    if not limits and plan.ram_bits(1) > 8 * max(room, plan.banks * plan.rows * word):
+        plan = _bank(replace(whole, replica_limit=max(1, room // max(1, size))), wishes)
     return plan
 
 

@@ -1,6 +1,6 @@
 """Fills in `Kernel.demands`: how much work a region can be counted on to have.
 
-Only the sharing of operators rests on these estimates. One that is too high costs speed, so each
+Only the sharing of hardware rests on these estimates. One that is too high costs speed, so each
 is the least that is usual.
 """
 

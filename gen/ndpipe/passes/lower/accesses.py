@@ -16,6 +16,7 @@ from ndpipe.passes.lower.pointers import Pointers
 
 WIDEST_WORD = 128
 """Bytes in the widest on-chip access: a vector of sixteen 64-bit elements."""
+_LEAST_SHARED_BYTES = 512
 
 
 def widest_word(memory: Memory) -> int:
@@ -50,9 +51,10 @@ class Accesses:
         if name := self._pointers.by_value_argument(place.pointer):
             first_bit = b.concat([b.const(0, 3), b.binary(Add, place.address, offset)])
             return b.zext(b.binary(ShiftRight, self._structs[name], first_bit), 8 * size)
-        # Reading on-chip memory has no effect, so it need not wait for its condition.
         parts = [
-            b.append(Load.like(piece, piece.address, b.const(1, 1) if piece.memory else enable))
+            b.append(
+                Load.like(piece, piece.address, enable if self._costs(piece) else b.const(1, 1))
+            )
             for piece in self._pieces(place, size, enable, offset)
         ]
         data = b.zext(b.concat(parts), 8 * size)
@@ -62,6 +64,16 @@ class Accesses:
             fetched = b.append(Load.like(piece, piece.address, b.all(enable, outside)))
             return b.select(outside, fetched, data)
         return data
+
+    def _costs(self, load: Access) -> bool:
+        """Whether a needless load could delay others. If not, it need not wait for its condition.
+
+        Work-groups take turns at the ports of a large local array.
+        """
+        if not (memory := load.memory):
+            return True
+        shared = memory.space is Space.LOCAL and self._signature.kind == "ndrange"
+        return shared and memory.size >= _LEAST_SHARED_BYTES
 
     def store(self, place: Destination, data: Op, enable: Op, offset: Op | int = 0) -> None:
         if self._pointers.by_value_argument(place.pointer):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.calls import variables_used
@@ -27,6 +27,7 @@ from ndpipe.frontend.llvm import (
     globals_in,
 )
 from ndpipe.frontend.program import Channel, Program, Signature
+from ndpipe.frontend.signatures import DEFAULT_LOCAL_BYTES
 from ndpipe.ir import Memory
 from ndpipe.passes.lower.constants import Constants
 
@@ -51,6 +52,8 @@ class _Variable:
     initializer: Value | None = None
     element: int = 1
     """Bytes in an element of its innermost dimension."""
+    elastic: bool = False
+    """It is an argument whose size the source leaves to the host."""
 
 
 class Pointers:
@@ -139,7 +142,7 @@ class Pointers:
         for parameter, arg in zip(function.parameters, signature.args, strict=True):
             if arg.local_bytes:
                 local = _Variable(arg.name, Space.LOCAL, arg.local_bytes, 128, arg.location)
-                yield parameter.name, local
+                yield parameter.name, replace(local, elastic=local.size == DEFAULT_LOCAL_BYTES)
         for instruction in self._instructions:
             here = instruction.location or signature.location
             if instruction.opcode == "alloca":
@@ -304,6 +307,7 @@ class Pointers:
             first.location,
             contents.to_bytes(size, "little") if first.space is Space.CONSTANT else None,
             attributes,
+            sized_by=tuple(v.name for v in variables) if all(v.elastic for v in variables) else (),
         )
         self._memories |= dict.fromkeys(names, memory)
 

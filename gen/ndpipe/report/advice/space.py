@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.hw.memory.bus import IN_FLIGHT
 from ndpipe.report.advice.trial import Change, Rebuild
-from ndpipe.report.barriers import barrier_entries
 from ndpipe.report.entries import Entry, place
-from ndpipe.report.memories import memory_entries, scratch_entry
-from ndpipe.schedule.cells import cell_rams
+from ndpipe.report.memories import scratch_entry
+from ndpipe.report.traffic import busiest
 from ndpipe.schedule.result import Schedule
+from ndpipe.schedule.sizing import groups_wanted
+from ndpipe.schedule.storage import block_rams
 
 _FEWEST_SAVED = 1
 _FEWEST_SPILLED = 8
@@ -19,42 +19,28 @@ _FEWEST_SPILLED = 8
 
 
 def space_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
-    held, change = _blocks(schedule), Change.of(schedule)
-    if (schedule.sizes.groups or 1) > 1 and held > _FEWEST_SAVED:
+    held, change, groups = block_rams(schedule), Change.of(schedule), schedule.sizes.groups or 1
+    if groups > 1 and held > _FEWEST_SAVED:
         changed = rebuild(change.attributes(groups_in_flight=1))
-        if changed and held - (left := _blocks(changed)) >= _FEWEST_SAVED:
-            words = "build with `--groups-in-flight=1`"
-            cost = "each group then waits for the last to finish"
+        if changed and held - (left := block_rams(changed)) >= _FEWEST_SAVED:
+            words = f"build with `--groups-in-flight {change.signature.name}=1`"
+            slowdown = max(min(groups_wanted(schedule), groups), 1)
+            cost = f"each group then waits for the last, at about {slowdown:.2g} times the cycles"
             yield _entry(schedule, "groups-in-flight", words, cost, held, left)
     private = any(memory.space is Space.PRIVATE for memory in schedule.memories)
     if private and held > _FEWEST_SPILLED:
         changed = rebuild(change.flags(private_memory="global"))
         if changed and (area := scratch_entry(changed)):
-            left = _blocks(changed) + _queue_blocks(changed) - _queue_blocks(schedule)
+            left = block_rams(changed)
+            slowdown = max(busiest(changed).cycles / busiest(schedule).cycles, 1)
             words = "build with `--private-memory=global`"
             cost = (
                 f"the host then allocates {area['bytes']:,} bytes ({area['slots']} slots of "
-                f"{area['bytes_per_item']:,}), and DRAM is several times slower"
+                f"{area['bytes_per_item']:,}), and it takes {slowdown:.2g} times the cycles on an "
+                "ideal memory and several times that on DRAM"
             )
             if held - left >= _FEWEST_SPILLED:
                 yield _entry(schedule, "private-memory", words, cost, held, left)
-
-
-def _blocks(schedule: Schedule) -> int:
-    """Those of the barriers and variables."""
-    entries = barrier_entries(schedule) + memory_entries(schedule)
-    return schedule.kernel.signature.compute_units * sum(entry["block_rams"] for entry in entries)
-
-
-def _queue_blocks(schedule: Schedule) -> int:
-    """Those that hold work in flight: in load-store units, beside them, and in loops."""
-    links = (link for p in schedule.pipelines() for link in p.links if not link.barrier)
-    cells = (ram for op in schedule.loops for ram in cell_rams(schedule, op))
-    shapes = [(each.width, each.depth) for each in (*links, *cells)]
-    ports = sum(unit.reads + unit.writes for unit in schedule.units)
-    shapes += [(schedule.options.bus_bits, IN_FLIGHT)] * ports
-    blocks = (schedule.options.target.family.block_ram.blocks(*shape) for shape in shapes)
-    return schedule.kernel.signature.compute_units * sum(blocks)
 
 
 def _entry(schedule: Schedule, kind: str, words: str, cost: str, before: int, after: int) -> Entry:
@@ -62,8 +48,8 @@ def _entry(schedule: Schedule, kind: str, words: str, cost: str, before: int, af
         "kind": kind,
         **place(schedule, schedule.kernel.signature.location),
         "change": words,
-        "effect": f"saves {before - after} of the {before} block RAMs that barriers and variables "
-        f"take; {cost}",
+        "effect": f"saves {before - after} of the {before} block RAMs that the kernel's variables "
+        f"and caches take; {cost}",
         "measure": "block_rams",
         "before": before,
         "after": after,

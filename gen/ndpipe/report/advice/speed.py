@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from ndpipe.ir import Access, FloatAdd, FloatMul, Load, Op, Pattern, Transfer, is_global
 from ndpipe.options import BUS_WIDTHS, LARGEST_CACHE
-from ndpipe.report.advice.trial import Change, Rebuild
+from ndpipe.report.advice.trial import Change, Rebuild, Room
 from ndpipe.report.entries import Entry, place, where
 from ndpipe.report.traffic import Demand, busiest, demands
 from ndpipe.schedule.result import Schedule
 
 _WORTHWHILE = 1.25
 """The least gain that is mentioned."""
-_GROUP_FOR_LANES = 64
 
 
 class _Idea(NamedTuple):
@@ -25,7 +23,7 @@ class _Idea(NamedTuple):
     change: Change
 
 
-def speed_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
+def speed_advice(schedule: Schedule, rebuild: Rebuild, room: Room) -> Iterator[Entry]:
     now = busiest(schedule)
     promised = False
     for suggest in (_restrict, _ivdep, _relaxed, _cache, _bus, _lanes, _units):
@@ -37,7 +35,7 @@ def speed_advice(schedule: Schedule, rebuild: Rebuild) -> Iterator[Entry]:
         if _stalling(changed) and (suggest is _lanes or not _stalling(schedule)):
             continue
         then = _counterpart(now, changed)
-        if then and now.cycles >= _WORTHWHILE * then.cycles:
+        if then and now.cycles >= _WORTHWHILE * then.cycles and room.holds(schedule, changed):
             promised |= suggest is _restrict
             yield _entry(schedule, idea, now, then)
 
@@ -167,17 +165,13 @@ def _lanes(schedule: Schedule, now: Demand) -> _Idea | None:
     lanes, required = 2 * now.lanes, change.signature.reqd_work_group_size
     if not _can_be_copied(schedule) or _diverges(schedule) or (required and required[0] % lanes):
         return None
-    words = f"give the kernel `num_simd_work_items({lanes})`"
-    if not required:
-        items = min(change.signature.max_work_group_size or math.inf, _GROUP_FOR_LANES)
-        required = 1 << int(items).bit_length() - 1, 1, 1
-        words += f" and `reqd_work_group_size({required[0]},1,1)`"
-    change = change.attributes(
-        simd=lanes, reqd_work_group_size=required, max_work_group_size=math.prod(required)
-    )
+    words = f"choose `--simd {change.signature.name}={lanes}`"
+    if required:
+        words = f"give the kernel `num_simd_work_items({lanes})`"
+    change = change.attributes(simd=lanes)
     if (bits := _bus_for(schedule, 2 * now.beats * now.units)) > schedule.options.bus_bits:
         words, change = f"{words}, and build with `--bus-bits={bits}`", change.flags(bus_bits=bits)
-    return _Idea("simd", words, change) if required[0] >= lanes else None
+    return _Idea("simd", words, change)
 
 
 def _units(schedule: Schedule, now: Demand) -> _Idea | None:

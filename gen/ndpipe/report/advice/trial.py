@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ndpipe.frontend.program import Signature
 from ndpipe.options import BuildOptions
+from ndpipe.report.entries import Entry
+from ndpipe.report.fit import ceiling
 from ndpipe.schedule.result import Schedule
+from ndpipe.schedule.storage import block_rams
+
+_AT_THE_BUS = ("access", "bus")
 
 
 @dataclass(frozen=True)
@@ -34,3 +39,33 @@ class Change:
 
 Rebuild = Callable[[Change], Schedule | None]
 """Gives None if the changed kernel cannot be built."""
+
+
+@dataclass(frozen=True)
+class Room:
+    """What a design leaves free of its share of the device."""
+
+    schedules: Sequence[Schedule]
+    area: Callable[[], Entry]
+
+    def holds(self, old: Schedule, new: Schedule) -> bool:
+        """Whether a change takes no more of any resource than there is, or than before.
+
+        Logic is taken to grow with the lanes and units, and that of the bus with its width.
+        """
+        allowed = old.options.target.allowed
+        most = ceiling([new if schedule is old else schedule for schedule in self.schedules])
+        if all(most[name] <= allowed[name] for name in allowed):
+            return True
+        before, after = old.kernel.signature, new.kernel.signature
+        units = after.compute_units / before.compute_units
+        lanes, bus = after.simd / before.simd, new.options.bus_bits / old.options.bus_bits
+        added = dict.fromkeys(allowed, 0.0)
+        added["block_rams"] = block_rams(new) - units * block_rams(old)
+        for part in self.area()["parts"]:
+            own, at_bus = part["kernel"] == before.name, part["kind"] in _AT_THE_BUS
+            for name in allowed:
+                wider = bus if at_bus else lanes if own and name != "block_rams" else 1
+                added[name] += part[name] * (wider * (units if own else 1) - 1)
+        total = self.area()["total"]
+        return all(added[name] <= max(allowed[name] - total[name], 0) for name in allowed)

@@ -1,7 +1,8 @@
-"""Refuses a design that holds more on the chip than its limit, and names the largest part."""
+"""What a schedule holds on the chip: in RAM blocks, and against the limit of a build."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,22 +23,38 @@ _CURES = {
 
 
 class _Part(NamedTuple):
-    bits: int
+    rams: Sequence[tuple[int, int]]
+    """The width and depth of each."""
     location: Location
     name: str
     cure: str
     """Completes "Lower"."""
+    array: bool = False
+
+    @property
+    def bits(self) -> int:
+        return sum(width * depth for width, depth in self.rams)
+
+
+def block_rams(schedule: Schedule) -> int:
+    """Of a kernel's arrays, barriers, loops, links and caches: all that its sizes decide."""
+    target = schedule.options.target
+    block, bits = target.family.block_ram, target.memory.data_bits
+    shapes = Counter((*ram, part.array) for part in _of_one_unit(schedule) for ram in part.rams)
+    shapes.update((bits, 8 * unit.cache_bytes // bits, False) for unit in schedule.units)
+    each = sum(n * block.blocks(w, depth, array=array) for (w, depth, array), n in shapes.items())
+    return each * schedule.kernel.signature.compute_units
 
 
 def check_storage(schedules: Sequence[Schedule], routes: Sequence[Route], limits: Limits) -> None:
     parts = [
-        part._replace(bits=part.bits * schedule.kernel.signature.compute_units)
+        part._replace(rams=[(part.bits, schedule.kernel.signature.compute_units)])
         for schedule in schedules
         for part in _of_one_unit(schedule)
     ]
     for channel in (route.channel for route in routes):
-        bits = 8 * channel.size * channel.depth
-        parts.append(_Part(bits, channel.location, f"channel '{channel.name}'", "its depth"))
+        rams = [(8 * channel.size, channel.depth)]
+        parts.append(_Part(rams, channel.location, f"channel '{channel.name}'", "its depth"))
     total = sum(part.bits for part in parts) // 8
     if total > limits.on_chip_bytes:
         largest = max(parts, key=lambda part: part.bits)
@@ -56,11 +73,11 @@ def _of_one_unit(schedule: Schedule) -> Iterator[_Part]:
         return (op and op.location) or start
 
     for memory, on_chip in schedule.memories.items():
-        bits = on_chip.plan.ram_bits(schedule.copies_of(memory))
-        yield _Part(bits, memory.location, f"'{memory.name}'", _CURES[memory.space])
+        rams = on_chip.plan.ram_shapes(schedule.copies_of(memory))
+        yield _Part(rams, memory.location, f"'{memory.name}'", _CURES[memory.space], array=True)
     for link in (link for pipeline in schedule.pipelines() for link in pipeline.links):
         name = "the values that wait at this barrier" if link.barrier else "values that wait"
-        yield _Part(link.width * link.depth, place(link.barrier), name, _GROUPS)
+        yield _Part([(link.width, link.depth)], place(link.barrier), name, _GROUPS)
     for op in schedule.loops:
-        bits = sum(ram.width * ram.depth for ram in cell_rams(schedule, op))
-        yield _Part(bits, place(op), "the values that this loop keeps", _GROUPS)
+        rams = [(ram.width, ram.depth) for ram in cell_rams(schedule, op)]
+        yield _Part(rams, place(op), "the values that this loop keeps", _GROUPS)
