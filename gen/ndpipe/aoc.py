@@ -18,7 +18,6 @@ _SEED = "`ndpipe synth --place --seed N` seeds placement, and `ndpipe run --seed
 _HANDSHAKING = "there is one kind of handshake; --clock MHZ sets what pipelines are cut for"
 _BOARDS = "the Verilog suits any board with AXI; match it with --bus-bits and --address-bits"
 _BANKS = "buffers are never interleaved; --bank KERNEL.ARG=N gives one an AXI master of its own"
-_LIBRARY = "ndpipe cannot use RTL libraries; give their C models with --library FILE.cl"
 _PROGRESS = "progress is shown whenever the output is a terminal"
 _PROFILE = "`ndpipe run --profile` measures occupancy, stalls and traffic by line"
 _ENGINES = "one build serves all; choose with `ndpipe run --engine model` or `--engine verilator`"
@@ -71,8 +70,8 @@ FLAGS = {
     "duplicate-ring": Flag(_BANKS),
     "force-single-store-ring": Flag(_BANKS),
     "no-hardware-kernel-invocation-queue": Flag("launches queue in the host, never in hardware"),
-    "l": Flag(_LIBRARY, "needed"),
-    "L": Flag(_LIBRARY, "needed"),
+    "l": Flag(value="needed"),
+    "L": Flag(value="needed"),
 }
 ALREADY_SO = (("rounding", "ieee"),)
 """Values that ask for what ndpipe always does."""

@@ -17,6 +17,7 @@ from ndpipe.assemble.core import to_verilog
 from ndpipe.assemble.probes import probes
 from ndpipe.errors import OptionError, SourceError
 from ndpipe.fitting import fit, needs_fitting
+from ndpipe.frontend.libraries import Libraries
 from ndpipe.frontend.llvm import Module
 from ndpipe.frontend.named import apply_options
 from ndpipe.frontend.program import Program, Signature
@@ -84,7 +85,7 @@ class Compiled:
     @property
     def inputs(self) -> list[Path]:
         """The files that the user named, which no output may replace."""
-        return [self.program.source, *map(Path, self.options.libraries)]
+        return [self.program.source, *Libraries(self.options).files]
 
     def hardware(self, *, profile: bool = False) -> Hardware:
         """With `profile`, the same design with counters in it, which only a simulator is given."""
@@ -135,7 +136,12 @@ class Compiled:
         def write(folder: Path) -> None:
             outlines = None if profile else folder / _OUTLINES
             verilog = to_verilog(
-                self.top, self.schedules, self.routes, outlines=outlines, profile=profile
+                self.top,
+                self.schedules,
+                self.routes,
+                self.program.rtl,
+                outlines=outlines,
+                profile=profile,
             )
             (folder / "design.v").write_text(verilog, encoding="utf-8")
 
@@ -154,6 +160,7 @@ class Compiled:
             tools.version("yosys"),
             self.top,
             program.text,
+            repr(program.rtl),
             repr((program.kernels, program.channels, program.memory_attributes, self.options)),
             *(repr((s.kernel.signature, s.options.choices)) for s in self.schedules),
             *(location.source_line() for location in sorted(filter(None, quoted))),
@@ -227,7 +234,8 @@ def _instances(program: Program) -> Iterator[tuple[Signature, Triple]]:
 
 def _top_name(program: Program, options: BuildOptions) -> str:
     legal = identifier(options.top or program.source.stem)
-    if _PORT.fullmatch(legal):  # Verilator refuses a module that has a port of its own name
+    # Verilator refuses a module that has a port of its own name.
+    if _PORT.fullmatch(legal) or legal in program.rtl.modules:
         legal = f"top_{legal}"
     if options.top not in (None, legal):
         raise OptionError(f"--top={options.top} is not a legal Verilog name; try --top={legal}")

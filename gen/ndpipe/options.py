@@ -83,7 +83,10 @@ class BuildOptions:
     constant_cache: int | None = None
     """Stands for `ndpipe_cache` on every `__constant` argument that lacks the attribute."""
     libraries: list[str] = field(default_factory=list[str])
-    """Files of OpenCL C that are read before the source."""
+    """Files of OpenCL C that are read before the source, and manifests of RTL libraries."""
+    linked: list[str] = field(default_factory=list[str])
+    library_folders: list[str] = field(default_factory=list[str])
+    """The RTL libraries that `-l` names, and where `-L` says to look for them."""
     ignored: list[str] = field(default_factory=list[str])
     """A warning for each flag that has no effect."""
     clock: float = DEFAULT_CLOCK
@@ -227,10 +230,12 @@ def _raises_limit(name: str) -> Option:
 OPTIONS = (
     Option("-D NAME[=VALUE], -U NAME, -I DIR", "define or undefine a macro; add a header folder"),
     Option(
-        "--library FILE.cl",
-        "bodies for functions that the source only declares",
+        "--library FILE",
+        "functions that the source only declares: their bodies in a .cl file, or their Verilog "
+        "modules by way of an .xml manifest",
         _adds_to("libraries"),
     ),
+    Option("-l NAME.aoclib, -L DIR", "an RTL library, as for aoc; a folder that holds it"),
     Option(
         "--kernel=NAME",
         "build only this kernel; may be repeated",
@@ -421,6 +426,8 @@ def _take_from_aoc(
         case "ffp-contract" if value in ("fast", "on", "off"):
             # `on` allows fusing within an expression, and does not ask for it.
             options.fp_contract = value == "fast"
+        case "l" | "L":
+            (options.linked if name == "l" else options.library_folders).append(value or "")
         case "W":
             options.clang.append("-w")
         case _:

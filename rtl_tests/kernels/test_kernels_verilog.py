@@ -62,7 +62,8 @@ def test_two_processes_write_the_same_bytes(tmp_path):
         "from ndpipe.compiler import compile_source\n"
         "from ndpipe.options import BuildOptions\n"
         "compiled = compile_source(sys.argv[1], BuildOptions(kernels=sys.argv[2:]))\n"
-        "print(compiled.report, to_verilog('top', compiled.schedules, compiled.routes))\n"
+        "parts = compiled.schedules, compiled.routes, compiled.program.rtl\n"
+        "print(compiled.report, to_verilog('top', *parts))\n"
     )
     source = EXAMPLES.parent / "gen/tests/end_to_end/kernels/groups.cl"
     first, second = (

@@ -20,6 +20,7 @@ from ndpipe.hw.dispatch import Dispatcher
 from ndpipe.hw.shell import Conduit, Shell
 from ndpipe.ir import Receive, Send, target_of
 from ndpipe.passes.channels import Route
+from ndpipe.rtl import RtlLibrary
 from ndpipe.schedule.blocks import bus_for
 from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import Library, emit, tagged
@@ -30,6 +31,7 @@ def to_verilog(
     top: str,
     schedules: Sequence[Schedule],
     routes: Sequence[Route],
+    rtl: RtlLibrary,
     *,
     outlines: Path | None = None,
     profile: bool = False,
@@ -42,7 +44,8 @@ def to_verilog(
     bus, masters = bus_for(schedules[0].options), master_count(schedules)
     observer = Instruments(schedules, routes, library) if profile else None
     shell = Shell(bus, cores, conduits, masters=masters, make=library.make, observer=observer)
-    return emit(shell, top, library, outlines, schedules[0].options.target.family)
+    family = schedules[0].options.target.family
+    return emit(shell, top, library, outlines, family, rtl.modules) + rtl.verilog
 
 
 def _conduit(route: Route) -> Conduit:

@@ -30,6 +30,8 @@ from ndpipe.ir import (
     Operator,
     Position,
     Receive,
+    RtlCall,
+    RtlValue,
     Send,
     Store,
 )
@@ -52,6 +54,7 @@ _NOUNS: dict[type[Op], str] = {
     IntToFloat: "conversion",
     FloatResize: "conversion",
     Operator: "math function",
+    **dict.fromkeys((RtlValue, RtlCall), "RTL function"),
     Load: "load",
     Store: "store",
     Atomic: "atomic",

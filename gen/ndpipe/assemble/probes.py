@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from ndpipe.ir import Atomic, Barrier, DependenceCheck, IsolatedLoop, Load, Op, Receive, Send, Store
+from ndpipe.ir import (
+    Atomic,
+    Barrier,
+    DependenceCheck,
+    IsolatedLoop,
+    Load,
+    Op,
+    Receive,
+    RtlCall,
+    Send,
+    Store,
+)
 from ndpipe.job import Cause, Probe
 from ndpipe.schedule.result import Schedule
 
@@ -13,6 +24,7 @@ _WHAT: dict[type[Op], str] = {
     IsolatedLoop: "the loop is still running",
     Barrier: "work-items are waiting at the barrier for the rest of their group",
     DependenceCheck: "the access is waiting for an earlier one",
+    RtlCall: "the call is waiting for the module '{0.function.module}'",
     Receive: "is waiting to read channel '{0.channel}'",
     Send: "is waiting to write channel '{0.channel}'",
 }

@@ -18,6 +18,7 @@ from ndpipe.hw.barrier import BarrierBuffer
 from ndpipe.hw.dispatch import ItemCounter
 from ndpipe.hw.fifo import Fifo, ReservedFifo, count
 from ndpipe.hw.interlock import Interlock
+from ndpipe.hw.rtl_calls import RtlUnit
 from ndpipe.ir import (
     Access,
     Barrier,
@@ -37,6 +38,7 @@ from ndpipe.ir import (
     Recall,
     Resume,
     Retire,
+    RtlCall,
 )
 from ndpipe.ir.bits import runs
 from ndpipe.schedule.blocks import checker_for
@@ -256,6 +258,9 @@ class Cluster:
             self.context.ports[op] = unit
             bits = op.address_bits
             args[::2] = [Cat(address, Const(0, bits - len(address))) for address in args[::2]]
+        elif isinstance(op, RtlCall):
+            unit = make(RtlUnit, op.function)
+            self.context.ports[op] = attach(outer, label(op), unit, owners.of_op(op))
         unit = self.context.ports[op]
         self.m.d.comb += [unit.i.valid.eq(queue.o.valid), queue.o.ready.eq(unit.i.ready)]
         if isinstance(op, Access):

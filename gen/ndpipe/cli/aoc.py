@@ -13,6 +13,7 @@ from ndpipe import aoc as flags
 from ndpipe import frontend
 from ndpipe.cli import status_of
 from ndpipe.errors import Error, OptionError
+from ndpipe.frontend.libraries import manifest
 from ndpipe.frontend.named import apply_options
 from ndpipe.frontend.program import Program
 from ndpipe.host import built, outputs
@@ -41,6 +42,8 @@ ndpipe's stand-in for Intel's utility.
   link-config             the flags that link one; ldflags and ldlibs give the halves
   diagnose, list-devices  describe the device
   program DEVICE K.aocx   check the file; a host program loads its own design
+  library hdl-comp-pkg L.xml -o L.aoco, library create -name L L.aoco...
+                          gather the manifests of RTL functions as L.aoclib
   version"""
 
 
@@ -112,7 +115,7 @@ def _front_end(inputs: list[Path], options: BuildOptions) -> tuple[Program, Buil
     given = (each.name for each in fields(options))
     changed = {n: getattr(options, n) for n in given if getattr(options, n) != getattr(defaults, n)}
     # What only the front end reads has had its effect.
-    for name in ("clang", "address_bits", "libraries", "kernels"):
+    for name in ("clang", "address_bits", "libraries", "linked", "library_folders", "kernels"):
         changed.pop(name, None)
     options = replace(stored.options, **changed)
     return apply_options(stored.program, options), options
@@ -148,12 +151,34 @@ def aocl(words: Sequence[str]) -> None:
             _diagnose()
         case ["program", _, file]:
             print(f"aocl: {file} has the kernels {', '.join(load(file).interface.kernels)}")
+        case ["library", "hdl-comp-pkg" | "create" as step, *rest]:
+            _pack_library(step, rest)
         case ["version" | "--version" | "-version"]:
             _print_version()
         case ["help" | "--help" | "-h", *_]:
             print(_AOCL_HELP)
         case _:
             raise OptionError(f"aocl cannot do '{' '.join(words)}'\n{_AOCL_HELP}")
+
+
+def _pack_library(step: str, words: Sequence[str]) -> None:
+    """An object and a library are both manifests, which name their files by absolute paths."""
+    inputs, given, remaining = list[Path](), dict[str, str](), iter(words)
+    for word in remaining:
+        if word.startswith("-"):
+            given[word] = next(remaining, "")
+        else:
+            inputs.append(Path(word))
+    if not inputs:
+        raise OptionError(f"aocl library {step} needs a file\n{_AOCL_HELP}")
+    suffix = ".aoclib" if step == "create" else ".aoco"
+    target = Path(given.get("-o") or (given.get("-name") or inputs[0].stem) + suffix)
+    text = manifest.bundle(inputs)
+    outputs.protect([target], inputs=inputs)
+    try:
+        target.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Error(f"cannot write {target}: {error.strerror}") from None
 
 
 def _diagnose() -> None:

@@ -67,6 +67,7 @@ def _arguments(order: Order, mirror: Mirror) -> Namespace:
     args.output = mirror.root.with_name("out")
     options = args.options
     options.libraries = list(map(mirror.path, options.libraries))
+    options.library_folders = list(map(mirror.path, options.library_folders))
     options.clang = [f"-I{mirror.path(f[2:])}" if f[:2] == "-I" else f for f in options.clang]
     for request in (request for stage in args.stages for request in stage):
         request.values = {name: _mirrored(mirror, text) for name, text in request.values.items()}

@@ -201,7 +201,9 @@ def _inexact_functions(program: Program) -> list[str]:
     functions = (
         function
         for name, kernel in program.kernels.items()
-        for function in reachable(module, module.functions[name], kernel.location)
+        for function in reachable(
+            module, module.functions[name], kernel.location, program.rtl.functions
+        )
     )
     return sorted(filter(ulp_bound, builtins_called(module, functions)))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from ndpipe.errors import Location, SourceError
 from ndpipe.frontend.builtins import CHANNEL_READ, CHANNEL_WRITE, COMPUTE_ID, demangle
@@ -40,8 +40,13 @@ def variables_used(module: Module, instruction: Instruction) -> dict[str, Variab
     return found
 
 
-def reachable(module: Module, kernel: Function, start: Location) -> list[Function]:
-    """The kernel and every function with a body that it can call. Refuses what has no hardware."""
+def reachable(
+    module: Module, kernel: Function, start: Location, external: Container[str] = ()
+) -> list[Function]:
+    """The kernel and every function with a body that it can call. Refuses what has no hardware.
+
+    The `external` functions need no body.
+    """
     found = {kernel.name: kernel}
     # The calls being followed, outermost first, each with the instructions still to look at.
     path = {kernel.name: instructions(kernel)}
@@ -65,7 +70,8 @@ def reachable(module: Module, kernel: Function, start: Location) -> list[Functio
         if callee.name in path:
             raise _recursion(list(path), callee.name, location)
         if not callee.blocks:
-            _check_builtin(callee, location)
+            if callee.name not in external:
+                _check_builtin(callee, location)
         elif callee.name not in found:
             found[callee.name] = callee
             path[callee.name] = instructions(callee)

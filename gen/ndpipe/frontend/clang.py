@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from ndpipe.errors import Error, Location, OptionError, SourceError, ToolError
 from ndpipe.frontend import dialect, rewriting
 from ndpipe.frontend.bounded import Outcome, run_within
 from ndpipe.frontend.diagnostics import Diagnostic, Marker, failure, file_name, read_clang
+from ndpipe.frontend.libraries import Libraries
 from ndpipe.frontend.limits import (
     INSTRUCTIONS_PER_OPERATION,
     check_instructions,
@@ -65,7 +67,8 @@ class Compilation(NamedTuple):
     pragmas: LoopPragmas
 
 
-def compile_file(source: Path, options: BuildOptions) -> Compilation:
+def compile_file(source: Path, options: BuildOptions, libraries: Libraries) -> Compilation:
+    options = replace(options, libraries=list(map(str, libraries.sources)))
     with _prelude(source, options) as prelude:
         compilation = _compile(source, options, prelude)
     if "-cl-opt-disable" in options.clang:
@@ -79,13 +82,15 @@ def files_read(source: Path, options: BuildOptions) -> list[Path]:
 
     Faults in their text, a missing header among them, are left for `compile_file` to find.
     """
+    libraries = Libraries(options)
+    options = replace(options, libraries=list(map(str, libraries.sources)))
     with _prelude(source, options) as prelude:
         original = _arguments(source, options, prelude)[1]
         allowance = for_preprocessing(options.limits)
         rule = run_within(allowance, "clang", "-MM", "-MG", "-MT", "-", *original).stdout
         words = re.findall(r"(?:\\.|[^\s\\])+", file_name(rule))[1:]
         found = (Path(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)) for word in words)
-        files = dict.fromkeys([source, *map(Path, options.libraries), *found])
+        files = dict.fromkeys([source, *libraries.files, *found])
         return [file for file in files if file.is_file() and not file.samefile(prelude)]
 
 

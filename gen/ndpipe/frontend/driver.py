@@ -10,10 +10,11 @@ from pathlib import Path
 
 from ndpipe.errors import Location, OptionError, SourceError
 from ndpipe.frontend.annotations import Annotations
-from ndpipe.frontend.calls import reachable
+from ndpipe.frontend.calls import instructions, reachable
 from ndpipe.frontend.channels import describe_channels, with_plain_names
 from ndpipe.frontend.clang import compile_file
 from ndpipe.frontend.diagnostics import Diagnostic, failure
+from ndpipe.frontend.libraries import Libraries
 from ndpipe.frontend.limits import check_inlined
 from ndpipe.frontend.llvm import Function, Module, OpaqueType
 from ndpipe.frontend.loops import LoopProperties
@@ -34,7 +35,8 @@ def load(source: str | PathLike[str], options: BuildOptions, *, outline: bool = 
     only its arguments. It must be left out of every design.
     """
     path = Path(source)
-    compilation = compile_file(path, options)
+    libraries = Libraries(options)
+    compilation = compile_file(path, options, libraries)
     annotated, metadata = parse_with_metadata(compilation.text)
     annotations = Annotations(annotated, metadata, compilation.markers)
     signatures = Signatures(annotated, metadata, annotations, options.constant_cache)
@@ -46,17 +48,18 @@ def load(source: str | PathLike[str], options: BuildOptions, *, outline: bool = 
         if outline and any(isinstance(each.type, OpaqueType) for each in kernel.parameters):
             kernels[kernel.name] = signatures.outline(kernel, location)
             continue
-        reached.append(reachable(annotated, kernel, location))
+        reached.append(reachable(annotated, kernel, location, libraries.entries))
         check_inlined(reached[-1], options.limits, location)
         kernels[kernel.name] = signatures.of(reached[-1], location)
     loops = LoopProperties(compilation.pragmas, annotated, reached)
-    warnings = _worded(
-        compilation.warnings + annotations.warnings + signatures.warnings + loops.warnings, options
-    )
+    called = {each.callee for some in reached for f in some for each in instructions(f)}
+    rtl = libraries.used(annotated, called)
+    steps = compilation, annotations, signatures, loops, libraries
+    warnings = _worded([warning for step in steps for warning in step.warnings], options)
     text = with_plain_names(loops.attach(annotations.strip(compilation.text), metadata))
     module = annotated if text == compilation.text else parse(text)
     attributes = annotations.memory_attributes
-    return Program(path, text, module, kernels, warnings, options.limits, attributes, channels)
+    return Program(path, text, module, kernels, warnings, options.limits, attributes, channels, rtl)
 
 
 def _choose(module: Module, path: Path, wanted: Sequence[str]) -> list[Function]:

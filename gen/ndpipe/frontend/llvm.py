@@ -188,6 +188,8 @@ class Parameter:
     """Of what a pointer points at; 0 if it is not stated."""
     flags: frozenset[str] = frozenset()
     """Such as `noalias` and `sret`."""
+    sret: Type | None = None
+    """If set, the function's result has this type, and goes where the parameter points."""
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from ndpipe.errors import Location
 from ndpipe.frontend.llvm import Attributes, Module
 from ndpipe.job import Member, Triple
 from ndpipe.options import Limits
+from ndpipe.rtl import RtlLibrary
 
 PIPE = "pipe"
 """The type of a pipe argument. It is a `__global` pointer that the kernel never uses."""
@@ -177,3 +178,4 @@ class Program:
     """By `SourceVariable.location`, for each variable that has any."""
     channels: dict[str, Channel] = field(default_factory=dict[str, Channel])
     """Every channel of the file, by the name of its variable in the IR, in source order."""
+    rtl: RtlLibrary = field(default_factory=RtlLibrary)

@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
 from ndpipe.errors import DesignError
 from ndpipe.host.outputs import as_json
 from ndpipe.job import Hardware, Probe
+from ndpipe.rtl import RtlLibrary
 from ndpipe.runtime.manifest import Manifest, check_format, typed
 
 if TYPE_CHECKING:
@@ -54,6 +55,11 @@ class Built(ABC):
     @abstractmethod
     def program(self) -> Program:
         """What the model runs."""
+
+    @property
+    def rtl(self) -> RtlLibrary:
+        """The user's own modules in the hardware."""
+        return self.program.rtl
 
     @property
     @abstractmethod
@@ -258,6 +264,11 @@ class Stored(Built):
         self.require(model=True, hardware=False)
         self._program = self._program or self._read_program()
         return self._program
+
+    @property
+    def rtl(self) -> RtlLibrary:
+        stored = typed(dict[str, Any], self._record.program or {}, self._where)
+        return typed(RtlLibrary, stored.get("rtl", {}), self._where)
 
     @property
     def options(self) -> BuildOptions:

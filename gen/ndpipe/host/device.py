@@ -295,7 +295,9 @@ class Device:
         if settings.engine == MODEL:
             return self._model
         from ndpipe import sim
+        from ndpipe.sim.latency import check_latencies
 
+        check_latencies(self._built.rtl)
         hardware = self._built.hardware(profile=settings.profile)
         engine = sim.open_engine(
             settings.engine,

@@ -52,6 +52,7 @@ from ndpipe.ir.loops import (
 )
 from ndpipe.ir.op import Effect, Op
 from ndpipe.ir.ordering import DependenceCheck, Forward, Retire
+from ndpipe.ir.rtl_calls import RtlCall, RtlValue
 from ndpipe.ir.values import (
     Add,
     And,
@@ -154,6 +155,8 @@ __all__ = [
     "Result",
     "Resume",
     "Retire",
+    "RtlCall",
+    "RtlValue",
     "Scope",
     "ScratchBase",
     "Select",

@@ -95,7 +95,8 @@ class Entry:
     def _code(self) -> list[Instruction]:
         if self.opaque:
             return []
-        functions = reachable(self.program.module, self.function, self.signature.location)
+        module, external = self.program.module, self.program.rtl.functions
+        functions = reachable(module, self.function, self.signature.location, external)
         return [each for function in functions for each in instructions(function)]
 
     @property

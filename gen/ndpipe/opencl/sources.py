@@ -70,6 +70,8 @@ def lay_out(units: Sequence[Unit], extra: Sequence[str]) -> tuple[Path, BuildOpt
     working = [f"-I{unit.directory}" for unit in units]
     options.clang = [*embedded, *own, *parse_options(extra).clang, *working]
     options.libraries = [os.path.join(units[0].directory, name) for name in options.libraries]
+    folders = [*options.library_folders, "."]
+    options.library_folders = [os.path.join(units[0].directory, name) for name in folders]
     return root / _MAIN, options
 
 

@@ -14,6 +14,7 @@ from ndpipe.ir import Loop, walk
 from ndpipe.library import Target
 from ndpipe.passes.llvm.link import link
 from ndpipe.passes.llvm.prepare import HELD, UNROLL, inline, prepare, rewrite, unroll
+from ndpipe.passes.llvm.rtl_calls import call_modules
 from ndpipe.passes.llvm.shift_loops import find_candidates
 from ndpipe.passes.llvm.trips import check_unrolled, read_trips, with_remainders
 from ndpipe.passes.lower import lower
@@ -37,7 +38,9 @@ def prepare_program(
 ) -> Module:
     """The module to lower the program's kernels from."""
     text = link(
-        rewrite(program.text), Target(program.module.pointer_bits, subnormals), is_primitive
+        rewrite(call_modules(program.text, program)),
+        Target(program.module.pointer_bits, subnormals),
+        is_primitive,
     )
     if "llvm.loop.unroll." not in text:
         return prepare(text, program)

@@ -62,7 +62,7 @@ def _variables_of_chosen_kernels(program: Program) -> set[Location]:
     found: set[Location] = set()
     for signature in program.kernels.values():
         kernel = module.functions[signature.name]
-        for function in calls.reachable(module, kernel, signature.location):
+        for function in calls.reachable(module, kernel, signature.location, program.rtl.functions):
             found.update(variable.location for variable in function.variables.values())
             operands = (v for each in calls.instructions(function) for v in each.operands)
             used = {name for operand in operands for name in calls.globals_in(operand)}

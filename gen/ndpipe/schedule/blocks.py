@@ -12,6 +12,7 @@ from ndpipe.hw import operators
 from ndpipe.hw.checker import DependenceChecker
 from ndpipe.hw.memory import Bus
 from ndpipe.hw.operators.format import FORMATS, keeps_subnormals
+from ndpipe.hw.rtl_calls import RtlOperator, RtlUnit
 from ndpipe.ir import (
     Access,
     DependenceCheck,
@@ -29,6 +30,8 @@ from ndpipe.ir import (
     Mul,
     Op,
     Operator,
+    RtlCall,
+    RtlValue,
     walk,
 )
 from ndpipe.options import BuildOptions
@@ -60,7 +63,8 @@ def is_spread(kernel: Kernel, fabric: Fabric) -> bool:
 
 
 def operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
-
+    if isinstance(op, RtlValue | RtlCall):
+        return block(RtlOperator if isinstance(op, RtlValue) else RtlUnit, op.function)
     made = _arithmetic_for(op, options)
     # Synthesis trims a multiplier by a constant, which it cannot do behind kept registers.
     varying = all(arg.constant is None for arg in op.args)

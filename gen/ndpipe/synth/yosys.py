@@ -16,7 +16,7 @@ from ndpipe.target import FAMILIES
 
 # Latches are counted before mapping, which on some targets turns them into LUTs.
 _SCRIPT = """
-    read_verilog design.v
+    read_verilog -sv design.v
     hierarchy -check -top {top}
     proc
     flatten

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -47,6 +47,7 @@ def emit(
     library: Library | None = None,
     outlines: Path | None = None,
     family: Family = DEFAULT_DEVICE.family,
+    foreign: Collection[str] = (),
 ) -> str:
     """The Verilog of `top` as module `name`, followed by every module that it uses.
 
@@ -57,11 +58,12 @@ def emit(
     but undefined in synthesis, so nothing may depend on a word that was never written.
 
     `outlines` names a ZIP file to write, with the outline of `top` and of each library module.
+    `foreign` modules may be instantiated too, and the caller adds their text.
     """
     if identifier(name) != name:
         raise ValueError(f"{name!r} is not a Verilog name; try {identifier(name)!r}")
     library = library or Library(name)
-    taken: set[str] = set()
+    taken = set(foreign)
     converter = Converter(taken)
     modules: dict[str, str] = {}  # those of `converter` hold their places until Yosys has run
     outlined = converter.outlines
@@ -69,7 +71,7 @@ def emit(
     modules |= dict.fromkeys(converter.extras, "")
     while wanted:
         module = wanted.popleft()
-        if module in modules:
+        if module in modules or module in foreign:
             continue
         if module not in library.modules:
             raise ValueError(f"module {module} is not in the library given to emit()")

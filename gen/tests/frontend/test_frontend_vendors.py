@@ -88,7 +88,7 @@ def test_a_clock_that_cannot_be_used_is_refused(value):
 def test_run_keeps_its_own_seed():
     args = parse(["run", "k.cl", "--seed", "5", "-seed=9", "-Llibs", "-lmine.aoclib"])
     assert args.seed == 5
-    assert [warning.split()[0] for warning in args.options.ignored] == ["-seed", "-L", "-l"]
+    assert [warning.split()[0] for warning in args.options.ignored] == ["-seed"]
 
 
 def test_an_ignored_flag_is_never_an_error(load_text):

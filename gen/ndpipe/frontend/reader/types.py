@@ -41,6 +41,7 @@ class ParameterAttributes(NamedTuple):
     byval: Type | None
     align: int
     flags: frozenset[str]
+    sret: Type | None
 
 
 def starts_type(token: str) -> bool:
@@ -100,7 +101,7 @@ class Types:
 
     def attributes(self, tokens: Tokens) -> ParameterAttributes:
         """Reads what stands between a parameter's or an argument's type and its name."""
-        byval, align = None, 0
+        byval, sret, align = None, None, 0
         flags: set[str] = set()
         while True:
             if tokens.accept("align"):
@@ -109,12 +110,17 @@ class Types:
                 tokens.expect("(")
                 byval = self.read(tokens)
                 tokens.expect(")")
+            elif tokens.accept("sret"):
+                tokens.expect("(")
+                sret = self.read(tokens)
+                flags.add("sret")
+                tokens.expect(")")
             elif tokens.next in _PARAMETER_FLAGS:
                 flags.add(tokens.take())
                 if tokens.next == "(":
                     tokens.skip()
             else:
-                return ParameterAttributes(byval, align, frozenset(flags))
+                return ParameterAttributes(byval, align, frozenset(flags), sret)
 
     def _named(self, token: str, tokens: Tokens) -> Type:
         if token[0] == "i":

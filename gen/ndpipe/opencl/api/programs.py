@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ndpipe.errors import Error, OptionError
 from ndpipe.frontend.clang import compile_file
+from ndpipe.frontend.libraries import Libraries
 from ndpipe.opencl import binaries
 from ndpipe.opencl.api.contexts import check_devices
 from ndpipe.opencl.calls import Query, UInt, call, text, u32, u64
@@ -118,7 +119,8 @@ def clCompileProgram(
 
     def step(words: Sequence[str]) -> tuple[Objects, Sequence[str]]:
         unit = Unit(source.decode("latin-1"), tuple(words), session.directory, embedded)
-        warnings = compile_file(*lay_out([unit], split(session.settings.options))).warnings
+        path, options = lay_out([unit], split(session.settings.options))
+        warnings = compile_file(path, options, Libraries(options)).warnings
         if warnings and "-Werror" in words and "-w" not in words:
             raise Error("\n".join(map(str, warnings)))
         return Objects((unit,)), [] if "-w" in words else list(map(str, warnings))

@@ -20,6 +20,7 @@ from ndpipe.ir import (
     Position,
     Recall,
     Result,
+    RtlCall,
     ScratchBase,
     Transfer,
     polls,
@@ -41,7 +42,9 @@ def varying_in_group(kernel: Kernel) -> set[Op]:
             return not op.cell.per_group
         if isinstance(op, Loop):
             return op.width > 0
-        return reads_memory(op) or isinstance(op, Position | Borrow | ScratchBase | Transfer)
+        return reads_memory(op) or isinstance(
+            op, Position | Borrow | ScratchBase | Transfer | RtlCall
+        )
 
     return _spread(kernel, is_source)
 
@@ -53,7 +56,7 @@ def varying_in_lanes(kernel: Kernel) -> set[Op]:
         if isinstance(op, Access):
             memory = op.memory
             return op.volatile or (memory is not None and memory.space is Space.PRIVATE)
-        return isinstance(op, Position) and op.field == "lane"
+        return isinstance(op, RtlCall) or (isinstance(op, Position) and op.field == "lane")
 
     return _spread(kernel, is_source, through_enables=False)
 

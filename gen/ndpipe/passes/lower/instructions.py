@@ -6,11 +6,12 @@ from typing import Protocol
 
 from ndpipe.frontend.builtins import COMPUTE_ID, demangle
 from ndpipe.frontend.llvm import Instruction, PointerType, Space, Undefined, Value
-from ndpipe.ir import Barrier, Fence, Input, Op, Scope
+from ndpipe.ir import Barrier, Fence, Input, Op, RtlCall, RtlValue, Scope
 from ndpipe.passes.llvm.channel_calls import RECEIVE, SEND
 from ndpipe.passes.llvm.division import BY_ZERO_PREFIX
 from ndpipe.passes.llvm.pinning import PIN
 from ndpipe.passes.llvm.prepare import FLOAT_PREFIX
+from ndpipe.passes.llvm.rtl_calls import RTL_PREFIX
 from ndpipe.passes.lower import atomics, builtins, copies, printing, work_items
 from ndpipe.passes.lower.channels import element_addresses, transfer
 from ndpipe.passes.lower.values import Values
@@ -64,6 +65,8 @@ class Instructions(Values):
             case "call" if instruction.callee.startswith(BY_ZERO_PREFIX):
                 self._by_zero.add(instruction.name)
                 return self._arithmetic(instruction, instruction.callee.split(".")[1], "")
+            case "call" if instruction.callee.startswith(RTL_PREFIX):
+                return self._call_module(instruction, enable)
             case "call" if instruction.callee == PIN:
                 return None
             case "call":
@@ -80,6 +83,16 @@ class Instructions(Values):
         if name in copies.BLOCK_INTRINSICS:
             return copies.block(self, instruction, name, enable)
         return builtins.intrinsic(self, instruction)
+
+    def _call_module(self, instruction: Instruction, enable: Op) -> Op:
+        b, function = self.b, self.rtl.functions[instruction.callee.removeprefix(RTL_PREFIX)]
+        given = zip(instruction.operands, function.inputs, strict=True)
+        arguments = b.concat(b.zext(self.value(value), port.width) for value, port in given)
+        if function.is_operator:
+            result = b.make(RtlValue(function, arguments))
+        else:
+            result = b.append(RtlCall(function, enable, arguments))
+        return b.zext(result, self.layout.bits(instruction.type))
 
     def _transfer(self, instruction: Instruction, enable: Op) -> Op:
         handle, blocking, *data = map(self.value, instruction.operands)

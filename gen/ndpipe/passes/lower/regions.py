@@ -81,7 +81,14 @@ class _Lowering:
         self.kernel.signature = replace(signature, tables_from=self.pointers.tables_from)
         layout = Layout(module.pointer_bits)
         self.code = Instructions(
-            self.b, self.kernel, function, layout, self.pointers, self.loop_numbers, compute_id
+            self.b,
+            self.kernel,
+            function,
+            layout,
+            self.pointers,
+            self.loop_numbers,
+            compute_id,
+            program.rtl,
         )
         self.taken: dict[Edge, Op] = {}
         """Whether an edge is taken, given that its node is reached."""

@@ -15,6 +15,7 @@ from ndpipe.passes.lower import arithmetic
 from ndpipe.passes.lower.accesses import Accesses, Destination
 from ndpipe.passes.lower.constants import member
 from ndpipe.passes.lower.pointers import Pointers
+from ndpipe.rtl import RtlLibrary
 
 
 class Values:
@@ -27,7 +28,9 @@ class Values:
         pointers: Pointers,
         loop_numbers: Iterator[int],
         compute_id: Triple,
+        rtl: RtlLibrary,
     ) -> None:
+        self.rtl = rtl
         self.compute_id = compute_id
         self.b = b
         self.layout = layout

@@ -21,6 +21,7 @@ from ndpipe.ir import (
     Memory,
     Op,
     Position,
+    RtlCall,
     Store,
     UnsignedLess,
 )
@@ -95,6 +96,8 @@ class _Lanes(Rewriter):
             if memory is None or (memory is op.memory and isinstance(op, Store)):
                 enable = self.b.all(enable, self._in_use[lane])
             return op.with_operands(value, enable=enable, owner=lane, memory=memory)
+        if isinstance(op, RtlCall):
+            return op.with_operands(value, enable=self.b.all(value(op.enable), self._in_use[lane]))
         return op.with_operands(value)
 
     def _one_place(self, access: Store) -> bool:

@@ -16,6 +16,7 @@ from ndpipe.ir import (
     Load,
     Loop,
     Op,
+    RtlCall,
     Store,
     Transfer,
     is_global,
@@ -78,9 +79,9 @@ class _Speculate(Rewriter):
             flagged = self.copy(op, enable=self._gated(op, self._early[op]), speculative=True)
             b.append(Fault(b.all(b.slice(flagged, op.width, 1), self._wanted), op.number))
             return b.slice(flagged, 0, op.width)
-        if isinstance(op, Transfer | Store) or is_global(op):
+        if isinstance(op, Transfer | Store | RtlCall) or is_global(op):
             return self.copy(op, enable=self._gated(op, self._wanted))
         return self.copy(op)
 
-    def _gated(self, op: Access | Transfer, flag: Op) -> Op:
+    def _gated(self, op: Access | Transfer | RtlCall, flag: Op) -> Op:
         return self.b.binary(And, self.value(op.enable), self.b.sext(flag, op.enable.width))

@@ -32,7 +32,8 @@ class Design:
         self._rows: list[Numbers] = []
         self._readers: list[Numbers] = []
         self._drivers: list[Numbers] = []
-        outputs = self._place(top, UNTAGGED).sends
+        self._outputs: list[Numbers] = []
+        self._outputs.append(_numbers(*self._place(top, UNTAGGED).sends.values()))
         rows = np.concatenate(self._rows)
         self._inputs = np.ascontiguousarray(rows[:, :4])
         self.table, self.cost, self.tag = (rows[:, column].copy() for column in (4, 5, 6))
@@ -41,7 +42,7 @@ class Design:
         self.source = self._skip_wires()
         self._fold_constants()
         self.source = self._skip_wires()[self.source]
-        self.read = self._reached(self.source[_numbers(*outputs.values())])
+        self.read = self._reached(self.source[np.concatenate(self._outputs)])
         self.paid = self.read.copy()
         self._merge_twins()
         self._drop_spare_luts()
@@ -60,6 +61,9 @@ class Design:
             words = [[cell + base for cell in word] for word in block.words]
             self.hard.append(block._replace(words=words, tag=numbers[block.tag]))
         for socket in module.sockets[1:]:
+            if socket.module not in self._modules:  # A user's module counts as the outside.
+                self._outputs.append(_numbers(*socket.sends.values()) + base)
+                continue
             inner_base = self._size
             inner = self._place(socket.module or "", tags[socket.tag])
             self._join(socket.sends, base, inner.receives, inner_base)

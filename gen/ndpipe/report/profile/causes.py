@@ -21,6 +21,7 @@ from ndpipe.ir import (
     IsolatedLoop,
     Op,
     Receive,
+    RtlCall,
     Store,
     Transfer,
     gathers_group,
@@ -164,7 +165,7 @@ class Search:
 
     def _backlog(self, region: _Region) -> Iterator[Cause]:
         for op in self._ranked(region.variable_latency, "held")[:1]:
-            own_fault = isinstance(op, (Access, DependenceCheck))
+            own_fault = isinstance(op, (Access, DependenceCheck, RtlCall))
             if own_fault and self._saturates(region, self._counts[op]["held"]):
                 yield self._blame(op)
 
@@ -275,6 +276,9 @@ class Search:
                 f"finds {state} in {self._share(own['refused'])}"
             )
             return self._cause("channel", op, words)._replace(op=op)
+        if isinstance(op, RtlCall):
+            words = f"is bound by the module '{op.function.module}': its call at {{at}} {stalls}"
+            return self._cause("latency", op, words)
         if not isinstance(op, Access):
             words = f"is bound by a dependence: the access at {{at}} {stalls}, for an earlier one"
             return self._cause("dependence", op, words)
