@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from cases import CASES, Case
+from cases import Case
+from catalog import CASES
 from results import Record
 
 import ndpipe

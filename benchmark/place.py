@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cases
+import catalog
 import cycles
 import growth
 import numpy as np
@@ -41,12 +42,26 @@ class Goal:
     mhz: float = 100
     """The least Fmax of a design that fits."""
     luts: int | None = None
+    flip_flops: int | None = None
+    block_rams: int | None = None
     must_fit: bool = False
 
 
-CASES = cases.CASES | {"groups/matmul-block8": small_matmul}
+CASES = catalog.CASES | {"groups/matmul-block8": small_matmul}
 GOALS = {
-    "core/saxpy": Goal(mhz=125, luts=4_000, must_fit=True),
+    "core/saxpy": Goal(mhz=125, luts=2_200, flip_flops=2_200, block_rams=7, must_fit=True),
+    "groups/reduce": Goal(luts=2_400, flip_flops=2_400, block_rams=24),
+    "groups/matmul": Goal(luts=28_000, flip_flops=24_000, block_rams=60),
+    "memory/gather-small-ddr": Goal(luts=6_000, flip_flops=6_000, block_rams=30),
+    "loops/scatter": Goal(luts=4_000, flip_flops=4_000, block_rams=12),
+    "idioms/swaps": Goal(luts=5_000, flip_flops=5_000, block_rams=14),
+    "fit/five-reads": Goal(luts=2_500, flip_flops=2_500, block_rams=48),
+    "fit/planes": Goal(luts=5_000, flip_flops=5_000, block_rams=16),
+    "fit/counter": Goal(luts=1_800, flip_flops=1_800, block_rams=6),
+    "fit/row-sums": Goal(luts=3_500, flip_flops=3_500, block_rams=20),
+    "fit/ping-pong": Goal(luts=3_500, flip_flops=3_500, block_rams=16),
+    "fit/small-array": Goal(luts=4_000, flip_flops=4_500, block_rams=30),
+    "fit/setup-math": Goal(luts=5_000, flip_flops=5_000, block_rams=20),
     "groups/matmul-block8": Goal(must_fit=True),
 }
 PLACER_SEEDS = (1, 2, 3)
@@ -122,7 +137,10 @@ def verdict(used: dict[str, Any] | None, goal: Goal) -> str:
         return "DOES NOT FIT" if goal.must_fit else "ok"
     if used["fmax_mhz"] < goal.mhz:
         return f"UNDER {goal.mhz:g} MHZ"
-    return f"OVER {goal.luts:,} LUTS" if goal.luts and used["luts"] > goal.luts else "ok"
+    for resource in ("luts", "flip_flops", "block_rams"):
+        if (most := getattr(goal, resource)) and used[resource] > most:
+            return f"OVER {most:,} {resource.upper().replace('_', ' ')}"
+    return "ok"
 
 
 def build_seconds(build: Build) -> float | None:

@@ -23,7 +23,7 @@ import results
 import scaling
 import streams
 import stress
-from cases import CASES
+from catalog import CASES
 
 import ndpipe
 

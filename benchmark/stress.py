@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from cases import CASES
+from catalog import CASES
 
 import ndpipe
 

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from ndpipe.host.streams import Streams
 
 
+def _print_nothing(format: bytes, arguments: Sequence[bytes]) -> int:
+    return 0
+
+
 class WorkCounter:
     """A launch that the model cannot finish has no count, nor have those that run beside it."""
 
@@ -50,7 +54,7 @@ class WorkCounter:
                     self._copies[buffer] = self._copy(buffer)
             self._holders.update(job.buffers)
             buffers = tuple(self._copies[buffer] for buffer in job.buffers)
-            self._twins[job] = replace(job, buffers=buffers, printf=lambda *_: 0)
+            self._twins[job] = replace(job, buffers=buffers, printf=_print_nothing)
         self._try(lambda model: model.start([self._twins[job] for job in jobs]))
 
     def feed(self, id: str, data: bytes) -> None:

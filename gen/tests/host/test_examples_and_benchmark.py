@@ -37,6 +37,14 @@ def benchmark(monkeypatch):
         sys.modules.pop(script.stem, None)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["idioms/", "dram/", "fit/"])
+def test_a_family_of_cases_meets_its_cycle_targets(benchmark, monkeypatch, family):
+    monkeypatch.setattr(sys, "argv", ["run.py", family])
+    monkeypatch.setenv("NDPIPE_CACHE", "")  # so that the benchmark's own setting is undone
+    assert benchmark["main"]() == 0
+
+
 def test_the_benchmark_judges_the_result_and_then_the_cycles(benchmark):
     case = CASES["core/saxpy"](np.random.default_rng(1), 4)
     assert benchmark["cycles"].verdict(case, 1024) == "WRONG RESULT"
@@ -50,6 +58,7 @@ def test_the_placed_table_judges_clock_area_and_fit(benchmark):
     assert verdict({"fmax_mhz": 100.0, "luts": 9}, goal(luts=9)) == "ok"
     assert verdict({"fmax_mhz": 99.99, "luts": 9}, goal()) == "UNDER 100 MHZ"
     assert verdict({"fmax_mhz": 130.0, "luts": 10}, goal(luts=9)) == "OVER 9 LUTS"
+    assert verdict({"fmax_mhz": 130.0, "block_rams": 3}, goal(block_rams=2)) == "OVER 2 BLOCK RAMS"
     assert verdict({"luts": 99_000}, goal()) == "ok"
     assert verdict({"luts": 99_000}, goal(must_fit=True)) == "DOES NOT FIT"
     assert verdict(None, goal()) == "ERROR"
