@@ -121,6 +121,12 @@ def fuzz(session: nox.Session) -> None:
 
 
 @nox.session
+def hints(session: nox.Session) -> None:
+    """Check that a true restrict, ivdep or unroll never hurts; see `./dev hints --help`."""
+    python(session, "gen/tests/support/hints.py", *session.posargs)
+
+
+@nox.session
 def formal(session: nox.Session) -> None:
     """Run every formal check, with Yosys, z3 and ABC."""
     pytest(session, "-m", "slow or not slow", "rtl_tests/formal")

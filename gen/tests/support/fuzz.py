@@ -13,13 +13,12 @@ import time
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from fuzz_checks import STAGES, Failure, check
+from fuzz_checks import LIMIT, STAGES, Failure, check
 from fuzz_log import Log, Record, code_version, summary
 from pocl_rig import Pocl
-from random_kernels import Case, random_draft, random_nest, random_shapes
+from random_kernels import GENERATORS, Case
 
 _USUAL_MINUTES = 5
-_GENERATORS = {"any": random_draft, "nests": random_nest, "shapes": random_shapes}
 
 
 def shrink(draft, fails, deadline=math.inf):
@@ -46,12 +45,12 @@ class Fuzzer:
 
     def run(self, name):
         """`name` is a seed, or the path of a saved kernel."""
-        draft = _GENERATORS[self.args.kernels](name) if isinstance(name, int) else None
+        draft = GENERATORS[self.args.kernels](name) if isinstance(name, int) else None
         case = draft.case() if draft else Case.load(Path(name))
         label = f"seed {name}" if draft else name
         record = Record(name, self.args.version, list(self.args.stages))
         try:
-            record.had, record.cycles = check(case, self.folder, self.args.stages, self.pocl)
+            passed = check(case, self.folder, self.args.stages, self.pocl)
         except Failure as failure:
             record.failure = ": ".join(failure.kind)
             self.args.log.append(record)
@@ -59,8 +58,10 @@ class Fuzzer:
             if draft:
                 self._save(draft, failure)
         else:
+            record.had, record.cycles, record.over_limit = passed
             self.args.log.append(record)
-            print(f"{label} ok", flush=True)
+            slower = f", {record.over_limit:.1f} times its limit" if record.over_limit else ""
+            print(f"{label} ok{slower}", flush=True)
 
     def _save(self, draft, failure):
         def fails(case):
@@ -121,12 +122,12 @@ def _parse(words):
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     add = parser.add_argument
     add("files", nargs="*", help="saved kernels, to run instead of new ones")
-    add("--kernels", choices=_GENERATORS, default="any", help="which generator makes them")
+    add("--kernels", choices=GENERATORS, default="any", help="which generator makes them")
     add("--seed", type=int, help="the first; by default the log's first, or else a random one")
     add("--count", type=int, help="so many consecutive seeds")
     add("--minutes", type=float, help=f"start none later ({_USUAL_MINUTES} if there is no --count)")
     add("--jobs", type=int, default=1, help="seeds at a time")
-    add("--stages", nargs="*", choices=STAGES, default=STAGES, help="beyond build and model")
+    add("--stages", nargs="*", choices=[*STAGES, LIMIT], default=STAGES, help="beyond the model")
     add("--log", type=Log, help="gets a line a seed. Those that it has as passed do not run again.")
     add("--shrink", type=float, default=300, metavar="SECONDS", help="for each failure; 0 for none")
     add("-o", "--output", type=Path, default=Path("out/fuzz"), help="where failures are saved")

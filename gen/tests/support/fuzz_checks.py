@@ -23,6 +23,8 @@ from ndpipe.passes.lower import lower
 
 STAGES = ("report", "interpreter", "hardware", "pocl")
 """What may follow the build and the model."""
+LIMIT = "limit"
+"""One more stage, which runs only if it is asked for."""
 _LAUNCHES = {"hostile": (0, 1, 2), "ideal": (3, 4)}
 """For each memory, those that one device runs in a row. Quick answers make other races."""
 _PAGE = 4096
@@ -58,6 +60,7 @@ class Passed(NamedTuple):
     had: dict[str, list[str]]
     """By group: the stages that ran, and what the kernel and its design are made of."""
     cycles: dict[str, list[int]]
+    over_limit: float | None
 
 
 class Failure(Exception):
@@ -117,9 +120,13 @@ def check(case, folder, stages, pocl=None):
     if "pocl" in stages:
         with _blamed_on("pocl"):
             had.add(("PoCL", _ask_pocl(pocl, case, wanted)))
+    with _blamed_on(LIMIT):
+        over_limit = _over_limit(design, case) if LIMIT in stages else None
     had |= {("stage", stage) for stage in ("model", *stages) if stage != "pocl"}
     groups = itertools.groupby(sorted(had), key=lambda pair: pair[0])
-    return Passed({group: [name for _, name in pairs] for group, pairs in groups}, cycles)
+    return Passed(
+        {group: [name for _, name in pairs] for group, pairs in groups}, cycles, over_limit
+    )
 
 
 def _results(case, numbers, run):
@@ -188,6 +195,20 @@ def _on_hardware(design, case, memory, affordable):
         if OUT_STREAM in _streams(design):  # once, as it waits out thousands of idle cycles
             results[_STREAM_AFTER.format(number)] = device.drain(OUT_STREAM).view(np.uint8)
     return results, cycles
+
+
+def _over_limit(design, case):
+    """The launches are short, so each is also allowed the pipeline's depth, to fill it once."""
+    settings = {"engine": "icarus", "profile": True, "max_cycles": _MOST_CYCLES}
+    with _opened(design, case, **settings) as device:
+        results = [device.run(case.launch(number)) for number in _LAUNCHES["ideal"]]
+    for result in results:
+        if result.limit is None or result.limit > result.cycles:
+            raise Failure(
+                LIMIT, "no lower bound", f"{result.cycles} cycles, {result.profile['limit']}"
+            )
+    depth = design.report["kernels"][KERNEL]["depth"]
+    return round(sum(r.cycles for r in results) / sum(r.limit + depth for r in results), 2)
 
 
 def _interpreter(compiled):

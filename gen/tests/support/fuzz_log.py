@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import statistics
 import subprocess
 from collections import Counter
 from contextlib import suppress
@@ -21,6 +22,9 @@ class Record:
     had: dict[str, list[str]] = field(default_factory=dict)
     cycles: dict[str, list[int]] = field(default_factory=dict)
     """For each memory, those of each launch that the hardware ran."""
+
+    over_limit: float | None = None
+    """From the stage `limit`."""
 
     def passed(self, stages):
         return not self.failure and set(stages) <= set(self.stages)
@@ -61,6 +65,10 @@ def summary(records):
     for memory in sorted({memory for record in passed for memory in record.cycles}):
         cycles = [count for record in passed for count in record.cycles.get(memory, ())]
         lines.append(f"on the {memory} memory: {len(cycles):,} launches, {sum(cycles):,} cycles")
+    if timed := sorted((r for r in passed if r.over_limit), key=lambda r: -r.over_limit):
+        mean = statistics.geometric_mean(record.over_limit for record in timed)
+        worst = ", ".join(f"{r.name} ({r.over_limit:.1f})" for r in timed[:10])
+        lines.append(f"cycles over limit and depth: {mean:.2f} on geometric mean; most in {worst}")
     had = Counter(("version", record.version) for record in passed)
     for record in passed:
         had.update((group, name) for group, names in record.had.items() for name in names)

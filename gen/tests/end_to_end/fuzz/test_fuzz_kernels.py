@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from fuzz import shrink
-from fuzz_checks import STAGES, Failure, check
+from fuzz_checks import LIMIT, STAGES, Failure, check
 from pocl_rig import Pocl
 from random_kernels import Case, random_draft, random_nest
 from random_kernels.values import BEYOND_OPENCL
@@ -26,9 +26,9 @@ def test_a_seed_passes(seed, tmp_path):
     assert_passes(random_draft(seed).case(), tmp_path, WITHOUT_POCL)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_nest_passes(seed, tmp_path):
-    assert_passes(random_nest(seed).case(), tmp_path, WITHOUT_POCL)
+@pytest.mark.parametrize(("seed", "stages"), [(1, WITHOUT_POCL), (2, [LIMIT])])
+def test_a_nest_passes(seed, stages, tmp_path):
+    assert_passes(random_nest(seed).case(), tmp_path, stages)
 
 
 @pytest.mark.slow

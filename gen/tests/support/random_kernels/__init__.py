@@ -11,4 +11,6 @@ from random_kernels.nests import random_nest
 from random_kernels.shapes import random_shapes
 from random_kernels.writer import random_draft
 
-__all__ = ["Case", "Draft", "random_draft", "random_nest", "random_shapes"]
+GENERATORS = {"any": random_draft, "nests": random_nest, "shapes": random_shapes}
+
+__all__ = ["GENERATORS", "Case", "Draft", "random_draft", "random_nest", "random_shapes"]
