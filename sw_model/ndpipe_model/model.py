@@ -90,6 +90,12 @@ class Model:
             if len(self._queues[job.kernel]) == 1:
                 self._scheduler.add(self._launch(job), _START_STEPS)
 
+    @property
+    def waited(self) -> int:
+        """The steps so far of a wait that ran out of time."""
+        since = self._waiting_since
+        return 0 if since is None else self._scheduler.steps - since
+
     def done(self, job: Job) -> bool:
         return job in self._finished
 

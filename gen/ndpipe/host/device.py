@@ -124,6 +124,11 @@ class Device:
         """With `profile=True`: as `Result.profile`, from the opening to the last wait or drain."""
         return self._profiler.whole() if self._settings.profile else None
 
+    @property
+    def waited(self) -> int:
+        """How far a `wait_any` that ran out of time has got: cycles, or else the model's steps."""
+        return next(filter(None, (engine.waited for engine in self._running[::-1])), 0)
+
     def buffer(self, content: object, *, copy: bool = True) -> DeviceBuffer:
         """Memory that stays on the device, filled from an array or `bytes`, or so many zero bytes.
 
@@ -147,7 +152,14 @@ class Device:
         self._require_open()
         if not launches:
             raise LaunchError("there is nothing to run: pass at least one ndpipe.Launch")
-        calls = [check_launch(self._built, launch) for launch in launches]
+        return self.start_calls([self.checked(launch) for launch in launches])
+
+    def checked(self, launch: Launch) -> Call:
+        """The first half of `start`, for the rest of ndpipe, which may repeat the second."""
+        return check_launch(self._built, launch)
+
+    def start_calls(self, calls: list[Call]) -> Handle:
+        self._require_open()
         for call in calls if self._unchecked else ():
             aliasing.require_checkable(call)
         regions = self._space.hold([view for call in calls for view in call.views])

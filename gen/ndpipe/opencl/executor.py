@@ -162,7 +162,7 @@ class Executor:
             while self._has_work() and not self._stopping:
                 if not self._turn(self.courier) or shown:
                     shown = shown or showing.enter_context(progress.task(""))
-                    shown.describe(self._runner.activity)
+                    self._runner.show(shown)
                 self._end_deadlocks()
 
     def _turn(self, thread: HostThread) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ndpipe import progress
 from ndpipe.errors import Error, unexpected
 from ndpipe.host.launch import LaunchResult
 from ndpipe.opencl.buffers import Buffer
@@ -56,10 +57,10 @@ class Runner:
     def stuck(self) -> bool:
         return bool(self._endless) or any(site.stalled for site in self._sites)
 
-    @property
-    def activity(self) -> str:
-        names = (each.kernel.name for site in self._sites for _, each in site.running.values())
-        return f"Running {', '.join(dict.fromkeys(names))}"
+    def show(self, task: progress.Task) -> None:
+        names = (each.kernel.name for site in self.moving for _, each in site.running.values())
+        task.describe(f"Running {', '.join(dict.fromkeys(names))}")
+        task.update(sum(site.waited for site in self.moving))
 
     def turn(self, chores: Chores, host: HostThread) -> bool:
         """Returns whether a launch has ended."""

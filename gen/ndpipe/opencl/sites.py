@@ -13,6 +13,7 @@ from ndpipe.errors import with_severity
 from ndpipe.frontend.program import Program, Signature
 from ndpipe.host import outputs
 from ndpipe.host.buffers import DeviceBuffer
+from ndpipe.host.call import Call
 from ndpipe.host.design import Design, from_program
 from ndpipe.host.device import Device, Handle
 from ndpipe.host.launch import Launch, LaunchResult, Local
@@ -68,13 +69,17 @@ class Site:
         self._options, self._design, self._emulated = options, design, emulated
         self._device: Device | None = None
         self._buffers: dict[Buffer, DeviceBuffer] = {}
-        self._latest: dict[str, tuple[Request, Launch]] = {}
+        self._latest: dict[str, tuple[Request, Call]] = {}
         """Of each kernel, since many programs launch one again with nothing changed."""
         self._told: set[Finding] = set()
 
     @property
     def is_open(self) -> bool:
         return self._device is not None
+
+    @property
+    def waited(self) -> int:
+        return self._device.waited if self._device else 0
 
     def nanoseconds(self, cycles: int) -> int:
         clock = self._design and self._design.clock_mhz
@@ -83,11 +88,11 @@ class Site:
     def start(self, request: Request, settings: Settings) -> Handle:
         device = self._device = self._device or self._open(settings)
         self.stalled, name = None, request.kernel.name
-        if name not in self._latest or self._latest[name][0] is not request:
+        if self.running or name not in self._latest or self._latest[name][0] is not request:
             arguments = [self._argument(device, value) for value in request.values]
             launch = Launch(name, arguments, *request.sizes, background=request.endless)
-            self._latest[name] = request, launch
-        return device.start(self._latest[name][1])
+            self._latest[name] = request, device.checked(launch)
+        return device.start_calls([self._latest[name][1]])
 
     def step(self, seconds: float) -> list[Handle]:
         """Returns the launches that are done."""

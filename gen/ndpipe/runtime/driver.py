@@ -107,6 +107,11 @@ class Driver:
         with self._wording_stray_writes():
             self._launch()
 
+    @property
+    def waited(self) -> int:
+        """The cycles so far of a wait that ran out of time."""
+        return self._waiting.elapsed if self._waiting else 0
+
     def done(self, job: Job) -> bool:
         """Also true of a job that has been waited for."""
         return job not in self._outcomes or self._outcomes[job] is not None

@@ -40,6 +40,11 @@ def test_a_race_is_told_at_its_line_and_the_status_is_the_program_s(host):
     assert "program.cl:2" in ran.stderr and "[race]" in ran.stderr
 
 
+def test_limits_on_files_and_address_space_only_shrink_the_heap(host):
+    limited = 'ulimit -f 200000 && ulimit -v 12000000 && exec "$@"'
+    assert "ran" in execute(*MODEL, "sh", "-c", limited, "sh", host, HARMLESS).stdout
+
+
 def test_a_forked_child_gets_a_server_of_its_own(host):
     assert execute(*MODEL, host, HARMLESS, "fork").stdout == "launched 0\nran\n" + 2 * (
         "launched 0\nran\nwaited 0\n"

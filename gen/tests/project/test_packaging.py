@@ -1,6 +1,7 @@
 """ndpipe as a user gets it: installed by pip, with no checkout in reach."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -50,3 +51,9 @@ def test_an_installed_ndpipe_runs_and_checks_a_kernel(source, tmp_path):
     command = "run scale.cl --global 64 factor=3 x=x.npy y=zeros:64 --check -o out"
     assert "cycles" in run(tmp_path / "venv/bin/ndpipe", *command.split(), cwd=work)
     np.testing.assert_array_equal(np.load(work / "out/scale/y.npy"), 3 * x + 1)
+
+    for file in ("hosts/saxpy.c", "saxpy.cl"):
+        shutil.copy(CHECKOUT / "examples" / file, work)
+    steps = "cc saxpy.c $(aocl link-config) && aoc saxpy.cl && ./a.out saxpy.aocx"
+    printed = run(tmp_path / "venv/bin/ndpipe", "exec", "--", "sh", "-c", steps, cwd=work)
+    assert "4096 of 4096 results are right" in printed

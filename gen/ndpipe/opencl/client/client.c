@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -39,6 +40,7 @@ static pid_t server; /* 0 until it is started, and -1 if that failed */
 static int control = -1, helpers[2] = {-1, -1};
 static pthread_t courier;
 static char *heap;
+static size_t heap_bytes;
 static _Atomic int answered, leaving, warned;
 static pthread_key_t closer;
 static __thread int own_link = -1, in_callback;
@@ -65,7 +67,7 @@ static void answer(int link, const void *data, size_t size) {
 /* Mapping the heap's pages in one go takes a fraction of the time that a fault for each does. */
 static void populate(const char *start, size_t size) {
     size_t lead = (uintptr_t)start % getpagesize();
-    if (size >= POPULATED_BYTES && start >= heap && start < heap + HEAP_BYTES)
+    if (size >= POPULATED_BYTES && start >= heap && start < heap + heap_bytes)
         madvise((void *)(start - lead), size + lead, POPULATE_READ);
 }
 
@@ -195,15 +197,26 @@ static int spawn(int link, int memory, const void *handles) {
     return error;
 }
 
+/* Under a limit on files or on address space the heap is smaller, and holds fewer buffers. */
+static size_t room_for_heap(void) {
+    struct rlimit file, space;
+    size_t size = HEAP_BYTES;
+    getrlimit(RLIMIT_FSIZE, &file);
+    getrlimit(RLIMIT_AS, &space);
+    while (size > file.rlim_cur || size > space.rlim_cur / 4) size /= 2;
+    return size;
+}
+
 static int start(void) {
+    heap_bytes = room_for_heap();
     int pair[2], memory = above_stdio(syscall(SYS_memfd_create, "ndpipe", 1 /* MFD_CLOEXEC */));
-    if (memory < 0 || ftruncate(memory, HEAP_BYTES)) return errno;
+    if (memory < 0 || ftruncate(memory, heap_bytes)) return errno;
     int access = PROT_READ | PROT_WRITE;
-    heap = mmap(NULL, HEAP_BYTES, access, MAP_SHARED | MAP_NORESERVE, memory, 0);
+    heap = mmap(NULL, heap_bytes, access, MAP_SHARED | MAP_NORESERVE, memory, 0);
     void *handles =
         mmap(NULL, 8ull * HANDLES, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (heap == MAP_FAILED || handles == MAP_FAILED) return errno;
-    madvise(heap, HEAP_BYTES, MADV_DONTDUMP);
+    madvise(heap, heap_bytes, MADV_DONTDUMP);
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)) return errno;
     control = above_stdio(pair[0]);
     int theirs = above_stdio(pair[1]), error = spawn(theirs, memory, handles);
