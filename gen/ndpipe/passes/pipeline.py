@@ -15,6 +15,7 @@ from ndpipe.options import BuildOptions
 from ndpipe.passes.analyses.addresses import analyse_addresses
 from ndpipe.passes.analyses.demand import estimate_demands
 from ndpipe.passes.transforms.barriers import merge_barriers, recompute_ids
+from ndpipe.passes.transforms.branches import merge_branches
 from ndpipe.passes.transforms.choices import reorder_choices
 from ndpipe.passes.transforms.coalesce import coalesce
 from ndpipe.passes.transforms.contract import contract_floats
@@ -23,10 +24,12 @@ from ndpipe.passes.transforms.cycles import ring_cycles
 from ndpipe.passes.transforms.dead import remove_dead
 from ndpipe.passes.transforms.handovers import carry_across_runs
 from ndpipe.passes.transforms.hoist import hoist_loads
+from ndpipe.passes.transforms.invariants import hoist_arithmetic
 from ndpipe.passes.transforms.isolate import isolate_regions
 from ndpipe.passes.transforms.lookahead import look_ahead
 from ndpipe.passes.transforms.masks import settle_masks
 from ndpipe.passes.transforms.narrow import narrow
+from ndpipe.passes.transforms.products import reduce_products
 from ndpipe.passes.transforms.promote import promote_updates
 from ndpipe.passes.transforms.rebalance import rebalance_recurrences
 from ndpipe.passes.transforms.registers import keep_in_registers
@@ -78,9 +81,12 @@ PASSES = (
     Pass("reuse-stored", _always(reuse_stored)),
     Pass("estimate-demands", _always(estimate_demands), tidy=False),
     Pass("restart-on-overlap", _always(restart_on_overlap)),
+    Pass("reduce-products", _always(reduce_products)),
+    Pass("hoist-arithmetic", _always(hoist_arithmetic)),
     Pass("contract-floats", contract_floats),
     Pass("rebalance-recurrences", _always(rebalance_recurrences)),
     Pass("narrow", _always(narrow)),
+    Pass("merge-branches", merge_branches),
     Pass("merge-barriers", _always(merge_barriers)),
     Pass("recompute-ids", _always(recompute_ids)),
     Pass("carry-across-runs", _always(carry_across_runs), tidy=False),
