@@ -101,6 +101,9 @@ class Finding:
     message: str
 
 
+STRAY = "stray"
+"""The kind of finding for a read outside its buffer whose value is not used."""
+
 Cause = Literal["empty channel", "full channel", "loop", "other"]
 
 

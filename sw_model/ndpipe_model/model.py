@@ -15,7 +15,7 @@ from ndpipe import progress
 from ndpipe.errors import LaunchError, RunError, StallError
 from ndpipe.frontend.builtins import Builtin
 from ndpipe.frontend.program import Program
-from ndpipe.job import ENDLESS_HINT, Buffer, Finding, Job, NDRange, Outcome, Triple
+from ndpipe.job import ENDLESS_HINT, STRAY, Buffer, Finding, Job, NDRange, Outcome, Triple
 from ndpipe_model.checks.influence import Influence, Node, Printed, Trace
 from ndpipe_model.codegen.code import Code
 from ndpipe_model.lowering.lower import lower
@@ -64,6 +64,8 @@ class Model:
         """Each kernel's jobs. The first is running."""
         self._waiting_since: int | None = None
         """The step at which a wait began that ran out of time. The next one continues it."""
+        self.strayed: set[str] = set()
+        """The kernels that have finished a job in which a stray read did no harm."""
         self._started: set[Job] = set()
         self._finished: dict[Job, list[Finding]] = {}
         self._findings: list[Finding] = []
@@ -270,6 +272,8 @@ class Model:
         if job.background:
             self._findings += findings
         self._finished[job] = findings
+        if any(finding.kind == STRAY for finding in findings):
+            self.strayed.add(job.kernel)
         self._traces.add(task.launch.trace)
         queue = self._queues[job.kernel]
         queue.popleft()

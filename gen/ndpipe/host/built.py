@@ -57,6 +57,10 @@ class Built(ABC):
         """What the model runs."""
 
     @property
+    def has_model(self) -> bool:
+        return True
+
+    @property
     def rtl(self) -> RtlLibrary:
         """The user's own modules in the hardware."""
         return self.program.rtl
@@ -277,6 +281,10 @@ class Stored(Built):
         return typed(BuildOptions, self._record.options, self._where)
 
     @property
+    def has_model(self) -> bool:
+        return self._record.program is not None
+
+    @property
     def has_hardware(self) -> bool:
         return self._record.verilog is not None
 
@@ -298,7 +306,7 @@ class Stored(Built):
         return self._compiled
 
     def require(self, *, model: bool, hardware: bool) -> None:
-        if model and self._record.program is None:
+        if model and not self.has_model:
             raise DesignError(
                 f"{self._where} has no {DESIGN}, which the model and a profile need\n{_REBUILD}"
             )

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ndpipe.errors import LaunchError, RunError, StallError
-from ndpipe.host import aliasing
+from ndpipe.host import aliasing, strays
 from ndpipe.host.areas import Additions, Areas
 from ndpipe.host.buffers import DeviceBuffer, Residents, bytes_of, host_copy
 from ndpipe.host.call import Call, check_launch
@@ -324,6 +324,10 @@ class Device:
         )
         self._engines.callback(engine.close)
         engine.forecast, engine.endless = self._forecaster, settings.endless
+        if settings.compared:
+            engine.referee = strays.Beside(self._model)
+        elif settings.engine in sim.SHARING_MEMORY:
+            engine.referee = strays.Replaying(self._built, settings)
         self._residents.engines.append(engine)
         if settings.profile:
             engine.observer = self._profiler.reading(engine.transport.peek)

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from ndpipe import progress
 from ndpipe.errors import LaunchError, RunError
-from ndpipe.job import Buffer, Forecast, Job, Outcome, Probe
+from ndpipe.job import Buffer, Finding, Forecast, Job, Outcome, Probe
 from ndpipe.runtime.activity import QUIET_CYCLES, Activity
 from ndpipe.runtime.diagnosis import Wait, judge_wait, place, unsettled
 from ndpipe.runtime.kernel_registers import KernelRegisters
@@ -39,6 +39,16 @@ class Observer(Protocol):
         """Nothing more is to be expected."""
 
 
+class Referee(Protocol):
+    """Judges a job that has read outside every buffer."""
+
+    def starting(self, jobs: Sequence[Job]) -> None:
+        """The jobs' start bits are about to be written."""
+
+    def excuse(self, job: Job) -> tuple[Finding, ...] | None:
+        """Warnings, if the finished job is known not to have used what it read there."""
+
+
 @dataclass
 class _Running:
     job: Job
@@ -62,6 +72,7 @@ class Driver:
     ) -> None:
         self.transport = transport
         self.observer: Observer | None = None
+        self.referee: Referee | None = None
         self.forecast: Callable[[str | None, int], Forecast | None] | None = None
         """Takes the stream that is drained and the limit in cycles. Without it, a design that
         polls never settles."""
@@ -313,8 +324,8 @@ class Driver:
             self._registers[job.kernel].load(job)
         self._note_stray_read()
         self.transport.forget()
-        if self.observer:
-            self.observer.starting(jobs)
+        for told in filter(None, (self.observer, self.referee)):
+            told.starting(jobs)
         for job in jobs:
             # It counts as running first, since it may reach the bus before the write is answered.
             running = self._running[job.kernel] = _Running(job)
@@ -335,9 +346,9 @@ class Driver:
         self._note_stray_read()
         for kernel in done:
             running, registers = self._running.pop(kernel), self._registers[kernel]
-            self._check(running, registers.status())
-            cycles = registers.cycles()
-            self._outcomes[running.job] = Outcome(running.started, running.started + cycles)
+            findings = self._judge(running, registers.status())
+            cycles, started = registers.cycles(), running.started
+            self._outcomes[running.job] = Outcome(started, started + cycles, findings)
             if self.observer:
                 self.observer.finished(running.job, cycles)
 
@@ -346,6 +357,13 @@ class Driver:
         for running in self._running.values():
             if running.stray_read is None:
                 running.stray_read = self.transport.state.stray_read
+
+    def _judge(self, finished: _Running, status: int) -> tuple[Finding, ...]:
+        strayed = status == StatusBit.READ_ERROR and finished.stray_read is not None
+        findings = self.referee.excuse(finished.job) if strayed and self.referee else None
+        if findings is None:
+            self._check(finished, status)
+        return findings or ()
 
     def _check(self, running: _Running, status: int) -> None:
         if not status:

@@ -12,7 +12,7 @@ from ndpipe.runtime.manifest import Manifest
 from ndpipe.sim import cosim, native
 from ndpipe.sim.setup import Setup
 
-__all__ = ["ENGINES", "MEMORIES", "open_engine"]
+__all__ = ["ENGINES", "MEMORIES", "SHARING_MEMORY", "open_engine"]
 
 _SIMULATORS = {
     "verilator": native.on_verilator,
@@ -22,6 +22,8 @@ _SIMULATORS = {
 }
 
 ENGINES = tuple(_SIMULATORS)
+SHARING_MEMORY = ("verilator", "icarus")
+"""The engines for which a buffer's array is the design's memory."""
 MEMORIES = ("ideal", "ddr", "hostile")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ndpipe import job
 from ndpipe_model.checks.findings import Findings
 from ndpipe_model.checks.masks import Masks
 from ndpipe_model.instrument.shadows import STRAY, TRACKED, Sink
@@ -54,7 +55,7 @@ class Strays(Masks):
                 f"stray read: {stray.describe(0)} at {location.brief}, in {who}. "
                 "Its value is not used, but a board's bus may refuse the address."
             )
-            self._findings.add("stray", "warning", location, location, message)
+            self._findings.add(job.STRAY, "warning", location, location, message)
         self._latest[stray.site] = stray
 
     def _report(self, source: Site | Declaration, address: int, sink: Sink, at: int) -> None:

@@ -1,0 +1,65 @@
+"""Asks the model whether a read outside every buffer has mattered.
+
+The hardware only says that a kernel has made one. The model follows the value, and fails if it
+reaches a result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ndpipe.job import STRAY, Buffer, Finding, Job, discard_printed
+
+if TYPE_CHECKING:
+    from ndpipe.host.built import Built
+    from ndpipe.host.settings import Settings
+    from ndpipe_model import Model
+
+
+class Replaying:
+    """Runs such a job again on the model. The buffers' arrays must be the design's memory."""
+
+    def __init__(self, built: Built, settings: Settings) -> None:
+        self._built, self._settings = built, settings
+        self._before: dict[str, dict[Buffer, Buffer]] = {}
+        """By kernel: what its latest job may write, as the job found it."""
+
+    def starting(self, jobs: Sequence[Job]) -> None:
+        for job in filter(self._can_replay, jobs):
+            written = (buffer for buffer in job.buffers if buffer not in job.read_only)
+            self._before[job.kernel] = {b: replace(b, data=b.data.copy()) for b in written}
+
+    def excuse(self, job: Job) -> tuple[Finding, ...] | None:
+        from ndpipe_model import Model
+
+        if not self._can_replay(job):
+            return None
+        built, before = self._built, self._before.pop(job.kernel)
+        buffers = tuple(before.get(buffer, buffer) for buffer in job.buffers)
+        twin = replace(job, buffers=buffers, printf=discard_printed)
+        model = Model(
+            built.program, subnormals=built.subnormals, max_steps=self._settings.max_steps
+        )
+        with closing(model):
+            model.start([twin])
+            return tuple(each for each in model.wait(twin).findings if each.kind == STRAY) or None
+
+    def _can_replay(self, job: Job) -> bool:
+        alone = not (job.background or self._built.manifest.kernels[job.kernel].uses_channels)
+        return alone and self._built.has_model
+
+
+class Beside:
+    """In a checked run the model has gone first, and has reported what it found."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def starting(self, jobs: Sequence[Job]) -> None:
+        pass
+
+    def excuse(self, job: Job) -> tuple[Finding, ...] | None:
+        return () if job.kernel in self._model.strayed else None
