@@ -35,7 +35,7 @@ from ndpipe.report.data import report
 from ndpipe.report.doubles import double_literals
 from ndpipe.report.fit import fit_entry, given_up, misfit_warning, slowed_warning
 from ndpipe.report.manifest import manifest
-from ndpipe.report.warnings import ignored_attributes, spinning_lanes
+from ndpipe.report.warnings import ignored_attributes, spinning_lanes, unmet_intervals
 from ndpipe.runtime.manifest import Manifest
 from ndpipe.schedule import schedule_kernel
 from ndpipe.schedule.result import Schedule
@@ -184,6 +184,7 @@ def compile_program(program: Program, options: BuildOptions) -> Compiled:
         schedules = tuple(schedule_kernel(kernel, options) for kernel in kernels)
     check_storage(schedules, routes, options.limits)
     warnings += ignored_attributes(program, schedules)
+    warnings += unmet_intervals(schedules)
     warnings += spinning_lanes(schedules)
     warnings += double_literals(program, schedules)
     return Compiled(

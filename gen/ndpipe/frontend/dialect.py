@@ -106,7 +106,7 @@ _REASONS = {
     "omp": "OpenMP has no meaning in a kernel",
 }
 _FOR_XILINX = {
-    "xcl_pipeline_loop": "every loop runs as fast as it can, and `#pragma ii N` insists on a rate",
+    "xcl_pipeline_loop": "every loop runs as fast as it can, and `#pragma ii N` asks for a rate",
     "xcl_array_partition": "arrays are banked to suit their accesses, or by numbanks(N)",
     "xcl_array_reshape": "arrays are widened to suit their accesses, or by bankwidth(BYTES)",
     "xcl_dataflow": "for stages that run side by side, join kernels with channels",

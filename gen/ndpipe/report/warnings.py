@@ -1,4 +1,4 @@
-"""Warns of each memory attribute that had no effect, and of SIMD lanes that may wait in vain."""
+"""Warns of attributes and pragmas that had no effect, and of SIMD lanes that may wait in vain."""
 
 from __future__ import annotations
 
@@ -69,6 +69,17 @@ def _variables_of_chosen_kernels(program: Program) -> set[Location]:
             variables = (module.variables[name] for name in used & module.variables.keys())
             found.update(variable.source.location for variable in variables if variable.source)
     return found
+
+
+def unmet_intervals(schedules: Sequence[Schedule]) -> Iterator[str]:
+    """No error, as the number was often chosen for the schedule of another compiler."""
+    for schedule in schedules:
+        for op, scheduled in schedule.loops.items():
+            asked, (cycles, reason, _) = scheduled.loop.hints.ii, scheduled.ii
+            if asked and cycles > asked and not scheduled.loop.grouped:
+                what = f"`#pragma ii {asked}` cannot be met: this loop's II is {cycles}"
+                where = op.location or schedule.kernel.signature.location
+                yield describe(where, "warning", f"{what}, because {reason}")
 
 
 def spinning_lanes(schedules: Sequence[Schedule]) -> Iterator[str]:

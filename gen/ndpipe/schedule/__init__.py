@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ndpipe.errors import SourceError
 from ndpipe.ir import Kernel
 from ndpipe.options import BuildOptions
 from ndpipe.schedule.binding import bind
@@ -26,16 +25,4 @@ def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
         longest = max((link.depth for link in pipeline.links), default=1)
         cramp_links(pipeline, options.cramped or reduced(schedule, longest))
     check(schedule)
-    _check_asked_ii(schedule)
     return schedule
-
-
-def _check_asked_ii(schedule: Schedule) -> None:
-    for op, scheduled in schedule.loops.items():
-        asked, (cycles, reason, _) = scheduled.loop.hints.ii, scheduled.ii
-        if asked and cycles > asked and not scheduled.loop.grouped:
-            raise SourceError.at(
-                op.location or schedule.kernel.signature.location,
-                f"`#pragma ii {asked}` cannot be met: this loop's II is {cycles}, because {reason}",
-                f"Ask for `#pragma ii {cycles}` or more, or drop the pragma.",
-            )

@@ -1,5 +1,6 @@
 """What the report says of a loop's dependences, and what each pragma changes."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -251,15 +252,15 @@ def test_loops_are_neither_coalesced_nor_fused(source, loops):
         ("x += i;\nif (a[x]) break;", r"exit test .* \(line 6\)"),
     ],
 )
-def test_an_unmet_ii_is_an_error_that_names_the_cause(tmp_path, body, cause):
+def test_an_unmet_ii_is_a_warning_that_names_the_cause(tmp_path, body, cause):
     text = f"""kernel void k(global int *a, global float *restrict f, int n) {{
         float s = 0; int x = 0;
         #pragma ii 1
         for (int i = 0; i < n; i++) {{
         {body} }}
         *f = s + x; }}"""
-    with pytest.raises(ndpipe.SourceError, match=rf":4:.*`#pragma ii 1` cannot be met.*{cause}"):
-        build(write(tmp_path, text))
+    (warning,) = build(write(tmp_path, text)).warnings
+    assert re.search(rf":4:.*`#pragma ii 1` cannot be met.*{cause}", warning)
 
 
 def test_ivdep_takes_the_check_out_of_the_verilog(tmp_path):
