@@ -16,6 +16,8 @@ from ndpipe.hw.control import Control, Field, LiteSlave, Window
 
 FIELDS = (Field("flag", 16, 8), Field("wide", 80, 72), Field("top", 4092, 32))
 WINDOWS = 3
+COPY_CYCLES = 15
+"""Enough for a launch to copy these fields."""
 
 
 class Registers(wiring.Component):
@@ -73,7 +75,7 @@ class Host:
 
     async def launch(self):
         await self.write(CONTROL, START)
-        await self.tb.tick(3)
+        await self.tb.tick(COPY_CYCLES)
 
     async def pulse(self, name="control__done", value=1):
         """Returns the cycle in which the pulse was seen."""

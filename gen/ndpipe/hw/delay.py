@@ -6,8 +6,7 @@ from amaranth import Const, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ndpipe.hw.fifo import ram
-from ndpipe.hw.levels import Pointer
+from ndpipe.hw.fifo import pointer_for, ram
 from ndpipe.target import storage_for
 
 
@@ -34,9 +33,10 @@ class Delay(wiring.Component):
         # A block RAM's word must go straight into a register, which is one of the cycles.
         slow = storage_for(width, self.cycles) == "block_ram"
         words = self.cycles - slow
-        m.submodules.ram = ring = ram(width, words)
+        pointer, places = pointer_for(width, words)
+        m.submodules.ram = ring = ram(width, places)
         write, read = ring.write_port(), ring.read_port()
-        newest = Pointer(m, "newest", words, Const(1))
+        newest = pointer(m, "newest", words, Const(1))
         word = Signal(width, reset_less=True)
         m.d["sync" if slow else "comb"] += word.eq(read.data)
         m.d.comb += [

@@ -7,9 +7,13 @@ from typing import Any
 from amaranth import Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
-from ndpipe.hw.levels import Pointer
+from ndpipe.hw.levels import LONGEST_SHIFT_RING, Pointer, ShiftPointer
 from ndpipe.target import storage_for
+
+LUT_RAM_ROWS, BLOCK_RAM_ROWS = 16, 512
+"""The shallowest RAM of each kind, so a deeper one grows in such steps."""
 
 
 def ram_style(width: int, depth: int) -> dict[str, Any]:
@@ -57,14 +61,29 @@ def _in_block_ram(width: int, depth: int) -> bool:
     return storage_for(width, depth) == "block_ram"
 
 
+def paid_depth(width: int, depth: int) -> int:
+    """The greatest depth that takes no more RAM than this one."""
+    rows = {"lut_ram": LUT_RAM_ROWS, "block_ram": BLOCK_RAM_ROWS}.get(storage_for(width, depth), 1)
+    return depth + -depth % rows
+
+
+def pointer_for(width: int, depth: int) -> tuple[type[Pointer], int]:
+    """The smallest pointer for a ring in RAM, and the words that the RAM then needs."""
+    words = 1 << ceil_log2(depth)
+    alike = storage_for(width, words) == storage_for(width, depth)
+    free = not width or (alike and words <= paid_depth(width, depth))
+    return (ShiftPointer, words) if free and 2 < depth <= LONGEST_SHIFT_RING else (Pointer, depth)
+
+
 def _ring(m: Module, depth: int, push: Value, data: Value, o: Any) -> tuple[Pointer, Pointer]:
     """The RAM of a FIFO. Returns where it is written, and where it is read."""
     stored, fetch = Signal(), Signal()
-    tail, head = Pointer(m, "tail", depth, push), Pointer(m, "head", depth, fetch)
+    pointer, words = pointer_for(len(data), depth)
+    tail, head = pointer(m, "tail", depth, push), pointer(m, "head", depth, fetch)
     head.keep_behind(m, tail, stored)
     word: Value = Const(0, 0)
     if len(data):
-        m.submodules.ram = entries = ram(len(data), depth)
+        m.submodules.ram = entries = ram(len(data), words)
         write, read = entries.write_port(), entries.read_port()
         m.d.comb += [write.addr.eq(tail.at), write.data.eq(data), write.en.eq(push)]
         m.d.comb += [read.addr.eq(head.at), read.en.eq(fetch)]
@@ -142,5 +161,5 @@ class ReservedFifo(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         _, head = _ring(m, self.depth, self.write, self.data, self.o)
-        Pointer(m, "claim", self.depth, self.reserve).keep_behind(m, head, self.room)
+        type(head)(m, "claim", self.depth, self.reserve).keep_behind(m, head, self.room)
         return m

@@ -6,7 +6,14 @@ among their results, so it never passes through a carry chain.
 
 from __future__ import annotations
 
-from amaranth import Module, Mux, Signal, Value
+from functools import cache
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.utils import ceil_log2
+
+_TAPS = {2: 0x3, 3: 0x6, 4: 0xC, 5: 0x14, 6: 0x30, 7: 0x60, 8: 0xB8, 9: 0x110, 10: 0x240, 11: 0x500}
+"""For each width, the bits whose parity makes a shift register visit every state but zero."""
+LONGEST_SHIFT_RING = 1 << max(_TAPS)
 
 
 def successor(index: Value, count: int) -> Value:
@@ -18,6 +25,9 @@ def successor(index: Value, count: int) -> Value:
 
 class Pointer:
     """Goes round a ring of `count` places, one for each `step`."""
+
+    at: Value
+    following: Value
 
     def __init__(self, m: Module, name: str, count: int, step: Value) -> None:
         self.step = step
@@ -33,6 +43,43 @@ class Pointer:
         """Drives `may_step`, which falls when this pointer has caught up with the leader."""
         catches_up = self.step & (self.following == leader.at)
         m.d.sync += may_step.eq(leader.step | (may_step & ~catches_up))
+
+
+@cache
+def _shift_ring(count: int) -> tuple[list[int], int | None]:
+    """The states of a shift register that repeats after `count` steps, and where it turns off.
+
+    Two states that differ only in the top bit may trade their successors. That joins zero to the
+    longest cycle, or cuts that cycle in two. Returns the low bits of the pair, if one is needed.
+    """
+    bits = ceil_log2(count)
+    top, longest = 1 << bits - 1, [1]
+    while len(longest) < 2 * top - 1:
+        state = longest[-1]
+        longest.append(state % top << 1 | (state & _TAPS[bits]).bit_count() & 1)
+    if count >= len(longest):
+        return ([*longest, 0], 0) if count > len(longest) else (longest, None)
+    laps = longest * 2
+    start = next(k for k in range(len(longest)) if laps[k] ^ laps[k + count] == top)
+    return laps[start + 1 : start + 1 + count], laps[start] % top
+
+
+class ShiftPointer(Pointer):
+    """A `Pointer` with no adder and half the registers, for a ring of 3 to `LONGEST_SHIFT_RING`.
+
+    Its places are any `count` of the numbers that its bits can hold, in no useful order.
+    """
+
+    def __init__(self, m: Module, name: str, count: int, step: Value) -> None:
+        states, turn = _shift_ring(count)
+        bits = ceil_log2(count)
+        shifter = Signal(bits + 1, name=name, init=states[0] << 1 | states[1] & 1)
+        self.step, self.at, self.following = step, shifter[1:], shifter[:bits]
+        feedback = (self.following & _TAPS[bits]).xor()
+        if turn is not None:
+            feedback ^= self.following[:-1] == turn
+        with m.If(step):
+            m.d.sync += shifter.eq(Cat(feedback, self.following))
 
 
 class Level:

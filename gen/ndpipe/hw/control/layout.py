@@ -79,9 +79,12 @@ class Control(wiring.Signature):
 class Access(wiring.Signature):
     """Reads and writes of a window's words, one at a time and each a pulse.
 
-    `word` comes the cycle before the pulse. `read_data` comes two cycles after `read`, and is 0 at
-    all other times.
+    `word` is steady from `LEAD` cycles before the pulse, and `read_data` counts during `read`: it
+    is 0 at all other times. `write_data` is 0 but during a write to some window. No pulse comes
+    once `hold` has been set for `LEAD` + 2 cycles.
     """
+
+    LEAD = 3
 
     def __init__(self) -> None:
         super().__init__(
@@ -92,5 +95,6 @@ class Access(wiring.Signature):
                 "write_strobe": Out(WORD_BYTES),
                 "read": Out(1),
                 "read_data": In(32),
+                "hold": In(1),
             }
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
@@ -51,44 +51,40 @@ class LiteSlave(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, axi = Module(), self.axi
-        idle, writes, reads = Signal(init=1), Signal(), Signal()
+        held, writes, reads = Signal(init=1), Signal(), Signal()
+        # A set bit moves along `phase`. The request is taken only at the end, so it stands until
+        # then and needs no copy.
+        phase, writing = Signal(Access.LEAD + 1), Signal(reset_less=True)
+        address = Signal(len(axi.awaddr), reset_less=True)
         # AXI lets a slave wait for both the address and the data, and then take them together.
         # Neither side starves, as the other goes while its response is on offer.
         m.d.comb += [
             writes.eq(axi.awvalid & axi.wvalid & ~axi.bvalid),
-            reads.eq(axi.arvalid & ~axi.rvalid & ~writes),
+            reads.eq(axi.arvalid & ~axi.rvalid),
             axi.wready.eq(axi.awready),
         ]
-        writing, reading = Signal(), Signal(3)
-        fetched = reading[-1]
+        with m.If(~phase.any()):
+            m.d.sync += [writing.eq(writes), address.eq(Mux(writes, axi.awaddr, axi.araddr))]
+        will_write, will_read = phase[-2] & writing, phase[-2] & ~writing
+        value, strobe = Signal(32), Signal(WORD_BYTES, reset_less=True)
         m.d.sync += [
-            axi.awready.eq(idle & writes),
-            writing.eq(axi.awready),
-            axi.bvalid.eq(writing | (axi.bvalid & ~axi.bready)),
-            axi.arready.eq(idle & reads),
-            reading.eq(Cat(axi.arready, reading)),
-            axi.rvalid.eq(fetched | (axi.rvalid & ~axi.rready)),
-            idle.eq((idle & ~writes & ~reads) | writing | fetched),
+            held.eq(Cat(window.hold for window in self.windows).any()),
+            phase.eq(Cat(~phase.any() & ~held & (writes | reads), phase)),
+            axi.awready.eq(will_write),
+            axi.bvalid.eq(axi.awready | (axi.bvalid & ~axi.bready)),
+            axi.arready.eq(will_read),
+            axi.rvalid.eq(axi.arready | (axi.rvalid & ~axi.rready)),
+            value.eq(Mux(will_write, axi.wdata, 0)),
+            strobe.eq(axi.wstrb),
         ]
-        with m.If(fetched):
+        with m.If(axi.arready):
             m.d.sync += axi.rdata.eq(union([window.read_data for window in self.windows]))
-        self._reach_windows(m, Mux(writes, axi.awaddr, axi.araddr))
-        return m
-
-    def _reach_windows(self, m: Module, offered: Value) -> None:
-        """A request stands until it is taken, so these registers need no enable."""
-        axi = self.axi
-        address = Signal(len(offered), reset_less=True)
-        value, strobe = Signal(32, reset_less=True), Signal(WORD_BYTES, reset_less=True)
-        m.d.sync += [address.eq(offered), value.eq(axi.wdata), strobe.eq(axi.wstrb)]
         for number, window in enumerate(self.windows):
             chosen = address[_WINDOW] == number
-            m.d.sync += [
-                window.write.eq(axi.awready & chosen),
-                window.read.eq(axi.arready & chosen),
-            ]
+            m.d.sync += [window.write.eq(will_write & chosen), window.read.eq(will_read & chosen)]
             m.d.comb += [
                 window.word.eq(address[_WORD]),
                 window.write_data.eq(value),
                 window.write_strobe.eq(strobe),
             ]
+        return m
