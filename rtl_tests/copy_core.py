@@ -18,7 +18,7 @@ SOURCE, TARGET, COUNT = 80, 88, 96
 class CopyCore(wiring.Component):
     """Copies a word a cycle. `waiting` has bit 0 for the load and bit 1 for the store."""
 
-    seating = Seating(reads=(0,), writes=(0,))
+    seating = Seating(reads=(0,), writes=(0,), buffer_beats=(128,))
 
     def __init__(self, bus, name="copy"):
         self.bus, self.name = bus, name
@@ -39,7 +39,7 @@ class CopyCore(wiring.Component):
 
     def elaborate(self, platform):
         m = Module()
-        m.submodules.load = load = Load(self.bus, size=4, alignment=4)
+        m.submodules.load = load = Load(self.bus, size=4, alignment=4, beats=128)
         m.submodules.store = store = Store(self.bus, size=4, alignment=4)
         wiring.connect(m, load.port, wiring.flipped(self.reads[0]))
         wiring.connect(m, store.port, wiring.flipped(self.writes[0]))

@@ -26,6 +26,7 @@ SLOWEST_CLOCK, FASTEST_CLOCK = 1, 1000
 _PREPROCESSOR = ("-D", "-U", "-I")
 _FLUSH = "-cl-denorms-are-zero"
 """It overrides --subnormals, wherever it stands, and means nothing to clang."""
+_LONGEST_LATENCY = 256
 _MOST_BANKS = 32
 _MOST_COPIES = 4096
 _HIGHEST_LIMIT = (1 << 32) - 1
@@ -267,6 +268,21 @@ OPTIONS = (
         "--address-bits=N",
         "AXI address width: 32 (default) or 64",
         _sets("address_bits", _one_of(32, 64)),
+    ),
+    Option(
+        "--memory-latency=N",
+        f"cycles until global memory answers (default: {GlobalMemory.latency}); sizes the queues",
+        _sets("memory_latency", _whole(1, _LONGEST_LATENCY)),
+    ),
+    Option(
+        "--memory-bursts=N",
+        "the bursts that global memory takes at a time, if they are few; makes them longer",
+        _sets("outstanding", _whole(1)),
+    ),
+    Option(
+        "--longest-burst=N",
+        f"the most beats in a burst, a power of two up to {GlobalMemory.longest_burst} (default)",
+        _sets("longest_burst", _one_of(1, 2, 4, 8, 16, 32, 64)),
     ),
     Option(
         "--clock=MHZ",

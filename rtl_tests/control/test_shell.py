@@ -71,6 +71,8 @@ async def copies_a_word_a_cycle_and_interrupts(tb):
     await system.host.write_dword(4096 + IER, 1)
     await system.start(1, 0, 0x4000, 500)
     system.expect(0, 0x4000, 500)
+    while not tb.dut.kernel_second.control__start.value:
+        await tb.tick()
     started = tb.cycle
     while not tb["interrupt"]:
         await tb.tick()

@@ -21,7 +21,9 @@ class Rig(wiring.Component):
 
     def __init__(self, bus, loads=(), stores=()):
         self.loads, self.stores = loads, stores
-        self.interconnect = Interconnect(bus, readers=len(loads), writers=len(stores))
+        self.interconnect = Interconnect(
+            bus, readers=[unit.beats for unit in loads], writers=len(stores)
+        )
         self.units = {f"load{number}": unit for number, unit in enumerate(loads)}
         self.units |= {f"store{number}": unit for number, unit in enumerate(stores)}
         members = {"axi": self.interconnect.signature.members["axi"]}
@@ -56,7 +58,8 @@ class Alone(wiring.Component):
             for kind in (ReadPort, WritePort)
         )
         self._unit, self._linked = unit, [*reads, *writes]
-        self._links = Interconnect(bus, readers=len(reads), writers=len(writes))
+        shares = [getattr(unit, "beats", 0)] * len(reads)
+        self._links = Interconnect(bus, readers=shares, writers=len(writes))
         others = {name: member for name, member in members.items() if name not in self._linked}
         super().__init__(others | {"axi": self._links.signature.members["axi"]})
 
@@ -142,10 +145,14 @@ class TimedMemory:
 
 
 class Monitor:
-    """Checks the master's side of the bus, and lists bursts as (ID, address, beats)."""
+    """Checks the master's side of the bus, and lists bursts as (ID, address, beats).
+
+    Write data may pause in a burst only for the `parts` that a beat is put together from.
+    """
 
     def __init__(self, tb):
         self.reads, self.writes = [], []
+        self._parts = getattr(tb.parameters, "parts", 1)
         self._tb = tb
         self._width = len(tb.dut.axi__wstrb)
         for channel, bursts in (("ar", self.reads), ("aw", self.writes)):
@@ -173,18 +180,21 @@ class Monitor:
             if tb[f"axi__{channel}valid"]:
                 owner, address, more = await self._transfer(channel, ("id", "addr", "len"))
                 assert address % 4096 + (more + 1) * self._width <= 4096, "crosses a 4 KiB edge"
+                assert address // self._width % 64 + more < 64, "leaves its block"
                 assert tb["axi__rready"] and tb["axi__bready"]
                 bursts.append((owner, address, more + 1))
 
     async def _write_data(self):
-        tb, last = self._tb, True
+        tb, last, paused = self._tb, True, 0
         while True:
             await tb.tick()
             if tb["axi__wvalid"]:
                 _, strobe, last = await self._transfer("w", ("data", "strb", "last"))
                 assert strobe, "a beat writes nothing"
+                paused = 0
             else:
-                assert last, "the bus waits for data in mid-burst"
+                paused += 1
+                assert last or paused < self._parts, "the bus waits for data in mid-burst"
 
 
 class Shape:

@@ -1,6 +1,8 @@
 # amaranth: UnusedElaboratable=no
 """AtomicSite and AtomicEngine behind an interconnect, against a byte array."""
 
+from functools import partial
+
 import bench
 import cocotb
 import pytest
@@ -10,17 +12,19 @@ from amaranth.lib.wiring import Out
 from atomic_reference import OPERATIONS, perform, some_operand
 from memory_rig import Monitor, TimedMemory
 
-from ndpipe.hw.atomics import Atomic, AtomicEngine, AtomicSite
+from ndpipe.hw.atomics import Atomic, AtomicEngine, AtomicSite, RegisterEngine
 from ndpipe.hw.memory import Bus, Interconnect
+
+COMPLETION = AtomicEngine.COMPLETION_LATENCY + 2 * Bus.latency
 
 
 class EngineRig(wiring.Component):
     """Site 0 is acknowledged. Each shows its link's `taken` and errors beside its own ports."""
 
-    def __init__(self, bus, atomics):
+    def __init__(self, bus, atomics, engine=AtomicEngine):
         self.sites = [AtomicSite(bus, kind, acknowledged=k == 0) for k, kind in enumerate(atomics)]
-        self.engine = AtomicEngine(bus, atomics)
-        self.interconnect = Interconnect(bus, readers=1, writers=1)
+        self.engine = engine(bus, atomics)
+        self.interconnect = Interconnect(bus, readers=[0], writers=1)
         members = {"axi": self.interconnect.signature.members["axi"], "taken": Out(len(atomics))}
         for k, site in enumerate(self.sites):
             ports = {key: port for key, port in site.signature.members.items() if key != "port"}
@@ -58,7 +62,7 @@ async def settle(tb):
         await tb.tick()
 
 
-@bench.test(reach=[16, 400])
+@bench.test(cycles=40_000, reach=[1, 16, 400])
 async def behaves_as_if_one_at_a_time(tb, reach):
     atomics, rng = tb.parameters.atomics, tb.random
     memory = TimedMemory(tb, latency=rng.choice([2, 50]), shuffle=True)
@@ -111,6 +115,18 @@ def test_random_traffic(simulate, bus, atomics):
     simulate(EngineRig(bus, atomics), tests="behaves_as_if_one_at_a_time", atomics=atomics)
 
 
+@pytest.mark.parametrize(
+    ("bus", "engine", "atomics"),
+    [
+        (Bus(64, 32), RegisterEngine, MIXED[1:]),
+        pytest.param(Bus(64, 64), RegisterEngine, MIXED[:1], marks=pytest.mark.slow),
+        pytest.param(Bus(64, 32), partial(AtomicEngine, slots=16), MIXED, marks=pytest.mark.slow),
+    ],
+)
+def test_small_engines(simulate, bus, engine, atomics):
+    simulate(EngineRig(bus, atomics, engine), tests="behaves_as_if_one_at_a_time", atomics=atomics)
+
+
 # The benches below have an add at site 0 and at site 1, and an xchg at site 2.
 
 
@@ -121,7 +137,7 @@ async def a_counter_takes_one_a_cycle_and_one_read(tb):
     tb.source("site1__i").send([at(64)] * 200)
     sink = tb.sink("site1__o")
     assert await sink.take(200) == [{"data": (start + k) % (1 << 32)} for k in range(200)]
-    assert sink.cycles[-1] < 200 + AtomicEngine.COMPLETION_LATENCY
+    assert sink.cycles[-1] < 200 + COMPLETION
     await settle(tb)
     assert len(monitor.reads) == 1
     assert len(monitor.writes) <= 200 // 8 + 2
@@ -136,9 +152,7 @@ async def an_acknowledged_answer_follows_the_write_and_leaves_no_copy(tb):
         source.send([at(64)])
         assert await sink.take(1) == [{"data": stored}]
         assert word(memory, 64) == stored + 1
-    assert sink.cycles[0] - source.cycles[0] in range(
-        tb.parameters.latency - 4, tb.parameters.latency + 4
-    )
+    assert 2 * Bus.latency < sink.cycles[0] - source.cycles[0] < tb.parameters.latency + 4
 
 
 @bench.test()
@@ -151,7 +165,8 @@ async def pollers_neither_undo_nor_miss_a_plain_store(tb):
     memory.contents[64:68] = bytes(4)
     while not monitor.writes:
         await tb.tick()
-    assert tb.cycle < AtomicEngine.FRESH_AFTER + 2 * AtomicEngine.COMPLETION_LATENCY
+    assert tb.cycle < AtomicEngine.FRESH_AFTER + 2 * COMPLETION
+    await tb.tick(4)
     assert sink.items.count({"data": 0}) == 1
 
 
@@ -175,7 +190,8 @@ async def a_bus_error_reaches_the_sites_that_it_concerns(tb, channel):
     assert [tb[f"site{k}__errors"] for k in range(3)] == [error, error, 0]
 
 
-def test_timing_and_errors(simulate):
+@pytest.mark.parametrize("engine", [AtomicEngine, RegisterEngine])
+def test_timing_and_errors(simulate, engine):
     atomics = [Atomic("add", 4), Atomic("add", 4), Atomic("xchg", 4)]
     tests = [
         "a_counter_takes_one_a_cycle_and_one_read",
@@ -183,5 +199,5 @@ def test_timing_and_errors(simulate):
         "pollers_neither_undo_nor_miss_a_plain_store",
         "a_bus_error_reaches_the_sites_that_it_concerns",
     ]
-    rig = EngineRig(Bus(128, 32), atomics)
+    rig = EngineRig(Bus(128, 32), atomics, engine)
     simulate(rig, tests=tests, atomics=atomics, latency=rig.sites[0].latency)

@@ -36,12 +36,17 @@ async def cached_mixture(tb, timing):
     source, sink = tb.source("i", idle=timing[0]), tb.sink("o", stall=timing[1])
     for _ in range(2):
         await read(tb, memory, source, sink, shape.mixture(tb.random, 150))
+        # A few lines stay in use while others push them out, across a page's edge.
+        places = range(3000, 5000, shape.alignment)
+        hot = tb.random.sample(places, 5)
+        addresses = [tb.random.choice(tb.random.choice([hot, places])) for _ in range(150)]
+        await read(tb, memory, source, sink, shape.requests(tb.random, addresses))
         memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
         await pulse(tb, "flush")
 
 
 @bench.test()
-async def cached_misses_overlap_and_merge(tb):
+async def cached_table_is_read_once_and_misses_overlap(tb):
     trust_everything(tb)
     memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
     source, sink = tb.source("i"), tb.sink("o")
@@ -126,16 +131,40 @@ SHAPES = [
 ]
 CACHED = [
     "cached_mixture",
-    "cached_misses_overlap_and_merge",
+    "cached_table_is_read_once_and_misses_overlap",
     "cached_lines_in_written_pages_are_read_again",
 ]
 
 
-@pytest.mark.parametrize("lines", [4, pytest.param(128, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("lines", [16, pytest.param(128, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_cached_load(simulate, shape, lines):
     unit = shape.build(CachedLoad, lines=lines, watches=1)
     simulate(Alone(shape.bus, unit), tests=CACHED, shape=shape, lines=lines, latency=unit.latency)
+
+
+@bench.test()
+async def rows_in_step_are_read_in_bursts_at_different_times(tb):
+    trust_everything(tb)
+    memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
+    source, sink = tb.source("i"), tb.sink("o")
+    rows, misses = range(256, 8 * 1024, 1024), []
+    for column in range(0, 128, 4):
+        before = len(monitor.reads)
+        await read(tb, memory, source, sink, shape.requests(tb.random, [r + column for r in rows]))
+        misses.append(len(monitor.reads) - before)
+    assert {beats for _, _, beats in monitor.reads} == {4}
+    assert misses[4::4] == [2] * 7 and sum(misses) == 8 + 2 * 7
+
+
+@pytest.mark.parametrize("staggered", [False, True])
+def test_lines_of_several_beats(simulate, staggered):
+    shape = SHAPES[0]
+    unit = shape.build(
+        CachedLoad, lines=128 if staggered else 16, line_beats=4, watches=1, staggered=staggered
+    )
+    tests = ["cached_mixture"] + ["rows_in_step_are_read_in_bursts_at_different_times"] * staggered
+    simulate(Alone(shape.bus, unit), tests=tests, shape=shape)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -10,11 +10,13 @@ from cocotb.triggers import Timer
 from memory_rig import Monitor, Rig, Shape, TimedMemory, flush, for_load, library_memory
 
 from ndpipe.hw.memory import BURST_BEATS, Bus, Interconnect, Load, Store
-from ndpipe.hw.memory.arbiter import BATCH_BURSTS
-from ndpipe.hw.memory.interconnect import READ_BEATS_AHEAD
+from ndpipe.hw.memory.arbiter import BATCH_CYCLES
+from ndpipe.hw.memory.interconnect import read_beats_ahead
 from ndpipe.verilog import Library
 
 SHAPE = Shape(Bus(64, 32), size=4, alignment=4, lanes=1)
+READ_BEATS_AHEAD = read_beats_ahead(SHAPE.bus)
+HELD = 128
 
 
 @bench.test(memory=["shuffling", "stalling"])
@@ -47,7 +49,7 @@ async def two_joined_streams_fill_the_read_channel(tb, skew):
     Each needs half of the bus, so a beat fetched twice or an idle cycle would show.
     """
     TimedMemory(tb)
-    count, asked, answered = 1000, 0, []
+    count, asked, answered = 1024, 0, []
     loads = {"load0": 0, "load1": 0x4000 + skew}
     while len(answered) < count:
         await Timer(1, "ns")
@@ -60,7 +62,8 @@ async def two_joined_streams_fill_the_read_channel(tb, skew):
         await tb.tick()
         asked += asking
         answered += [tb.cycle] * taking
-    assert answered[-1] - answered[0] < count + BURST_BEATS
+    # The last burst waits a while for more.
+    assert answered[-64] - answered[0] < count - 64 + BURST_BEATS
 
 
 def test_units_behind_one_master(simulate):
@@ -71,7 +74,7 @@ def test_units_behind_one_master(simulate):
     simulate(Rig(SHAPE.bus, loads, stores), library=library, tests=tests, latency=loads[0].latency)
 
 
-@bench.test(share=[1.0, 0.3])
+@bench.test(cycles=20_000, share=[1.0, 0.3])
 async def turns_are_fair_and_none_is_wasted(tb, share):
     TimedMemory(tb)
     monitor = Monitor(tb)
@@ -84,23 +87,39 @@ async def turns_are_fair_and_none_is_wasted(tb, share):
     for number in asking[1]:
         tb[f"writes__{number}__beats__valid"] = 1
         tb[f"writes__{number}__beats__payload"] = {"strobe": 1}
-    await tb.tick(200)
+    await tb.tick(260)
     for bursts, numbers in zip((monitor.reads, monitor.writes), asking, strict=True):
-        turns = Counter(owner for owner, _, _ in bursts)
+        # Until the memory has shown that it keeps up, one reader keeps the turn.
+        turns = Counter(owner for owner, _, _ in bursts[60:])
         assert set(turns) == set(numbers)
         assert all(address == 8 * owner for owner, address, _ in bursts)
         if numbers:
             assert max(turns.values()) - min(turns.values()) <= 1
-            assert len(bursts) >= 197
+            assert len(bursts) >= 257
 
 
 def ask_for_ever(tb, side, lengths):
+    """Like a load, a reader asks for no more than `HELD` beats that have not come."""
+
+    async def read(number, beats):
+        port, owed = f"reads__{number}", 0
+        while True:
+            tb[f"{port}__bursts__valid"] = asking = owed + beats <= HELD
+            await tb.tick()
+            owed += beats * (asking and tb[f"{port}__bursts__ready"]) - tb[f"{port}__arrived"]
+
     for number, beats in enumerate(lengths):
-        tb[f"{side}__{number}__bursts__valid"] = 1
         tb[f"{side}__{number}__bursts__payload"] = {"beat": 64 * number, "more": beats - 1}
-        if side == "writes":
-            tb[f"writes__{number}__beats__valid"] = 1
+        if side == "reads":
+            cocotb.start_soon(read(number, beats))
+        else:
+            tb[f"writes__{number}__bursts__valid"] = tb[f"writes__{number}__beats__valid"] = 1
             tb[f"writes__{number}__beats__payload"] = {"strobe": 1}
+
+
+def turns_in(bursts):
+    """The owner and the beats of each turn."""
+    return [(owner, sum(b[2] for b in run)) for owner, run in groupby(bursts, lambda b: b[0])]
 
 
 @bench.test()
@@ -111,37 +130,53 @@ async def streams_go_in_batches_and_starve_nobody(tb):
     for side in ("reads", "writes"):
         ask_for_ever(tb, side, [16, 1, 8])
     await tb.tick(50)
-    for _ in range(700):
+    for _ in range(1800):
         await tb.tick()
         assert tb["axi__rvalid"] and tb["axi__wvalid"]
     for bursts in (monitor.reads, monitor.writes):
-        turns = [(owner, len(list(run))) for owner, run in groupby(b[0] for b in bursts)]
-        assert turns[:9] == [(0, BATCH_BURSTS), (1, 1), (2, BATCH_BURSTS)] * 3
+        turns = turns_in(bursts)[:-1]
+        for number in range(3):
+            beats = [beats for owner, beats in turns if owner == number]
+            assert len(beats) >= 3 and max(beats) <= BATCH_CYCLES + 3 * 16
+            assert number == 1 or sum(beats) >= 48 * len(beats)
 
 
-@bench.test(latency=[32, READ_BEATS_AHEAD - 4])
-async def a_batch_of_reads_is_late_and_leaves_no_room_for_a_write(tb, latency):
+@bench.test(latency=[32, READ_BEATS_AHEAD - 8])
+async def a_round_of_reads_is_late_and_leaves_no_room_for_a_write(tb, latency):
     TimedMemory(tb, latency)
     ask_for_ever(tb, "reads", [16, 16])
     ask_for_ever(tb, "writes", [16])
-    owed, addresses = 0, []
-    for _ in range(600):
+    await tb.tick(400)
+    addresses = []
+    for _ in range(800):
         await tb.tick()
-        owed += 16 * tb["axi__arvalid"] - tb["axi__rvalid"]
-        addresses += [(tb.cycle, tb["axi__arid"])] * tb["axi__arvalid"]
-        assert owed <= READ_BEATS_AHEAD + 16 * BATCH_BURSTS
-        assert tb["axi__rvalid"] or tb.cycle <= latency + 3
-        assert tb["writes__0__crowded"] or owed < READ_BEATS_AHEAD + 16
-    for (earlier, first), (later, second) in pairwise(addresses):
-        assert (later == earlier + 1) == (first == second)
+        addresses += [tb.cycle] * tb["axi__arvalid"]
+        assert tb["axi__rvalid"]
+    pauses = [later - earlier for earlier, later in pairwise(addresses) if later - earlier > 2]
+    assert min(pauses) >= 100 and len(pauses) >= 3
+
+
+@bench.test()
+async def reads_and_writes_take_rounds_once_responses_are_late(tb):
+    TimedMemory(tb, latency=100)
+    ask_for_ever(tb, "reads", [1])
+    ask_for_ever(tb, "writes", [1, 1])
+    await tb.tick(500)
+    order = []
+    for _ in range(2000):
+        await tb.tick()
+        order += ["read"] * tb["axi__arvalid"] + [tb["axi__awid"]] * tb["axi__awvalid"]
+    assert set(order) == {"read", 0, 1}
+    assert len(order) > 30 * len(list(groupby(order)))
 
 
 def test_batches(simulate):
     tests = [
         "streams_go_in_batches_and_starve_nobody",
-        "a_batch_of_reads_is_late_and_leaves_no_room_for_a_write",
+        "a_round_of_reads_is_late_and_leaves_no_room_for_a_write",
+        "reads_and_writes_take_rounds_once_responses_are_late",
     ]
-    simulate(Interconnect(SHAPE.bus, readers=3, writers=3), tests=tests)
+    simulate(Interconnect(SHAPE.bus, readers=[0] * 3, writers=3), tests=tests)
 
 
 @bench.test()
@@ -172,5 +207,5 @@ async def write_data_does_not_wait_for_awready(tb):
 def test_interconnect(simulate, readers, writers):
     tests = ["turns_are_fair_and_none_is_wasted", "outputs_change_only_at_the_clock"]
     tests += ["write_data_does_not_wait_for_awready"] if writers else []
-    interconnect = Interconnect(SHAPE.bus, readers=readers, writers=writers)
+    interconnect = Interconnect(SHAPE.bus, readers=[0] * readers, writers=writers)
     simulate(interconnect, tests=tests, readers=readers, writers=writers)

@@ -6,6 +6,7 @@ from memory_rig import Monitor, Rig, Shape, TimedMemory, flush, for_load, librar
 
 from ndpipe.hw.memory import Bus, Load, Store
 from ndpipe.hw.memory.footprint import Footprint
+from ndpipe.hw.memory.tags import RUN
 
 
 @bench.test(timing=["smooth", "slow_bus", "slow_kernel", "trickle"])
@@ -40,7 +41,7 @@ async def mixed_requests(tb, timing):
 async def stalled_answers_do_not_hold_up_the_bus(tb):
     shape, (load_capacity, store_capacity) = tb.parameters.shape, tb.parameters.capacities
     memory = TimedMemory(tb)
-    count = max(load_capacity, store_capacity) + 10
+    count = max(2 * load_capacity, store_capacity + 10)
     loads, stores = shape.mixture(tb.random, count, 0), shape.mixture(tb.random, count, 1)
     before = bytes(memory.contents)
     asked = tb.source("load0__i").send(for_load(loads))
@@ -48,7 +49,7 @@ async def stalled_answers_do_not_hold_up_the_bus(tb):
     await tb.tick(100 + count * (1 + shape.bytes // shape.bus.beat_bytes))
     while not tb["store0__idle"]:
         await tb.tick()
-    assert len(asked.cycles) <= load_capacity
+    assert len(asked.cycles) <= RUN * load_capacity
     assert len(given.cycles) == store_capacity
     assert memory.contents == shape.written(before, stores[:store_capacity])
 
@@ -143,6 +144,38 @@ def test_load_and_store(simulate, shape, acknowledged, volatile):
         shape=shape,
         acknowledged=acknowledged,
         capacities=(load.capacity, store.capacity),
+    )
+
+
+@bench.test(idle=[0.0, 0.5])
+async def steps_to_and_fro_in_a_beat_cannot_fill_the_queue(tb, idle):
+    shape, contents = tb.parameters.shape, library_memory(tb, 0.3)
+    places = range(0, 2 * shape.bus.beat_bytes, shape.alignment)
+    addresses = sorted(tb.random.choices(places, k=150), key=lambda a: a // shape.bus.beat_bytes)
+    stores = shape.requests(tb.random, addresses)
+    expected = shape.written(contents, stores)
+    tb.sink("store0__o")
+    await flush(tb, tb.source("store0__i", idle=idle).send(stores))
+    assert contents == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "width", "acknowledged"),
+    [
+        (Shape(Bus(128, 32), size=4, alignment=4, lanes=1), 4, False),
+        (Shape(Bus(256, 32), size=1, alignment=2, lanes=2), 8, True),
+    ],
+    ids=str,
+)
+def test_smallest_queues_and_beats_in_parts(simulate, shape, width, acknowledged):
+    load = shape.build(Load, beats=16, tags=16)
+    store = shape.build(Store, acknowledged=acknowledged, width=width, depth=16)
+    simulate(
+        Rig(shape.bus, [load], [store]),
+        tests=["mixed_requests", "steps_to_and_fro_in_a_beat_cannot_fill_the_queue"],
+        shape=shape,
+        acknowledged=acknowledged,
+        parts=16,
     )
 
 

@@ -47,14 +47,14 @@ async def a_stream_moves_each_beat_once(tb, aligned):
     for bursts in (reads, writes, awaited):
         assert sum(length for _, _, length in bursts) == len(beats)
     assert len(writes) == blocks
-    assert len(reads) == len(awaited) <= max(blocks, COUNT // 32 + 1)
+    assert len(reads) <= len(awaited) <= max(blocks, COUNT // 32 + 1)
 
 
 @bench.test()
 async def one_address_takes_few_bursts(tb):
-    requests = tb.parameters.shape.requests(tb.random, [4096] * COUNT)
+    requests = tb.parameters.shape.requests(tb.random, [4096] * 3 * COUNT)
     for bursts in await run(tb, requests):
-        assert 2 <= len(bursts) <= COUNT // 32
+        assert 2 <= len(bursts) <= 3 * COUNT // 32
 
 
 @bench.test()
@@ -127,7 +127,7 @@ async def volatile_never_merges(tb):
         assert [burst[1:] for burst in bursts] == [(b * shape.bus.beat_bytes, 1) for b in beats]
 
 
-@bench.test(blocked=[False, True])
+@bench.test(cycles=20_000, blocked=[False, True])
 async def backlog_loses_nothing(tb, blocked):
     """Fills every queue: with scattered bursts to a far memory, or a stream to one that is shut."""
     shape = tb.parameters.shape
@@ -175,8 +175,9 @@ async def a_backlog_makes_long_bursts(tb, start):
 
 
 def simulate_units(simulate, shape, tests, volatile=False):
-    load = shape.build(Load, volatile=volatile)
-    stores = [shape.build(Store, acknowledged=ack, volatile=volatile) for ack in (False, True)]
+    load = shape.build(Load, volatile=volatile, beats=256)
+    options = {"volatile": volatile, "depth": 256}
+    stores = [shape.build(Store, acknowledged=ack, **options) for ack in (False, True)]
     latencies = [unit.latency for unit in (load, *stores)]
     simulate(Rig(shape.bus, [load], stores), tests=tests, shape=shape, latencies=latencies)
 

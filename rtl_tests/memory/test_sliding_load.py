@@ -72,3 +72,16 @@ async def what_an_answered_request_fetched_is_fetched_again(tb):
 )
 def test_sliding_load(simulate, shape, slide):
     simulate(Rig(shape.bus, [shape.build(Load, slide=slide)]), shape=shape, slide=slide)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        Shape(Bus(128, 32), size=4, alignment=4, lanes=3),
+        pytest.param(Shape(Bus(64, 64), size=1, alignment=1, lanes=2), marks=pytest.mark.slow),
+        pytest.param(Shape(Bus(32, 32), size=2, alignment=2, lanes=7), marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_serial_window(simulate, shape):
+    simulate(Rig(shape.bus, [shape.build(Load, slide=1, serial=True)]), shape=shape, slide=1)

@@ -8,23 +8,29 @@ import pytest
 from memory_rig import MEMORY_BYTES, Shape, for_load
 
 from ndpipe.hw.memory import Bus, Load
+from ndpipe.hw.memory.buffer import ReadBuffer
 
 
 async def serve(tb, contents, failing):
-    """Stands in for the interconnect."""
-    width, beats = tb.parameters.shape.bus.beat_bytes, deque()
+    """Stands in for the interconnect and its buffer."""
+    width, asked, held = tb.parameters.shape.bus.beat_bytes, deque(), deque()
+    reading = deque([None] * (ReadBuffer.LATENCY - 1))
     tb["port__bursts__ready"] = 1
     while True:
         await tb.tick()
         assert not tb["port__fault"]
         if tb["port__bursts__valid"]:
             burst = tb["port__bursts__payload"]
-            beats.extend(range(burst["beat"], burst["beat"] + burst["more"] + 1))
-        beat = beats.popleft() if beats and tb.random.random() < 0.8 else None
-        tb["port__arrived"], tb["port__error"] = beat is not None, beat in failing
-        if beat is not None:
+            asked.extend(range(burst["beat"], burst["beat"] + burst["more"] + 1))
+        reading.append(held.popleft() if tb["port__granted"] else None)
+        tb["port__granted"] = tb["port__wanted"] and tb.random.random() < 0.7
+        tb["port__arrived"] = arrives = bool(asked) and tb.random.random() < 0.8
+        held.extend([asked.popleft()] if arrives else [])
+        tb["port__data"], tb["port__error"] = tb.noise("port__data"), tb.noise("port__error")
+        if (beat := reading.popleft()) is not None:
             start = beat * width % MEMORY_BYTES
             tb["port__data"] = int.from_bytes(contents[start : start + width], "little")
+            tb["port__error"] = beat in failing
 
 
 @bench.test(traffic=[(0.0, 0.0), (0.6, 0.1), (0.1, 0.6)])

@@ -3,6 +3,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import bench
 import pytest
@@ -43,6 +44,8 @@ class Loop:
 
     async def run(self, pace=(0.0, 0.0, 0.0)):
         tb, streams = self.tb, Offers(self.tb, pace, enter_stands=self.grouped)
+        if tb.parameters.slots > 32:  # their marks are cleared first
+            await tb.tick(65)
         while self.outside or self.inside:
             streams.drive(entering=bool(self.outside))
             if self.grouped:
@@ -153,10 +156,23 @@ async def contexts_issue_as_early_as_they_can(tb, recurrence):
     assert max(running) == min(slots, period)
 
 
-@pytest.mark.parametrize("slots", [1, 2, 5, 12, 64])
+@pytest.mark.parametrize("slots", [1, 2, 5, 12, 64, pytest.param(203, marks=pytest.mark.slow)])
 def test_loop_control(simulate, slots):
     tests = ["contexts_run_and_leave_in_order", "contexts_issue_as_early_as_they_can"]
     simulate(LoopControl(slots), tests=tests, slots=slots)
+
+
+@bench.test(pace=PACES)
+async def neighbours_stay_together(tb, pace):
+    """Trips that differ must not lock new contexts out, and equal ones keep their order."""
+    await Loop(tb, uneven_trips(tb, 40), recurrence=5, body=6, jitter=3).run(pace)
+    contexts = await Loop(tb, [4] * 60, recurrence=5, body=6, jitter=3).run(pace)
+    order = [k for _, k in sorted((cycle, k) for k, c in enumerate(contexts) for cycle in c.issue)]
+    assert all(later <= earlier + 1 for earlier, later in pairwise(order))
+
+
+def test_loop_control_in_order(simulate):
+    simulate(LoopControl(16, in_order=True), tests="neighbours_stay_together", slots=16)
 
 
 @bench.test(items=[1, 3], pace=PACES)

@@ -113,7 +113,9 @@ def _global(m: Module, op: Access, site: Any, unit: Any) -> Events:
     if isinstance(op, Load):
         beat = (unit.read_port if "read_port" in members else unit.port).arrived
     else:
-        beat = never if isinstance(op, Atomic) else _taken(unit.port.beats)
+        beat = never
+        if not isinstance(op, Atomic):
+            beat = _taken(unit.port.beats) & ~unit.port.beats.payload.partial
     dwell = Signal(16)
     count(m, dwell, _taken(site.i), _taken(site.o))
     inside = dwell.any() | site.i.valid

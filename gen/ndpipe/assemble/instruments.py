@@ -12,9 +12,11 @@ from ndpipe.assemble.events import Events, total
 from ndpipe.assemble.meters import CLOCK, event_layouts, meters, unit_meters, wire_name
 from ndpipe.hw.counters import WORD, Counters, GroupLog
 from ndpipe.hw.fifo import count
-from ndpipe.hw.memory.interconnect import READ_BEATS_AHEAD
+from ndpipe.hw.memory import Bus
+from ndpipe.hw.memory.interconnect import read_beats_ahead
 from ndpipe.ir import Load, Op, is_global
 from ndpipe.passes.channels import Route
+from ndpipe.schedule.blocks import bus_for
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.result import Schedule
 from ndpipe.verilog import Library
@@ -41,7 +43,7 @@ class Instruments:
         events |= {number: _master(axi) for number, axi in enumerate(masters)}
         for number, (route, queue) in enumerate(zip(self._routes, queues, strict=True)):
             events[route.name] = _channel(m, number, queue, starting)
-        loads = [_load(m, axi) for axi in masters]
+        loads = [_load(m, axi, bus_for(self._schedules[0].options)) for axi in masters]
         for schedule, core in zip(self._schedules, cores, strict=True):
             events |= _core(schedule, core, loads)
 
@@ -98,12 +100,12 @@ def _master(axi: Any) -> Events:
     }
 
 
-def _load(m: Module, axi: Any) -> tuple[Value, Value]:
+def _load(m: Module, axi: Any, bus: Bus) -> tuple[Value, Value]:
     """Whether the bus is busy with reads, and with writes: it moves a beat or has a backlog."""
     owed, reading, writing = Signal(32), Signal(), Signal()
     m.d.sync += owed.eq(owed + Mux(axi.arvalid & axi.arready, axi.arlen + 1, 0) - axi.rvalid)
     m.d.comb += [
-        reading.eq(axi.rvalid | (axi.arvalid & ~axi.arready) | (owed >= READ_BEATS_AHEAD)),
+        reading.eq(axi.rvalid | (axi.arvalid & ~axi.arready) | (owed >= read_beats_ahead(bus))),
         writing.eq(axi.wvalid | axi.awvalid),
     ]
     return reading, writing

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -40,7 +41,7 @@ from ndpipe.ir import (
     Retire,
     RtlCall,
 )
-from ndpipe.ir.bits import runs
+from ndpipe.ir.bits import runs, sources
 from ndpipe.schedule.blocks import checker_for
 from ndpipe.schedule.conditions import Condition
 from ndpipe.schedule.model import Link, Pipeline, is_slot
@@ -244,14 +245,21 @@ class Cluster:
         data = self.context.wire(self.m, op, Cat(self.data.args(op, stage)))
         make = self.context.library.make
         depths = self.pipeline.queues[op]
-        queue = make(ReservedFifo, len(data), depths.requests)
+        # What holds through the launch need not queue.
+        steady = [sources([arg]).keys() <= self.context.invariant.keys() for arg in op.args]
+        varying = Cat(arg for arg, holds in zip(split(data, op), steady, strict=True) if not holds)
+        queue = make(ReservedFifo, len(varying), depths.requests)
         attach(outer, f"{label(op)}_requests", queue, owners.of_op(op))
         self.rooms[op] = queue.room
         self._needs.append((Need.ROOM, queue.room))
-        self._write(queue, self._valid, stage, data)
+        self._write(queue, self._valid, stage, varying)
+        args, queued = list[Value](), queue.o.payload
+        for arg, holds in zip(op.args, steady, strict=True):
+            args.append(self.data.at(arg, stage) if holds else queued[: arg.width])
+            queued = queued if holds else queued[arg.width :]
         if isinstance(op, IsolatedLoop):
-            return self.context.build_loop(self.context, outer, op, queue.o)
-        args = split(queue.o.payload, op)
+            entries = SimpleNamespace(valid=queue.o.valid, ready=queue.o.ready, payload=Cat(args))
+            return self.context.build_loop(self.context, outer, op, entries)
         if isinstance(op, DependenceCheck):
             checker = checker_for(op, self.context.schedule.constraints.check_depths[op])
             unit = attach(outer, label(op), self.context.make(checker), owners.of_op(op))

@@ -23,6 +23,7 @@ from ndpipe.assemble.relays import Relays
 from ndpipe.frontend.program import Signature
 from ndpipe.hw.dispatch import GROUP
 from ndpipe.hw.fifo import count
+from ndpipe.hw.memory.tags import RUN
 from ndpipe.ir import Finish, Input, Op, Receive, Transfer
 from ndpipe.schedule.blocks import bus_for
 from ndpipe.schedule.result import Schedule
@@ -175,8 +176,8 @@ class ComputeUnit(wiring.Component):
 
         first = build_region(context, m, schedule.top, Owner(offered, fields, finish))
         m.d.comb += self.groups.ready.eq(first.fire & first.position.last)
-        # Twice the nominal capacity leaves room for each FIFO's output register and requests.
-        inside = Signal(range(2 * schedule.top.capacity(0, len(schedule.top.segments)) + 1))
+        # A load that waits may hold `RUN` times its capacity, and each FIFO has an output register.
+        inside = Signal(range(2 * RUN * schedule.top.capacity(0, len(schedule.top.segments)) + 1))
         started, retired = Signal(), Signal()
         count(m, inside, started, retired)
         busy = Cat(first.fire, started, inside, *context.unfinished).any()

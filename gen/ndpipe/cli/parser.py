@@ -195,7 +195,7 @@ def _add_platform(commands: Any) -> None:
         execute.add_argument(option, dest=f"exec_{name}", default=None, help=about, **settings)
 
     add("--engine", "verilator (default), icarus, or model for no hardware", metavar="E")
-    add("--memory", "ideal (default), ddr or hostile", metavar="M")
+    add("--memory", "ideal (default), ddr, ddr:BURSTS or hostile", metavar="M")
     add("--check", "also run the model, and compare the results", action="store_true")
     add("--profile", "measure each design, and write its report.html", action="store_true")
     add("--max-cycles", "fail a launch rather than wait longer", metavar="N", type=int)
@@ -290,7 +290,9 @@ def _add_simulation(run: _Parser, *, sweeping: bool) -> None:
     engines = "verilator (default), icarus, cocotb-icarus, cocotb-verilator"
     engines += "" if sweeping else ", or model for no hardware"
     add("--engine", metavar="E", default="verilator", help=engines)
-    add("--memory", metavar="M", default="ideal", help="ideal (default), ddr or hostile")
+    add(
+        "--memory", metavar="M", default="ideal", help="ideal (default), ddr, ddr:BURSTS or hostile"
+    )
     add("--check", action="store_true", help="also run the model, and compare the results")
     add("--rtol", metavar="R", type=float, default=0.0, help="relative tolerance of the check")
     add("--atol", metavar="A", type=float, default=0.0, help="absolute tolerance of the check")

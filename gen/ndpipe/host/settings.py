@@ -62,7 +62,7 @@ def _check_simulator(engine: str, memory: str) -> None:
 
     if engine not in sim.ENGINES:
         raise OptionError(f"unknown engine {engine!r}; {suggest(engine, [*sim.ENGINES, MODEL])}")
-    if memory not in sim.MEMORIES:
+    if not sim.is_memory(str(memory)):
         raise OptionError(f"unknown memory {memory!r}; {suggest(memory, sim.MEMORIES)}")
 
 

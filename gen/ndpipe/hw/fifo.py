@@ -11,6 +11,7 @@ from amaranth.utils import ceil_log2
 
 from ndpipe.hw.levels import LONGEST_SHIFT_RING, Pointer, ShiftPointer
 from ndpipe.target import storage_for
+from ndpipe.target.rams import BLOCK_RAM_DEPTH
 
 LUT_RAM_ROWS, BLOCK_RAM_ROWS = 16, 512
 """The shallowest RAM of each kind, so a deeper one grows in such steps."""
@@ -63,15 +64,17 @@ def _in_block_ram(width: int, depth: int) -> bool:
 
 def paid_depth(width: int, depth: int) -> int:
     """The greatest depth that takes no more RAM than this one."""
+    if not width:
+        return max(depth, BLOCK_RAM_ROWS) if depth > BLOCK_RAM_DEPTH else depth
     rows = {"lut_ram": LUT_RAM_ROWS, "block_ram": BLOCK_RAM_ROWS}.get(storage_for(width, depth), 1)
-    return depth + -depth % rows
+    paid = depth + -depth % rows
+    return paid if storage_for(width, paid) == storage_for(width, depth) else depth
 
 
 def pointer_for(width: int, depth: int) -> tuple[type[Pointer], int]:
     """The smallest pointer for a ring in RAM, and the words that the RAM then needs."""
     words = 1 << ceil_log2(depth)
-    alike = storage_for(width, words) == storage_for(width, depth)
-    free = not width or (alike and words <= paid_depth(width, depth))
+    free = not width or words <= paid_depth(width, depth)
     return (ShiftPointer, words) if free and 2 < depth <= LONGEST_SHIFT_RING else (Pointer, depth)
 
 
@@ -124,6 +127,48 @@ class Fifo(wiring.Component):
         tail, head = _ring(m, self.depth, push, Value.cast(self.i.payload), self.o)
         tail.keep_behind(m, head, room)
         return m
+
+
+class BareFifo(wiring.Component):
+    """A FIFO of `depth` entries in LUT RAM, for a reader that registers what it takes.
+
+    An entry can leave the cycle after it enters, and `o.payload` comes straight from the RAM.
+    """
+
+    LATENCY = 1
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, shape: Any, depth: int) -> None:
+        self._depth = depth
+        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        width, room = len(Value.cast(self.i.payload)), Signal(init=1)
+        pointer, words = pointer_for(width, self._depth)
+        tail = pointer(m, "tail", self._depth, self.i.valid & room)
+        head = pointer(m, "head", self._depth, self.o.valid & self.o.ready)
+        head.keep_behind(m, tail, self.o.valid)
+        tail.keep_behind(m, head, room)
+        m.submodules.ram = entries = ram(width, words)
+        write, read = entries.write_port(), entries.read_port(domain="comb")
+        m.d.comb += [
+            self.i.ready.eq(room),
+            write.addr.eq(tail.at),
+            write.data.eq(self.i.payload),
+            write.en.eq(tail.step),
+            read.addr.eq(head.at),
+            Value.cast(self.o.payload).eq(read.data),
+        ]
+        return m
+
+
+def queue_for(shape: Any, depth: int) -> Fifo | BareFifo:
+    """The smaller of the two, for a reader that registers what it takes."""
+    deep = depth > BLOCK_RAM_DEPTH
+    return Fifo(shape, depth) if deep else BareFifo(shape, depth)
 
 
 class ReservedFifo(wiring.Component):

@@ -26,6 +26,8 @@ def successor(index: Value, count: int) -> Value:
 class Pointer:
     """Goes round a ring of `count` places, one for each `step`."""
 
+    init = 0
+    """Its place after reset."""
     at: Value
     following: Value
 
@@ -39,7 +41,7 @@ class Pointer:
                 self.following.eq(successor(self.following, count)),
             ]
 
-    def keep_behind(self, m: Module, leader: Pointer, may_step: Signal) -> None:
+    def keep_behind(self, m: Module, leader: Pointer, may_step: Value) -> None:
         """Drives `may_step`, which falls when this pointer has caught up with the leader."""
         catches_up = self.step & (self.following == leader.at)
         m.d.sync += may_step.eq(leader.step | (may_step & ~catches_up))
@@ -74,12 +76,26 @@ class ShiftPointer(Pointer):
         states, turn = _shift_ring(count)
         bits = ceil_log2(count)
         shifter = Signal(bits + 1, name=name, init=states[0] << 1 | states[1] & 1)
+        self.init = states[0]
         self.step, self.at, self.following = step, shifter[1:], shifter[:bits]
         feedback = (self.following & _TAPS[bits]).xor()
         if turn is not None:
             feedback ^= self.following[:-1] == turn
         with m.If(step):
             m.d.sync += shifter.eq(Cat(feedback, self.following))
+
+
+def elapsed(m: Module, name: str, steps: int, restart: Value, step: Value | int = 1) -> Signal:
+    """A flag that is set from `steps` steps after the last `restart` until the next."""
+    bits = max(ceil_log2(steps + 1), 2)
+    states, _ = _shift_ring((1 << bits) - 1)
+    shifter, flag = Signal(bits, name=f"{name}_timer", init=states[0]), Signal(name=name)
+    with m.If(restart):
+        m.d.sync += [shifter.eq(states[0]), flag.eq(0)]
+    with m.Elif(step):
+        m.d.sync += shifter.eq(Cat((shifter & _TAPS[bits]).xor(), shifter))
+        m.d.sync += flag.eq(flag | (shifter == states[steps - 1]))
+    return flag
 
 
 class Level:

@@ -64,6 +64,9 @@ class LoopControl(wiring.Component):
     running contexts than fill its body, and the other slots absorb uneven trip counts. Unlike
     other streams, `enter` may therefore withdraw an offer that was not taken. A context that enters
     is offered at `issue` in the next cycle.
+
+    `in_order` keeps the contexts going round in the order that they came, so that neighbours'
+    accesses stay together in bursts. New ones then enter just behind the newest, as many as can.
     """
 
     enter: stream.Interface
@@ -73,9 +76,21 @@ class LoopControl(wiring.Component):
     leave: stream.Interface
     occupied: Signal
 
-    def __init__(self, slots: int) -> None:
-        self.slots = slots
+    def __init__(self, slots: int, *, in_order: bool = False) -> None:
+        self.slots, self._in_order = slots, in_order
         super().__init__(loop_ports(slots))
+
+    def _admits(self, m: Module, waiting: Any, entering: Value) -> Value:
+        if not self._in_order:
+            return ~waiting.valid
+        newest, behind, finished = Signal(range(self.slots)), Signal(init=1), Signal(init=1)
+        ends = self.finish.valid & ~self.finish.payload.again & (self.finish.payload.slot == newest)
+        m.d.sync += finished.eq((finished | ends) & ~entering)
+        with m.If(entering):
+            m.d.sync += [newest.eq(self.enter.payload), behind.eq(1)]
+        with m.Elif(waiting.valid & waiting.ready):
+            m.d.sync += behind.eq(waiting.payload == newest)
+        return behind | (finished & ~waiting.valid)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -86,16 +101,17 @@ class LoopControl(wiring.Component):
         m.d.comb += [
             waiting.i.valid.eq(self.resume.valid & self.resume.payload.again),
             waiting.i.payload.eq(self.resume.payload.slot),
-            waiting.o.ready.eq(free),
-            self.enter.valid.eq(slots.take.valid & free & ~waiting.o.valid),
+            waiting.o.ready.eq(free & ~entering if self._in_order else free),
+            self.enter.valid.eq(slots.take.valid & free & self._admits(m, waiting.o, entering)),
             slots.take.ready.eq(entering),
         ]
         with m.If(free):
-            chosen = Mux(waiting.o.valid, waiting.o.payload, self.enter.payload)
+            first = entering if self._in_order else ~waiting.o.valid
+            chosen = Mux(first, self.enter.payload, waiting.o.payload)
             m.d.sync += [
                 self.issue.valid.eq(waiting.o.valid | entering),
                 self.issue.payload.slot.eq(chosen),
-                self.issue.payload.first.eq(~waiting.o.valid),
+                self.issue.payload.first.eq(first),
             ]
         m.d.comb += self.occupied.eq(slots.held)
         return m

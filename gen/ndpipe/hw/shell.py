@@ -11,7 +11,7 @@ from amaranth import Cat, ClockDomain, ClockSignal, Module, ResetSignal, Signal,
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ndpipe.hw.atomics import Atomic, AtomicEngine, AtomicPort
+from ndpipe.hw.atomics import Atomic, AtomicEngine, AtomicPort, RegisterEngine
 from ndpipe.hw.control import LiteSlave, Window
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.memory import Bus, Interconnect, ReadPort, WritePort
@@ -30,13 +30,18 @@ class Seating:
     reads: tuple[int, ...] = ()
     writes: tuple[int, ...] = ()
     atomics: tuple[tuple[int, Atomic], ...] = ()
+    buffer_beats: tuple[int, ...] = ()
+    """For each of `reads`, its share of the master's buffer."""
+    atomic_slots: int = AtomicEngine.CAPACITY
+    """The words that its atomics work on at a time."""
 
     @property
     def masters(self) -> int:
         return 1 + max([0, *self.reads, *self.writes, *(at for at, _ in self.atomics)])
 
     def times(self, copies: int) -> Seating:
-        return Seating(self.reads * copies, self.writes * copies, self.atomics * copies)
+        ports = self.reads * copies, self.writes * copies, self.atomics * copies
+        return Seating(*ports, self.buffer_beats * copies, self.atomic_slots)
 
     def members(self, bus: Bus) -> dict[str, Any]:
         """The ports of a component that is seated so."""
@@ -66,20 +71,32 @@ class _Master:
         self._writes: list[Any] = []
         self._sites: list[Any] = []
         atomics: list[Atomic] = []
+        shares: list[int] = []
         for core in cores:
             seating: Seating = core.seating
-            self._reads += (core.reads[k] for k, at in enumerate(seating.reads) if at == number)
+            reads = [k for k, at in enumerate(seating.reads) if at == number]
+            self._reads += (core.reads[k] for k in reads)
+            shares += (seating.buffer_beats[k] for k in reads)
             self._writes += (core.writes[k] for k, at in enumerate(seating.writes) if at == number)
             for port, (at, atomic) in zip(core.atomics, seating.atomics, strict=True):
                 if at == number:
                     self._sites.append(port)
                     atomics.append(atomic)
-        self._engine = make(AtomicEngine, bus, tuple(atomics)) if atomics else None
+        users = (c.seating for c in cores if any(at == number for at, _ in c.seating.atomics))
+        slots = [seating.atomic_slots for seating in users]
+        self._engine: Any = None
+        if slots == [1] and RegisterEngine.suits(bus, atomics):
+            self._engine = make(RegisterEngine, bus, tuple(atomics))
+        elif slots:
+            # A word that is always in use still needs a slot for each request.
+            most = AtomicEngine.CAPACITY if 1 in slots else max(slots)
+            self._engine = make(AtomicEngine, bus, tuple(atomics), most)
         if self._engine:
             self._reads.append(self._engine.read)
+            shares.append(0)
             self._writes.append(self._engine.write)
         self.interconnect = make(
-            Interconnect, bus, readers=len(self._reads), writers=len(self._writes)
+            Interconnect, bus, readers=tuple(shares), writers=len(self._writes)
         )
         assert len(self.interconnect.axi.arid) == id_bits([core.seating for core in cores], number)
 

@@ -27,8 +27,9 @@ class Slots(wiring.Component):
     """Offers a free slot at `take`, and at `leave` the oldest, once `finish` has named it.
 
     Both move one a cycle, but for a cycle's pause once a lap where the count is odd. Taking the
-    offer at `leave` frees that slot. `held` is set while any slot is not free. Many slots keep their
-    marks in RAM, and are first offered when that has been cleared, 64 cycles after reset at most.
+    offer at `leave` frees that slot. `held` is set while any slot is not free.
+
+    Many slots keep their marks in RAM, which takes up to 64 cycles after reset to clear.
     """
 
     take: stream.Interface

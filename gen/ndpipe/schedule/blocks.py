@@ -159,7 +159,9 @@ def _widest(products: Sequence[Mul]) -> Block:
 
 
 def bus_for(options: BuildOptions) -> Bus:
-    return Bus(options.bus_bits, options.address_bits)
+    memory = options.target.memory
+    widths = memory.data_bits, memory.address_bits
+    return Bus(*widths, memory.latency, memory.longest_burst, memory.outstanding)
 
 
 def checker_for(check: DependenceCheck, depth: int) -> Block:

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ndpipe.frontend.program import Argument, Signature
-from ndpipe.hw.memory.cached import FEWEST_LINES
+from ndpipe.hw.fifo import BLOCK_RAM_ROWS
+from ndpipe.hw.memory import BURST_BEATS
+from ndpipe.hw.memory.lookup import FEWEST_LINES
 from ndpipe.hw.memory.update import FEWEST_WORDS
 from ndpipe.ir import (
     Access,
     Atomic,
+    Cell,
+    Effect,
     Fence,
+    IsolatedLoop,
+    Keep,
     Kernel,
     Load,
     Loop,
     Op,
     Pattern,
+    Position,
+    Recall,
     Receive,
     Scope,
     Send,
@@ -26,13 +35,16 @@ from ndpipe.ir import (
     is_global,
     walk,
 )
+from ndpipe.ir.graph import postorder
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
 from ndpipe.passes.analyses.alias import Aliases
+from ndpipe.schedule.blocks import bus_for
+from ndpipe.schedule.demand import Demand, power_of_two
 
 USUAL_BYTES = 8 << 10
-_BLOCK_RAM_LINES = 512
-"""Fewer lines than this take as many block RAMs."""
+_LINE_BYTES = 64
+"""Where neighbours will be used. A DRAM moves this much in about the time that a row takes."""
 _BUDGET = 256 << 10
 """Bytes of all a compute unit's caches, beyond which those of the usual size are halved."""
 _MOST_HELD = 2
@@ -45,6 +57,10 @@ class Cache(NamedTuple):
     """0 for a load that reads once, into registers."""
     watched: tuple[Store, ...] = ()
     """The stores that may change what it has read before it reads that again."""
+    line_beats: int = 1
+    steps: int = 0
+    """The hits and misses that can wait for their answers."""
+    staggered: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,13 +70,13 @@ class Refusal:
     reason: str
 
 
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
-
-
 def _fitting(size: int, unit: int, fewest: int) -> int:
     """The most units, a power of two, that fit in `size` bytes."""
-    return max(_power_of_two(size // unit + 1) // 2, fewest)
+    return max(power_of_two(size // unit + 1) // 2, fewest)
+
+
+def _is_uneven(loop: Loop) -> bool:
+    return isinstance(loop, IsolatedLoop) and loop.uneven
 
 
 def asked_for(arg: Argument, signature: Signature, options: BuildOptions) -> int | None:
@@ -77,7 +93,8 @@ class Caches:
     def __init__(self, kernel: Kernel, options: BuildOptions, sizes: Sizes) -> None:
         self._kernel, self._options, self._sizes = kernel, options, sizes
         self._aliases = Aliases(kernel)
-        self._beat = options.bus_bits // 8
+        self._bus = bus_for(options)
+        self._beat, self.demand = self._bus.beat_bytes, Demand(kernel, self._bus)
         ops = list(walk(kernel.body))
         self._rank = {op: k for k, op in enumerate(ops)}
         self._stores = [op for op in ops if isinstance(op, Store) and not op.memory]
@@ -116,7 +133,7 @@ class Caches:
         aligned = min(access.alignment, store.alignment) >= access.bytes
         in_place = (
             load.address is store.address
-            and access.bytes == store.bytes == _power_of_two(access.bytes)
+            and access.bytes == store.bytes == power_of_two(access.bytes)
             and load.enable.width == store.enable.width == 1
             and self._rank[load] < self._rank[store]
             and set(conjuncts(load.enable)) <= set(conjuncts(store.enable))
@@ -127,14 +144,16 @@ class Caches:
             return 0
         if size == 0 or access.speculative:
             return 0
-        usual = min(USUAL_BYTES, _power_of_two(self._kernel.address(load).reach))
+        usual = min(USUAL_BYTES, power_of_two(self._kernel.address(load).reach))
         return _fitting(size or usual, access.bytes, FEWEST_WORDS)
 
     def for_loads(self, loads: list[Load]) -> dict[Load, Cache | Refusal]:
         found = dict(self._wanted(loads))
         free = {op: c for op, c in found.items() if isinstance(c, Cache) and not self._bytes(op)}
-        most = _fitting(_BUDGET // max(len(free), 1), self._beat, FEWEST_LINES)
-        return found | {op: c._replace(lines=min(c.lines, most)) for op, c in free.items()}
+        for op, cache in free.items():
+            most = _fitting(_BUDGET // len(free), cache.line_beats * self._beat, FEWEST_LINES)
+            found[op] = cache._replace(lines=min(cache.lines, most))
+        return found
 
     def _wanted(self, loads: list[Load]) -> Iterator[tuple[Load, Cache | Refusal]]:
         for op in loads:
@@ -170,21 +189,65 @@ class Caches:
         in_place = any(names & (store.buffers or names) for store in rivals)
         if (in_place and not asked) or any(isinstance(store, Atomic) for store in earlier):
             return Refusal("the kernel also writes this buffer")
-        return Cache(self._lines(op), earlier)
+        if not (asked or self.demand.is_busy(op)):
+            return Refusal("the load runs once for many iterations of a loop")
+        if not self._bytes(op) and self._in_step(op):
+            return Refusal("neighbouring work-items ask for the same word in turn")
+        return self._sized(op)._replace(watched=earlier)
+
+    def _in_step(self, op: Load) -> bool:
+        """Whether a whole group reads one beat in each iteration, and so shares that read."""
+        repeated = self._kernel.address(op).pattern is Pattern.REPEATED
+        even = not self._kernel.single and not any(map(_is_uneven, self._loops[op]))
+        if not (repeated and even and self.demand.footprint(op).span == 1):
+            return False
+        written: dict[Cell, list[Op]] = defaultdict(list)
+        for each in self._rank:
+            if isinstance(each, Keep):
+                written[each.cell].append(each.value)
+            elif isinstance(each, IsolatedLoop):
+                for cell, value in zip(each.entry, each.inputs, strict=True):
+                    written[cell].append(value)
+
+        def inputs(each: Op) -> Sequence[Op]:
+            return written[each.cell] if isinstance(each, Recall) else each.args
+
+        behind = postorder([op.address], inputs, set(self._rank))
+        return not any(isinstance(each, Position | Effect) for each in behind)
 
     def _may_precede(self, store: Store, load: Load) -> bool:
         """For one work-item, or for two with a barrier between."""
         shared = set(self._loops[store]) & set(self._loops[load])
         return self._rank[store] < self._rank[load] or bool(shared)
 
-    def _lines(self, op: Access) -> int:
+    def _sized(self, op: Load) -> Cache:
+        bus, address = self._bus, self._kernel.address(op)
+        scattered = address.pattern in (Pattern.IRREGULAR, Pattern.STRIDED, Pattern.UNIFORM)
+        line_beats = max(_LINE_BYTES // self._beat, self.demand.burst_beats)
+        if scattered:  # only what one request is sure to use
+            line_beats = max(min(op.alignment, op.bytes) // self._beat, 1)
+        line_beats = _fitting(min(line_beats, BURST_BEATS, bus.longest_burst), 1, 1)
+        steps = bus.in_flight * (2 if scattered else 1)
         if size := self._bytes(op):
-            return _fitting(size, self._beat, FEWEST_LINES)
-        lines = max(USUAL_BYTES // self._beat, _BLOCK_RAM_LINES)
-        if self._kernel.address(op).pattern is Pattern.INTERLEAVED and self._loops[op]:
-            # Each context is in the middle of a line of its own, and they fall at random.
-            lines = max(lines, 4 * _power_of_two(self._sizes.slots[self._loops[op][0].number]))
-        return max(
-            min(lines, _power_of_two(self._kernel.address(op).reach // self._beat + 1)),
-            FEWEST_LINES,
-        )
+            # A small cache needs its lines more than it needs long ones.
+            line_beats = min(line_beats, _fitting(size // bus.in_flight, self._beat, 1))
+            return Cache(
+                _fitting(size, line_beats * self._beat, FEWEST_LINES), (), line_beats, steps
+            )
+        beats = max(USUAL_BYTES // self._beat, BLOCK_RAM_ROWS)
+        lines = max(beats // line_beats, bus.in_flight * (4 if scattered else 1))
+        in_step = False
+        if address.pattern is Pattern.INTERLEAVED and self._loops[op]:
+            # Each context that is running is in the middle of a line of its own.
+            loop = self._loops[op][0]
+            uneven = _is_uneven(loop)
+            running = power_of_two(self._sizes.slots[loop.number] / (4 if uneven else 1))
+            lines = max(lines, 2 * running)
+            in_step = not (uneven or self._kernel.single)
+            if not bus.outstanding:
+                # A single work-item's long runs go one at a time, so their lines follow on.
+                most = beats if self._kernel.single else 2 * beats
+                line_beats = min(line_beats, max(most // lines, 1 + (lines <= most)))
+        reached = power_of_two(address.reach // (line_beats * self._beat) + 1)
+        staggered = in_step and reached > lines
+        return Cache(max(min(lines, reached), FEWEST_LINES), (), line_beats, steps, staggered)

@@ -29,6 +29,7 @@ from ndpipe.ir import (
     Transfer,
     is_global,
     target_of,
+    walk,
 )
 from ndpipe.ir.graph import descendants, postorder
 from ndpipe.schedule.blocks import Block, block
@@ -163,7 +164,16 @@ class LoopSchedule:
         if self.streams:
             shape = {"contexts": self.contexts, "turns": self.turns, "depth": self.ahead}
             return block(InterleavingLoopControl, self.slots, **shape, bursts=self._bursts)
-        return block(GroupLoopControl if self.loop.grouped else LoopControl, self.slots)
+        if self.loop.grouped:
+            return block(GroupLoopControl, self.slots)
+        return block(LoopControl, self.slots, in_order=self._in_order)
+
+    @property
+    def _in_order(self) -> bool:
+        """Whether neighbouring work-items read bursts together, and end together."""
+        loads = (op for op in walk(self.loop.body) if is_global(op) and not isinstance(op, Store))
+        patterns = {self.kernel.address(op).pattern for op in loads}
+        return not self.loop.uneven and bool(patterns & {Pattern.STREAMING, Pattern.REPEATED})
 
     @cached_property
     def alone(self) -> Limit:

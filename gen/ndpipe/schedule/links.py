@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
-from ndpipe.hw.fifo import Fifo, ReservedFifo
+from ndpipe.hw.fifo import Fifo, ReservedFifo, paid_depth
 from ndpipe.ir import Barrier, DependenceCheck, Effect, Loop, Op, gathers_group
 from ndpipe.ir.bits import sources
 from ndpipe.schedule.model import Link, Pipeline, Queues
@@ -70,7 +70,8 @@ def size_links(pipeline: Pipeline, groups: int | None, most_items: int | None) -
         elif link.barrier:
             link.depth = pipeline.timing[link.barrier].capacity or 0
         else:
-            link.depth = pipeline.capacity(link.source, link.target)
+            # What its RAM holds anyway lets the loads beside it gather longer batches.
+            link.depth = paid_depth(link.width, pipeline.capacity(link.source, link.target))
             link.depth = min(link.depth, most_items or link.depth)
 
 

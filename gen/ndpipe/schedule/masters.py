@@ -16,7 +16,7 @@ def master_of(signature: Signature, ops: Sequence[Op]) -> int:
 
     A buffer that is no argument, such as the scratch area, is on master 0.
     """
-    pointers = {a.name: a.master for a in signature.args if type(a) in ("global", "constant")}
+    pointers = {a.name: a.master for a in signature.args if a.kind in ("global", "constant")}
     names: dict[int, str] = {}
     for op in filter(is_global, ops):
         buffers = pointers if op.buffers is None else op.buffers
@@ -39,4 +39,6 @@ def seat(signature: Signature, units: Sequence[Unit]) -> Seating:
         tuple(master_of(signature, unit.sites) for unit in units if unit.reads),
         tuple(master_of(signature, unit.sites) for unit in units if unit.writes),
         tuple((master_of(signature, unit.sites), unit.atomic) for unit in units if unit.atomic),
+        tuple(unit.buffer_beats for unit in units if unit.reads),
+        max((unit.atomic_slots for unit in units), default=0),
     )

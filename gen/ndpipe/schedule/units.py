@@ -11,18 +11,16 @@ from ndpipe.hw.channel import ChannelReader, ChannelWriter
 from ndpipe.hw.memory.cached import CachedLoad
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
-from ndpipe.ir import Access, Kernel, Load, Op, Pattern, Receive, Store, Transfer, is_global, walk
+from ndpipe.ir import Access, Kernel, Load, Op, Receive, Store, Transfer, is_global, walk
 from ndpipe.options import BuildOptions
 from ndpipe.passes.channels import ends
 from ndpipe.schedule.blocks import Block, block, block_timing, bus_for
 from ndpipe.schedule.caches import Cache, Caches, Refusal
 from ndpipe.schedule.constraints import Constraints, Update
+from ndpipe.schedule.demand import Demand
 from ndpipe.schedule.memories import atomic_of
 from ndpipe.schedule.model import Timing
 from ndpipe.target import Delays
-
-_SCATTERED = (Pattern.UNIFORM, Pattern.STRIDED, Pattern.IRREGULAR)
-"""These make no long bursts, so longer queues would gain them nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +32,10 @@ class Unit:
     """Other units' stores, which may change what its cache holds."""
     uncached: str = ""
     """Why it has no cache, if its pattern or the user asks for one."""
+    buffer_beats: int = 0
+    """Its share of its master's buffer for read data."""
+    atomic_slots: int = 0
+    """What it wants of its master's engine for atomics."""
 
     @property
     def kind(self) -> type[Access | Transfer]:
@@ -56,76 +58,64 @@ class Unit:
         if self.block.kind is UpdateCache and isinstance(op, Store):
             shape = dict.fromkeys(("size", "alignment"), op.bytes)
             return block_timing(
-                block(memory.Store, *self.block.args, **shape, acknowledged=True), delays
+                block(memory.Store, *self.block.args, **shape, acknowledged=True, width=op.bytes),
+                delays,
             )
         return block_timing(self.block, delays)
 
 
 def plan_units(kernel: Kernel, options: BuildOptions, c: Constraints, caches: Caches) -> list[Unit]:
-    accesses = [op for op in walk(kernel.body) if is_global(op)]
+    accesses, bus = [op for op in walk(kernel.body) if is_global(op)], bus_for(options)
     kept = caches.for_loads([op for op in accesses if isinstance(op, Load) and op not in c.updates])
     units: list[Unit] = []
     for op in accesses:
         choice = kept.get(op, Refusal("")) if isinstance(op, Load) else Refusal("")
         if op in c.updates:
-            units += [_update_unit(c.updates[op], options, caches)] * (isinstance(op, Load))
+            units += [_update_unit(c.updates[op], bus, caches)] * isinstance(op, Load)
         elif isinstance(choice, Cache):
-            units.append(_keeping_unit(kernel, op, choice, options))
+            units.append(_keeping_unit(kernel, op, choice, bus))
         elif op is (port_group := c.port_groups.get(op, [op]))[0]:
-            units.append(
-                replace(
-                    _memory_unit(kernel, list(filter(is_global, port_group)), options, c),
-                    uncached=choice.reason,
-                )
-            )
+            unit = _memory_unit(list(filter(is_global, port_group)), bus, c, caches.demand)
+            units.append(replace(unit, uncached=choice.reason))
     return units + [_channel_end(sites, c) for sites in ends(kernel.body).values()]
 
 
-def _update_unit(update: Update, options: BuildOptions, caches: Caches) -> Unit:
+def _update_unit(update: Update, bus: memory.Bus, caches: Caches) -> Unit:
     load, store, words = update
-    made = block(UpdateCache, bus_for(options), size=load.bytes, words=words)
-    return Unit(made, [load, store], words * load.bytes, tuple(caches.rivals(store)))
+    made = block(UpdateCache, bus, size=load.bytes, words=words)
+    watched = tuple(caches.rivals(store))
+    return Unit(made, [load, store], words * load.bytes, watched, buffer_beats=bus.in_flight)
 
 
-def _keeping_unit(kernel: Kernel, op: Access, cache: Cache, options: BuildOptions) -> Unit:
-    access, bus = op, bus_for(options)
-    shape: dict[str, Any] = {name: getattr(access, name) for name in ("size", "alignment", "lanes")}
+def _keeping_unit(kernel: Kernel, op: Access, cache: Cache, bus: memory.Bus) -> Unit:
+    shape: dict[str, Any] = {"size": op.size, "alignment": op.alignment, "lanes": op.lanes}
     if not cache.lines:
         return Unit(block(UniformLoad, bus, **shape), [op])
-    size = cache.lines * bus.beat_bytes
-    shape |= {
-        "lines": cache.lines,
-        "watches": len(cache.watched),
-        "ample": kernel.address(op).reach <= size,
-    }
-    return Unit(block(CachedLoad, bus, **shape), [op], size, cache.watched)
+    size = cache.lines * cache.line_beats * bus.beat_bytes
+    shape |= {"lines": cache.lines, "line_beats": cache.line_beats, "steps": cache.steps}
+    shape |= {"watches": len(cache.watched), "ample": kernel.address(op).reach <= size}
+    return Unit(
+        block(CachedLoad, bus, **shape, staggered=cache.staggered), [op], size, cache.watched
+    )
 
 
-def _memory_unit(
-    kernel: Kernel, sites: list[Access], options: BuildOptions, c: Constraints
-) -> Unit:
-    op, bus = sites[0], bus_for(options)
-    access = op
-    alignment = min(site.alignment for site in sites)
-    shape: dict[str, Any] = {"size": access.size, "alignment": alignment, "lanes": access.lanes}
-    shape["streaming"] = any(kernel.address(site).pattern not in _SCATTERED for site in sites)
+def _memory_unit(sites: list[Access], bus: memory.Bus, c: Constraints, demand: Demand) -> Unit:
+    op, acknowledged = sites[0], sites[0] in c.acknowledged
     if atomic := atomic_of(op):
-        made = block(atomics.AtomicSite, bus, atomic, acknowledged=op in c.acknowledged)
-    elif isinstance(op, Load):
-        shape["slide"] = op.slide
-        made = block(
-            memory.Load, bus, **shape, volatile=access.volatile, speculative=op.speculative
-        )
-    elif len(sites) > 1:
-        made = block(
-            memory.SharedStore, bus, len(sites), **shape, acknowledged=op in c.acknowledged
-        )
-    else:
-        assert isinstance(op, Store)
-        shape["constant"] = op.data.constant
-        made = block(
-            memory.Store, bus, **shape, volatile=access.volatile, acknowledged=op in c.acknowledged
-        )
+        made = block(atomics.AtomicSite, bus, atomic, acknowledged=acknowledged)
+        return Unit(made, sites, atomic_slots=demand.atomic_slots)
+    alignment = min(site.alignment for site in sites)
+    shape: dict[str, Any] = {"size": op.size, "alignment": alignment, "lanes": op.lanes}
+    shape["streaming"] = any(map(demand.streams, sites))
+    if isinstance(op, Load):
+        shape |= demand.of_load(op) | {"slide": op.slide, "speculative": op.speculative}
+        made = block(memory.Load, bus, **shape, volatile=op.volatile)
+        return Unit(made, sites, buffer_beats=shape["beats"])
+    shape |= demand.of_store(sites) | {"acknowledged": acknowledged}
+    if len(sites) > 1:
+        return Unit(block(memory.SharedStore, bus, len(sites), **shape), sites)
+    assert isinstance(op, Store)
+    made = block(memory.Store, bus, **shape, volatile=op.volatile, constant=op.data.constant)
     return Unit(made, sites)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ndpipe.runtime.manifest import Manifest
 from ndpipe.sim import cosim, native
 from ndpipe.sim.setup import Setup
 
-__all__ = ["ENGINES", "MEMORIES", "SHARING_MEMORY", "open_engine"]
+__all__ = ["ENGINES", "MEMORIES", "SHARING_MEMORY", "is_memory", "open_engine"]
 
 _SIMULATORS = {
     "verilator": native.on_verilator,
@@ -25,6 +26,11 @@ ENGINES = tuple(_SIMULATORS)
 SHARING_MEMORY = ("verilator", "icarus")
 """The engines for which a buffer's array is the design's memory."""
 MEMORIES = ("ideal", "ddr", "hostile")
+
+
+def is_memory(name: str) -> bool:
+    """`ideal:N` and `ddr:N` take only N bursts at a time in each direction."""
+    return name in MEMORIES or bool(re.fullmatch(r"(ideal|ddr):[1-9][0-9]{0,3}", name))
 
 
 def open_engine(
@@ -42,12 +48,12 @@ def open_engine(
     """Builds the design's simulator, unless it is in the cache, and resets the design."""
     if name not in ENGINES:
         raise OptionError(f"there is no engine '{name}'; choose from {', '.join(ENGINES)}")
-    if memory not in MEMORIES:
+    if not is_memory(memory):
         choices = ", ".join(MEMORIES)
         raise OptionError(f"the memory '{memory}' does not exist; choose from {choices}")
-    if memory == "ddr" and name.startswith("cocotb"):
+    if memory not in ("ideal", "hostile") and name.startswith("cocotb"):
         raise OptionError(
-            f"the memory 'ddr' needs the engine 'verilator' or 'icarus'; with '{name}', "
+            f"the memory '{memory}' needs the engine 'verilator' or 'icarus'; with '{name}', "
             "choose ideal or hostile"
         )
     if max_cycles is not None and max_cycles < 1:

@@ -14,7 +14,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ndpipe.hw.atomics.operation import WORD_BITS, WORD_BYTES
-from ndpipe.hw.fifo import Fifo
+from ndpipe.hw.fifo import LUT_RAM_ROWS, Fifo
 from ndpipe.hw.memory import Bus, ReadPort, WritePort
 from ndpipe.hw.memory.logic import choose, register, words
 from ndpipe.target.rams import BLOCK_RAM_DEPTH
@@ -22,7 +22,7 @@ from ndpipe.target.rams import BLOCK_RAM_DEPTH
 
 def in_block_ram(depth: int) -> int:
     """A depth for a wide queue that can afford a cycle more, and so need not spend LUTs."""
-    return max(depth, 2 * BLOCK_RAM_DEPTH)
+    return max(depth, 2 * BLOCK_RAM_DEPTH) if depth > 2 * LUT_RAM_ROWS else depth
 
 
 class _Mover(wiring.Component):

@@ -17,7 +17,6 @@ from ndpipe.hw.atomics.port import AtomicPort
 from ndpipe.hw.fifo import Fifo, ram_style
 from ndpipe.hw.levels import Level
 from ndpipe.hw.memory import Bus, Interconnect, ReadPort, WritePort
-from ndpipe.hw.memory.bus import MEMORY_LATENCY
 from ndpipe.hw.memory.logic import choose, number_of, register, words
 from ndpipe.hw.round_robin import take_turns
 from ndpipe.hw.turns import pick
@@ -41,25 +40,25 @@ class AtomicEngine(wiring.Component):
     CAPACITY = 64
     """Each slot costs an address comparator. These cover a read's round trip or a write's."""
     FRESH_AFTER = 1024
-    ANSWER_LATENCY = _STAGES + 2 * Fifo.LATENCY + Interconnect.READ_LATENCY + MEMORY_LATENCY
+    ANSWER_LATENCY = _STAGES + 2 * Fifo.LATENCY + Interconnect.READ_LATENCY
+    """Cycles added to those of the memory."""
     COMPLETION_LATENCY = (
         ANSWER_LATENCY
         + CellWriter.STAGES
         + CellWriter.HOLD
         + 2 * Fifo.LATENCY
         + Interconnect.WRITE_LATENCY
-        + MEMORY_LATENCY
     )
 
     sites: list[Any]
     read: Any
     write: Any
 
-    def __init__(self, bus: Bus, atomics: Sequence[Atomic]) -> None:
-        """`atomics` tells what each site does."""
+    def __init__(self, bus: Bus, atomics: Sequence[Atomic], slots: int = CAPACITY) -> None:
+        """`atomics` tells what each site does. `slots` is a power of two, up to `CAPACITY`."""
         if not atomics:
             raise ValueError("an atomic engine has at least one site")
-        self._bus, self._atomics = bus, tuple(atomics)
+        self._bus, self._atomics, self._slots = bus, tuple(atomics), slots
         self._kinds = list(dict.fromkeys(atomics))
         self._words = max(atomic.size for atomic in atomics) // WORD_BYTES
         self._within = exact_log2(WORD_BYTES * self._words)
@@ -82,8 +81,8 @@ class AtomicEngine(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.reader = reader = CellReader(self._bus, self._words, self.CAPACITY)
-        m.submodules.writer = writer = CellWriter(self._bus, self._words, self.CAPACITY)
+        m.submodules.reader = reader = CellReader(self._bus, self._words, self._slots)
+        m.submodules.writer = writer = CellWriter(self._bus, self._words, self._slots)
         retiring, polled = Signal(), Signal()
         valid, request = self._admit(m, retiring, polled)
         work = self._look_up(m, valid, request, retiring, reader)
@@ -106,7 +105,7 @@ class AtomicEngine(wiring.Component):
     def _reach_memory(
         self, m: Module, reader: CellReader, writer: CellWriter, performed: Value
     ) -> None:
-        m.submodules.batching = batching = Batching(self._bus, self.CAPACITY)
+        m.submodules.batching = batching = Batching(self._bus, self._slots)
         for mover, port, name in ((reader, self.read, "reads"), (writer, self.write, "writes")):
             wiring.connect(m, mover.port, wiring.flipped(port))
             wiring.connect(m, mover.bursts, getattr(batching, f"{name}_in"))
@@ -120,7 +119,7 @@ class AtomicEngine(wiring.Component):
     def _admit(self, m: Module, retiring: Value, polled: Value) -> tuple[Value, Any]:
         """Gives the sites turns while a slot is free. Returns the request of the last cycle."""
         admitting, age = Signal(), Signal(range(self.FRESH_AFTER + 1))
-        held = Level(m, "held", self.CAPACITY, admitting, retiring)
+        held = Level(m, "held", self._slots, admitting, retiring)
         stale = age[-1]
         with m.If(~held.at_least(1)):
             m.d.sync += age.eq(0)
@@ -154,25 +153,25 @@ class AtomicEngine(wiring.Component):
         """Returns the stream of requests, each with the slots that hold its words, if any do."""
         cell = request.address[self._within :]
         tail, head = (
-            _ring(m, "tail", self.CAPACITY, valid),
-            _ring(m, "head", self.CAPACITY, retiring),
+            _ring(m, "tail", self._slots, valid),
+            _ring(m, "head", self._slots, retiring),
         )
-        tags = [register(len(cell), f"tag{slot}") for slot in range(self.CAPACITY)]
+        tags = [register(len(cell), f"tag{slot}") for slot in range(self._slots)]
         for slot, tag in enumerate(tags):
             m.d.sync += tag.eq(Mux(valid & tail[slot], cell, tag))
-        same = Signal(self.CAPACITY)
+        same = Signal(self._slots)
         m.d.comb += same.eq(Cat(tag == cell for tag in tags))
 
-        slots = data.ArrayLayout(range(self.CAPACITY), self._words)
+        slots = data.ArrayLayout(range(self._slots), self._words)
         layout = {"request": self._request, "held": self._words, "slots": slots, "reads": 1}
-        m.submodules.work = work = Fifo(data.StructLayout(layout), in_block_ram(self.CAPACITY))
+        m.submodules.work = work = Fifo(data.StructLayout(layout), in_block_ram(self._slots))
         compared, earlier = Signal(), register(self._request, "compared_request")
         entry = register(work.i.payload.shape(), "looked_up")
         m.d.sync += [compared.eq(valid), earlier.eq(request), entry.request.eq(earlier)]
         held = Signal(self._words)
         for word in range(self._words):
-            newest = Signal(self.CAPACITY, name=f"newest{word}")
-            found = register(self.CAPACITY, f"found{word}")
+            newest = Signal(self._slots, name=f"newest{word}")
+            found = register(self._slots, f"found{word}")
             kept = newest & ~Mux(retiring, head, 0)
             m.d.sync += [
                 found.eq(same & newest),
@@ -209,7 +208,7 @@ class AtomicEngine(wiring.Component):
         fields = {"request": self._request, "old": bits, "failed": 1, "forwarded": 1}
         step = register(data.StructLayout(fields), "step")
         result = register(data.StructLayout(fields | {"new": bits}), "result")
-        slot, new = Signal(range(self.CAPACITY)), Signal(bits)
+        slot, new = Signal(range(self._slots)), Signal(bits)
         request = step.request
         outcomes = [kind.new(step.old, request.address, request.operand) for kind in self._kinds]
         outcome = words(choose(request.kind, outcomes), WORD_BITS)
@@ -241,8 +240,8 @@ class AtomicEngine(wiring.Component):
         self, m: Module, word: int, wanted: Value, slot: Value, writing: Value, value: Value
     ) -> Value:
         """One word of each slot. Returns that of the last cycle's `wanted`, with its write."""
-        attrs = ram_style(len(value), self.CAPACITY)
-        ram = memory.Memory(shape=len(value), depth=self.CAPACITY, init=[], attrs=attrs)
+        attrs = ram_style(len(value), self._slots)
+        ram = memory.Memory(shape=len(value), depth=self._slots, init=[], attrs=attrs)
         m.submodules[f"values{word}"] = ram
         write = ram.write_port()
         read = ram.read_port(transparent_for=[write])
@@ -253,7 +252,7 @@ class AtomicEngine(wiring.Component):
     def _retire(self, m: Module, valid: Value, result: Any, writer: CellWriter) -> Value:
         """Returns whether the oldest slot is freed. A write that joined another comes after it."""
         layout = {"site": range(len(self.sites)), "failed": 1, "wrote": 1, "opened": 1}
-        m.submodules.done = done = Fifo(data.StructLayout(layout), self.CAPACITY)
+        m.submodules.done = done = Fifo(data.StructLayout(layout), self._slots)
         oldest, refused = done.o.payload, register(1, "refused")
         retiring = done.o.valid & (writer.o.valid | ~oldest.opened)
         failure = Mux(oldest.opened, writer.o.payload, refused)

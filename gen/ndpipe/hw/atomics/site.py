@@ -11,11 +11,13 @@ from amaranth.lib.wiring import In, Out
 from ndpipe.hw.atomics.engine import AtomicEngine
 from ndpipe.hw.atomics.operation import Atomic
 from ndpipe.hw.atomics.port import AtomicPort
+from ndpipe.hw.atomics.register import RegisterEngine
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.levels import Level
 from ndpipe.hw.memory import Bus
-from ndpipe.hw.memory.bus import IN_FLIGHT
 from ndpipe.hw.skid import SkidBuffer
+
+_IN_FLIGHT = 2 * AtomicEngine.CAPACITY
 
 
 class AtomicSite(wiring.Component):
@@ -33,8 +35,9 @@ class AtomicSite(wiring.Component):
     def __init__(self, bus: Bus, atomic: Atomic, *, acknowledged: bool = False) -> None:
         self._atomic, self._acknowledged = atomic, acknowledged
         engine = AtomicEngine.COMPLETION_LATENCY if acknowledged else AtomicEngine.ANSWER_LATENCY
-        queue = Fifo.latency_for(0 if acknowledged else atomic.bits, IN_FLIGHT)
-        self.capacity = IN_FLIGHT + 1 + SkidBuffer.CAPACITY
+        engine += bus.latency * (1 + acknowledged)
+        queue = Fifo.latency_for(0 if acknowledged else atomic.bits, _IN_FLIGHT)
+        self.capacity = _IN_FLIGHT + 1 + SkidBuffer.CAPACITY
         self.latency = 2 * SkidBuffer.LATENCY + engine + queue
         request = {"address": bus.address_bits, "enable": 1, "data": atomic.operand_bits}
         super().__init__(
@@ -50,7 +53,7 @@ class AtomicSite(wiring.Component):
         m = Module()
         request, port = self.i.payload, self.port
         m.submodules.waiting = waiting = SkidBuffer(request.shape())
-        m.submodules.enables = enables = Fifo(1, IN_FLIGHT)
+        m.submodules.enables = enables = Fifo(1, _IN_FLIGHT)
         asking = Signal()
         m.d.comb += [
             self.i.ready.eq(waiting.i.ready & enables.i.ready),
@@ -64,7 +67,7 @@ class AtomicSite(wiring.Component):
             port.requests.payload.operand.eq(waiting.o.payload.data),
             waiting.o.ready.eq(port.requests.ready),
         ]
-        most = SkidBuffer.CAPACITY + AtomicEngine.CAPACITY + 1
+        most = SkidBuffer.CAPACITY + max(AtomicEngine.CAPACITY, RegisterEngine.CAPACITY) + 1
         incomplete = Level(m, "incomplete", most, asking, port.completed).at_least(1)
         m.d.sync += self.idle.eq(~asking & ~incomplete)
         self._answer(m, enables.o)
@@ -72,7 +75,7 @@ class AtomicSite(wiring.Component):
 
     def _answer(self, m: Module, enables: Any) -> None:
         """These queues hold no more than `enables` does, so they always have room."""
-        m.submodules.values = values = Fifo(self._atomic.bits, IN_FLIGHT)
+        m.submodules.values = values = Fifo(self._atomic.bits, _IN_FLIGHT)
         m.submodules.answers = answers = SkidBuffer(self.o.payload.shape())
         wiring.connect(m, answers.o, wiring.flipped(self.o))
         taken = answers.i.valid & answers.i.ready
@@ -85,7 +88,7 @@ class AtomicSite(wiring.Component):
         ]
         due = values.o.valid
         if self._acknowledged:
-            m.submodules.completions = completions = Fifo(0, IN_FLIGHT)
+            m.submodules.completions = completions = Fifo(0, _IN_FLIGHT)
             m.d.comb += completions.i.valid.eq(self.port.completed)
             m.d.comb += completions.o.ready.eq(values.o.ready)
             due &= completions.o.valid

@@ -10,34 +10,34 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ndpipe.hw.fifo import Fifo, ram
-from ndpipe.hw.memory.bursts import BurstBuilder, Patience
-from ndpipe.hw.memory.bus import Bus, ReadPort
+from ndpipe.hw.fifo import LUT_RAM_ROWS, BareFifo, Fifo, count, ram
+from ndpipe.hw.memory.bus import BLOCK_BITS, BURST_BEATS, Bus, ReadPort
 from ndpipe.hw.memory.extent import page_of, pages
 from ndpipe.hw.memory.footprint import Footprint
-from ndpipe.hw.memory.lines import UsedBits, spread
-from ndpipe.hw.memory.load import fetch_cycles
+from ndpipe.hw.memory.interconnect import Interconnect
+from ndpipe.hw.memory.lines import spread
 from ndpipe.hw.memory.logic import register
+from ndpipe.hw.memory.lookup import LineLookup
 from ndpipe.hw.memory.shifts import beside_extraction, extract, extraction_stages
 from ndpipe.hw.memory.splitter import Splitter
 from ndpipe.hw.skid import SkidBuffer
 
-FEWEST_LINES = 4
-_STEPS = 256
-"""Hits and misses between the lookup and the answer.
-
-No burst closes while they are full, so they must outlast one: 33 misses, each 5 steps apart.
-"""
-_LOOKUP_STAGES = 4
-_ANSWER_STAGES = 4
+_ANSWER_STAGES = 3
+_SKEWING_BITS = 8
+"""Of a block's number. They tell apart rows of up to 64 blocks."""
 
 
 class CachedLoad(wiring.Component):
-    """A `Load` with a direct-mapped cache of `lines` beats. Takes one beat a cycle, hit or miss.
+    """A `Load` with a cache of `lines` lines of `line_beats` beats.
 
-    A miss claims its line at once, and fills it only when its turn to be answered comes. So later
-    requests for that beat are hits already, and no line changes under an earlier request. Misses
-    to neighbouring beats share a burst.
+    Takes one beat a cycle, hit or miss.
+
+    Each miss reads its line as one burst, into the place that its `LineLookup` gives. Places are
+    used in turn, so arriving beats go straight into the cache. `steps` hits and misses can wait for
+    their answers. A beat that the bus failed to read is a fault only if a request uses it.
+
+    `staggered` lines start at other beats in each block. Work-items that walk their rows in step
+    then miss in different iterations, and not all at once.
 
     `flush` empties the cache, and must come only when the unit is. A beat inside any of `written`
     always misses. `hit` and `miss` pulse for each beat that is looked up. `latency` is that of a
@@ -60,36 +60,37 @@ class CachedLoad(wiring.Component):
         alignment: int,
         lanes: int = 1,
         lines: int,
+        line_beats: int = 1,
+        steps: int | None = None,
         watches: int = 0,
         ample: bool = False,
+        staggered: bool = False,
     ) -> None:
-        if lines < FEWEST_LINES or lines & (lines - 1):
-            raise ValueError(
-                f"a cache has a power of two of lines from {FEWEST_LINES}: not {lines}"
-            )
+        LineLookup.check(lines)
         self._footprint = footprint = Footprint(bus, size, alignment, lanes)
-        self._lines = lines
-        self._line = line = Footprint(bus, bus.beat_bytes, bus.beat_bytes, 1, streaming=False)
-        self._patience = Patience.of(line, awaited=True, volatile=False)
+        self._lines, self._line_bits = lines, exact_log2(line_beats)
+        self._staggered = staggered and line_beats > 1
+        self._steps = steps or 2 * bus.in_flight
         self._step = data.StructLayout(
             {
-                "enabled": 1,
-                "line": range(lines),
+                "beat": self._line_bits,
                 "place": range(footprint.places),
+                "enabled": 1,
                 "index": range(footprint.span),
-                "last": 1,
+                "last": int(footprint.span > 1),
+                "line": range(lines),
                 "fills": 1,
-                "evicts_the_last": 1,
             }
         )
-        stages = Splitter.stages(footprint) + _LOOKUP_STAGES + BurstBuilder.stages(line)
-        stages += _ANSWER_STAGES + extraction_stages(footprint)
+        stages = Splitter.stages(footprint) + self._staggered + LineLookup.STAGES + _ANSWER_STAGES
+        stages += extraction_stages(footprint) + SkidBuffer.LATENCY
         # The queue of steps has up to two more at its output, and the skid buffer one more.
-        self.capacity = _STEPS + 3 + stages
-        fetching, self.slack = fetch_cycles(line, self._patience, _STEPS)
-        self.latency = stages + fetching
+        self.capacity = self._steps + 3 + stages
+        on_the_bus = Interconnect.READ_LATENCY + bus.latency + line_beats + footprint.span
+        # Another unit's turn on the bus may come first.
+        self.latency, self.slack = stages + on_the_bus + 2 * BURST_BEATS, 2 * BURST_BEATS
         if ample:
-            self.slack = fetching - Fifo.latency_for(self._step.size, _STEPS)
+            self.slack = self.latency - stages - Fifo.latency_for(self._step.size, self._steps)
         super().__init__(
             {
                 "i": In(stream.Signature(footprint.request(writes=False))),
@@ -104,125 +105,112 @@ class CachedLoad(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        bus, low = self._footprint.bus, self._line_bits
         # As if volatile, so that each beat of a request is a step of its own.
         m.submodules.splitter = splitter = Splitter(self._footprint, writes=False, volatile=True)
-        builder = BurstBuilder(self._line, self._patience, writes=False, volatile=False)
-        m.submodules.builder = builder
-        # A step asks for at most one beat, so its place in `steps` reserves that beat's in `fills`.
-        m.submodules.steps = steps = Fifo(self._step, _STEPS)
-        m.submodules.fills = fills = Fifo(len(self.port.data), _STEPS)
+        skew_bits = low * self._staggered
+        # Enough misses at a time to keep the bus busy.
+        waiting = {"steps": self._steps, "reserve": max(bus.in_flight >> low + (low > 1), 4)}
+        lookup = LineLookup(bus.beat_bits - low + skew_bits, skew_bits, self._lines, **waiting)
+        m.submodules.lookup = lookup
+        m.submodules.misses = misses = BareFifo(len(lookup.line), LUT_RAM_ROWS)
+        m.submodules.steps = steps = Fifo(self._step, self._steps)
         wiring.connect(m, wiring.flipped(self.i), splitter.i)
-        wiring.connect(m, builder.o, wiring.flipped(self.port.bursts))
-
-        stages = _LOOKUP_STAGES + BurstBuilder.stages(self._line)
-        valid, moving = Signal(stages), builder.moving
-        passing = [register(self._step, f"step_{k}") for k in range(stages)]
-        with m.If(moving):
-            m.d.sync += valid.eq(Cat(splitter.o.valid, valid))
-            m.d.sync += [later.eq(step) for step, later in pairwise(passing)]
-        beat, missed = self._look_up(m, splitter.o.payload, passing, valid, moving)
-        looked_up = valid[_LOOKUP_STAGES - 1] & passing[_LOOKUP_STAGES - 1].enabled
+        valid, incoming, first = self._find_line(m, splitter.o, lookup.moving)
+        page = page_of(bus, first)
+        changed = Cat((page >= each.lowest) & (page <= each.highest) for each in self.written)
+        passing = [register(self._step, f"step_{k}") for k in range(LineLookup.STAGES)]
+        with m.If(lookup.moving):
+            m.d.sync += [later.eq(step) for step, later in pairwise([incoming, *passing])]
         m.d.comb += [
-            splitter.o.ready.eq(moving),
-            self.miss.eq(moving & looked_up & missed),
-            self.hit.eq(moving & looked_up & ~missed),
-            builder.i.valid.eq(looked_up & missed),
-            builder.i.payload.enable.eq(1),
-            builder.i.payload.address.eq(beat.shift_left(self._line.bus.offset_bits)),
-            builder.room.eq(steps.i.ready),
-            steps.i.valid.eq(moving & valid[-1]),
+            splitter.o.ready.eq(lookup.moving),
+            lookup.room.eq(steps.i.ready & misses.i.ready),
+            lookup.flush.eq(self.flush),
+            lookup.valid.eq(valid),
+            lookup.enabled.eq(incoming.enabled),
+            lookup.line.eq(first[low - skew_bits :]),
+            lookup.changed.eq(changed.any()),
+            misses.i.valid.eq(lookup.miss),
+            misses.i.payload.eq(lookup.missed_line),
+            misses.o.ready.eq(self.port.bursts.ready),
+            self.port.bursts.valid.eq(misses.o.valid),
+            self.port.bursts.payload.beat.eq(misses.o.payload.shift_left(low - skew_bits)),
+            self.port.bursts.payload.more.eq((1 << low) - 1),
+            steps.i.valid.eq(lookup.found),
             steps.i.payload.eq(passing[-1]),
-            # A miss that is not fresh shares the read of the last, and finds that in its line.
-            steps.i.payload.fills.eq(builder.fresh),
-            fills.i.valid.eq(self.port.arrived),
-            fills.i.payload.eq(self.port.data),
-            self.port.fault.eq(self.port.error),
+            steps.i.payload.line.eq(lookup.place),
+            steps.i.payload.fills.eq(lookup.fills),
+            self.miss.eq(lookup.found & lookup.fills),
+            self.hit.eq(lookup.found & passing[-1].enabled & ~lookup.fills),
         ]
-        self._answer(m, steps.o, fills.o)
+        self._answer(m, steps.o, lookup)
         return m
 
-    def _look_up(
-        self, m: Module, incoming: Any, steps: list[Any], valid: Value, moving: Value
-    ) -> tuple[Value, Value]:
-        """Reads a line's tag, writes the new one, compares the two, and adds the line's used bit.
-
-        Returns the beat of the step in the last of those stages, and whether the cache lacks it.
-        """
-        bus, lines = self._footprint.bus, self._lines
-        beats = [register(bus.beat_bits, f"beat_{k}") for k in range(_LOOKUP_STAGES)]
-        tags = [beat[exact_log2(lines) :] for beat in beats]
-        m.submodules.tags = held = ram(len(tags[0]), lines)
-        m.submodules.used = used = UsedBits(lines)
-        write, read = held.write_port(), held.read_port()
-        old_tag, last_line = register(len(tags[0]), "old_tag"), register(range(lines), "last_line")
-        changed, matches = register(1, "changed"), register(1, "matches")
-        # A tag that is read while the step ahead writes it is noise, but `same` then tells as much.
-        same, collided = register(3, "same"), register(2, "collided")
-        writing = valid[1] & steps[1].enabled
-        page = page_of(bus, beats[1])
-        watched = Cat((page >= each.lowest) & (page <= each.highest) for each in self.written)
-        m.d.comb += [
-            used.place.eq(steps[0].line),
-            used.step.eq(moving),
-            used.use.eq(valid[0] & steps[0].enabled),
-            used.clear.eq(self.flush),
-            read.addr.eq(steps[0].line),
-            read.en.eq(moving),
-            write.addr.eq(steps[1].line),
-            write.data.eq(tags[1]),
-            write.en.eq(moving & writing),
-        ]
+    def _find_line(self, m: Module, steps: Any, moving: Value) -> tuple[Value, Any, Value]:
+        """Returns a step's valid bit, the step, and the first beat of its line."""
+        low, beat = self._line_bits, steps.payload.beat
+        step = Signal(self._step)
+        names = ("beat", "place", "enabled", "index", "last")
+        m.d.comb += [step[name].eq(steps.payload[name]) for name in names]
+        if not self._staggered:
+            return steps.valid, step, beat[low:].shift_left(low)
+        valid, later, first = Signal(), register(self._step, "found"), register(len(beat), "first")
+        offset, block = beat[:BLOCK_BITS], beat[BLOCK_BITS:]
+        # The lines at the ends of a block stay where they are, so that none crosses into the next.
+        at_end = offset[low:].all() | ~offset[low:].any()
+        within = (offset[:low] + Mux(at_end, 0, spread(block[:_SKEWING_BITS], 1 << low)))[:low]
         with m.If(moving):
-            m.d.sync += Cat(beats).eq(Cat(incoming.beat, *beats))
-            for name in ("enabled", "place", "index", "last"):
-                m.d.sync += steps[0][name].eq(incoming[name])
-            m.d.sync += [
-                steps[0].line.eq(spread(incoming.beat, lines)),
-                old_tag.eq(read.data),
-                changed.eq(watched.any()),
-                same.eq(Cat(incoming.same, same)),
-                collided.eq(Cat(writing & (steps[0].line == steps[1].line), collided)),
-                matches.eq(~changed & Mux(collided[-1], same[-1], old_tag == tags[2])),
-                steps[3].evicts_the_last.eq(steps[2].line == last_line),
-            ]
-        with m.If(moving & valid[2]):
-            m.d.sync += last_line.eq(steps[2].line)
-        return beats[3], ~(matches & used.was_used)
+            m.d.sync += [valid.eq(steps.valid), later.eq(step), later.beat.eq(within)]
+            m.d.sync += first.eq(Cat((offset - within)[: len(offset)], block))
+        return valid, later, first
 
-    def _answer(self, m: Module, steps: Any, fills: Any) -> None:
-        """Fills the line, reads it, lays a request's beats side by side, and picks its bytes."""
-        footprint, bits = self._footprint, len(fills.payload)
-        m.submodules.lines = lines = ram(bits, self._lines)
+    def _fill(self, m: Module, write: Any, claimed: Value) -> Value:
+        """Writes arriving beats in turn. Returns whether a line has come that is not `claimed`."""
+        port, filled = self.port, Signal(len(write.addr))
+        present = Signal(range(-1, self._lines), init=-1)
+        count(m, present, port.arrived & filled[: self._line_bits].all(), claimed)
+        m.d.comb += [
+            write.addr.eq(filled),
+            write.data.eq(Cat(port.data, port.error)),
+            write.en.eq(port.arrived),
+        ]
+        with m.If(self.flush):
+            m.d.sync += filled.eq(0)
+        with m.Elif(port.arrived):
+            m.d.sync += filled.eq(filled + 1)
+        return ~present[-1]
+
+    def _answer(self, m: Module, steps: Any, lookup: LineLookup) -> None:
+        """Reads each step's beat, lays a request's beats side by side, and picks its bytes."""
+        footprint, bits = self._footprint, len(self.port.data)
+        m.submodules.lines = lines = ram(bits + 1, self._lines << self._line_bits)
         m.submodules.answers = answers = SkidBuffer(self.o.payload.shape())
         wiring.connect(m, answers.o, wiring.flipped(self.o))
-        write, read, moving = lines.write_port(), lines.read_port(), answers.i.ready
-        reading, arrived, whole = Signal(), Signal(), Signal()
-        step, read_step = (register(self._step, name) for name in ("step", "read_step"))
+        read, moving, oldest = lines.read_port(), answers.i.ready, steps.payload
+        taken, arrived, whole, failed = Signal(), Signal(), Signal(), Signal()
+        step, place = register(self._step, "read_step"), register(len(oldest.place), "place")
         window = [register(bits, f"window_{index}") for index in range(footprint.span)]
-        place = register(len(step.place), "place")
-        # A line is read the cycle after its step is taken, and must not be written just then.
-        may_fill = ~(steps.payload.evicts_the_last & reading)
+        present = self._fill(m, lines.write_port(), taken & oldest.fills)
         m.d.comb += [
-            steps.ready.eq(moving & (~steps.payload.fills | (fills.valid & may_fill))),
-            fills.ready.eq(moving & steps.valid & steps.payload.fills & may_fill),
-            write.addr.eq(steps.payload.line),
-            write.data.eq(fills.payload),
-            write.en.eq(fills.valid & fills.ready),
-            read.addr.eq(step.line),
+            steps.ready.eq(moving & (present | ~oldest.fills)),
+            taken.eq(steps.valid & steps.ready),
+            lookup.read.eq(taken),
+            lookup.read_fill.eq(taken & oldest.fills),
+            read.addr.eq(Cat(oldest.beat, oldest.line)),
             read.en.eq(moving),
         ]
         with m.If(moving):
             m.d.sync += [
-                reading.eq(steps.valid & steps.ready),
-                step.eq(steps.payload),
-                arrived.eq(reading),
-                read_step.eq(step),
-                whole.eq(arrived & read_step.last),
-                place.eq(read_step.place),
+                arrived.eq(taken),
+                step.eq(oldest),
+                whole.eq(arrived & step.last.all()),
+                place.eq(step.place),
+                failed.eq(arrived & step.enabled & read.data[-1]),
             ]
             for index, slot in enumerate(window):
-                with m.If(arrived & read_step.enabled & (read_step.index == index)):
+                with m.If(arrived & step.enabled & (step.index == index)):
                     m.d.sync += slot.eq(read.data)
             elements = extract(m, footprint, Cat(window), place)
             answered = beside_extraction(m, footprint, whole)
         m.d.comb += [answers.i.valid.eq(answered), answers.i.payload.eq(elements)]
+        m.d.comb += self.port.fault.eq(failed)

@@ -9,7 +9,7 @@ from amaranth import Cat, Const, Value
 from amaranth.lib import data
 from amaranth.utils import ceil_log2, exact_log2
 
-from ndpipe.hw.memory.bus import IN_FLIGHT, STREAM_BEATS, Bus
+from ndpipe.hw.memory.bus import Bus
 from ndpipe.hw.memory.logic import words
 
 
@@ -57,18 +57,17 @@ class Footprint:
     @property
     def per_beat(self) -> int:
         """The most consecutive requests that can start in one beat."""
-        stride = self.size * (self.slide or self.lanes)
-        return math.ceil(self.bus.beat_bytes / max(stride, self.pitch))
+        return math.ceil(self.bus.beat_bytes / self.stride)
+
+    @property
+    def stride(self) -> int:
+        """The bytes from one request of a stream to the next."""
+        return self.pitch * math.ceil(self.size * (self.slide or self.lanes) / self.pitch)
 
     @property
     def fills_bus(self) -> bool:
         """Whether two such units would keep the bus busy, and so need long bursts to share it."""
         return self.streaming and self.per_beat <= 2
-
-    @property
-    def in_flight(self) -> int:
-        """The steps that a unit must hold to run at full rate."""
-        return STREAM_BEATS * self.per_beat if self.fills_bus else IN_FLIGHT
 
     @property
     def grain(self) -> int:

@@ -10,18 +10,25 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from ndpipe.hw.fifo import Fifo
-from ndpipe.hw.memory.arbiter import BATCH_BURSTS, Arbiter
-from ndpipe.hw.memory.bus import LONG_BURST_BEATS, Bus, ReadPort, WritePort
-from ndpipe.hw.memory.logic import register
+from ndpipe.hw.fifo import Fifo, ReservedFifo, count
+from ndpipe.hw.levels import elapsed
+from ndpipe.hw.memory.arbiter import BATCH_CYCLES, Arbiter
+from ndpipe.hw.memory.buffer import ReadBuffer, pack
+from ndpipe.hw.memory.bus import BURST_BEATS, LONG_BURST_BEATS, Bus, ReadPort, WritePort
+from ndpipe.hw.memory.logic import register, words
 from ndpipe.hw.turns import pick
 
 _INCR = 0b01
 _NORMAL_BUFFERABLE = 0b0011
-READ_BEATS_AHEAD = 96
-"""No batch of reads starts while memory owes this many beats. That much latency is hidden."""
 _WRITE_BEATS_AHEAD = 8
 """Beats whose address may be out before them. It covers the way through the arbiter and queue."""
+_WARY_CYCLES = 1000
+"""How long reads and writes are kept apart after memory was last behind with its responses."""
+
+
+def read_beats_ahead(bus: Bus) -> int:
+    """Memory is crowded while it owes this many beats. That much latency is hidden."""
+    return bus.latency + LONG_BURST_BEATS
 
 
 def axi_signature(bus: Bus, id_bits: int) -> wiring.Signature:
@@ -46,8 +53,11 @@ class Interconnect(wiring.Component):
     """Gives readers turns at the AR channel and writers at AW, round-robin, a batch each.
 
     A DRAM loses time at each change of row or direction. So while memory has enough reads to do,
-    further ones gather in their units, and each unit's then go out together. Writes never wait for
-    reads, as both may move at once, but can fall only between those batches.
+    further ones gather in their units, and then all go out in one round. Writes can fall only
+    between those rounds. A memory that moves both at once never falls behind with its write
+    responses; when one does, writes gather too, and each round has first reads and then writes.
+
+    `readers` gives each one's share of a `ReadBuffer` in beats, or 0 if it takes them as they come.
 
     Moves one address and one beat a cycle in each direction. Reader k and writer k use ID k, so the
     bus keeps each one's bursts in order. R and B are always ready, and every other AXI output comes
@@ -56,19 +66,19 @@ class Interconnect(wiring.Component):
 
     READ_LATENCY = 3
     """Cycles added to a read: winning a turn, the address register and the data register."""
-    WRITE_LATENCY = 3 + Fifo.LATENCY
-    """Cycles added to a write: the same three, and the queue that orders write data."""
+    WRITE_LATENCY = 4 + Fifo.LATENCY
+    """Cycles added to a write: the same three, and the way of its length to the write data."""
 
     reads: list[Any]
     writes: list[Any]
     axi: Any
 
-    def __init__(self, bus: Bus, *, readers: int, writers: int) -> None:
-        self._bus = bus
-        self.id_bits = self.id_bits_for(readers, writers)
+    def __init__(self, bus: Bus, *, readers: Sequence[int], writers: int) -> None:
+        self._bus, self._shares = bus, tuple(readers)
+        self.id_bits = self.id_bits_for(len(readers), writers)
         super().__init__(
             {
-                "reads": In(ReadPort(bus)).array(readers),
+                "reads": In(ReadPort(bus)).array(len(readers)),
                 "writes": In(WritePort(bus)).array(writers),
                 "axi": Out(axi_signature(bus, self.id_bits)),
             }
@@ -81,10 +91,11 @@ class Interconnect(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.d.comb += [self.axi.rready.eq(1), self.axi.bready.eq(1)]
-        crowded = self._read(m) if self.reads else Const(0)
+        reading, writes_first = Signal(), Signal()
+        crowded = self._read(m, reading, writes_first) if self.reads else Const(0)
         m.d.comb += [port.crowded.eq(crowded) for port in self.writes]
         if self.writes:
-            self._write(m)
+            self._write(m, reading, writes_first)
         for channel in ("ar", "aw"):
             m.d.comb += [
                 getattr(self.axi, channel + "size").eq(self._bus.offset_bits),
@@ -93,34 +104,74 @@ class Interconnect(wiring.Component):
             ]
         return m
 
-    def _read(self, m: Module) -> Value:
-        """Returns whether readers are being held back."""
-        axi = self.axi
+    def _read(self, m: Module, reading: Signal, writes_first: Value) -> Value:
+        """Drives `reading`, while readers are being served. Returns whether they are held back."""
+        axi, bus = self.axi, self._bus
         arbiter = self._addresses(m, "ar", self.reads)
-        beat = register(self._bus.data_bits, "read_beat")
-        m.d.sync += beat.eq(axi.rdata)
-        crowded = _owes(m, arbiter, axi.rvalid, READ_BEATS_AHEAD)
-        m.d.comb += arbiter.room.eq(~crowded | arbiter.in_batch)
+        beat, failed = register(bus.data_bits, "read_beat"), register(1, "read_failed")
+        most = sum(beats or BATCH_CYCLES * BURST_BEATS for beats in self._shares)
+        excess = _excess(m, arbiter, axi.rvalid, read_beats_ahead(bus), most)
+        # A memory that pauses between its beats is kept busy by fewer.
+        crowded, idle = Signal(), Signal()
+        fluent = elapsed(m, "fluent", BURST_BEATS - 1, idle)
+        m.d.sync += [
+            beat.eq(axi.rdata),
+            failed.eq(axi.rresp[1]),
+            idle.eq(~axi.rvalid),
+            crowded.eq(~excess[-1] | (~fluent & (excess >= 8 - LONG_BURST_BEATS))),
+        ]
+        m.d.comb += [arbiter.room.eq(1), arbiter.crowded.eq(crowded | writes_first)]
+        m.d.comb += [arbiter.batching.eq(~fluent), reading.eq(arbiter.busy)]
         for number, port in enumerate(self.reads):
-            own = axi.rvalid & (axi.rid == number)
-            m.d.sync += [port.arrived.eq(own), port.error.eq(own & axi.rresp[1])]
-            m.d.comb += port.data.eq(beat)
+            m.d.sync += port.arrived.eq(axi.rvalid & (axi.rid == number))
+            if not self._shares[number]:
+                m.d.comb += [port.data.eq(beat), port.error.eq(port.arrived & failed)]
+        for k, numbers in enumerate(pack(self._shares)):
+            buffer = ReadBuffer(bus.data_bits + 1, [self._shares[number] for number in numbers])
+            m.submodules[f"buffer_{k}"] = buffer
+            m.d.comb += buffer.incoming.eq(Cat(beat, failed))
+            for place, port in enumerate(self.reads[number] for number in numbers):
+                m.d.comb += [
+                    buffer.arrived[place].eq(port.arrived),
+                    buffer.wanted[place].eq(port.wanted),
+                    port.granted.eq(buffer.granted[place]),
+                    Cat(port.data, port.error).eq(buffer.outgoing),
+                ]
         return crowded
 
-    def _write(self, m: Module) -> None:
+    def _write(self, m: Module, reading: Value, writes_first: Signal) -> None:
+        """Drives `writes_first`, while readers must wait for the next round."""
         axi = self.axi
         arbiter = self._addresses(m, "aw", self.writes)
         entry = {"owner": len(self.writes), "more": range(LONG_BURST_BEATS), "single": 1}
-        m.submodules.order = order = Fifo(data.StructLayout(entry), _WRITE_BEATS_AHEAD)
-        sending = self._write_data(m, order.o)
+        m.submodules.order = order = ReservedFifo(data.StructLayout(entry).size, _WRITE_BEATS_AHEAD)
+        sending = self._write_data(m, order.o, data.StructLayout(entry)(order.o.payload))
         # Choosing late lets a writer's next burst close in time to join its batch.
-        early = _owes(m, arbiter, sending, _WRITE_BEATS_AHEAD) if self.writes[1:] else Const(0)
+        most = (_WRITE_BEATS_AHEAD + 2) * LONG_BURST_BEATS
+        early = Const(0)
+        if self.writes[1:]:
+            early = ~_excess(m, arbiter, sending, _WRITE_BEATS_AHEAD, most)[-1]
+        limit = 2 * max(self._bus.latency, 2 * _WRITE_BEATS_AHEAD)
+        excess = Signal(range(-limit, (BATCH_CYCLES + 8) * len(self.writes)), init=-limit)
+        answered, turn = Signal(), register(len(self.writes), "last_turn")
+        # It owes many more responses than its latency explains, or has done so lately.
+        jammed, behind = ~excess[-1], Signal()
+        recovered = elapsed(m, "recovered", _WARY_CYCLES, jammed)
+        count(m, excess, arbiter.fresh, answered)
+        more = arbiter.o.payload.more
+        m.d.sync += [
+            answered.eq(axi.bvalid),
+            behind.eq(jammed | (behind & ~recovered)),
+            turn.eq(arbiter.turn),
+        ]
         m.d.comb += [
-            arbiter.room.eq(order.i.ready & ~early),
-            order.i.valid.eq(arbiter.taken),
-            order.i.payload.owner.eq(arbiter.turn),
-            order.i.payload.more.eq(arbiter.more),
-            order.i.payload.single.eq(arbiter.more == 0),
+            writes_first.eq(jammed | (behind & arbiter.busy)),
+            arbiter.crowded.eq(jammed),
+            arbiter.batching.eq(behind),
+            arbiter.room.eq(order.room & ~early & ~(behind & reading)),
+            order.reserve.eq(arbiter.taken),
+            order.write.eq(arbiter.fresh),
+            order.data.eq(Cat(turn, more, more == 0)),
         ]
         for number, port in enumerate(self.writes):
             own = axi.bvalid & (axi.bid == number)
@@ -138,44 +189,51 @@ class Interconnect(wiring.Component):
         m.d.comb += arbiter.o.ready.eq(getattr(self.axi, channel + "ready"))
         return arbiter
 
-    def _write_data(self, m: Module, order: Any) -> Value:
+    def _write_data(self, m: Module, order: Any, burst: Any) -> Value:
         """Sends beats in their addresses' order, without awaiting AWREADY. Returns if one goes."""
         axi, sources = self.axi, [port.beats for port in self.writes]
-        owner = list(order.payload.owner) if sources[1:] else [Const(1)]
-        free, offered, last = Signal(), Signal(), Signal()
-        beat = register(self._bus.write_beat, "write_beat")
+        owner = list(burst.owner) if sources[1:] else [Const(1)]
+        free, offered, whole, last = Signal(), Signal(), Signal(), Signal()
+        offer = self._bus.write_beat(pick(owner, [source.payload for source in sources]))
         # Whether the second beat or a later one is the last is known a beat ahead.
         within, ending, following = Signal(), Signal(), Signal(range(LONG_BURST_BEATS), init=1)
         m.d.comb += [
             free.eq(axi.wready | ~axi.wvalid),
             offered.eq(order.valid & pick(owner, [source.valid for source in sources])),
-            last.eq(Mux(within, ending, order.payload.single)),
-            order.ready.eq(free & offered & last),
-            axi.wdata.eq(beat.data),
-            axi.wstrb.eq(beat.strobe),
+            whole.eq(offered & ~offer.partial),
+            last.eq(Mux(within, ending, burst.single)),
+            order.ready.eq(free & whole & last),
         ]
         for source, owns in zip(sources, owner, strict=True):
             m.d.comb += source.ready.eq(free & order.valid & owns)
         with m.If(free):
-            offer = pick(owner, [source.payload for source in sources])
-            m.d.sync += [axi.wvalid.eq(offered), axi.wlast.eq(last), beat.eq(offer)]
-            with m.If(offered):
+            m.d.sync += [axi.wvalid.eq(whole), axi.wlast.eq(last)]
+            with m.If(whole):
                 m.d.sync += [
                     within.eq(~last),
-                    ending.eq(following == order.payload.more),
+                    ending.eq(following == burst.more),
                     following.eq(Mux(last, 1, following + 1)),
                 ]
-        return free & offered
+        self._gather_beat(m, offer, free & offered)
+        return free & whole
+
+    def _gather_beat(self, m: Module, offer: Any, taken: Value) -> None:
+        """The W register, which puts together a beat that comes in parts."""
+        gathering, strobe = Signal(), register(len(offer.strobe), "strobe")
+        held = [register(8, f"byte{k}") for k in range(len(strobe))]
+        m.d.comb += [self.axi.wdata.eq(Cat(held)), self.axi.wstrb.eq(strobe)]
+        with m.If(taken):
+            m.d.sync += gathering.eq(offer.partial)
+            m.d.sync += strobe.eq(offer.strobe | Mux(gathering, strobe, 0))
+            for byte, new, enabled in zip(held, words(offer.data, 8), offer.strobe, strict=True):
+                with m.If(enabled | ~gathering):
+                    m.d.sync += byte.eq(new)
 
 
-def _owes(m: Module, arbiter: Arbiter, moved: Value, limit: int) -> Value:
-    """Whether `limit` beats or more have been granted and have not moved, two cycles late."""
-    excess = Signal(range(-limit - 1, (BATCH_BURSTS + 2) * LONG_BURST_BEATS), init=-limit)
+def _excess(m: Module, arbiter: Arbiter, moved: Value, limit: int, most: int) -> Value:
+    """The beats, up to `most`, that have been granted and have not moved, less `limit`."""
+    excess = Signal(range(-limit - 1, most + 1), init=-limit)
     # A burst's beats less one, or -1 for none, so that a carry can stand for a beat not moving.
-    more, stood = Signal(range(-1, LONG_BURST_BEATS), init=-1), Signal(init=1)
-    m.d.sync += [
-        more.eq(Mux(arbiter.taken, arbiter.more, -1)),
-        stood.eq(~moved),
-        excess.eq(excess + more + stood),
-    ]
-    return ~excess[-1]
+    more, stood = Mux(arbiter.fresh, arbiter.o.payload.more, -1), Signal(init=1)
+    m.d.sync += [stood.eq(~moved), excess.eq(excess + more + stood)]
+    return excess

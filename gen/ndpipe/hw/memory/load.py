@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
-from ndpipe.hw.fifo import Fifo
-from ndpipe.hw.memory.bursts import BurstBuilder, Patience
-from ndpipe.hw.memory.bus import BURST_BEATS, MEMORY_LATENCY, Bus, ReadPort
+from ndpipe.hw.fifo import LUT_RAM_ROWS, BareFifo, Fifo, ReservedFifo, count
+from ndpipe.hw.memory.buffer import ReadBuffer
+from ndpipe.hw.memory.bursts import BurstBuilder, BurstLimits
+from ndpipe.hw.memory.bus import BURST_BEATS, Bus, ReadPort
 from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.interconnect import Interconnect
 from ndpipe.hw.memory.logic import register
+from ndpipe.hw.memory.serial_window import SerialWindow
 from ndpipe.hw.memory.shifts import beside_extraction, extract, extraction_stages
+from ndpipe.hw.memory.splitter import Splitter
+from ndpipe.hw.memory.tags import RUN, TagQueue
 from ndpipe.hw.memory.window import Window
-from ndpipe.hw.skid import SkidBuffer
 
-
-def fetch_cycles(footprint: Footprint, patience: Patience, depth: int) -> tuple[int, int]:
-    """The `latency` and `slack` from a step until its beat leaves a queue of this depth."""
-    waiting = patience.hold + BURST_BEATS if patience.hold else 1
-    queues = Fifo.LATENCY + Fifo.latency_for(footprint.bus.data_bits, depth)
-    on_the_bus = Interconnect.READ_LATENCY + MEMORY_LATENCY + footprint.span
-    return waiting + queues + on_the_bus, waiting - patience.idle - 1
+FEWEST_BEATS = 16
+_ANSWERS = LUT_RAM_ROWS
+"""Covers the way from the buffer, and lets loads that share its port fall out of step."""
+_FETCH_STAGES = 3 + ReadBuffer.LATENCY
+"""From a beat's arrival: it is counted, wanted, granted, read, and held."""
 
 
 class Load(wiring.Component):
@@ -33,14 +35,19 @@ class Load(wiring.Component):
     Takes and answers one request a cycle, or one new beat a cycle if that is slower. A request
     joins only a burst that has not been issued, so its data is never older than it is.
 
+    Its data waits in a share of `beats` of its master's `ReadBuffer`, and its requests in a
+    `TagQueue` of `tags` entries. Both default to what a scattered load needs at full rate.
+    `bursts` closed bursts can wait for their turn.
+
     `latency` includes the longest wait for a burst to close and another unit's turn on the bus, so
     that many requests in flight keep the bus or the unit busy. A lone request saves `slack` cycles.
+    `capacity` is what it holds at full rate. A stream that waits may hold up to `RUN` times more.
 
     A `speculative` load may be asked for what the program would never read. Its answer has `error`
     if one of its beats failed, and only the input `fault` reports a failure to the kernel's status.
 
     `streaming` and `slide` are as in `Footprint`. A load that slides has a `Window`, whose rule on
-    the age of data then holds.
+    the age of data then holds. If it may be `serial`, it has a `SerialWindow` where that suits.
     """
 
     i: stream.Interface
@@ -59,23 +66,37 @@ class Load(wiring.Component):
         speculative: bool = False,
         streaming: bool = True,
         slide: int = 0,
+        serial: bool = False,
+        beats: int | None = None,
+        tags: int | None = None,
+        bursts: int = LUT_RAM_ROWS,
     ) -> None:
         if volatile and slide:
             raise ValueError("a volatile load cannot reuse what it has read")
+        self.beats, self._tags = beats or bus.in_flight, tags or bus.in_flight
+        if self.beats < FEWEST_BEATS:
+            raise ValueError(f"a load holds at least {FEWEST_BEATS} beats, not {beats}")
         streaming = streaming and not volatile
-        self._footprint = footprint = Footprint(bus, size, alignment, lanes, streaming, slide)
-        self._patience = Patience.of(footprint, awaited=True, volatile=volatile)
-        self._volatile, self._speculative = volatile, speculative
-        stages = BurstBuilder.stages(footprint) + (1 if footprint.span == 1 else 2)
-        stages += extraction_stages(footprint) + SkidBuffer.LATENCY
-        stages += Window.STAGES if slide else 0
-        # The queue of tags has up to two more at its output, and the skid buffer one more.
-        self.capacity = footprint.in_flight + 3 + stages
-        fetching, self.slack = fetch_cycles(footprint, self._patience, footprint.in_flight)
-        self.latency = stages + fetching
-        answer = {"data": 8 * footprint.bytes} | ({"error": 1} if speculative else {})
+        self._request = footprint = Footprint(bus, size, alignment, lanes, streaming, slide)
+        self._serial = serial and SerialWindow.suits(footprint)
+        if self._serial:
+            footprint = Footprint(bus, size, alignment, 1, streaming)
+        self._footprint = footprint
+        self._limits = limits = BurstLimits.of(
+            footprint, longest=self.beats // 4, awaited=True, volatile=volatile
+        )
+        self._speculative, self._bursts = speculative, bursts
+        stages = Splitter.stages(footprint) + 1 + _FETCH_STAGES + (footprint.span > 1)
+        stages += extraction_stages(footprint) + Fifo.LATENCY + (Window.STAGES if slide else 0)
+        waiting = limits.age + BURST_BEATS // 2 if limits.age else 1
+        on_the_bus = BareFifo.LATENCY + Interconnect.READ_LATENCY + bus.latency + footprint.span
+        self.latency, self.slack = stages + waiting + on_the_bus, waiting - limits.idle - 1
+        held = self._tags * (RUN if streaming else 1)
+        useful = self.beats * footprint.per_beat if footprint.fills_bus else bus.in_flight
+        self.capacity = min(held, useful, self.beats * footprint.per_beat) + _ANSWERS + stages
+        answer = {"data": 8 * size * lanes} | ({"error": 1} if speculative else {})
         members = {
-            "i": In(stream.Signature(footprint.request(writes=False))),
+            "i": In(stream.Signature(self._request.request(writes=False))),
             "o": Out(stream.Signature(data.StructLayout(answer))),
             "port": Out(ReadPort(bus)),
         }
@@ -84,96 +105,122 @@ class Load(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         footprint = self._footprint
-        fields: dict[str, Any] = {"fresh": 1, "place": range(footprint.places)}
+        rest: dict[str, Any] = {"enabled": 1} if self._speculative else {}
         if footprint.span > 1:
-            fields |= {"index": range(footprint.span), "paired": 1, "last": 1}
-        if self._speculative:
-            fields["enabled"] = 1
-        arriving = Cat(self.port.data, self.port.error) if self._speculative else self.port.data
-        builder = BurstBuilder(footprint, self._patience, writes=False, volatile=self._volatile)
+            rest |= {"index": range(footprint.span), "paired": 1, "last": 1}
+        builder = BurstBuilder(footprint, self._limits, writes=False, queued=self._bursts)
         m.submodules.builder = builder
-        # A step asks for at most one beat, so its place in `tags` reserves that beat's in `beats`.
-        m.submodules.tags = tags = Fifo(data.StructLayout(fields), footprint.in_flight)
-        m.submodules.beats = beats = Fifo(len(arriving), footprint.in_flight)
-
-        requests, answers = self._ends(m)
+        layout = data.StructLayout(rest | {"note": int(self._serial)})
+        m.submodules.tags = tags = TagQueue(footprint, layout, self._tags)
+        requests, note, answered = self._ends(m, builder)
+        m.submodules.answers = answers = ReservedFifo(answered.payload.shape().size, _ANSWERS)
         wiring.connect(m, requests, builder.i)
         wiring.connect(m, builder.o, wiring.flipped(self.port.bursts))
+
+        # The beats that may still be asked for, less three: one is counted late, and the sign
+        # stops the next. While half are in use, the open burst is not needed soon.
+        asked, spare = Signal(), Signal(range(-self.beats, self.beats), init=self.beats - 3)
+        m.d.sync += asked.eq(builder.fresh)
+        count(m, spare, self.port.granted, asked)
         m.d.comb += [
-            builder.room.eq(tags.i.ready),
-            tags.i.valid.eq(builder.valid & builder.moving),
-            tags.i.payload.fresh.eq(builder.fresh),
-            beats.i.valid.eq(self.port.arrived),
-            beats.i.payload.eq(arriving),
-            self.port.fault.eq(self.fault if self._speculative else self.port.error),
+            builder.room.eq(tags.i.ready & ~spare[-1]),
+            builder.relaxed.eq(spare[-1] | ~spare[-2]),
+            answered.valid.eq(answers.o.valid),
+            answered.payload.eq(answers.o.payload),
+            answers.o.ready.eq(answered.ready),
         ]
-        copied = (name for name in fields if name != "fresh")
-        m.d.comb += [tags.i.payload[name].eq(builder.step[name]) for name in copied]
-        self._answer(m, tags.o, beats.o, answers)
+        if footprint.streaming and footprint.per_beat > 1:
+            # Answers that come in pieces must not break up the requests that follow from them.
+            m.d.comb += builder.patient.eq(~spare[exact_log2(BURST_BEATS) : -1].all())
+        tag = tags.i.payload
+        with m.If(tags.i.ready):
+            m.d.sync += [tags.i.valid.eq(builder.valid), tags.enabled.eq(builder.taken)]
+            m.d.sync += [tag.fresh.eq(builder.fresh), tag.place.eq(builder.step.place)]
+            m.d.sync += [tag.rest[name].eq(builder.step[name]) for name in rest]
+            m.d.sync += tag.rest.note.eq(note)
+        self._answer(m, *self._fetch(m, tags.o, answers), answers)
         return m
 
-    def _ends(self, m: Module) -> tuple[Any, Any]:
-        """Where the requests that go to memory come from, and where their answers go.
+    def _ends(self, m: Module, builder: BurstBuilder) -> tuple[Any, Value, Any]:
+        """Where the builder's requests come from, the note on its step, and where answers go."""
+        if not self._request.slide:
+            return wiring.flipped(self.i), Cat(), wiring.flipped(self.o)
+        shape = self._request, self.o.payload.shape()
+        note = register(int(self._serial), "note")
+        if self._serial:
+            window = SerialWindow(*shape, 2 * RUN * self.capacity)
+            with m.If(builder.moving):
+                m.d.sync += note.eq(window.note)
+        else:
+            window = Window(*shape, 2 * self.capacity)
+        m.submodules.window = window
+        wiring.connect(m, wiring.flipped(self.i), window.i)
+        wiring.connect(m, window.o, wiring.flipped(self.o))
+        return window.fetch, note, window.fetched
 
-        The `ready` of the latter is a register, so a whole pipeline can move with it.
+    def _fetch(self, m: Module, tags: Any, answers: ReservedFifo) -> tuple[Value, Any, Value]:
+        """Takes each tag once its beat has come and its answer has a place, and reads that beat.
+
+        Returns a step's valid bit, its tag, and its beat with the bit that says if the read failed.
         """
-        m.submodules.answers = skid = SkidBuffer(self.o.payload.shape())
-        wiring.connect(m, skid.o, wiring.flipped(self.o))
-        requests, answers = wiring.flipped(self.i), skid.i
-        if not self._footprint.slide:
-            return requests, answers
-        m.submodules.window = window = Window(
-            self._footprint, self.o.payload.shape(), self.capacity
-        )
-        wiring.connect(m, requests, window.i)
-        wiring.connect(m, window.o, answers)
-        return window.fetch, window.fetched
-
-    def _answer(self, m: Module, tags: Any, beats: Any, o: Any) -> None:
-        footprint = self._footprint
-        moving, matched = o.ready, Signal()
-        tag = register(tags.payload.shape(), "tag")
-        beat = register(footprint.bus.data_bits, "beat")
-        failed = register(int(self._speculative), "failed")
+        port, oldest = self.port, tags.payload
+        # One less than the beats that have come and no tag has claimed.
+        present, waiting = Signal(range(-1, self.beats), init=-1), Signal()
+        valid = Signal(2 + ReadBuffer.LATENCY)
+        stages = [register(oldest.shape(), f"tag{k}") for k in range(len(valid))]
+        blocked, taken = waiting & ~port.granted, tags.valid & tags.ready
+        last = oldest.rest.last if self._footprint.span > 1 else 1
+        count(m, present, port.arrived, taken & oldest.fresh)
         m.d.comb += [
-            tags.ready.eq(moving & (beats.valid | ~tags.payload.fresh)),
-            beats.ready.eq(moving & tags.valid & tags.payload.fresh),
+            tags.ready.eq(~blocked & answers.room & ~(oldest.fresh & present[-1])),
+            answers.reserve.eq(taken & last),
+            port.wanted.eq(blocked | (taken & oldest.fresh)),
         ]
-        with m.If(beats.valid & beats.ready):
-            m.d.sync += Cat(beat, failed).eq(beats.payload)
-        with m.If(moving):
-            m.d.sync += [matched.eq(tags.valid & tags.ready), tag.eq(tags.payload)]
-            whole, window, place = self._gather(m, matched, tag, beat)
-            error = self._failure(m, matched, tag, failed) if self._speculative else Cat()
-            elements = extract(m, footprint, window, place)
-            flags = beside_extraction(m, footprint, Cat(whole, error))
-        m.d.comb += [o.valid.eq(flags[0]), o.payload.eq(Cat(elements, flags[1:]))]
+        m.d.sync += [
+            waiting.eq(port.wanted),
+            valid.eq(Cat(blocked | taken, valid[0] & ~blocked, valid[1:])),
+            stages[0].eq(Mux(blocked, stages[0], oldest)),
+            Cat(stages[1:]).eq(Cat(stages)),
+        ]
+        beat, coming = register(len(port.data) + 1, "beat"), valid[-2] & stages[-2].fresh
+        with m.If(coming):
+            m.d.sync += beat.eq(Cat(port.data, port.error))
+        failed = valid[-1] & stages[-1].fresh & beat[-1]
+        m.d.comb += port.fault.eq(self.fault if self._speculative else failed)
+        return valid[-1], stages[-1], beat
 
-    def _failure(self, m: Module, matched: Value, tag: Any, failed: Value) -> Value:
+    def _answer(self, m: Module, valid: Value, tag: Any, beat: Value, o: ReservedFifo) -> None:
+        whole, window, place = self._gather(m, valid, tag, beat[:-1])
+        error = self._failure(m, valid, tag.rest, beat[-1]) if self._speculative else Cat()
+        elements = extract(m, self._footprint, window, place)
+        flags = beside_extraction(m, self._footprint, Cat(whole, error, tag.rest.note))
+        m.d.comb += [o.write.eq(flags[0]), o.data.eq(Cat(elements, flags[1:]))]
+
+    def _failure(self, m: Module, valid: Value, step: Any, failed: Value) -> Value:
         """Whether a beat failed, of the request that is about to be answered."""
         if self._footprint.span == 1:
-            return tag.enabled & failed
+            return step.enabled & failed
         earlier, so_far = register(1, "earlier_failed"), register(1, "request_failed")
         within = Signal()
         m.d.sync += earlier.eq(failed)
-        with m.If(matched):
-            now = (tag.enabled & failed) | (tag.paired & earlier)
-            m.d.sync += [so_far.eq(now | (within & so_far)), within.eq(~tag.last)]
+        with m.If(valid):
+            now = (step.enabled & failed) | (step.paired & earlier)
+            m.d.sync += [so_far.eq(now | (within & so_far)), within.eq(~step.last)]
         return so_far
 
-    def _gather(self, m: Module, matched: Value, tag: Any, beat: Value) -> tuple[Value, ...]:
+    def _gather(self, m: Module, valid: Value, tag: Any, beat: Value) -> tuple[Value, ...]:
         """Lays a request's beats side by side. Returns whether that is done, them and its place."""
-        footprint = self._footprint
+        footprint, step = self._footprint, tag.rest
         if footprint.span == 1:
-            return matched, beat, tag.place
+            return valid, beat, tag.place
         window = [register(len(beat), f"window_{index}") for index in range(footprint.span)]
         previous, place = register(len(beat), "previous"), register(len(tag.place), "place")
         whole = Signal()
-        m.d.sync += [previous.eq(beat), place.eq(tag.place), whole.eq(matched & tag.last)]
-        with m.If(matched):
+        m.d.sync += [previous.eq(beat), place.eq(tag.place), whole.eq(valid & step.last)]
+        with m.If(valid):
             for index, slot in enumerate(window):
-                with m.If(tag.index == index):
+                with m.If(step.index == index):
                     m.d.sync += slot.eq(beat)
-            with m.If(tag.paired):
+            with m.If(step.paired):
                 m.d.sync += window[0].eq(previous)
         return whole, Cat(window), place

@@ -31,30 +31,12 @@ class SharedStore(wiring.Component):
     flush: Signal
     idle: Signal
 
-    def __init__(
-        self,
-        bus: Bus,
-        count: int,
-        *,
-        size: int,
-        alignment: int,
-        lanes: int = 1,
-        acknowledged: bool = False,
-        volatile: bool = False,
-        streaming: bool = True,
-    ) -> None:
+    def __init__(self, bus: Bus, count: int, *, acknowledged: bool = False, **shape: Any) -> None:
+        """`shape` has the other arguments of the `Store`."""
         if count < 1:
             raise ValueError(f"a shared store has at least one site, not {count}")
         self._acknowledged = acknowledged
-        self._store = store = Store(
-            bus,
-            size=size,
-            alignment=alignment,
-            lanes=lanes,
-            acknowledged=acknowledged,
-            volatile=volatile,
-            streaming=streaming,
-        )
+        self._store = store = Store(bus, acknowledged=acknowledged, **shape)
         # It is elaborated only if this is, which gives its own warning.
         allow_unused(store)
         self.capacity, self.latency = SkidBuffer.CAPACITY, SkidBuffer.LATENCY

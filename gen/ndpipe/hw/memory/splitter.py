@@ -43,9 +43,9 @@ def step_layout(footprint: Footprint, *, writes: bool) -> data.StructLayout:
 class Splitter(wiring.Component):
     """Gives one step a cycle. The whole pipeline moves when `o.ready`, which must not await valid.
 
-    `pending` says that an enabled step is on its way. While it is set the open burst must not
-    expire, because that step may have been paired already. `expires` says that the burst does so if
-    the pipeline moves.
+    `pending` says that an enabled step is on its way. While it is set a store's open burst must not
+    expire, because that step may have been paired already. `expires` says that the burst does so.
+    Requests must come from a register.
     """
 
     i: stream.Interface
@@ -69,7 +69,7 @@ class Splitter(wiring.Component):
     @staticmethod
     def stages(footprint: Footprint) -> int:
         """The cycles from a request to its first step, and the most requests inside."""
-        return 2 if footprint.span == 1 else 5
+        return 1 if footprint.span == 1 else 5
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -78,10 +78,8 @@ class Splitter(wiring.Component):
         pending, occupied = split(m, valid, step)
         self._compare(m, valid, step)
         m.d.comb += [
-            self.pending.eq(
-                pending | (valid & step.enabled) | (self.o.valid & self.o.payload.enabled)
-            ),
-            self.occupied.eq(occupied | valid | self.o.valid),
+            self.pending.eq(pending | (self.o.valid & self.o.payload.enabled)),
+            self.occupied.eq(occupied | self.o.valid),
         ]
         return m
 
@@ -105,23 +103,22 @@ class Splitter(wiring.Component):
                 m.d.sync += [latest.eq(step.beat), following.eq(low + 1)]
 
     def _within_a_beat(self, m: Module, valid: Signal, step: Any) -> tuple[Value, Value]:
-        """Makes steps. Returns `pending` and `occupied` for the stages before `step`: none."""
+        """Makes steps. Returns `pending` and `occupied` for the stages before the last: none."""
         footprint, request = self._footprint, self.i.payload
         place = footprint.place_of(request.address)
-        with m.If(self.o.ready):
-            m.d.sync += [
-                valid.eq(self.i.valid),
-                step.last.eq(1),
-                step.enabled.eq(request.enable.any()),
-                step.beat.eq(footprint.beat_of(request.address)),
-                step.place.eq(place),
+        m.d.comb += [
+            valid.eq(self.i.valid),
+            step.last.eq(1),
+            step.enabled.eq(request.enable.any()),
+            step.beat.eq(footprint.beat_of(request.address)),
+            step.place.eq(place),
+        ]
+        if self._writes:
+            grains, unit = footprint.enabled_grains(request.enable), self._grains_per_place
+            m.d.comb += [
+                step.data.eq(request.data),
+                step.mask.eq(rotated_up(grains, place, unit, footprint.grains)),
             ]
-            if self._writes:
-                grains, unit = footprint.enabled_grains(request.enable), self._grains_per_place
-                m.d.sync += [
-                    step.data.eq(request.data),
-                    step.mask.eq(rotated_up(grains, place, unit, footprint.grains)),
-                ]
         m.d.comb += self.i.ready.eq(self.o.ready)
         return Const(0), Const(0)
 
@@ -170,7 +167,7 @@ class Splitter(wiring.Component):
                 step.last.eq(finishing),
             ]
             self._take_lowest(m, walk, unwalked, paired, step)
-        return touched.any() | unwalked.any(), filled.any()
+        return touched.any() | unwalked.any() | (valid & step.enabled), filled.any() | valid
 
     def _stage(self, name: str) -> Any:
         footprint = self._footprint
@@ -205,7 +202,7 @@ class Splitter(wiring.Component):
         ]
         with m.If(self.i.ready & touched.any()):
             m.d.sync += [still_open.eq(1), end.eq(beat + highest)]
-        with m.Elif(self.o.ready & self.expires):
+        with m.Elif(self.expires):
             m.d.sync += still_open.eq(0)
         return shares
 

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ndpipe.hw.fifo import Fifo, ReservedFifo, count
-from ndpipe.hw.memory.bursts import BurstBuilder, Patience
-from ndpipe.hw.memory.bus import (
-    BURST_BEATS,
-    IN_FLIGHT,
-    MEMORY_LATENCY,
-    STREAM_BEATS,
-    Bus,
-    WritePort,
-)
+from ndpipe.hw.fifo import LUT_RAM_ROWS, Fifo, ReservedFifo, count, queue_for
+from ndpipe.hw.levels import elapsed
+from ndpipe.hw.memory.bursts import BurstBuilder, BurstLimits
+from ndpipe.hw.memory.bus import BURST_BEATS, Bus, WritePort
 from ndpipe.hw.memory.footprint import Footprint, stretch
 from ndpipe.hw.memory.interconnect import Interconnect
 from ndpipe.hw.memory.logic import register, words
+from ndpipe.hw.memory.splitter import Splitter
 from ndpipe.hw.skid import SkidBuffer
+from ndpipe.hw.trees import union
 
 
 class Store(wiring.Component):
@@ -36,6 +32,10 @@ class Store(wiring.Component):
     `idle` falls the cycle after a request is accepted, and rises when every response is in.
 
     `constant` promises that every request has that data, which then seldom needs a queue.
+
+    Data waits in a queue of `depth` entries. An entry is a beat, or only `width` bytes of one if
+    every request fits in such a part. The bus then takes a cycle for each part. `bursts` closed
+    bursts can wait for their turn, and as many again for their responses.
     """
 
     i: stream.Interface
@@ -55,23 +55,39 @@ class Store(wiring.Component):
         volatile: bool = False,
         streaming: bool = True,
         constant: int | None = None,
+        width: int | None = None,
+        depth: int | None = None,
+        bursts: int = LUT_RAM_ROWS,
     ) -> None:
-        # Long bursts would delay the answers that a kernel waits for.
-        long_bursts = streaming and not (acknowledged or volatile)
-        self._footprint = footprint = Footprint(bus, size, alignment, lanes, long_bursts)
-        self._patience = Patience.of(footprint, awaited=acknowledged, volatile=volatile)
-        self._acknowledged, self._volatile = acknowledged, volatile
+        self._footprint = footprint = Footprint(bus, size, alignment, lanes, streaming)
         self._every_beat = None if constant is None else footprint.constant_beat(constant)
+        self._width = bus.beat_bytes
+        if width and footprint.span == 1 and self._every_beat is None:
+            self._width = min(max(width, footprint.pitch), bus.beat_bytes)
+        self._depth, self._bursts, self._acknowledged = depth or bus.in_flight, bursts, acknowledged
+        self._unanswered = max(bus.in_flight, 2 * bursts)
+        parts = bus.beat_bytes // self._width
+        longest = max(self._depth // 2 // parts, 1)
+        # Long bursts would delay the answers that a kernel waits for.
+        longest = (
+            min(longest, max(2 * BURST_BEATS // footprint.per_beat, 1), BURST_BEATS)
+            if acknowledged
+            else longest
+        )
+        self._limits = limits = BurstLimits.of(
+            footprint, longest=longest, awaited=acknowledged, volatile=volatile
+        )
         self.capacity, self.latency, self.slack = SkidBuffer.CAPACITY, SkidBuffer.LATENCY, 0
         if acknowledged:
-            burst = 2 if volatile else self._patience.hold + BURST_BEATS
+            burst = 2 if volatile else limits.age + limits.short * parts
             # Of bursts, of responses and of tokens.
             queues = Fifo.LATENCY + 1 + Fifo.LATENCY + Interconnect.WRITE_LATENCY
             # The requests of a stream's open burst hold their places before it is even offered.
-            self.capacity = IN_FLIGHT + (self._patience.grow if streaming else 0)
-            self.slack = burst - self._patience.idle - 2
+            self.capacity = max(bus.in_flight + (limits.age if streaming else 0), bursts)
+            self.capacity = min(self.capacity, 4 * self._depth)
+            self.slack = burst - limits.idle - 2
             self.latency = (
-                BurstBuilder.stages(footprint) + burst + queues + MEMORY_LATENCY + footprint.span
+                Splitter.stages(footprint) + burst + queues + bus.latency + footprint.span
             )
         super().__init__(
             {
@@ -86,14 +102,14 @@ class Store(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         footprint = self._footprint
-        builder = BurstBuilder(footprint, self._patience, writes=True, volatile=self._volatile)
+        builder = BurstBuilder(footprint, self._limits, writes=True, queued=self._bursts)
         m.submodules.builder = builder
         wiring.connect(m, builder.o, wiring.flipped(self.port.bursts))
-        self._buffer_beats(m, builder)
+        self._buffer_data(m, builder)
 
         accepted, admitting = Signal(), Signal()
         # Bursts are counted a cycle late, and the requests inside go on once admission stops.
-        most = IN_FLIGHT + (BurstBuilder.stages(footprint) + 2) * footprint.span
+        most = self._unanswered + (Splitter.stages(footprint) + 2) * footprint.span
         opened, unanswered = Signal(), Signal(range(most + 1))
         count(m, unanswered, opened, self.port.written)
         if self._acknowledged:
@@ -101,50 +117,66 @@ class Store(wiring.Component):
         else:
             has_room = self._answer_at_once(m, accepted)
         m.d.sync += [
-            opened.eq(builder.moving & builder.opens),
+            opened.eq(builder.opens),
             builder.flush.eq(self.flush),
             self.idle.eq(~(accepted | builder.occupied | opened | unanswered.any())),
         ]
         m.d.comb += [
-            admitting.eq(has_room & ~unanswered[exact_log2(IN_FLIGHT) :].any()),
+            admitting.eq(has_room & ~unanswered[exact_log2(self._unanswered) :].any()),
             self.i.ready.eq(builder.i.ready & admitting),
             builder.i.valid.eq(self.i.valid & admitting),
             builder.i.payload.eq(self.i.payload),
             accepted.eq(self.i.valid & self.i.ready),
-            builder.crowded.eq(self.port.crowded),
+            builder.relaxed.eq(self.port.crowded & (not self._acknowledged)),
         ]
         return m
 
-    def _buffer_beats(self, m: Module, builder: BurstBuilder) -> None:
-        """Collects the open burst's last beat, and queues the finished ones."""
+    def _buffer_data(self, m: Module, builder: BurstBuilder) -> None:
+        """Collects the part of a beat that the last step wrote to, and queues finished ones."""
         footprint, step = self._footprint, builder.step
-        varies = self._every_beat is None
-        layout = {"data": footprint.bus.data_bits * varies, "mask": footprint.grains}
-        depth = STREAM_BEATS if footprint.fills_bus else IN_FLIGHT
-        m.submodules.beats = beats = Fifo(data.StructLayout(layout), depth)
-        mask, outgoing = register(footprint.grains, "mask"), self.port.beats
-        with m.If(builder.moving & builder.taken):
-            m.d.sync += mask.eq(step.mask | Mux(builder.fresh, 0, mask))
+        parts, varies = footprint.bus.beat_bytes // self._width, self._every_beat is None
+        grains, part_bits = footprint.grains // parts, exact_log2(parts)
+        layout = {"data": 8 * self._width * varies, "mask": grains, "part": part_bits}
+        layout["partial"] = int(parts > 1)
+        m.submodules.entries = entries = queue_for(data.StructLayout(layout), self._depth)
+        mask, part = register(grains, "mask"), register(part_bits, "part")
+        new_mask, new_part = (
+            union(words(step.mask, grains)),
+            step.place[len(step.place) - part_bits :],
+        )
+        moves_on = builder.taken & (new_part != part) & ~builder.fresh
+        with m.If(builder.taken):
+            m.d.sync += mask.eq(new_mask | Mux(builder.fresh | moves_on, 0, mask))
+            m.d.sync += part.eq(new_part)
         if varies:
-            m.d.comb += beats.i.payload.data.eq(self._collect(m, builder))
+            m.d.comb += entries.i.payload.data.eq(self._collect(m, builder, new_mask))
+        if parts > 1:  # steps that go to and fro in a beat must not fill the queue
+            most = self._depth - self._depth // 4
+            m.d.comb += builder.full.eq(elapsed(m, "full", most, builder.opens, entries.i.valid))
+        entry, outgoing = entries.o.payload, self.port.beats
+        chosen = [entry.part == k if parts > 1 else Const(1) for k in range(parts)]
+        strobe = stretch(Cat(Mux(here, entry.mask, 0) for here in chosen), footprint.grain)
         m.d.comb += [
-            builder.room.eq(beats.i.ready),
-            beats.i.valid.eq(builder.moving & builder.finished),
-            beats.i.payload.mask.eq(mask | step.head_mask if footprint.span > 1 else mask),
-            outgoing.valid.eq(beats.o.valid),
-            outgoing.payload.data.eq(beats.o.payload.data if varies else self._every_beat),
-            outgoing.payload.strobe.eq(stretch(beats.o.payload.mask, footprint.grain)),
-            beats.o.ready.eq(outgoing.ready),
+            builder.room.eq(entries.i.ready),
+            entries.i.valid.eq(builder.finished | moves_on),
+            entries.i.payload.mask.eq(mask | step.head_mask if footprint.span > 1 else mask),
+            entries.i.payload.part.eq(part),
+            entries.i.payload.partial.eq(~builder.finished),
+            outgoing.valid.eq(entries.o.valid),
+            outgoing.payload.data.eq(entry.data.replicate(parts) if varies else self._every_beat),
+            outgoing.payload.strobe.eq(strobe),
+            outgoing.payload.partial.eq(entry.partial),
+            entries.o.ready.eq(outgoing.ready),
         ]
 
-    def _collect(self, m: Module, builder: BurstBuilder) -> Value:
-        """The data of the beat that is being finished, with the head of the step that does so."""
+    def _collect(self, m: Module, builder: BurstBuilder, mask: Value) -> Value:
+        """The data of the entry that is being finished, with the head of the step that does so."""
         footprint, step = self._footprint, builder.step
-        bits, beat_bits = 8 * footprint.grain, footprint.bus.data_bits
-        head, own = words(step.data.replicate(2 * beat_bits // len(step.data)), beat_bits)
-        grains = [register(bits, f"grain_{index}") for index in range(footprint.grains)]
-        for grain, enabled, incoming in zip(grains, step.mask, words(own, bits), strict=True):
-            with m.If(builder.moving & builder.taken & enabled):
+        bits, entry_bits = 8 * footprint.grain, 8 * self._width
+        head, own = words(step.data.replicate(2 * entry_bits // len(step.data)), entry_bits)
+        grains = [register(bits, f"grain_{index}") for index in range(len(mask))]
+        for grain, enabled, incoming in zip(grains, mask, words(own, bits), strict=True):
+            with m.If(builder.taken & enabled):
                 m.d.sync += grain.eq(incoming)
         if footprint.span == 1:
             return Cat(grains)
@@ -173,7 +205,7 @@ class Store(wiring.Component):
         spare = Signal(range(-1, most), init=-1)
         count(m, spare, self.port.written, steps.o.valid & oldest.opens & ~spare[-1])
         m.d.comb += [
-            steps.i.valid.eq(builder.moving & builder.valid),
+            steps.i.valid.eq(builder.valid),
             steps.i.payload.eq(Cat(builder.opens, builder.step.last)),
             steps.o.ready.eq(~oldest.opens | ~spare[-1]),
             tokens.reserve.eq(accepted),

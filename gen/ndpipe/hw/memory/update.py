@@ -57,7 +57,8 @@ class UpdateCache(wiring.Component):
             )
         self._bus, self._size, self._words = bus, size, words
         self._load = load = Load(bus, size=size, alignment=size, streaming=False)
-        self._store = store = Store(bus, size=size, alignment=size, acknowledged=True)
+        self._store = store = Store(bus, size=size, alignment=size, acknowledged=True, width=size)
+        self.beats = load.beats
         # They are elaborated only if this is, which gives its own warning.
         allow_unused(load, store)
         self.latency, self.slack = Directory.STAGES + load.latency + _ANSWER_STAGES, load.slack

@@ -14,6 +14,13 @@ from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.logic import register, words
 
 
+def outdated(m: Module, most: int, planned: Value, answers: Any, recent: int) -> Value:
+    """Whether an answer leaves of one of the `recent` requests, which fetched part of a window."""
+    inside, leaving = Signal(range(most + 1)), answers.valid & answers.ready
+    count(m, inside, planned, leaving)
+    return leaving & (inside <= recent)
+
+
 class Window(wiring.Component):
     """Stands around a load. Takes and answers one request a cycle, and holds `capacity` at most.
 
@@ -25,7 +32,7 @@ class Window(wiring.Component):
     follow that request waits for its answer, so none can fall between the two, and nothing is
     left over from an earlier launch. An `error` goes only to the request that did the fetching.
 
-    Each side moves as a whole with its `ready`, which must not await `valid`.
+    Requests move as a whole with `fetch.ready`, which must not await `valid`.
     """
 
     STAGES = 3
@@ -47,7 +54,7 @@ class Window(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         layout = data.StructLayout({"kept": self._shared, "moved": 1})
-        # This holds more than the load, and is quicker, so it needs no handshakes.
+        # This is quicker than the load, so each plan is there before its data.
         m.submodules.plans = plans = Fifo(layout, self._capacity)
         self._ask(m, plans.i)
         self._answer(m, plans.o)
@@ -59,7 +66,7 @@ class Window(wiring.Component):
         fetch = register(request.shape(), "fetch")
         expected, new_part = (register(len(request.address), n) for n in ("expected", "new_part"))
         valid, follows = Signal(), register(1, "follows")
-        m.d.comb += self.i.ready.eq(self.fetch.ready)
+        m.d.comb += self.i.ready.eq(self.fetch.ready & plans.ready)
         with m.If(self.i.valid & self.i.ready):
             m.d.sync += [
                 request.eq(self.i.payload),
@@ -71,29 +78,24 @@ class Window(wiring.Component):
         present, wanted = Signal(shared), Signal.like(request.enable)
         kept, moved = plans.payload.kept, plans.payload.moved
         m.d.comb += [
-            plans.valid.eq(valid & self.fetch.ready),
+            plans.valid.eq(valid & self.i.ready),
             kept.eq(Mux(follows, present, 0)),
             wanted.eq(request.enable & ~Cat(kept, *[0] * slide)),
             moved.eq(~wanted[:shared].any()),
             self.fetch.payload.eq(fetch),
         ]
+        with m.If(self.i.ready):
+            m.d.sync += valid.eq(self.i.valid)
         with m.If(self.fetch.ready):
             m.d.sync += [
-                valid.eq(self.i.valid),
-                self.fetch.valid.eq(valid),
+                self.fetch.valid.eq(plans.valid),
                 fetch.address.eq(Mux(moved, new_part, request.address)),
                 fetch.enable.eq(Mux(moved, wanted[shared:], wanted)),
             ]
-        with m.If(self._outdated(m, plans.valid)):
+        with m.If(outdated(m, self._capacity + 4, plans.valid, self.o, math.ceil(shared / slide))):
             m.d.sync += present.eq(0)
         with m.Elif(plans.valid):
             m.d.sync += present.eq((request.enable | kept)[slide:])
-
-    def _outdated(self, m: Module, planned: Value) -> Value:
-        """Whether an answer leaves that is recent enough to have fetched part of the window."""
-        inside, leaving = Signal(range(self._capacity + 1)), self.o.valid & self.o.ready
-        count(m, inside, planned, leaving)
-        return leaving & (inside <= math.ceil(self._shared / self._footprint.slide))
 
     def _answer(self, m: Module, plans: Any) -> None:
         footprint, shared = self._footprint, self._shared
@@ -103,7 +105,7 @@ class Window(wiring.Component):
         low = (Mux(plans.payload.kept[k], old[k], new[k]) for k in range(shared))
         high = Mux(plans.payload.moved, Cat(new[: footprint.slide]), Cat(new[shared:]))
         m.d.comb += [
-            self.fetched.ready.eq(self.o.ready),
+            self.fetched.ready.eq(self.o.ready | ~self.o.valid),
             plans.ready.eq(self.fetched.valid & self.fetched.ready),
             self.o.payload.eq(answer),
         ]

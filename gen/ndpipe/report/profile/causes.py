@@ -74,7 +74,7 @@ class Search:
         self._signature = schedule.kernel.signature
         self._cycles = self._counts[schedule]["cycles"] * self._signature.compute_units
         # A DRAM has one data bus for both directions.
-        self._on_bus = "on_used_bus" if measured.memory == "ddr" else "on_busy_bus"
+        self._on_bus = "on_used_bus" if measured.memory.startswith("ddr") else "on_busy_bus"
         self._launches = sum(span.kernel == self._signature.name for span in measured.spans)
 
     def cause(self) -> Cause:

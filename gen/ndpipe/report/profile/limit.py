@@ -79,7 +79,10 @@ def bounds(together: Sequence[Span], memory: str) -> Iterator[Bound]:
         sums[Bound(0, "channel", kernel, work.transfer)] += work.transfers
         sums[Bound(0, "dependences", kernel)] += work.chain
         # A DRAM has one data bus for both directions.
-        for lane, moved in ((False, work.read_beats), (memory != "ddr", work.write_beats)):
+        for lane, moved in (
+            (False, work.read_beats),
+            (not memory.startswith("ddr"), work.write_beats),
+        ):
             for master, count in moved.items():
                 beats.setdefault((master, lane), Counter())[kernel] += count
     yield from (bound._replace(cycles=cycles) for bound, cycles in sums.items())

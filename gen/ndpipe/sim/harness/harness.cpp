@@ -22,7 +22,14 @@ namespace {
 
 constexpr unsigned RESET_CYCLES = 4, CONTROL_TIMEOUT = 1000;
 
-std::unique_ptr<Memory> make_model(const std::string& name, Space& space, uint64_t seed) {
+// A memory is named `MODEL`, or `MODEL:N` if it takes only N bursts at a time.
+uint64_t most_bursts(const std::string& memory) {
+    const size_t colon = memory.find(':');
+    return colon == std::string::npos ? UINT64_MAX : std::stoull(memory.substr(colon + 1));
+}
+
+std::unique_ptr<Memory> make_model(const std::string& memory, Space& space, uint64_t seed) {
+    const std::string name = memory.substr(0, memory.find(':'));
     if (name == "ideal") return std::make_unique<IdealMemory>(space);
     if (name == "ddr") return std::make_unique<DdrMemory>(space);
     if (name == "hostile") return std::make_unique<HostileMemory>(space, seed);
@@ -58,7 +65,7 @@ class Board {
             if (pin(name + "_wdata").bits != bus_bits || pin(name + "_rdata").bits != bus_bits) {
                 throw Fault{name + " is not " + std::to_string(bus_bits) + " bits wide"};
             }
-            ports.push_back(std::make_unique<Port>(*design, name, space));
+            ports.push_back(std::make_unique<Port>(*design, name, space, most_bursts(memory)));
         }
         attach_streams(streams, this->memory == "hostile", seed);
         reset(RESET_CYCLES);

@@ -123,9 +123,10 @@ class Port {
     uint64_t transfers = 0;
     uint64_t open_writes = 0;  // addresses taken and not yet answered
 
-    // It must be reset before use.
-    Port(Design& design, const std::string& name, Space& space)
+    // It must be reset before use. It takes at most `most_bursts` at a time in each direction.
+    Port(Design& design, const std::string& name, Space& space, uint64_t most_bursts)
         : space(space),
+          most_bursts(most_bursts),
           ar(design, name + "_ar"),
           aw(design, name + "_aw"),
           w(design, name + "_w", {"data", "strb", "last"}) {
@@ -141,7 +142,9 @@ class Port {
     void drive(uint64_t now) {
         const Readiness ready =
             memory->begin_cycle(now, {ar.stalled, aw.stalled, w.stalled, !early_beats.empty()});
-        ar.ready.set(ready.ar), aw.ready.set(ready.aw), w.ready.set(ready.w);
+        ar.ready.set(ready.ar && open_reads < most_bursts);
+        aw.ready.set(ready.aw && open_writes < most_bursts);
+        w.ready.set(ready.w);
         if (!offering_beat) offer_beat(memory->next_read_beat(now));
         if (!response) offer_response(memory->next_response(now));
     }
@@ -149,11 +152,14 @@ class Port {
     // Takes what the design offers at clock edge `now`.
     void observe(uint64_t now) {
         // Before the response: a read that meets one at the same edge was sent without seeing it.
-        if (ar.transfers()) memory->add_read(now, ar.take(width)), transfers++;
+        if (ar.transfers()) memory->add_read(now, ar.take(width)), open_reads++, transfers++;
         if (aw.transfers()) unfilled.push_back(aw.take(width)), open_writes++, transfers++;
         if (w.transfers()) take_beat(), transfers++;
         while (!unfilled.empty() && !early_beats.empty()) place_beat(now);
-        if (offering_beat && rready.high()) offering_beat = false, transfers++;
+        if (offering_beat && rready.high()) {
+            offering_beat = false, transfers++;
+            open_reads -= rlast.high();
+        }
         if (response && bready.high()) commit(), transfers++;
     }
 
@@ -162,7 +168,7 @@ class Port {
         ar.reset(), aw.reset(), w.reset();
         memory = std::move(model);
         unfilled.clear(), early_beats.clear();
-        offering_beat = false, response = nullptr, open_writes = 0;
+        offering_beat = false, response = nullptr, open_reads = open_writes = 0;
         rvalid.set(0), bvalid.set(0);
     }
 
@@ -238,6 +244,8 @@ class Port {
     }
 
     Space& space;
+    const uint64_t most_bursts;
+    uint64_t open_reads = 0;
     std::unique_ptr<Memory> memory;
     AddressChannel ar, aw;
     Inbound w;

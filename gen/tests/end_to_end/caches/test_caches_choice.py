@@ -37,8 +37,11 @@ def unit_of_a(design):
         (f"{ID} out[id] = a[b[id] & 63];", "irregular", "CachedLoad", 512),
         (f"{ID} out[id] = a[id * n + get_global_id(1)];", "interleaved", "CachedLoad", 8192),
         (f"{ID} {SUM.format('i * n + id')}", "streaming", "Load", 0),
-        (f"{ID} {SUM.format('i')}", "repeated", "CachedLoad", 8192),
-        (f"{ID} {SUM.format('id * n + i')}", "interleaved", "CachedLoad", 8192),
+        (f"{ID} {SUM.format('i')}", "repeated", "Load", 0),
+        (f"{ID} {SUM.format('get_global_id(1) * n + i')}", "repeated", "CachedLoad", 8192),
+        (f"{ID} n = b[id]; {SUM.format('i')}", "repeated", "CachedLoad", 8192),
+        (f"{ID} n = a[b[id]]; {SUM.format('i').replace('a[', 'b[')}", "irregular", "Load", 0),
+        (f"{ID} {SUM.format('id * n + i')}", "interleaved", "CachedLoad", 16384),
         (f"int id = 0, s = 0; {SUM.format('i')}", "streaming", "Load", 0),
         (f"int id = 0, s = 0; {SUM.format('9 * i')}", "strided", "Load", 0),
         (f"{ID} out[id] = ((volatile global int *)a)[b[id]];", "irregular", "Load", 0),
@@ -52,7 +55,7 @@ def test_a_load_gets_the_unit_for_its_pattern(tmp_path, body, pattern, unit, siz
 @pytest.mark.parametrize(
     ("attribute", "options", "size"),
     [
-        ("", ["--cache=1"], 64),
+        ("", ["--cache=1"], 256),
         ("", ["--cache=0"], 0),
         ("", ["--cache=0", "--cache", "k.a=3000"], 2048),
         ("__attribute__((ndpipe_cache(65536)))", ["--cache=1"], 65536),

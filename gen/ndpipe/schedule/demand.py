@@ -1,0 +1,155 @@
+"""How often each global access runs, and so how much its unit must hold. It decides speed alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ndpipe.hw.atomics import AtomicEngine
+from ndpipe.hw.fifo import BLOCK_RAM_ROWS, LUT_RAM_ROWS
+from ndpipe.hw.memory import LONG_BURST_BEATS, Bus
+from ndpipe.hw.memory.footprint import Footprint
+from ndpipe.hw.memory.load import FEWEST_BEATS
+from ndpipe.ir import (
+    Access,
+    Atomic,
+    Kernel,
+    Load,
+    Loop,
+    Op,
+    Pattern,
+    Store,
+    Transfer,
+    gathers_group,
+    is_global,
+    walk,
+)
+
+_USUAL_TRIPS = 8
+"""What is assumed of every loop. With fewer, the accesses around it may hold it up a little."""
+_SCATTERED = (Pattern.UNIFORM, Pattern.STRIDED, Pattern.IRREGULAR)
+"""These seldom make long bursts."""
+_NARROWEST_PART = 4
+"""In bytes. A RAM block is no cheaper for narrower words."""
+_MOST_SERIAL_LANES = 5
+"""A stencil's load with more would lose too many cycles at each new row."""
+
+
+def power_of_two(least: float) -> int:
+    return 1 << max(math.ceil(least) - 1, 0).bit_length()
+
+
+class Demand:
+    """An access in an innermost loop, or in a kernel with none, may run in every cycle."""
+
+    def __init__(self, kernel: Kernel, bus: Bus) -> None:
+        self._kernel, self._bus = kernel, bus
+        self._rates: dict[Access, float] = {}
+        self._beside: dict[Access, list[Access]] = {}
+        self._depths: dict[Access, int] = {}
+        ops = list(walk(kernel.body))
+        self._in_groups = any(map(gathers_group, ops))
+        self._visit(kernel.body, 0)
+        self._copies = kernel.signature.compute_units
+        # A kernel with a channel runs at the same time as another, which may store too.
+        rivals = self._copies * (2 if any(isinstance(op, Transfer) for op in ops) else 1)
+        stores = (rate for op, rate in self._rates.items() if not isinstance(op, Load))
+        self._stores_a_cycle = power_of_two(rivals * sum(stores) - 2 / _USUAL_TRIPS)
+
+    def _visit(self, region: Sequence[Op], depth: int) -> float:
+        """Returns the most items that pass through the region in a cycle."""
+        loops = (op for op in region if isinstance(op, Loop))
+        rate = min((self._visit(op.body, depth + 1) / _USUAL_TRIPS for op in loops), default=1.0)
+        accesses = [op for op in region if is_global(op)]
+        for op in accesses:
+            self._rates[op] = 0 if self._kernel.single and not depth else rate
+            self._beside[op], self._depths[op] = accesses, depth
+        return rate
+
+    def is_busy(self, op: Access) -> bool:
+        return self._rates[op] == 1
+
+    def streams(self, op: Access) -> bool:
+        return self._kernel.address(op).pattern not in _SCATTERED
+
+    def footprint(self, op: Access) -> Footprint:
+        slide = op.slide if isinstance(op, Load) else 0
+        return Footprint(self._bus, op.size, op.alignment, op.lanes, self.streams(op), slide)
+
+    def _beats(self, op: Access) -> float:
+        """For each request."""
+        footprint = self.footprint(op)
+        return footprint.stride / self._bus.beat_bytes if footprint.streaming else footprint.span
+
+    def of_load(self, op: Load) -> dict[str, Any]:
+        """The sizes of its unit."""
+        # The runs of a single work-item's inner loop take turns, so its addresses often jump.
+        steady = not self._kernel.single or self._depths[op] < 2
+        serial = not self.is_busy(op) or (steady and op.lanes <= _MOST_SERIAL_LANES)
+        return self._queues(op) | {"serial": serial}
+
+    def _queues(self, op: Load) -> dict[str, Any]:
+        bus, footprint = self._bus, self.footprint(op)
+        if not self.is_busy(op):
+            # Behind a barrier, a whole group may wait for these few requests.
+            often = self._rates[op] and (self._in_groups or not footprint.streaming)
+            beats = max(power_of_two(bus.latency if often else bus.latency / 2), FEWEST_BEATS)
+            if footprint.streaming:
+                return {"beats": beats, "tags": LUT_RAM_ROWS, "bursts": 1}
+            return {"beats": beats, "tags": beats}
+        loads = [each for each in self._beside[op] if isinstance(each, Load)]
+        # It has its share of the bus, if the loads beside it would need more than all.
+        needed = self._copies * sum(self._beats(each) for each in loads if self.streams(each))
+        if not footprint.streaming:
+            depth = bus.in_flight // (2 if len(loads) * self._copies > 3 else 1)
+            return {"beats": depth, "tags": depth}
+        # A DRAM wants batches: one gathers while one is on its way and a third is used.
+        beats = power_of_two(4 * bus.in_flight * self._beats(op) / max(needed, 1))
+        beats = min(max(beats, bus.in_flight // 2), 2 * bus.in_flight)
+        if bus.outstanding:
+            beats = max(beats, 4 * min(self.burst_beats, LONG_BURST_BEATS))
+        regular = footprint.span == 1 or footprint.slide or not footprint.stride % bus.beat_bytes
+        tags = bus.in_flight // (1 if not regular else 4 if needed > 1 else 2)
+        return {"beats": beats, "tags": tags}
+
+    @property
+    def burst_beats(self) -> int:
+        """The length at which the few bursts that the memory takes at a time keep it busy."""
+        bus = self._bus
+        return power_of_two(2 * bus.latency / bus.outstanding) if bus.outstanding else 1
+
+    @property
+    def atomic_slots(self) -> int:
+        """The words that the kernel's atomics work on at a time."""
+        atomics = [op for op in self._rates if isinstance(op, Atomic)]
+        uniform = all(self._kernel.address(op).pattern is Pattern.UNIFORM for op in atomics)
+        if uniform and len({op.address for op in atomics}) == 1:
+            return 1
+        rate = self._copies * sum(self._rates[op] for op in atomics)
+        return AtomicEngine.CAPACITY if rate > 2 / _USUAL_TRIPS else LUT_RAM_ROWS
+
+    def of_store(self, sites: Sequence[Access]) -> dict[str, Any]:
+        """The `width`, `depth` and `bursts` of the unit of these stores.
+
+        All stores share the bus's one entry a cycle, so their entries are as narrow as that allows.
+        """
+        op, bus = sites[0], self._bus
+        footprint = self.footprint(op)
+        scattered = len(sites) > 1 or not footprint.streaming
+        width = max(footprint.pitch, _NARROWEST_PART)
+        if not self.is_busy(op):
+            # Work-items leave an innermost loop in waves, which a DRAM wants in long bursts.
+            waves = (
+                self._rates[op] * _USUAL_TRIPS == 1 and not scattered and width <= _NARROWEST_PART
+            )
+            return {"width": width, "depth": BLOCK_RAM_ROWS if waves else LUT_RAM_ROWS} | (
+                {} if scattered or waves else {"bursts": 1}
+            )
+        if scattered:
+            # A DRAM changes row and direction for each batch, however short its bursts.
+            return {"width": width, "depth": 2 * bus.in_flight, "bursts": 2 * bus.in_flight}
+        if isinstance(op, Store) and op.data.constant is not None:
+            return {"depth": bus.in_flight}
+        width = max(width, footprint.pitch * self._stores_a_cycle)
+        return {"width": width, "depth": max(BLOCK_RAM_ROWS, 2 * bus.in_flight)}
