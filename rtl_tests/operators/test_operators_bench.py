@@ -149,8 +149,13 @@ def divide_trial(bits, signed, **flags):
 
 @pytest.mark.parametrize(
     ("format", "subnormals"),
-    [(SINGLE, False), (SINGLE, True), (DOUBLE, True)],
-    ids=["single-flushed", "single", "double"],
+    [
+        (SINGLE, False),
+        (SINGLE, True),
+        (DOUBLE, True),
+        pytest.param(DOUBLE, False, marks=pytest.mark.slow),
+    ],
+    ids=["single-flushed", "single", "double", "double-flushed"],
 )
 def test_float_arithmetic(check, format, subnormals):
     check([float_trial(case) for case in operator_cases.arithmetic(format, subnormals)])

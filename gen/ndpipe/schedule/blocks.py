@@ -35,6 +35,7 @@ from ndpipe.ir import (
     walk,
 )
 from ndpipe.options import BuildOptions
+from ndpipe.passes.analyses.magnitudes import is_never_subnormal
 from ndpipe.schedule.delays import ram_input
 from ndpipe.schedule.model import Block, Timing
 from ndpipe.target import Delays, Fabric
@@ -86,7 +87,8 @@ def _arithmetic_for(op: Op, options: BuildOptions) -> Block | None:
     if isinstance(op, Operator) and operators.named_curve(op.function):
         return block(operators.Polynomial, op.function)
     if type(op) in on_floats:
-        subnormals = keeps_subnormals(widths[0], options.subnormals)
+        kept = keeps_subnormals(widths[0], options.subnormals)
+        subnormals = kept and not is_never_subnormal(op)
         return block(on_floats[type(op)], FORMATS[widths[0]], subnormals=subnormals)
     match op:
         case FloatSum():

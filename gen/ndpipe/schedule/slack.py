@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from ndpipe.choices import choices_for
-from ndpipe.ir import IsolatedLoop, Kernel, Op
+from ndpipe.ir import IsolatedLoop, Kernel, Loop, Op, every
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
 from ndpipe.schedule.initiation import LoopSchedule
@@ -41,6 +41,8 @@ class Slacks:
     ) -> None:
         """`loops` must have the loops inside a region by the time that it is asked about."""
         self._kernel, self._sizes, self._loops = kernel, sizes, loops
+        outers = every(IsolatedLoop, kernel.body)
+        self._around = {op: outer for outer in outers for op in outer.body if isinstance(op, Loop)}
         self._beat = options.bus_bits // 8
         asked = choices_for(kernel.signature.name, options.choices).sharing
         self._times = 1 if asked is None else asked
@@ -65,8 +67,7 @@ class Slacks:
         if not before.streams:
             spare = self._among_items(max(own, inner))
         else:
-            run = self._trips(loop) * max(own, inner) + before.body.latency()
-            spare = _NOTICEABLE * run + _EACH_LAUNCH * (loop in self._kernel.body)
+            spare = self._in_a_run(loop, max(own, inner)) + _NOTICEABLE * before.body.latency()
         # Such a loop starts an iteration only once the last is over, inner loops and all.
         waits = before.streams and before.ahead == before.contexts == 1
         slowest = period
@@ -113,6 +114,14 @@ class Slacks:
             return _NOTICEABLE * _FEWEST_ITEMS * period
         items = self._kernel.group_items if self._kernel.signature.reqd_work_group_size else None
         return _NOTICEABLE * (items or _FEWEST_IN_A_GROUP) * period
+
+    def _in_a_run(self, loop: IsolatedLoop, period: int) -> float:
+        """The same for a single work-item's loop, which must drain only where a loop around it
+        waits for that, or else once a launch."""
+        cycles, outer = period * self._trips(loop), self._around.get(loop)
+        if outer and outer.number in self._sizes.speculative:
+            return self._in_a_run(outer, cycles)
+        return _NOTICEABLE * cycles + (0 if outer else _EACH_LAUNCH)
 
     def _latency(self, free: float) -> float:
         return math.inf if self._times > 1 else free

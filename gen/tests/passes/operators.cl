@@ -60,3 +60,12 @@ kernel void on_a_recurrence(ARGUMENTS) {
     for (int i = 0; i < n; i++) kept = in[i] & 1 ? kept / in[i] + 1000 : in[i + 9] / n;
     *out = kept;
 }
+
+// Dividends of a few bits, by divisors of every size and sign, and by zero.
+kernel void short_dividends(ARGUMENTS) {
+    int me = get_global_id(0), x = in[me] * 0x1E3779B1, y = in[me + 256] * 0x1E3779B1 >> me % 32;
+    char small = me % 8 ? x : -128;
+    uint part = x >> 9 & 0x1FF;
+    out[4 * me] = small / y, out[4 * me + 1] = small % y;
+    out[4 * me + 2] = part / (y + 1u), out[4 * me + 3] = part % (y + 1u);
+}

@@ -57,12 +57,15 @@ class _Estimates:
         self._varying, self._data = varying_in_launch(kernel), from_data(kernel)
 
     def demand(self, ops: Sequence[Op], loop: Loop | None) -> Demand:
-        streams = dict[tuple[bool, frozenset[str]], int]()
+        streams = Counter[tuple[bool, frozenset[str]]]()
         for op in filter(is_global, ops):
             if op.buffers and len(op.buffers) == 1 and self._streams(op):
-                # Accesses of one buffer may well cover the same bytes.
-                key = isinstance(op, Store), op.buffers
-                streams[key] = max(streams.get(key, 0), min(self._advance(op, loop), op.bytes))
+                key, size = (
+                    (isinstance(op, Store), op.buffers),
+                    min(self._advance(op, loop), op.bytes),
+                )
+                # Loads of one buffer may well cover the same bytes.
+                streams[key] = streams[key] + size if key[0] else max(streams[key], size)
         masters = {argument.name: argument.master for argument in self._kernel.signature.args}
         ways = Counter[tuple[bool, int]]()
         for (writes, (name,)), size in streams.items():

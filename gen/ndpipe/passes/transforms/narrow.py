@@ -42,6 +42,8 @@ from ndpipe.passes.analyses.ranges import find_known, find_used
 
 _MOST_ADDENDS = 3
 """A product with a constant of up to this many signed binary digits is cheaper as a sum."""
+_FEWEST_SAVED = 4
+"""Of a divider's bits, for the test of its divisor to be worth while."""
 
 
 def narrow(kernel: Kernel) -> Kernel:
@@ -156,6 +158,8 @@ class _Narrow(Rewriter):
                 return self._shifted(type(op), op.x, op.distance, width)
             case Divide(b=Constant()):
                 return self._divided(op.a, op.b, is_signed=op.signed)
+            case Divide():
+                return self._short_division(op)
             case Equal() | SignedLess():
                 bits = max(map(_signed_width, op.args))
                 return b.binary(type(op), b.slice(op.a, 0, bits), b.slice(op.b, 0, bits))
@@ -185,6 +189,26 @@ class _Narrow(Rewriter):
         if divisor < 0:
             quotient = self._sum(Sub, b.const(0, width), quotient)
         return b.concat([quotient, remainder])
+
+    def _short_division(self, op: Divide) -> Op:
+        """Only as wide as the dividend needs. All divisors that are larger give the same."""
+        b, width = self.b, op.a.width
+
+        def size(x: Op) -> int:
+            return _signed_width(x) if op.signed else self._trimmed(x).width
+
+        if (bits := size(op.a) + 1) > width - _FEWEST_SAVED:
+            return b.make(op)
+        extend, divisor = b.sext if op.signed else b.zext, b.slice(op.b, 0, bits)
+        if size(op.b) > bits:
+            top = bits - op.signed
+            rest = (b.slice(x, top, width - top) for x in (op.b, extend(divisor, width)))
+            largest = b.const((1 << top) - 1, bits)
+            divisor = b.select(b.binary(Equal, *rest), divisor, largest)
+        both = b.make(Divide(b.slice(op.a, 0, bits), divisor, op.signed))
+        # A quotient's top bit is set only if it is negative, or all ones from a division by zero.
+        quotient, remainder = b.split(both, 2)
+        return b.concat([b.sext(quotient, width), extend(remainder, width)])
 
     def _quotient(self, x: Op, divisor: int, *, is_signed: bool) -> Op:
         """For a positive divisor, in only as many bits as it needs."""
