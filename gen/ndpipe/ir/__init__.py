@@ -28,8 +28,8 @@ from ndpipe.ir.effects import (
     target_of,
 )
 from ndpipe.ir.kernel import (
-    Demand,
     Kernel,
+    RegionDemand,
     every,
     gathers_group,
     memories_in,
@@ -113,7 +113,6 @@ __all__ = [
     "Concat",
     "Constant",
     "Convert",
-    "Demand",
     "DependenceCheck",
     "Divide",
     "Effect",
@@ -151,6 +150,7 @@ __all__ = [
     "Position",
     "Recall",
     "Receive",
+    "RegionDemand",
     "Reorderable",
     "Result",
     "Resume",

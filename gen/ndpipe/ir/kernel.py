@@ -17,11 +17,13 @@ from ndpipe.ir.op import Op
 _Op = TypeVar("_Op", bound=Op)
 
 
-class Demand(NamedTuple):
+class RegionDemand(NamedTuple):
     """The least work that is usual for a region. It is an estimate, never a proof."""
 
     trips: int = 1
     """Of a loop, each time that it is entered."""
+    fewest_trips: int = 1
+    """Those that can be counted on whatever the arguments are."""
     streamed: int = 0
     """The bytes that each item moves over one AXI master in one direction."""
 
@@ -38,7 +40,9 @@ class Kernel:
     """The channels whose reader polls memory, and so may look at this kernel's stores."""
     addresses: Mapping[int | None, Address] = field(default_factory=dict[int | None, Address])
     """By the number of the access. They are analysed once, before narrowing hides their shape."""
-    demands: Mapping[int | None, Demand] = field(default_factory=dict[int | None, Demand])
+    demands: Mapping[int | None, RegionDemand] = field(
+        default_factory=dict[int | None, RegionDemand]
+    )
     """By the number of the loop; None stands for the kernel's own region."""
 
     def address(self, access: Access) -> Address:

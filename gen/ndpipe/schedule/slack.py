@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from ndpipe.choices import choices_for
-from ndpipe.ir import IsolatedLoop, Kernel, Loop, Op, every
+from ndpipe.ir import IsolatedLoop, Kernel, Loop, Op, RegionDemand, every
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
 from ndpipe.schedule.initiation import LoopSchedule
@@ -82,23 +82,26 @@ class Slacks:
 
         return Slack(period, self._latency(spare), keeps_up)
 
-    def _trips(self, loop: IsolatedLoop) -> int:
-        demand = self._kernel.demands.get(loop.number)
-        return demand.trips if demand else 1
+    def _demand(self, number: int | None) -> RegionDemand:
+        return self._kernel.demands.get(number, RegionDemand())
 
     def _beats(self, number: int | None) -> int:
-        demand = self._kernel.demands.get(number)
-        return max(demand.streamed // self._beat, 1) if demand else 1
+        return max(self._demand(number).streamed // self._beat, 1)
 
     def _inner(self, ops: Sequence[Op]) -> int:
-        """The cycles for which an item keeps the busiest loop among `ops` busy."""
+        """The cycles for which an item keeps the busiest loop among `ops` busy. Only where speed
+        may be given up is a loop taken to make its usual trips."""
+
+        def trips(loop: IsolatedLoop) -> int:
+            demand = self._demand(loop.number)
+            return demand.trips if self._times > 1 else demand.fewest_trips
 
         def iteration(loop: IsolatedLoop) -> int:
             own = _least_ii(self._loops[loop])
             return max(own, self._beats(loop.number), self._inner(loop.body))
 
         loops = (op for op in ops if isinstance(op, IsolatedLoop))
-        return max((self._trips(loop) * iteration(loop) for loop in loops), default=0)
+        return max((trips(loop) * iteration(loop) for loop in loops), default=0)
 
     def _period(self, own: int, inner: int) -> int:
         """An inner loop must be fed faster than it works, or it would never fill. Between barriers
@@ -118,7 +121,7 @@ class Slacks:
     def _in_a_run(self, loop: IsolatedLoop, period: int) -> float:
         """The same for a single work-item's loop, which must drain only where a loop around it
         waits for that, or else once a launch."""
-        cycles, outer = period * self._trips(loop), self._around.get(loop)
+        cycles, outer = period * self._demand(loop.number).trips, self._around.get(loop)
         if outer and outer.number in self._sizes.speculative:
             return self._in_a_run(outer, cycles)
         return _NOTICEABLE * cycles + (0 if outer else _EACH_LAUNCH)

@@ -16,7 +16,6 @@ from ndpipe.ir import (
     Comparison,
     Concat,
     Constant,
-    Demand,
     Equal,
     Kernel,
     Load,
@@ -25,6 +24,7 @@ from ndpipe.ir import (
     Or,
     Pattern,
     Position,
+    RegionDemand,
     SignExtend,
     Store,
     conjuncts,
@@ -41,6 +41,8 @@ USUAL_TRIPS = 16
 """Of a loop that counts up to an argument, which is the problem's size as a rule."""
 _LONGEST_STEP = 16
 """A loop with longer steps shares its range out among work-items, and may well run once."""
+_GUARDED = 4
+"""Items that fail a test of bounds skip the loop, so this many times fewer trips are counted on."""
 
 
 def estimate_demands(kernel: Kernel) -> Kernel:
@@ -56,7 +58,7 @@ class _Estimates:
         self._linear = Linearizer()
         self._varying, self._data = varying_in_launch(kernel), from_data(kernel)
 
-    def demand(self, ops: Sequence[Op], loop: Loop | None) -> Demand:
+    def demand(self, ops: Sequence[Op], loop: Loop | None) -> RegionDemand:
         streams = Counter[tuple[bool, frozenset[str]]]()
         for op in filter(is_global, ops):
             if op.buffers and len(op.buffers) == 1 and self._streams(op):
@@ -70,7 +72,7 @@ class _Estimates:
         ways = Counter[tuple[bool, int]]()
         for (writes, (name,)), size in streams.items():
             ways[writes, masters.get(name, 0)] += size
-        return Demand(self._trips(loop) if loop else 1, max(ways.values(), default=0))
+        return RegionDemand(*(self._trips(loop) if loop else (1, 1)), max(ways.values(), default=0))
 
     def _streams(self, op: Access) -> bool:
         seldom = isinstance(op, Load) and op.opening is not None
@@ -104,15 +106,20 @@ class _Estimates:
         # As in `if (get_local_id(0) < 4)`.
         return not isinstance(test.b if test is flag else test.a, Constant)
 
-    def _trips(self, loop: Loop) -> int:
+    def _trips(self, loop: Loop) -> tuple[int, int]:
+        """The usual number, and the fewest."""
         changing, flags = changing_values(loop), conjuncts(loop.again)
-        if not all(flag in changing or self._usual(flag) for flag in flags):
-            return 1
-        tests = (flag for flag in flags if flag in changing)
-        return min((self._until(flag, loop, changing) for flag in tests), default=1)
+        guards = [flag for flag in flags if flag not in changing]
+        counts = [self._until(flag, loop, changing) for flag in flags if flag in changing]
+        if not counts or not all(map(self._usual, guards)):
+            return 1, 1
+        fewest = min(count or 1 for count in counts)
+        if not self._varying.isdisjoint(guards):
+            fewest = max(fewest // _GUARDED, 1)
+        return min(count or USUAL_TRIPS for count in counts), fewest
 
-    def _until(self, flag: Op, loop: Loop, changing: set[Op]) -> int:
-        """The iterations that one test of a counter lets a loop make."""
+    def _until(self, flag: Op, loop: Loop, changing: set[Op]) -> int | None:
+        """The iterations that one test of a counter lets a loop make. None if arguments decide."""
         test = inverse_of(flag) or flag
         if not isinstance(test, Comparison) or test in self._data:
             return 1
@@ -129,7 +136,7 @@ class _Estimates:
         distance = abs(signed(gap.pop(None, 0) % (1 << width), width))
         if not any(times % (1 << width) for times in gap.values()):
             return distance // abs(step) + 1 if step else 1
-        return USUAL_TRIPS if 0 < abs(step) <= _LONGEST_STEP else 1
+        return None if 0 < abs(step) <= _LONGEST_STEP else 1
 
     def _step(self, counter: Carried, loop: Loop) -> int:
         following = self._linear.of(loop.next.get(counter, counter))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ndpipe.choices import choices_for
-from ndpipe.ir import Demand, FloatAdd, FloatMul, FloatSum, Kernel, Loop, Op, every, walk
+from ndpipe.ir import FloatAdd, FloatMul, FloatSum, Kernel, Loop, Op, RegionDemand, every, walk
 from ndpipe.ir.floats import negated, negation_of
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.options import BuildOptions
@@ -86,12 +86,13 @@ def _period(kernel: Kernel, loop: Loop | None, options: BuildOptions) -> int:
     if kernel.single and not loop:
         return _SELDOM
 
-    def demand(region: Loop | None) -> Demand:
-        return kernel.demands.get(region and region.number, Demand())
+    def demand(region: Loop | None) -> RegionDemand:
+        return kernel.demands.get(region and region.number, RegionDemand())
 
     inner = (op for op in (loop.body if loop else kernel.body) if isinstance(op, Loop))
     beats = max(demand(loop).streamed // (options.bus_bits // 8), 1)
-    return max([beats * (asked or 1), *(demand(op).trips // 2 for op in inner if not op.grouped)])
+    trips = (demand(op).fewest_trips for op in inner if not op.grouped)
+    return max(beats * (asked or 1), max(trips, default=0) // 2)
 
 
 def _may_stay_wide(op: Op) -> bool:

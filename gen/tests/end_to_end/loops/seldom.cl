@@ -13,7 +13,8 @@ float costly(float4 r) {
 #define ARGUMENTS __global const float4 *restrict in, __global float *restrict out, int n
 
 kernel void beside_a_long_loop(ARGUMENTS) { SCALE_ROW(true, 64) }
-kernel void beside_a_loop_to_an_argument(ARGUMENTS) { SCALE_ROW(me < 4 * n, n) }
+kernel void beside_a_loop_within_bounds(ARGUMENTS) { SCALE_ROW(me < 4 * n - 9, 64) }
+kernel void beside_a_loop_to_an_argument(ARGUMENTS) { SCALE_ROW(true, n) }
 kernel void beside_a_loop_that_one_item_runs(ARGUMENTS) { SCALE_ROW(me == n, 64) }
 kernel void beside_a_loop_that_the_data_ends(ARGUMENTS) { SCALE_ROW(true, (int)in[me].x) }
 

@@ -15,14 +15,19 @@ SOURCE = Path(__file__).with_name("seldom.cl")
 ITEMS, N = 256, 64
 SELDOM_BUSY = {
     "beside_a_long_loop": ITEMS,
-    "beside_a_loop_to_an_argument": ITEMS,
+    "beside_a_loop_within_bounds": ITEMS,
     "in_an_outer_loop": 1,
     "beside_a_recurrence": 1,
     "run_once": 1,
     "in_the_setup": 1,
     "integer_products": ITEMS,
 }
-BUSY = ["beside_a_loop_that_one_item_runs", "beside_a_loop_that_the_data_ends", "always_busy"]
+BUSY = [
+    "beside_a_loop_to_an_argument",
+    "beside_a_loop_that_one_item_runs",
+    "beside_a_loop_that_the_data_ends",
+    "always_busy",
+]
 
 
 def operators(kernel, kind, *options):
@@ -68,3 +73,7 @@ def test_speed_can_be_given_up_for_fewer_operators(times):
     assert operators("always_busy", FloatDiv, option) == -(-5 // times)
     assert times * ITEMS < cycles("always_busy", ITEMS, option) < times * ITEMS + 400
     cycles("always_busy", ITEMS, option, memory="hostile")
+
+
+def test_a_loop_to_an_argument_counts_as_long_once_speed_may_be_given_up():
+    assert operators("beside_a_loop_to_an_argument", FloatDiv, "--share-operators=2") == 1

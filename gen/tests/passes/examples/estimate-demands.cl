@@ -72,8 +72,8 @@ kernel k
     %25:1 = slt 0:32, %i.24
     next %i.19 = %i.24
     again %25
-loop None: Demand(trips=1, streamed=0)
-loop 0: Demand(trips=16, streamed=8)
-loop 1: Demand(trips=50, streamed=0)
+loop None: RegionDemand(trips=1, fewest_trips=1, streamed=0)
+loop 0: RegionDemand(trips=16, fewest_trips=1, streamed=8)
+loop 1: RegionDemand(trips=50, fewest_trips=50, streamed=0)
 addresses: streaming streaming streaming uniform
 */
