@@ -37,6 +37,7 @@ from ndpipe.ir import (
     target_of,
 )
 from ndpipe.report.entries import Entry, by_line, place, sentence, site
+from ndpipe.report.ports import port_turns
 from ndpipe.schedule.cells import cell_rams
 from ndpipe.schedule.constraints import Dependence, Remedy
 from ndpipe.schedule.initiation import Limit, LoopSchedule
@@ -76,7 +77,10 @@ def built_ii(scheduled: LoopSchedule) -> Limit:
 
 def _loop(schedule: Schedule, op: IsolatedLoop) -> Entry:
     scheduled = schedule.loops[op]
-    ii, reason, chain = built_ii(scheduled)
+    must, may = port_turns(schedule, op)
+    ii, reason, chain = max(built_ii(scheduled), must, key=lambda limit: limit.cycles)
+    if may.cycles > ii:
+        reason += f", but an iteration takes {may.cycles} cycles or more if {may.reason}"
     found = schedule.constraints.dependences.get(scheduled.loop.number, [])
     dependences = {
         str(entry): entry for entry in (_dependence(schedule, scheduled, d) for d in found)
@@ -86,7 +90,7 @@ def _loop(schedule: Schedule, op: IsolatedLoop) -> Entry:
         "ii": ii,
         "reason": sentence(reason),
         "chain": [
-            _link(schedule, scheduled, link)
+            _link(schedule, scheduled, link, chain is must.chain)
             for link in chain
             if not isinstance(link, _STORAGE) and link in scheduled.body.timing
         ],
@@ -99,7 +103,7 @@ def _loop(schedule: Schedule, op: IsolatedLoop) -> Entry:
     }
 
 
-def _link(schedule: Schedule, scheduled: LoopSchedule, op: Op) -> Entry:
+def _link(schedule: Schedule, scheduled: LoopSchedule, op: Op, in_turns: bool) -> Entry:
     """Plain logic takes no cycle of its own, though a run of it does."""
     name = _OPERATIONS.get(type(op), op.mnemonic)
     if isinstance(op, (Access, Transfer)):
@@ -107,7 +111,7 @@ def _link(schedule: Schedule, scheduled: LoopSchedule, op: Op) -> Entry:
     cycles = scheduled.body.latency_of(op, lone=scheduled.sparse)
     if isinstance(op, Loop):
         cycles = scheduled.inner_depth(op)
-    elif scheduled.ii.chain is scheduled.constraints.port_groups.get(op):
+    elif in_turns or scheduled.ii.chain is scheduled.constraints.port_groups.get(op):
         cycles = 1  # its turn
     return {**place(schedule, op.location), "operation": name, "cycles": cycles}
 
@@ -122,6 +126,8 @@ def _dependence(schedule: Schedule, scheduled: LoopSchedule, d: Dependence) -> E
         "kept_by": str(d.remedy),
         "cost": scheduled.cost(d),
     }
+    if all(isinstance(op, Access) and op.volatile for op in (d.older, d.newer)):
+        entry["volatile"] = True
     if d.remedy is Remedy.CHECK and d.check:
         entry["cost_on_conflict"] = scheduled.body.held_for(d.check)
     return entry

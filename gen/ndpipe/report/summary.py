@@ -104,11 +104,12 @@ def _dependence(d: Entry) -> str:
     if not ("from_file" in d or "to_file" in d):
         lines = lines.replace("to line", "to")
     certain = "" if d["distance"] else "possible "
+    volatile = "volatile " if d.get("volatile") else ""
     cost = "with no wait" if d["cost"] == 1 else f"at {d['cost']} cycles an iteration"
     if d["kept_by"] in ("address check", "update cache"):
         cost += " unless addresses meet"
     return (
-        f"a {certain}{d['kind']} on '{d['through']}' ({lines}) is kept in order "
+        f"a {certain}{d['kind']} on {volatile}'{d['through']}' ({lines}) is kept in order "
         f"({d['kept_by']}) {cost}"
     )
 

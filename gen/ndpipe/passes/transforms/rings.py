@@ -116,10 +116,10 @@ class Ring:
             memory = Memory(number, name, Space.PRIVATE, word * length, location)
             self._words[replace(memory, distance=distance)] = word
             remaining -= word
-        self.pointer = Variable(f"oldest of {name}", (length - 1).bit_length())
-        self.origin = Variable(f"start of {name}", self.pointer.width)
+        self.pointer = Variable(name, (length - 1).bit_length())
+        self.origin = Variable(name, self.pointer.width)
         """Where the pointer stood at the last restart."""
-        self.warm = Variable(f"{name} is full", 1)
+        self.warm = Variable(name, 1)
         """The pointer has been all the way round since then."""
         self.variables = (self.pointer, self.origin, self.warm)
 

@@ -97,6 +97,7 @@ class Search:
         ]
         tests = (
             self._full_rate,
+            self._draining,
             self._interlock,
             self._channel,
             self._unit,
@@ -130,6 +131,26 @@ class Search:
             at = "" if region.loop else " ({at})"
             words = f"runs at full rate: {what} in {self._share(passes)}{at}"
             yield self._cause("none", region.loop, words)
+
+    def _draining(self, region: _Region) -> Iterator[Cause]:
+        """A loop that waits out its inner loops in each iteration is to blame for their gaps."""
+        inner = [op for op in region.variable_latency if isinstance(op, IsolatedLoop)]
+        if not (region.loop and inner):
+            return
+        scheduled, bodies = self._schedule.loops[region.loop], self._schedule.bodies
+        if scheduled.contexts > 1 or scheduled.ahead > 1 or region.loop.hints.restarts:
+            return
+        nested = [op for op in walk(region.loop.body) if isinstance(op, IsolatedLoop)]
+        lost = region.cycles - max(self._counts[bodies[op]]["iterations"] for op in nested)
+        # The schedule's figure is for one iteration of each inner loop: just the fill and drain.
+        if 2 * self._passes(region) * scheduled.alone.cycles >= lost > 0:
+            busiest = max(inner, key=lambda op: self._counts[bodies[op]]["active"])
+            at = where(place(self._schedule, busiest.location))
+            words = (
+                f"is bound by the loop at {{at}}, which lets the loop at {at} drain in each of its "
+                f"iterations, as {scheduled.alone.reason}"
+            )
+            yield self._cause("recurrence" if scheduled.alone.chain else "loop", region.loop, words)
 
     def _interlock(self, region: _Region) -> Iterator[Cause]:
         if self._saturates(region, self._counts[region.pipeline]["interlocked"]):
@@ -334,4 +355,5 @@ class Search:
 
 def _named(op: Op) -> str:
     link = {"load": "of", "store": "to", "atomic": "on"}[verb_of(op)]
-    return f"the {verb_of(op)} {link} '{target_of(op)}' at {{at}}"
+    volatile = "volatile " * (isinstance(op, Access) and op.volatile and link != "on")
+    return f"the {volatile}{verb_of(op)} {link} '{target_of(op)}' at {{at}}"

@@ -51,20 +51,20 @@ kernel k
   %p.0:32 = input [arg_p]
   %14:0 = loop
     %line.1:8 = carried 0:8
-    %oldest of line.2:6 = carried 0:6
-    %line is full.3:1 = carried 0:1
-    %4:8 = load [line 1x1] %oldest of line.2, 1:1
-    %5:8 = select %line is full.3, %4, 0:8
-    store [line 1x1] %oldest of line.2, 1:1, %line.1
-    %7:6 = add %oldest of line.2, 1:6
-    %8:1 = eq %oldest of line.2, 37:6
+    %line.2:6 = carried 0:6
+    %line.3:1 = carried 0:1
+    %4:8 = load [line 1x1] %line.2, 1:1
+    %5:8 = select %line.3, %4, 0:8
+    store [line 1x1] %line.2, 1:1, %line.1
+    %7:6 = add %line.2, 1:6
+    %8:1 = eq %line.2, 37:6
     %9:6 = select %8, 0:6, %7
     %10:1 = eq %9, 0:6
-    %11:1 = or %line is full.3, %10
+    %11:1 = or %line.3, %10
     %12:8 = load [p 1x1] %p.0, 1:1
     store [p 1x1] %p.0, 1:1, %5
     next %line.1 = %12
-    next %oldest of line.2 = %9
-    next %line is full.3 = %11
+    next %line.2 = %9
+    next %line.3 = %11
     again 1:1
 */

@@ -30,11 +30,11 @@ kernel k
   %x.1:32 = input [arg_x]
   %n.2:32 = input [arg_n]
   %20:0 = loop
-    %oldest of partial sum.3:4 = carried 0:4
-    %partial sum is full.4:1 = carried 0:1
-    %5:6 = concat 0:2, %oldest of partial sum.3
+    %partial sum.3:4 = carried 0:4
+    %partial sum.4:1 = carried 0:1
+    %5:6 = concat 0:2, %partial sum.3
     %6:32 = load [partial sum 1x4] %5, 1:1
-    %sum.7:32 = select %partial sum is full.4, %6, 2147483648:32
+    %sum.7:32 = select %partial sum.4, %6, 2147483648:32
     %n.8:32 = carried %n.2
     %sum.9:32 = fadd [relaxed] %sum.7, %x.1
     %n.10:32 = add %n.8, 4294967295:32
@@ -42,14 +42,14 @@ kernel k
     %12:1 = xor %11, 1:1
     %13:32 = select %11, 0:32, %sum.9
     store [partial sum 1x4] %5, 1:1, %13
-    %15:4 = add %oldest of partial sum.3, 1:4
-    %16:1 = eq %oldest of partial sum.3, 10:4
+    %15:4 = add %partial sum.3, 1:4
+    %16:1 = eq %partial sum.3, 10:4
     %17:4 = select %16, 0:4, %15
     %18:1 = eq %17, 0:4
-    %19:1 = or %partial sum is full.4, %18
+    %19:1 = or %partial sum.4, %18
     next %n.8 = %n.10
-    next %oldest of partial sum.3 = %17
-    next %partial sum is full.4 = %19
+    next %partial sum.3 = %17
+    next %partial sum.4 = %19
     again %12
   %21:4 = result %20, %17
   %22:1 = result %20, %19

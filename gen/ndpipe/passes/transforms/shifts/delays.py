@@ -106,7 +106,7 @@ class _Array:
         for span, register in sorted(taps.registers.items(), key=lambda item: item[0]):
             if register.run:
                 in_step[register.run, tuple(register.moves), tuple(register.fills)].append(span)
-                self._blanks[span] = Variable(f"fill of {memory.name}", 8 * span.size)
+                self._blanks[span] = Variable(memory.name, 8 * span.size)
         self._rings = {self._ring(memory, spans): spans for spans in in_step.values()}
         controls = [variable for ring in self._rings for variable in ring.variables]
         self.variables = [*self._values.values(), *self._blanks.values(), *controls]

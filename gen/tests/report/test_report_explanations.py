@@ -1,0 +1,53 @@
+"""The report and the profile name the true cause, in the user's own words."""
+
+import numpy as np
+import pytest
+from kernel_rig import build, write
+
+from ndpipe import Launch
+
+SCATTER = """kernel void k(global uchar2 *restrict at, global int *restrict out, int n) {{
+    local int t[256];
+    for (int i = 0; i < n; i++) {{
+        {}t[at[i].x] = i;
+        {}t[at[i].y] = -i;
+    }}
+    *out = t[n & 255];
+}}"""
+
+
+def loops(folder, text):
+    return build(write(folder, text)).report["kernels"]["k"]["loops"]
+
+
+def test_turns_at_a_ram_port_count_in_the_ii(tmp_path):
+    (loop,) = loops(tmp_path, SCATTER.format("", ""))
+    assert loop["ii"] == 2
+    assert loop["reason"] == "2 stores take turns at one port of 't' (line 4, line 5)."
+    assert [link["cycles"] for link in loop["chain"]] == [1, 1]
+
+
+def test_turns_that_the_data_decides_are_named_beside_the_ii(tmp_path):
+    (loop,) = loops(tmp_path, SCATTER.format("if (at[i].y & 1) ", "if (at[i].x & 1) "))
+    assert loop["ii"] == 1
+    assert "takes 2 cycles or more if 2 stores meet at one port of 't'" in loop["reason"]
+
+
+@pytest.mark.parametrize(
+    ("inner", "line", "words"), [(4, 3, "line 5 drain"), (2000, 5, "full rate")]
+)
+def test_an_outer_loop_that_waits_for_its_inner_one_takes_the_blame(inner, line, words, tmp_path):
+    text = """kernel void k(global int *restrict a, int outer, int inner) {
+        int key = 1;
+        for (int i = 0; i < outer; i++) {
+            int sum = 0;
+            for (int j = 0; j < inner; j++) sum += (key ^ j) >> 1;
+            key = sum / (i + 1);
+        }
+        *a = key;
+    }"""
+    launch = Launch("k", [np.zeros(1, np.int32), np.int32(1 + 200 // inner), np.int32(inner)])
+    result = build(write(tmp_path, text)).run(launch, engine="icarus", profile=True)
+    found = result.profile["bottleneck"]
+    assert found["line"] == line
+    assert words in found["sentence"]
