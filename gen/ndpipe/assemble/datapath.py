@@ -134,7 +134,7 @@ class Datapath:
             [(op.args[k], signs[k]) if still[k] else op for k in sides],
         )
         if op is shared.ops[-1]:
-            before.connect(self.m)
+            before.connect(self.m, owners.of_op(shared.ops[0]))
             if shared.interval > 1:
                 starts = Cat(self._present(self._pipeline.stage[each]) for each in shared.ops)
                 self.m.d.sync += before.unit.start.eq(starts.any())

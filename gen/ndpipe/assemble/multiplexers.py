@@ -8,6 +8,7 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 
 from ndpipe.hw.trees import union
+from ndpipe.verilog import Tag, tagged
 
 
 class Multiplexers:
@@ -22,7 +23,7 @@ class Multiplexers:
         for inputs, value, key in zip(self._inputs, operands, keys, strict=True):
             inputs.setdefault(key, (value, []))[1].append(turn)
 
-    def connect(self, m: Module) -> None:
+    def connect(self, m: Module, tag: Tag) -> None:
         for name, inputs in zip(self.unit.operands, self._inputs, strict=True):
             port = getattr(self.unit, name)
             register = Signal(len(port), name=f"shared_{name}", reset_less=True)
@@ -30,5 +31,5 @@ class Multiplexers:
                 Mux(Cat(turns).any(), value, 0) if len(inputs) > 1 else value
                 for value, turns in inputs.values()
             ]
-            m.d.sync += register.eq(union(words))
+            m.d.sync += tagged(register, tag).eq(union(words))
             m.d.comb += port.eq(register)

@@ -56,14 +56,15 @@ class Slacks:
             spare = _EACH_LAUNCH + _NOTICEABLE * (top.latency() + inner)
             return Slack(_LONGEST_PERIOD if self._times else 1, self._latency(spare))
         own = self._beats(None)
-        return Slack(self._period(own, inner), self._latency(self._among_items(max(own, inner))))
+        spare = self._among_items(max(own, inner))
+        return Slack(self._period(own, self._kernel.body), self._latency(spare))
 
     def of_loop(self, schedule: Callable[[], LoopSchedule]) -> Slack:
         """`schedule` gives the loop's schedule for its body as that is placed at the time."""
         before = schedule()
         loop, ii = before.loop, _least_ii(before)
         own, inner = max(ii, self._beats(loop.number), loop.hints.ii or 1), self._inner(loop.body)
-        period = own if loop.hints.ii else self._period(own, inner)
+        period = own if loop.hints.ii else self._period(own, loop.body)
         if not before.streams:
             spare = self._among_items(max(own, inner))
         else:
@@ -103,12 +104,16 @@ class Slacks:
         loops = (op for op in ops if isinstance(op, IsolatedLoop))
         return max((trips(loop) * iteration(loop) for loop in loops), default=0)
 
-    def _period(self, own: int, inner: int) -> int:
-        """An inner loop must be fed faster than it works, or it would never fill. Between barriers
-        the times of a group's stretches add up, but for what other groups hide."""
+    def _period(self, own: int, ops: Sequence[Op]) -> int:
+        """An inner loop must be fed faster than it works, and the more items it takes to fill it,
+        the sooner they must come. Between barriers the times of a group's stretches add up, but
+        for what other groups hide."""
         groups = self._sizes.groups
-        share = 1 / 2 if groups is None else 1 / 8 if groups > 1 else _NOTICEABLE
-        free = min(int(inner * share), _LONGEST_PERIOD)
+        filling = (self._loops[op].alone.cycles for op in ops if isinstance(op, IsolatedLoop))
+        share = min(1 - 2 * _NOTICEABLE, 2 * _NOTICEABLE * _FEWEST_ITEMS / max(filling, default=1))
+        if groups is not None:
+            share = min(share, 1 / 8 if groups > 1 else _NOTICEABLE)
+        free = min(int(self._inner(ops) * share), _LONGEST_PERIOD)
         return max(own * self._times, free) if self._times else 1
 
     def _among_items(self, period: int) -> float:
