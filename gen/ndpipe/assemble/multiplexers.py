@@ -31,5 +31,6 @@ class Multiplexers:
                 Mux(Cat(turns).any(), value, 0) if len(inputs) > 1 else value
                 for value, turns in inputs.values()
             ]
-            m.d.sync += tagged(register, tag).eq(union(words))
-            m.d.comb += port.eq(register)
+            chosen = tagged(Signal(len(port), name=f"chosen_{name}"), tag)
+            m.d.sync += tagged(register, tag).eq(chosen)
+            m.d.comb += [chosen.eq(union(words)), port.eq(register)]

@@ -7,9 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from ndpipe.hw.fifo import Fifo, ReservedFifo, paid_depth
-from ndpipe.ir import Barrier, DependenceCheck, Effect, Loop, Op, gathers_group
+from ndpipe.ir import Barrier, DependenceCheck, Effect, Loop, Op, gathers_group, is_global
 from ndpipe.ir.bits import sources
 from ndpipe.schedule.model import Link, Pipeline, Queues
+
+_SLOWEST_MEMORY = 4
+"""The times its typical latency that a busy DRAM may take."""
+_SHORTEST_BATCH = 16
 
 
 def route(pipeline: Pipeline, per_group: Collection[Op]) -> None:
@@ -71,8 +75,17 @@ def size_links(pipeline: Pipeline, groups: int | None, most_items: int | None) -
             link.depth = pipeline.timing[link.barrier].capacity or 0
         else:
             # What its RAM holds anyway lets the loads beside it gather longer batches.
-            link.depth = paid_depth(link.width, pipeline.capacity(link.source, link.target))
+            link.depth = paid_depth(link.width, _on_their_way(pipeline, link))
             link.depth = min(link.depth, most_items or link.depth)
+
+
+def _on_their_way(p: Pipeline, link: Link) -> int:
+    """Where items seldom come, few are waiting for memory. A loop holds its contexts regardless."""
+    most = p.capacity(link.source, link.target)
+    passed = (op for each in p.segments[link.source : link.target] for op in each.variable_latency)
+    if not all(map(is_global, passed)):
+        return most
+    return min(most, max(most * _SLOWEST_MEMORY // p.period, _SHORTEST_BATCH))
 
 
 def size_queues(p: Pipeline, port_groups: Mapping[Op, Sequence[Op]], *, runs_once: bool) -> None:

@@ -130,6 +130,8 @@ class Pipeline:
     late: set[Op] = field(default_factory=set[Op])
     """The values that are ready too late in their stage to enter a link there."""
     shared: dict[Op, SharedOperator] = field(default_factory=dict[Op, SharedOperator])
+    period: int = 1
+    """The cycles that can be counted on to pass from one item to the next, on average."""
     links: list[Link] = field(default_factory=list[Link])
     queues: dict[Op, Queues] = field(default_factory=dict[Op, Queues])
     """For each variable-latency operation, but a barrier."""

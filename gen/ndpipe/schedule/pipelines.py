@@ -101,6 +101,7 @@ class _Scheduler:
                 slack = slacks.of_loop(partial(self._loop_schedule, loop, pipeline))
             else:
                 slack = slacks.of_kernel(pipeline) if ops is self.kernel.body else slacks.of_setup()
+            pipeline.period = slack.period
             share_operators(placer, slack, space_out, self.options, self.spread)
         for op in timing:
             if isinstance(op, Barrier):
