@@ -43,8 +43,8 @@ def check_sum(got, terms, limits, subnormals):
         assert got == 0 and math.copysign(1, got) == max(signs)
         return
     eps, tiny, most = (Fraction(float(x)) for x in (limits.eps, limits.tiny, limits.max))
-    # A product loses its lowest partial product too.
-    cut = 2 * len(terms) * max(largest, tiny) * eps / 2**GUARD_BITS
+    # A product is cut off in three parts, and once more as it is aligned.
+    cut = 4 * len(terms) * max(largest, tiny) * eps / 2**GUARD_BITS
     error = cut + abs(total) * eps / 2 + (tiny * eps if subnormals else tiny)
     if math.isinf(got):
         assert abs(total) + error > most and (got > 0) == (total > 0)

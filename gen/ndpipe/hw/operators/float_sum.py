@@ -21,8 +21,8 @@ class FloatSum(Operator):
     """y = x0 * x1 + x2 * x3 + ..., for so many `products`, plus the `addends` that follow them.
 
     No term is normalised or rounded. All are aligned with the highest exponent among them, cut off
-    below the guard bits, and added as integers. So each loses under a quarter of the last place of
-    the largest, and nothing overflows on the way.
+    below the guard bits, and added as integers. So each loses under half the last place of the
+    largest, and nothing overflows on the way.
     """
 
     y: Signal
@@ -123,8 +123,8 @@ class FloatSum(Operator):
             p[f"{term}_distance"] = below[:width] | lost.replicate(width)
 
     def _multiply(self, p: Pipeline, term: str) -> None:
-        """Where the factors need several DSPs, the product of their lowest parts is left out. It
-        lies far below the guard bits, and is zero whenever the rest fits above them."""
+        """Where the factors need several DSPs, each partial product is cut off by itself, and the
+        lowest is left out. That loses nothing of a product that fits above the cut."""
         bits = self._format.precision
         cut = bits % p.dsp.b_bits if bits > p.dsp.a_bits else 0
         a, b = p[f"{term}_a"], p[f"{term}_b"]
@@ -136,14 +136,16 @@ class FloatSum(Operator):
 
         def part(name: str, x: Value, y: Value) -> None:
             p["a"], p["b"] = x, y
-            p[name] = multiply(p, "a", "b", len(x) + len(y), far=self._far)
+            product = multiply(p, "a", "b", len(x) + len(y), far=self._far)
+            lowest = 2 * cut if name == "high" else cut
+            p[name] = product[2 * bits - self._bits - lowest :]
 
         p.side_by_side(partial(part, name, *pairs[name]) for name in pairs if cut or name == "high")
         if cut:
-            p.spend(p.delays.chain(2 * (bits - cut)) + p.delays.carry)
-            middle = (p["left"][cut:].shift_left(1) + p["right"][cut:].shift_left(1))[1:]
-            p["high"] = (p["high"] + middle)[: 2 * (bits - cut)]
-        p[term] = p["high"][-self._bits :]
+            p.spend(p.delays.chain(self._bits) + p.delays.carry)
+            middle = (p["left"].shift_left(1) + p["right"].shift_left(1))[1:]
+            p["high"] = (p["high"] + middle)[: self._bits]
+        p[term] = p["high"]
 
     def _align(self, p: Pipeline, term: str) -> None:
         """A term whose sign is not the first's is inverted. The adders complete its negation."""
