@@ -1,17 +1,19 @@
 """Makes a design fit its share of the device, by giving up as little speed as it can.
 
-RAM is one budget for all kernels. Each has a `slowdown`, from which its groups, copies, replicas,
-slots, queues and caches all follow: to keep more of one than of the others would gain nothing.
+Logic goes first: kernels share their operators, or lose lanes and compute units. Then RAM, which is
+one budget for all kernels. Each has a `slowdown`, from which its groups, copies, replicas, slots,
+queues and caches all follow: to keep more of one than of the others would gain nothing.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 
-from ndpipe.choices import Choices, choices_for
+from ndpipe.choices import choices_for
+from ndpipe.options import BuildOptions
 from ndpipe.report.advice import Change, Rebuild
 from ndpipe.report.entries import Entry
 from ndpipe.report.fit import ceiling, excess
@@ -23,11 +25,19 @@ Estimate = Callable[[Schedules], Entry]
 """Gives the content of area.json."""
 
 _SLOWDOWNS = (1, 1.25, 1.5, 2, 3, 4, 6, 8, 16, 32, 128)
+_UNCACHED = 4
+"""From this slowdown on, a kernel has only the caches that the user has sized."""
 _MOST_ROUNDS = 3
-"""Each takes an estimate, which corrects the last for the RAM that a schedule does not show."""
+"""Each takes an estimate, which corrects the last for what could not be foreseen."""
 _RAM = "block_rams"
-_LOOSEST_CEILING = 5
-"""The most times that `ceiling` exceeds the LUTs of a design."""
+_LOGIC = ("luts", "flip_flops", "dsps")
+_USUAL_CEILING, _LOOSEST_CEILING = 2.5, 25
+"""The fewest times that `ceiling` exceeds a design's logic, and the most worth a closer look."""
+_MOST_SHARING = 16
+_MULTIPLEXERS = 0.1
+"""The part of an operator's logic that each operation keeps when they share it."""
+_AIM = 0.97
+"""Of what is allowed, as a forecast is rough."""
 
 
 def needs_fitting(schedules: Schedules) -> bool:
@@ -37,47 +47,128 @@ def needs_fitting(schedules: Schedules) -> bool:
     if options.names_a_limit:
         return any(most[name] > allowed[name] for name in allowed)
     arrays = sum(memory.size for schedule in schedules for memory in schedule.memories)
-    too_much_data = 8 * arrays > allowed[_RAM] * options.target.family.block_ram.bits
-    too_much_logic = most["luts"] > _LOOSEST_CEILING * allowed["luts"]
-    return most[_RAM] > allowed[_RAM] and not (too_much_data or too_much_logic)
+    if 8 * arrays > allowed[_RAM] * options.target.family.block_ram.bits:
+        return False
+    logic = max(most[name] / allowed[name] for name in _LOGIC)
+    return logic <= _LOOSEST_CEILING and (logic > _USUAL_CEILING or most[_RAM] > allowed[_RAM])
 
 
 def fit(schedules: Schedules, rebuild: Rebuild, estimate: Estimate) -> Schedules:
-    """Lanes and compute units are halved only for a device or a budget that the user has named.
-
-    Without one, a design that cannot be made to fit keeps its speed too.
-    """
+    """A design that cannot fit keeps its speed, unless the user has named a device or a budget."""
     options = schedules[0].options
+    target, insist = options.target, options.names_a_limit
+    narrow = schedules
+    for _ in range(_MOST_ROUNDS):
+        if excess(area := estimate(narrow), target).keys() <= {_RAM}:
+            break
+        narrower = _narrowed(narrow, area, options, rebuild)
+        if narrower == narrow:
+            break
+        narrow = narrower
+    if not insist and excess(estimate(narrow), target).keys() - {_RAM}:
+        return schedules
     while True:
-        short = excess(area := estimate(schedules), options.target).keys()
-        if not options.names_a_limit:
-            if short != {_RAM}:
-                return schedules
-            leaner = _slowed(schedules, rebuild, estimate, or_least=False)
-            return schedules if excess(estimate(leaner), options.target) else leaner
-        narrower = _narrowed(schedules, area, short, rebuild) if short else None
-        if not narrower or short == {_RAM}:
-            leaner = _slowed(schedules, rebuild, estimate, or_least=True)
-            if not narrower or not excess(estimate(leaner), options.target):
-                return leaner
-        schedules = narrower
+        lean = _slowed(narrow, rebuild, estimate, or_least=insist)
+        short = excess(estimate(lean), target)
+        # Each lane and unit has RAM that no slowdown takes away, and shared ports cost logic.
+        if not short or (halved := _halved(narrow, options, rebuild)) == narrow:
+            return lean if insist or not short else schedules
+        narrow = halved
+
+
+@dataclass(frozen=True)
+class _Width:
+    """What decides how much logic a kernel has."""
+
+    compute_units: int
+    simd: int
+    sharing: int
+
+    @staticmethod
+    def of(schedule: Schedule) -> _Width:
+        signature = schedule.kernel.signature
+        sharing = choices_for(signature.name, schedule.options.choices).sharing
+        return _Width(signature.compute_units, signature.simd, sharing or 1)
+
+    @property
+    def rate(self) -> float:
+        return self.compute_units * self.simd / self.sharing
+
+    def halves(self, schedule: Schedule, options: BuildOptions) -> Iterator[_Width]:
+        """The ways to halve the rate, but for those that the user's `options` rule out."""
+        signature = schedule.kernel.signature
+        asked = choices_for(signature.name, options.choices)
+        if signature.kind == "autorun":  # its copies differ, and a rebuild gives only the first
+            return
+        if self.compute_units > 1 and not asked.compute_units:
+            yield replace(self, compute_units=self.compute_units // 2)
+        if self.simd > 1 and not asked.simd:
+            yield replace(self, simd=self.simd // 2)
+        if self.sharing < _MOST_SHARING and asked.sharing is None:
+            yield replace(self, sharing=2 * self.sharing)
+
+    def scale(self, kind: str, resource: str) -> float:
+        """What a part of the area estimate is taken to be in proportion to."""
+        lanes = 1 if kind in ("control", "access") else self.simd
+        kept = 0 if resource == "dsps" else _MULTIPLEXERS
+        shared = kept + (1 - kept) / self.sharing if kind == "operator" else 1
+        return self.compute_units * lanes * shared
+
+    def build(self, schedule: Schedule, rebuild: Rebuild) -> Schedule:
+        if self == _Width.of(schedule):
+            return schedule
+        change = Change.of(schedule).attributes(compute_units=self.compute_units, simd=self.simd)
+        return (
+            rebuild(change.choose(sharing=self.sharing) if self.sharing > 1 else change) or schedule
+        )
 
 
 def _narrowed(
-    schedules: Schedules, area: Entry, short: Collection[str], rebuild: Rebuild
-) -> Schedules | None:
-    """Halves the kernel that takes the most of what is short, unless an option set its width."""
-    options, shares = schedules[0].options, Counter[str]()
+    schedules: Schedules, area: Entry, options: BuildOptions, rebuild: Rebuild
+) -> Schedules:
+    """Halves rates until a forecast from `area` fits, where that saves most for its cost.
+
+    If it never does, they get the least logic for a named limit, and else stay as they are.
+    """
+    aims = {name: _AIM * options.target.allowed[name] for name in _LOGIC}
+    used: dict[str | None, Counter[tuple[str, str]]] = defaultdict(Counter)
     for part in area["parts"]:
-        shares[part["kernel"]] += sum(part[name] / area["total"][name] for name in short)
-    for schedule in sorted(schedules, key=lambda each: -shares[each.kernel.signature.name]):
-        signature = schedule.kernel.signature
-        asked = choices_for(signature.name, options.choices)
-        for name in ("compute_units", "simd"):
-            half = 0 if getattr(asked, name) else getattr(signature, name) // 2
-            if half and (changed := rebuild(Change.of(schedule).attributes(**{name: half}))):
-                return tuple(changed if each is schedule else each for each in schedules)
-    return None
+        used[part["kernel"]].update({(part["kind"], name): part[name] for name in aims})
+    built = {schedule: _Width.of(schedule) for schedule in schedules}
+
+    def overrun(widths: Mapping[Schedule, _Width]) -> float:
+        total: dict[str, float] = dict(area["total"])
+        for schedule, width in widths.items():
+            for (kind, name), amount in used[schedule.kernel.signature.name].items():
+                total[name] += amount * (
+                    width.scale(kind, name) / built[schedule].scale(kind, name) - 1
+                )
+        return sum(max(total[name] / max(aim, 1) - 1, 0) for name, aim in aims.items())
+
+    widths = dict(built)
+    while now := overrun(widths):
+        moves = [(each, half) for each in schedules for half in widths[each].halves(each, options)]
+        gains = {move: now - overrun(widths | dict([move])) for move in moves}
+        if not (useful := [move for move in moves if gains[move] > min(now, 1) / 100]):
+            break
+        schedule, half = max(useful, key=lambda move: gains[move] * min(move[1].rate, 1))
+        widths[schedule] = half
+    if now and not options.names_a_limit:
+        return schedules
+    return tuple(widths[schedule].build(schedule, rebuild) for schedule in schedules)
+
+
+def _halved(schedules: Schedules, options: BuildOptions, rebuild: Rebuild) -> Schedules:
+    """With half the lanes or units in the kernel that has the most RAM, of those that have any."""
+    for schedule in sorted(schedules, key=block_rams, reverse=True):
+        width = _Width.of(schedule)
+        for half in (
+            half for half in width.halves(schedule, options) if half.sharing == width.sharing
+        ):
+            return tuple(
+                half.build(each, rebuild) if each is schedule else each for each in schedules
+            )
+    return schedules
 
 
 class _Ladder:
@@ -90,11 +181,11 @@ class _Ladder:
 
     def _at(self, step: int) -> Schedule:
         # The copies of an autorun kernel differ, and a rebuild would make them all the first.
-        signature, options = self._first.kernel.signature, self._first.options
-        if not step or signature.kind == "autorun":
+        if not step or self._first.kernel.signature.kind == "autorun":
             return self._first
-        own = replace(options.choices.get(signature.name, Choices()), slowdown=_SLOWDOWNS[step])
-        change = Change.of(self._first).flags(choices=options.choices | {signature.name: own})
+        change = Change.of(self._first).choose(slowdown=_SLOWDOWNS[step])
+        if _SLOWDOWNS[step] >= _UNCACHED:
+            change = change.flags(caches={"": 0} | change.options.caches)
         return self._rebuild(change) or self.at(step - 1)
 
     def saved(self, step: int) -> int:

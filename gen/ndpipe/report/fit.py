@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from ndpipe.choices import choices_for
 from ndpipe.errors import describe
 from ndpipe.ir import Wiring
 from ndpipe.report.entries import Entry
@@ -20,7 +21,7 @@ _LUTS_FOR_A_KERNEL, _LUTS_FOR_A_UNIT, _LUTS_FOR_AN_OPERATOR_BIT = 4000, 2000, 80
 
 
 def ceiling(schedules: Sequence[Schedule]) -> dict[str, int]:
-    """Several times what most designs take. It only spares a small one the wait for an estimate."""
+    """About five times what most designs take. It spares a small one the wait for an estimate."""
     most = Counter[str]()
     for schedule in schedules:
         signature, ops = schedule.kernel.signature, [*schedule.kernel.setup, *schedule.ops]
@@ -59,10 +60,12 @@ def room(device: str, budget: float) -> str:
 def given_up(before: Schedule, after: Schedule) -> Entry:
     old, new = before.kernel.signature, after.kernel.signature
     narrowed = old.simd * old.compute_units / (new.simd * new.compute_units)
+    was, now = (choices_for(new.name, s.options.choices).sharing or 1 for s in (before, after))
+    shared = [f"operators shared as by `--share-operators={now}`"] * (now > was)
     return {
         "kernel": new.name,
-        "slowdown": narrowed * after.options.slowdown(new.name),
-        "what": list(_differences(before, after)) or ["shorter queues"],
+        "slowdown": narrowed * max(after.options.slowdown(new.name), now / was),
+        "what": [*shared, *_differences(before, after)] or ["shorter queues"],
     }
 
 

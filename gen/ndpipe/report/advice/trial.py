@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ndpipe.choices import Choices
 from ndpipe.frontend.program import Signature
 from ndpipe.options import BuildOptions
 from ndpipe.report.entries import Entry
@@ -32,6 +33,10 @@ class Change:
 
     def attributes(self, **values: Any) -> Change:
         return replace(self, signature=replace(self.signature, **values))
+
+    def choose(self, **values: Any) -> Change:
+        name, choices = self.signature.name, self.options.choices
+        return self.flags(choices=choices | {name: replace(choices.get(name, Choices()), **values)})
 
     def flags(self, **values: Any) -> Change:
         return replace(self, options=replace(self.options, **values))

@@ -1,5 +1,7 @@
 """Local memory is cut at launch, and a design that is too large gives up speed and says so."""
 
+import functools
+
 import numpy as np
 import pytest
 from kernel_rig import EXAMPLES, build, write
@@ -60,10 +62,12 @@ def test_a_design_that_nothing_would_make_fit_keeps_its_speed(tmp_path):
 
 
 @pytest.mark.slow
-def test_lanes_are_halved_for_a_named_device_unless_an_option_sets_them():
-    halved = build(EXAMPLES / "matmul.cl", "--device=LFE5U-45F")
+def test_the_rate_is_halved_in_a_way_that_no_option_rules_out():
+    small = functools.partial(build, EXAMPLES / "matmul.cl", "--device=LFE5U-45F")
+    halved, shared = small("--share-operators=1"), small("--simd=2")
+    assert shared.area["fit"]["fits"] and "--share-operators=2" in shared.warnings[0]
     assert halved.area["fit"]["fits"] and "1 lane instead of 2" in halved.warnings[0]
-    kept = build(EXAMPLES / "matmul.cl", "--device=LFE5U-45F", "--simd=2")
+    kept = small("--simd=2", "--share-operators=1")
     assert kept.report["kernels"]["matmul"]["simd"] == 2 and "DSPs: it needs" in kept.warnings[-1]
 
 
