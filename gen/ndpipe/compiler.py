@@ -38,6 +38,7 @@ from ndpipe.report.manifest import manifest
 from ndpipe.report.warnings import ignored_attributes, spinning_lanes, unmet_intervals
 from ndpipe.runtime.manifest import Manifest
 from ndpipe.schedule import schedule_kernel
+from ndpipe.schedule.rates import at_the_highest_clock
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.storage import check_storage
 from ndpipe.target import Device
@@ -179,9 +180,8 @@ def compile_program(program: Program, options: BuildOptions) -> Compiled:
     with progress.task(f"Compiling {program.source.name}"):
         module = prepare_program(program, warnings.append, subnormals=options.subnormals)
         prepared = _Source(program, module, warnings.append)
-        kernels = [prepared.kernel(*instance, options) for instance in _instances(program)]
-        kernels, routes = join_kernels(program, kernels)
-        schedules = tuple(schedule_kernel(kernel, options) for kernel in kernels)
+        schedules, routes = at_the_highest_clock(prepared.schedules, options, warnings.append)
+    options = schedules[0].options
     check_storage(schedules, routes, options.limits)
     warnings += ignored_attributes(program, schedules)
     warnings += unmet_intervals(schedules)
@@ -206,6 +206,11 @@ class _Source:
     warn: Callable[[str], None]
     independent: int | None = None
     """The number of a loop that is taken to have `#pragma ivdep`."""
+
+    def schedules(self, options: BuildOptions) -> tuple[tuple[Schedule, ...], list[Route]]:
+        kernels = [self.kernel(*instance, options) for instance in _instances(self.program)]
+        kernels, routes = join_kernels(self.program, kernels)
+        return tuple(schedule_kernel(kernel, options) for kernel in kernels), routes
 
     def kernel(self, signature: Signature, compute_id: Triple, options: BuildOptions) -> Kernel:
         lowered = self._lower(signature, compute_id)

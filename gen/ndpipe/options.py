@@ -91,6 +91,8 @@ class BuildOptions:
     ignored: list[str] = field(default_factory=list[str])
     """A warning for each flag that has no effect."""
     clock: float = DEFAULT_CLOCK
+    clock_lowered: bool = False
+    """`#pragma ii` has set the clock. An operator that fits in a stage then has no register."""
     """In MHz: what pipelines are cut for."""
     limits: Limits = Limits()
     cramped: int | None = None

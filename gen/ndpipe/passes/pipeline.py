@@ -18,6 +18,7 @@ from ndpipe.passes.transforms.barriers import merge_barriers, recompute_ids
 from ndpipe.passes.transforms.branches import merge_branches
 from ndpipe.passes.transforms.choices import reorder_choices
 from ndpipe.passes.transforms.coalesce import coalesce
+from ndpipe.passes.transforms.comparisons import open_comparisons
 from ndpipe.passes.transforms.contract import contract_floats
 from ndpipe.passes.transforms.copies import assign_copies
 from ndpipe.passes.transforms.cycles import ring_cycles
@@ -63,28 +64,29 @@ def _always(run: Callable[[Kernel], Kernel]) -> Callable[[Kernel, BuildOptions],
 PASSES = (
     Pass("relax-floats", relax_floats, tidy=False),
     Pass("make-tables", _always(make_tables), tidy=False),
+    Pass("reuse-stored", _always(reuse_stored), tidy=False),
     Pass("unroll-in-part", unroll_in_part, tidy=False),
     Pass("make-delay-lines", _always(make_delay_lines), tidy=False),
     Pass("unroll-short-loops", _always(unroll_short_loops), tidy=False),
     Pass("keep-in-registers", _always(keep_in_registers), tidy=False),
     Pass("settle-masks", _always(settle_masks)),
     Pass("wrap-counters", _always(wrap_counters)),
-    Pass("carry-elements", _always(carry_elements)),
-    Pass("balance-chains", _always(balance_chains)),
-    Pass("split-accumulators", split_accumulators),
     Pass("hoist-loads", _always(hoist_loads)),
     Pass("promote-updates", _always(promote_updates)),
+    Pass("carry-elements", _always(carry_elements)),
+    Pass("balance-chains", _always(balance_chains)),
     Pass("split-subtotals", _always(split_subtotals)),
+    Pass("split-accumulators", split_accumulators),
     Pass("make-lanes", make_lanes),
     Pass("coalesce", _always(coalesce)),
     Pass("analyse-addresses", _always(analyse_addresses)),
-    Pass("reuse-stored", _always(reuse_stored)),
     Pass("estimate-demands", _always(estimate_demands), tidy=False),
     Pass("restart-on-overlap", _always(restart_on_overlap)),
     Pass("reduce-products", _always(reduce_products)),
     Pass("hoist-arithmetic", _always(hoist_arithmetic)),
     Pass("contract-floats", contract_floats),
     Pass("rebalance-recurrences", _always(rebalance_recurrences)),
+    Pass("open-comparisons", open_comparisons),
     Pass("narrow", _always(narrow)),
     Pass("merge-branches", merge_branches),
     Pass("merge-barriers", _always(merge_barriers)),

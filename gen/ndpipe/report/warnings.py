@@ -9,6 +9,7 @@ from ndpipe.frontend import calls
 from ndpipe.frontend.program import Program
 from ndpipe.ir import is_global
 from ndpipe.schedule.caches import asked_for, reads_from
+from ndpipe.schedule.rates import unmet_rates
 from ndpipe.schedule.result import Schedule
 
 _IGNORED_ON_RAM = {
@@ -73,13 +74,10 @@ def _variables_of_chosen_kernels(program: Program) -> set[Location]:
 
 def unmet_intervals(schedules: Sequence[Schedule]) -> Iterator[str]:
     """No error, as the number was often chosen for the schedule of another compiler."""
-    for schedule in schedules:
-        for op, scheduled in schedule.loops.items():
-            asked, (cycles, reason, _) = scheduled.loop.hints.ii, scheduled.ii
-            if asked and cycles > asked and not scheduled.loop.grouped:
-                what = f"`#pragma ii {asked}` cannot be met: this loop's II is {cycles}"
-                where = op.location or schedule.kernel.signature.location
-                yield describe(where, "warning", f"{what}, because {reason}")
+    for place, loop in unmet_rates(schedules).items():
+        what = f"`#pragma ii {loop.loop.hints.ii}` cannot be met at any clock"
+        why = f"this loop's II is {loop.ii.cycles}, because {loop.ii.reason}"
+        yield describe(place, "warning", f"{what}: {why}")
 
 
 def spinning_lanes(schedules: Sequence[Schedule]) -> Iterator[str]:

@@ -71,7 +71,7 @@ def operator_for(op: Op, options: BuildOptions, spread: bool) -> Block | None:
     varying = all(arg.constant is None for arg in op.args)
     if made and spread and isinstance(op, MULTIPLIERS) and varying:
         made = _with(made, far=True)
-    return made and _with(made, fabric=options.target.fabric)
+    return made and _with(made, fabric=replace(options.target.fabric, chains=options.clock_lowered))
 
 
 def _arithmetic_for(op: Op, options: BuildOptions) -> Block | None:
@@ -187,7 +187,7 @@ def block_timing(made: Block, delays: Delays) -> Timing:
     allow_unused(sample)
     latency, capacity = sample.latency, getattr(sample, "capacity", None)
     if capacity is None:
-        return Timing(latency=latency, own_stage=True)
+        return Timing(latency=latency, own_stage=True) if latency else Timing(sample.delay)
     # A unit's requests go into a FIFO.
     return replace(
         ram_input(delays), latency=latency, capacity=capacity, slack=getattr(sample, "slack", 0)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from ndpipe.ir import (
+    Bitwise,
     Borrow,
     Concat,
     Forward,
@@ -16,11 +17,14 @@ from ndpipe.ir import (
     Resume,
     Select,
     Shift,
+    inverse_of,
 )
 from ndpipe.ir.bits import sources
 from ndpipe.passes.analyses.delays import ORDERINGS, SUMS, logic_delay
 from ndpipe.schedule.model import Timing
 from ndpipe.target import Delays
+
+_LUT_INPUTS = 4
 
 
 def ram_input(delays: Delays) -> Timing:
@@ -50,6 +54,23 @@ def overlap(earlier: Op, later: Op, delays: Delays) -> int:
         if earlier not in sources([part for part in parts if part is not earlier]):
             return delays.chain(earlier.width) - delays.carry
     return 0
+
+
+def absorbed_gates(ops: Sequence[Op]) -> set[Op]:
+    """Those that take no LUT of their own, such as gates that fit in one with each user."""
+    inputs: dict[Op, set[Op]] = {}
+    inner: set[Op] = set()
+    outputs: set[Op] = set()
+    for op in ops:
+        args = sources(op.args).keys()
+        merged = {each for arg in args for each in inputs.get(arg, [arg])}
+        is_gate = isinstance(op, Bitwise | Select) and op.width == 1
+        fits = is_gate and len(merged) <= _LUT_INPUTS
+        (inner if fits else outputs).update(args & inputs.keys())
+        if is_gate:
+            inputs[op] = merged if fits else set(args)
+    wires = (op for op in ops if isinstance(op, Select) and not sources(op.arms))
+    return inner - outputs | {*wires, *filter(inverse_of, ops)}
 
 
 def _loads(op: Op) -> Iterator[tuple[tuple[Op, int], int]]:

@@ -29,7 +29,7 @@ from ndpipe.schedule.cells import cell_words, is_deep, is_register
 from ndpipe.schedule.initiation import LoopSchedule, one_at_a_time
 from ndpipe.schedule.masters import seat
 from ndpipe.schedule.model import Pipeline, Timing
-from ndpipe.schedule.place import place
+from ndpipe.schedule.place import INTERLEAVED_OVERRUN, SERIAL_OVERRUN, place
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.sharing import share_operators
 from ndpipe.schedule.slack import Slacks
@@ -90,9 +90,9 @@ class _Scheduler:
             work = (op for op in timing if not isinstance(op, Resume | Finish))
             self.constraints.after[pipeline.only(Resume)] += work
         recurrences = self.constraints.recurrences.get(loop.number, []) if loop else []
-        serial = bool(loop and one_at_a_time(loop, self.sizes.slots[loop.number], self.constraints))
+        overrun = self._overrun(loop)
         placer = place(
-            pipeline, self.constraints, recurrences, per_group, self.fabric, serial=serial
+            pipeline, self.constraints, recurrences, per_group, self.fabric, overrun=overrun
         )
         asked = (loop.hints.ii or 1) if loop and not loop.grouped else 1
         (space_out := partial(_space_out, pipeline, asked))()
@@ -114,6 +114,13 @@ class _Scheduler:
         runs_once = self.kernel.single and ops is self.kernel.body
         links.size_queues(pipeline, self.constraints.port_groups, runs_once=runs_once)
         return pipeline
+
+    def _overrun(self, loop: Loop | None) -> float:
+        """A clock that was lowered for a loop is one that it really meets."""
+        if loop is None or (self.options.clock_lowered and loop.hints.ii):
+            return 1
+        serial = one_at_a_time(loop, self.sizes.slots[loop.number], self.constraints)
+        return SERIAL_OVERRUN if serial else INTERLEAVED_OVERRUN
 
     def _timing(self, op: Op, loop: Loop | None) -> Timing:
         if isinstance(op, IsolatedLoop):

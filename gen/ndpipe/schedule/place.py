@@ -28,21 +28,22 @@ from ndpipe.ir import (
     Resume,
     Retire,
     gathers_group,
-    inverse_of,
 )
 from ndpipe.ir.bits import sources
 from ndpipe.ir.graph import cycles, descendants
 from ndpipe.schedule.conditions import Choice, flags_of, when_changed
 from ndpipe.schedule.constraints import Constraints, Recurrence
-from ndpipe.schedule.delays import fan_out_delays, overlap
+from ndpipe.schedule.delays import absorbed_gates, fan_out_delays, overlap
 from ndpipe.schedule.model import Pipeline, Segment
 from ndpipe.target import Fabric
 
 _AT_STAGE_ZERO = (Input, Head, Position, Borrow)
 _REPORTS = (Resume, Finish, GiveBack, Retire)
-_OVERRUN = 1.4
+SERIAL_OVERRUN = 1.4
 """A recurrence may take this many stages' worth of logic, where one more stage would halve the
 loop's rate. Delays are added up an operation at a time, and synthesis merges many such."""
+INTERLEAVED_OVERRUN = 1.33
+"""The same where other contexts may fill the gap. It is enough for a counter in RAM."""
 
 
 def stages_apart(later: Op) -> int:
@@ -57,12 +58,12 @@ def place(
     per_group: Collection[Op],
     fabric: Fabric,
     *,
-    serial: bool = False,
+    overrun: float = 1,
 ) -> Placer:
-    """In a `serial` loop, no other context can fill the cycles that a recurrence leaves idle."""
+    """A recurrence may take `overrun` stages' worth of logic, if that gives an item a cycle."""
     placer = Placer(pipeline, constraints, per_group, fabric)
     short = placer.sort_out(recurrences)
-    placer.serial = serial
+    placer.overrun = overrun
     placer.place(short)
     if placer.find_conditions(short):
         placer.place(short)
@@ -85,12 +86,12 @@ class Placer:
         self.feeding: dict[Op, list[Recurrence]] = defaultdict(list)
         self.cycles: list[list[Op]] = []
         self.cycles_in: dict[int, list[list[Op]]] = defaultdict(list)
-        self.serial = False
+        self.overrun = 1.0
         self.turns: Mapping[Op, Callable[[int], int]] = {}
         self.hurried: set[Op] = set()
         """The operations of recurrences that overrun their stage."""
-        self.inverters: set[Op] = set()
-        """Those on recurrences, where it matters that they vanish into their users' LUTs."""
+        self.absorbed: set[Op] = set()
+        """Gates on recurrences, where it matters that they vanish into their users' LUTs."""
         self.conditions: dict[Op, Choice] = {}
         """By the writer of a slow recurrence: when it changes anything."""
         weight: dict[Op, int] = {}
@@ -154,7 +155,7 @@ class Placer:
             for earlier in self.c.after.get(op, ()):
                 self.waiters[earlier].append(op)
         self.cycles = self._cycles(short)
-        self.inverters = {op for c in self.cycles if len(c) > 1 for op in c if inverse_of(op)}
+        self.absorbed = {op for c in self.cycles if len(c) > 1 for op in absorbed_gates(c)}
         return short
 
     def place(self, recurrences: Sequence[Recurrence]) -> None:
@@ -263,7 +264,7 @@ class Placer:
         for cycle in cycles:
             conditional = any(op in self.conditions for op in cycle)
             while not self._settle(cycle, start, intervals[conditional]):
-                if self.serial and intervals[conditional] == 1 and self._hurry(cycle, start):
+                if intervals[conditional] == 1 and self._hurry(cycle, start):
                     break
                 intervals[conditional] += 1
         for op in reversed(segment.ops):
@@ -288,6 +289,8 @@ class Placer:
 
     def _hurry(self, cycle: list[Op], start: dict[Op, int]) -> bool:
         """Whether a cycle keeps up with an iteration a cycle, if it may overrun its stage."""
+        if self.overrun == 1:
+            return False
         self.hurried.update(cycle)
         if not (settled := self._settle(cycle, start, 1)):
             self.hurried.difference_update(cycle)
@@ -317,7 +320,7 @@ class Placer:
         timing = self.p.timing[op]
         if timing.own_stage:
             return self.length
-        if op in self.inverters:
+        if op in self.absorbed:
             return 0
         shared = 0 if isinstance(op, Keep) else self.fan_out[op]
         return self._within_a_stage(op, timing.delay + shared)
@@ -326,7 +329,7 @@ class Placer:
         return self._within_a_stage(op, self.p.timing[op].settling)
 
     def _within_a_stage(self, op: Op, time: int) -> int:
-        return min(math.ceil(time / _OVERRUN) if op in self.hurried else time, self.length - 1)
+        return min(math.ceil(time / self.overrun) if op in self.hurried else time, self.length - 1)
 
     def _earliest(self, op: Op, start: dict[Op, int], time: int) -> int:
         length = self.length

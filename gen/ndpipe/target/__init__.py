@@ -65,6 +65,8 @@ class Fabric:
     family: Family
     clock: float
     """In MHz."""
+    chains: bool = False
+    """An operator that fits in a stage ends in no register, so that more logic can follow it."""
 
     @property
     def delays(self) -> Delays:

@@ -34,6 +34,7 @@ class Pipeline:
         self._module = Module()
         self.delays, self.dsp = fabric.delays, fabric.family.dsp
         self.interval = interval
+        self._chains = fabric.chains
         self._room = fabric.stage_length - _SPARE
         self._stage = 0
         self._spent = 0
@@ -159,8 +160,17 @@ class Pipeline:
         for name, register in registers.items():
             self._module.d.sync += register.eq(Mux(self._is_in(entry), first[name], self[name]))
 
+    @property
+    def delay(self) -> int:
+        """Of all its logic, if that needs no register. Otherwise 0."""
+        chained = self._chains and not self._stage and self._spent <= self._room
+        return max(self._spent, self.delays.lut) * chained
+
     def finish(self, *outputs: tuple[Value, Value]) -> tuple[Module, int]:
         """Ends the last stage by registering each (port, value). Returns the whole, and latency."""
+        if self.delay:
+            self._module.d.comb += [port.eq(value) for port, value in outputs]
+            return self._module, 0
         for port, value in outputs:
             register = Signal(len(port), name="result", reset_less=True)
             self._module.d.sync += register.eq(value)
@@ -194,14 +204,19 @@ class Operator(wiring.Component):
         raise NotImplementedError
 
     @cached_property
-    def _built(self) -> tuple[Module, int]:
+    def _built(self) -> tuple[Module, int, int]:
         p = Pipeline(self._fabric, self.interval, getattr(self, "start", None))
         self.build(p)
-        return p.finish(*((getattr(self, name), p[name]) for name in self.results))
+        return *p.finish(*((getattr(self, name), p[name]) for name in self.results)), p.delay
 
     @property
     def latency(self) -> int:
         return self._built[1]
+
+    @property
+    def delay(self) -> int:
+        """Of its logic, if its latency is 0."""
+        return self._built[2]
 
     def elaborate(self, platform: object) -> Module:
         return self._built[0]

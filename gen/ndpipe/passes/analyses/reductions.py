@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple, TypeGuard
 
 from ndpipe.ir import (
@@ -13,6 +13,7 @@ from ndpipe.ir import (
     Carried,
     FloatAdd,
     FloatMul,
+    Loop,
     Mul,
     Op,
     Reorderable,
@@ -20,12 +21,12 @@ from ndpipe.ir import (
     SignedLess,
     Sub,
     conjuncts,
+    uses,
     without_inversion,
 )
 from ndpipe.ir.build import Builder
 from ndpipe.ir.evaluate import bits_of, float_of
 from ndpipe.passes.analyses.delays import ORDERINGS
-from ndpipe.passes.analyses.recurrences import Cycle
 
 
 class Operation(NamedTuple):
@@ -73,7 +74,7 @@ def may_reorder(op: Op) -> TypeGuard[Reorderable]:
     return isinstance(op, Reorderable) and op.relaxed
 
 
-def step_of(op: Op, cycle: Cycle) -> Step | None:
+def step_of(op: Op, cycle: Container[Op]) -> Step | None:
     if isinstance(op, Select):
         return _extreme(op, cycle)
     if not isinstance(op, Binary | Mul) or (op.a in cycle) == (op.b in cycle):
@@ -86,7 +87,7 @@ def step_of(op: Op, cycle: Cycle) -> Step | None:
     return Step(Operation(type(op)), running, term) if associative else None
 
 
-def _extreme(op: Select, cycle: Cycle) -> Step | None:
+def _extreme(op: Select, cycle: Container[Op]) -> Step | None:
     flags = conjuncts(op.condition)
     early = tuple(flag for flag in flags if flag not in cycle)
     if len(early) != len(flags) - 1 or (op.if_set in cycle) == (op.if_clear in cycle):
@@ -100,7 +101,7 @@ def _extreme(op: Select, cycle: Cycle) -> Step | None:
     return Step(Operation(type(test), greatest), running, term, conditions=early)
 
 
-def is_reduction(carried: Carried, following: Op, cycle: Cycle) -> bool:
+def is_reduction(carried: Carried, following: Op, cycle: Container[Op]) -> bool:
     """Whether its next value is itself and some terms, all joined by one operation."""
     operations: set[Operation] = set()
     pending, seen = [following], set[Op]([carried])
@@ -116,3 +117,30 @@ def is_reduction(carried: Carried, following: Op, cycle: Cycle) -> bool:
         else:
             return False
     return len(operations) == 1
+
+
+class Total(NamedTuple):
+    """A carried value that only takes in terms, and that nothing looks at until its loop ends."""
+
+    operation: Operation
+    running: dict[Op, int]
+    """It and all that is made from it, each with the most operators that it has passed."""
+
+
+def find_total(loop: Loop, carried: Carried) -> Total | None:
+    running: dict[Op, int] = {carried: 0}
+    operations: set[Operation] = set()
+    for op in loop.body:
+        used = [arg for arg in (uses(op) if isinstance(op, Loop) else op.args) if arg in running]
+        if not used:
+            continue
+        if isinstance(op, Select) and used == list(op.arms):
+            running[op] = max(running[arm] for arm in op.arms)
+        elif step := step_of(op, running):
+            operations.add(step.operation)
+            running[op] = running[step.running] + 1
+        else:
+            return None
+    fed = [other for other, value in loop.next.items() if value in running]
+    alone = fed == [carried] and loop.again not in running
+    return Total(operations.pop(), running) if alone and len(operations) == 1 else None

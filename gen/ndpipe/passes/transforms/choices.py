@@ -1,4 +1,8 @@
-"""Reorders the nested selects of a slow recurrence, so that the latest value passes only one."""
+"""Moves the selects of a slow recurrence to where they cost least.
+
+Arithmetic on a choice is done on both values while the condition is still being worked out. Nested
+selects are then reordered, so that the latest value passes only one.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +11,12 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import islice
 
-from ndpipe.ir import Kernel, Op, Select
+from ndpipe.ir import Add, Comparison, Kernel, Op, Select, Sub
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.options import BuildOptions
 from ndpipe.passes.analyses.delays import logic_delay
 from ndpipe.passes.analyses.recurrences import long_logic
+from ndpipe.passes.transforms.dead import remove_dead
 from ndpipe.target import Delays
 
 _MOST_PATHS = 12
@@ -22,8 +27,10 @@ Path = tuple[tuple[Op, bool], ...]
 
 def reorder_choices(kernel: Kernel, options: BuildOptions) -> Kernel:
     fabric = options.target.fabric
-    ready = {op: times for _, _, times in long_logic(kernel, fabric) for op in times}
-    return _Choices(kernel, ready, fabric.delays).run() if ready else kernel
+    for step in (_BothWays, _Choices):
+        if ready := {op: times for _, _, times in long_logic(kernel, fabric) for op in times}:
+            kernel = remove_dead(step(kernel, ready, fabric.delays).run())
+    return kernel
 
 
 def _paths(op: Op, ready: dict[Op, int], path: Path = ()) -> Iterator[tuple[Op, Path]]:
@@ -35,11 +42,37 @@ def _paths(op: Op, ready: dict[Op, int], path: Path = ()) -> Iterator[tuple[Op, 
             yield from _paths(arm, ready, (*path, (op.condition, side)))
 
 
-class _Choices(Rewriter):
+class _Timed(Rewriter):
     def __init__(self, kernel: Kernel, ready: dict[Op, dict[Op, int]], delays: Delays) -> None:
         super().__init__(kernel)
-        self._ready, self._delays = ready, delays
+        self._delays = delays
+        self._ready = ready
+        """For each operation of a slow recurrence: the times of all that it has."""
 
+
+class _BothWays(_Timed):
+    def op(self, op: Op) -> Op:
+        ready = self._ready.get(op, {})
+        late = [arg for arg in op.args if arg in ready]
+        if not isinstance(op, Add | Sub | Comparison) or len(late) != 1:
+            return super().op(op)
+        choice = late[0]
+        if not isinstance(choice, Select) or not self._decides_last(choice, ready):
+            return super().op(op)
+        arms = (
+            self.b.make(
+                op.with_operands(lambda arg, arm=arm: self.value(arm if arg is choice else arg))
+            )
+            for arm in choice.arms
+        )
+        return self.b.select(self.value(choice.condition), *arms)
+
+    def _decides_last(self, op: Select, ready: dict[Op, int]) -> bool:
+        condition, *arms = (ready.get(arg, 0) for arg in op.args)
+        return condition > max(arms) + self._delays.lut
+
+
+class _Choices(_Timed):
     def op(self, op: Op) -> Op:
         if not isinstance(op, Select) or op not in self._ready:
             return super().op(op)

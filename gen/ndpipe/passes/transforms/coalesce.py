@@ -75,6 +75,7 @@ class _Coalesce(Rewriter):
             access.buffers,
             access.size if access.memory else None,
             member.address.terms,
+            access.opening if isinstance(access, Load) else None,
             access.site if self._by_site else None,
         )
 
@@ -117,9 +118,8 @@ class _Coalesce(Rewriter):
         b.location = (first if isinstance(first, Load) else bundle.members[-1].op).location
         address = b.binary(Add, self.value(first.address), -bundle.offsets[0])
         if isinstance(first, Load):
-            wide = b.append(
-                Load.like(first, address, b.concat(enables), **shape, slide=bundle.slide)
-            )
+            shape |= {"slide": bundle.slide, "opening": first.opening}
+            wide = b.append(Load.like(first, address, b.concat(enables), **shape))
             for member, offset in zip(bundle.members, bundle.offsets, strict=True):
                 self._loaded[member.op] = b.slice(wide, 8 * offset, member.op.width)
         else:

@@ -124,8 +124,9 @@ class _Cycles(Rewriter):
             turn, full = self._carry(zero, tap), self._carry(b.const(0, 1), tap)
             turn.name = full.name = tap.name
             last = b.binary(Equal, turn, lag.iterations - 1)
+            skips = b.all(last, b.const(lag.iterations <= turn.mask, 1))
             self._steps[loop] += [
-                (turn, b.select(last, zero, b.binary(Add, turn, 1)), lag.gate),
+                (turn, b.select(skips, zero, b.binary(Add, turn, 1)), lag.gate),
                 (full, b.any(full, last), lag.gate),
             ]
             self._pointers[key] = _Pointer(turn, full)

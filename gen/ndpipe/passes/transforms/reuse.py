@@ -1,97 +1,122 @@
-"""Keeps in registers what a loop stores to global memory and loads a few iterations later.
+"""Keeps in registers what a loop stores and loads again a few iterations later.
 
 In `a[i + 1] += a[i]`, only the first iteration then has to load the running sum, and no iteration
-waits for a store to reach memory.
+waits for a store to reach memory. It takes loops as lowering leaves them, before any is unrolled.
 """
 
 from __future__ import annotations
 
-from ndpipe.ir import And, Carried, Kernel, Load, Loop, Op, Store, conjuncts, every
-from ndpipe.ir.bits import signed
-from ndpipe.ir.rewrite import Rewriter
+from typing import NamedTuple
+
+from ndpipe.ir import Carried, Kernel, Load, Loop, Op, Store, conjuncts, every, target_of
+from ndpipe.ir.bits import signed, trailing_ones
 from ndpipe.passes.analyses.alias import Aliases
-from ndpipe.passes.analyses.loops import may_see_others
+from ndpipe.passes.analyses.linear import Linearizer
+from ndpipe.passes.analyses.loops import changing_values, may_see_others
+from ndpipe.passes.transforms.rings import StatefulRewriter
 
 _FARTHEST = 16
 """Each iteration of the distance costs a register for the value."""
 
 
 def reuse_stored(kernel: Kernel) -> Kernel:
-    """Needs each access's place and strides."""
-    return _Reuse(kernel).run() if kernel.single else kernel
+    aliases = Aliases(kernel)
+    loops = (loop for loop in every(Loop, kernel.body) if kernel.single)
+    searches = (_Search(loop, aliases) for loop in loops if not may_see_others(loop))
+    fed = {load: source for search in searches for load, source in search.sources().items()}
+    return _Reuse(kernel, fed).run() if fed else kernel
 
 
-def _distance(kernel: Kernel, store: Store, load: Load, loop: Loop) -> int | None:
-    """The iterations after which the load reads exactly what the store wrote."""
-    stored, loaded = kernel.address(store).place, kernel.address(load).place
-    stride = kernel.address(load).strides.get(loop.number)
-    if not stride or stored.base != loaded.base or store.bytes != load.bytes:
-        return None
-    gap = signed((stored.offset - loaded.offset) % stored.modulus, load.address.width)
-    distance, rest = divmod(gap, stride)
-    whole = not rest and abs(stride) >= load.bytes
-    return distance if whole and 0 < distance <= _FARTHEST else None
+class _Source(NamedTuple):
+    loop: Loop
+    store: Store
+    distance: int
 
 
-def _always_stores(store: Store, load: Load, loop: Loop) -> bool:
-    """Whether every iteration stores, in any run of the loop that loads at all."""
-    enable = store.enable
-    if enable.constant == enable.mask:
-        return True
-    tests = set(conjuncts(enable))
-    return enable.width == 1 and tests <= set(conjuncts(load.enable)) - set(loop.body)
+class _Search:
+    def __init__(self, loop: Loop, aliases: Aliases) -> None:
+        self._loop, self._aliases = loop, aliases
+        self._linear = Linearizer(addresses=True)
+        self._changing = changing_values(loop)
+        self._rank = {op: k for k, op in enumerate(loop.body)}
+        self._stores = list(every(Store, loop.body))
+
+    def sources(self) -> dict[Op, _Source]:
+        loads = (op for op in self._loop.body if isinstance(op, Load))
+        return {load: source for load in loads if (source := self._source(load))}
+
+    def _source(self, load: Load) -> _Source | None:
+        """The last store to write what the load reads, if that is always the same one."""
+        stores = [store for store in self._stores if self._aliases.ever(store, load)]
+        stride = self._stride(load) if stores else 0
+        if abs(stride) < load.bytes:
+            return None
+        found: list[_Source] = []
+        for store in stores:
+            if (gap := self._gap(store, load)) is None or gap % load.bytes or stride % load.bytes:
+                return None
+            distance, rest = divmod(gap, stride)
+            if not rest and (distance, self._rank[load]) > (0, self._rank[store]):
+                found.append(_Source(self._loop, store, distance))
+        last = min(found, key=lambda s: (s.distance, -self._rank[s.store]), default=None)
+        near = last and 0 < last.distance <= _FARTHEST and self._always_stores(last.store, load)
+        return last if near else None
+
+    def _stride(self, load: Load) -> int:
+        """0 unless it is constant, and no wrap can bring an address back within the distance."""
+        total, address = 0, self._linear.of(load.address)
+        for value, factor in (term for term in address.terms if term[0] in self._changing):
+            if not isinstance(value, Carried) or value not in self._loop.next:
+                return 0
+            following = self._linear.of(self._loop.next[value])
+            wraps = value.width + trailing_ones(~factor) < load.address.width
+            if list(following.terms) != [(value, 1)] or (wraps and value not in address.indices):
+                return 0
+            total += factor * signed(following.offset, value.width)
+        return signed(total & load.address.mask, load.address.width)
+
+    def _gap(self, store: Store, load: Load) -> int | None:
+        stored, loaded = (self._linear.of(op.address) for op in (store, load))
+        if store not in self._rank or store.bytes != load.bytes or stored.terms != loaded.terms:
+            return None
+        return signed((stored.offset - loaded.offset) & load.address.mask, load.address.width)
+
+    def _always_stores(self, store: Store, load: Load) -> bool:
+        """Whether every iteration but the last stores, in any run of the loop that loads at all."""
+        steady = (flag for flag in conjuncts(load.enable) if flag not in self._changing)
+        given = {*conjuncts(self._loop.again), *steady}
+        return all(flag in given or flag.constant == 1 for flag in conjuncts(store.enable))
 
 
-def _sources(kernel: Kernel, loop: Loop, aliases: Aliases) -> dict[Op, tuple[Store, int]]:
-    """For each load that one store alone feeds: that store, and the distance."""
-    if may_see_others(loop):
-        return {}
-    stores = list(every(Store, loop.body))
-    found: dict[Op, tuple[Store, int]] = {}
-    for load in (op for op in loop.body if isinstance(op, Load) and op.memory is None):
-        match [store for store in stores if aliases.ever(store, load)]:
-            case [store] if store in loop.body and _always_stores(store, load, loop):
-                if distance := _distance(kernel, store, load, loop):
-                    found[load] = store, distance
-            case _:
-                pass
-    return found
-
-
-class _Reuse(Rewriter):
-    def __init__(self, kernel: Kernel) -> None:
+class _Reuse(StatefulRewriter):
+    def __init__(self, kernel: Kernel, fed: dict[Op, _Source]) -> None:
         super().__init__(kernel)
-        aliases = Aliases(kernel)
-        loops = every(Loop, kernel.body)
-        self._fed = {
-            load: (loop, *source)
-            for loop in loops
-            for load, source in _sources(kernel, loop, aliases).items()
-        }
+        self._fed = fed
         self._history: dict[Loop, dict[Store, list[Carried]]] = {}
         """By store: its values of one, two and more iterations ago."""
-        self._counters: dict[Loop, dict[Carried, Op]] = {}
+        self._passed: dict[Loop, list[Carried]] = {}
+        """Whether there have been one, two and more iterations before this one."""
+
+    def _extended(self, chain: list[Carried], length: int, width: int, name: str) -> Carried:
+        while len(chain) < length:
+            chain.append(self.b.append(Carried(self.b.const(0, width))))
+            chain[-1].name = name
+        return chain[length - 1]
 
     def op(self, op: Op) -> Op:
         if not isinstance(op, Load) or op not in self._fed:
             return super().op(op)
-        b = self.b
+        b, name = self.b, target_of(op)
         loop, store, distance = self._fed[op]
         history = self._history.setdefault(loop, {}).setdefault(store, [])
-        while len(history) < distance:
-            history.append(b.append(Carried(b.const(0, op.width))))
-            history[-1].name = ", ".join(sorted(op.buffers or ()))
-        done = b.append(Carried(b.const(0, distance)))  # one bit an iteration
-        following = b.slice(b.concat([b.const(1, 1), done]), 0, distance)
-        self._counters.setdefault(loop, {})[done] = following
-        kept = b.slice(done, distance - 1, 1)
-        enable = self.value(op.enable)
-        enable = b.binary(And, enable, b.sext(b.invert(kept), enable.width))
-        loaded = self.copy(op, enable=enable, opening=loop.number)
-        return b.select(kept, history[distance - 1], loaded)
+        stored = self._extended(history, distance, op.width, name)
+        kept = self._extended(self._passed.setdefault(loop, []), distance, 1, name)
+        enable = b.all(self.value(op.enable), b.invert(kept))
+        return b.select(kept, stored, self.copy(op, enable=enable, opening=loop.number))
 
     def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
         again, following = super().turn(loop)
-        for store, history in self._history.get(loop, {}).items():
-            following.update(zip(history, [self.value(store.data), *history], strict=False))
-        return again, following | self._counters.get(loop, {})
+        chains = [(self.value(s.data), chain) for s, chain in self._history.get(loop, {}).items()]
+        for newest, chain in [*chains, (self.b.const(1, 1), self._passed.get(loop, []))]:
+            following.update(zip(chain, [newest, *chain], strict=False))
+        return again, following

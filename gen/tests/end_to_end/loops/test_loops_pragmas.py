@@ -245,7 +245,6 @@ def test_loops_are_neither_coalesced_nor_fused(source, loops):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ("float v = f[i];\ns += v;", r"value of 's' is computed \(line 6\)"),
         ("x += i;\nx = a[x];", r"value of 'x' is computed \(line 6\)"),
         ("int v = a[i];\na[i + 20] = v;", r"read after write \(lines 5 and 6\)"),
         ("int v = a[i];\na[v] = i;", r"read after write \(lines 5 and 6\)"),
@@ -261,6 +260,27 @@ def test_an_unmet_ii_is_a_warning_that_names_the_cause(tmp_path, body, cause):
         *f = s + x; }}"""
     (warning,) = build(write(tmp_path, text)).warnings
     assert re.search(rf":4:.*`#pragma ii 1` cannot be met.*{cause}", warning)
+
+
+@pytest.mark.parametrize(
+    ("step", "clocks"),
+    [
+        ("s += f[i];", range(15, 45)),
+        ("x = (x + a[i] ^ x >> 3) + (x < a[i]) + (x >> a[i]);", range(50, 125)),
+    ],
+)
+def test_a_recurrence_that_misses_its_ii_lowers_the_clock(tmp_path, step, clocks):
+    text = f"""kernel void k(global int *restrict a, global float *restrict f, int n) {{
+        float s = 0; int x = 0;
+        #pragma ii 1
+        for (int i = 0; i < n; i++) {step}
+        *f = s + x; }}"""
+    design = build(write(tmp_path, text))
+    (warning,) = design.warnings
+    assert (clock := design.manifest["clock_mhz"]) in clocks
+    assert f":4:9: warning: `#pragma ii 1` lowers the design's clock to {clock} MHz" in warning
+    args = [np.arange(200, dtype=np.int32), np.arange(200, dtype=np.float32) / 3, np.int32(200)]
+    assert design.run(ndpipe.Launch("k", args), engine="icarus", check=True).cycles < 400
 
 
 def test_ivdep_takes_the_check_out_of_the_verilog(tmp_path):

@@ -16,6 +16,10 @@ REUSED = {
     "strided": "EACH(i, n) a[3 * i + 6] = a[3 * i] + 1;",
     "stored_first": "EACH(i, n) { a[i + 2] = s; s += a[i]; }",
     "bytes": "EACH(i, n) ((global uchar *)a)[i + 3] = ((global uchar *)a)[i] + 1;",
+    "two_stores": "EACH(i, n) { a[2 * i + 2] = a[2 * i + 1]; a[2 * i + 3] = a[2 * i] + 1; }",
+    "overwritten": "EACH(i, n) { a[i + 3] = i; a[i + 1] += a[i]; }",
+    "unrolled": '_Pragma("unroll 3") EACH(i, n) a[i + 2] += a[i];',
+    "on_chip": "uint w[40]; EACH(i, 5) w[i] = i; EACH(i, n) w[i + 5] = w[i] - w[i + 3]; s = w[n];",
     "early_exit": "EACH(i, n) { s = a[i + 1] += a[i]; if (s % 8 == 0) break; }",
 }
 LOADED = {

@@ -87,18 +87,18 @@ KERNEL(undone_later) {
     *out = sum;
 }
 
-// These must keep their plain accumulators.
-KERNEL(prefix) {
-    float sum = 0;
-    for (int i = 0; i < n; i++) out[i] = sum += in[i];
-}
-
 KERNEL(row_sums) {
     for (int i = 0; i + 16 <= n; i += 16) {
         float sum = 0;
         for (int j = 0; j < 16; j++) sum += in[i + j];
         out[i] = sum;
     }
+}
+
+// These must keep their plain accumulators.
+KERNEL(prefix) {
+    float sum = 0;
+    for (int i = 0; i < n; i++) out[i] = sum += in[i];
 }
 
 KERNEL(reset) {

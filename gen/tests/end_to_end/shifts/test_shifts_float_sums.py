@@ -18,15 +18,16 @@ SOURCE = Path(__file__).with_name("sums.cl")
 RELAXED = "-fp-relaxed"
 CYCLES = {"idiom": [12], "cycle_with_first_values": [5]}
 PARTIALS = {
-    "unrolled": [11],
-    "conditional": [11],
-    "product": [9],
-    "vector": [11, 11],
-    "nest": [11],
-    "running_totals": [11],
-    "undone_later": [11],
+    "unrolled": [8],
+    "conditional": [8],
+    "product": [6],
+    "vector": [8, 8],
+    "nest": [8],
+    "running_totals": [8],
+    "undone_later": [8],
+    "row_sums": [8],
 }
-NAMES = [*CYCLES, *PARTIALS, "prefix", "row_sums", "reset", "horner"]
+NAMES = [*CYCLES, *PARTIALS, "prefix", "reset", "horner"]
 LENGTHS = (0, 1, 9, 10, 11, 20, 33, 200)
 
 

@@ -1,4 +1,3 @@
-// after: settle-masks analyse-addresses
 kernel void k(global uchar *p, uint n) {
     uint i = 0;
     do p[i + 1] = ~p[i]; while (++i != n);
@@ -8,45 +7,50 @@ kernel void k(global uchar *p, uint n) {
 kernel k
   %p.0:32 = input [arg_p]
   %n.1:32 = input [arg_n]
-  %13:0 = loop
-    %i.2:32 = carried 0:32
-    %3:32 = add %p.0, %i.2
-    %4:8 = load [p 1x1] %3, 1:1
-    %5:32 = concat %4, 0:24
-    %6:32 = xor %5, 4294967295:32
-    %7:8 = slice [0] %6
-    %i.8:32 = add %i.2, 1:32
-    %9:32 = add %p.0, %i.8
-    store [p 1x1] %9, 1:1, %7
-    %11:1 = eq %i.8, %n.1
-    %12:1 = xor %11, 1:1
-    next %i.2 = %i.8
-    again %12
-addresses: streaming streaming
+  %15:0 = loop
+    %2:1 = carried 1:1
+    %i.3:32 = carried 0:32
+    %4:32 = add %p.0, %i.3
+    %5:8 = load [p 1x1] %4, %2
+    %6:32 = concat %5, 0:24
+    %7:32 = xor %6, 4294967295:32
+    %8:8 = slice [0] %7
+    %i.9:32 = add %i.3, 1:32
+    %10:32 = add %p.0, %i.9
+    store [p 1x1] %10, %2, %8
+    %12:1 = eq %i.9, %n.1
+    %13:1 = xor %12, 1:1
+    %14:1 = and %2, %13
+    next %2 = %14
+    next %i.3 = %i.9
+    again %14
 
 after:
 kernel k
   %p.0:32 = input [arg_p]
   %n.1:32 = input [arg_n]
-  %17:0 = loop
-    %i.2:32 = carried 0:32
-    %3:32 = add %p.0, %i.2
-    %p.4:8 = carried 0:8
-    %5:1 = carried 0:1
-    %6:1 = xor %5, 1:1
-    %7:8 = load [p 1x1] %3, %6
-    %8:8 = select %5, %p.4, %7
-    %9:32 = concat %8, 0:24
-    %10:32 = xor %9, 4294967295:32
-    %11:8 = slice [0] %10
-    %i.12:32 = add %i.2, 1:32
-    %13:32 = add %p.0, %i.12
-    store [p 1x1] %13, 1:1, %11
-    %15:1 = eq %i.12, %n.1
-    %16:1 = xor %15, 1:1
-    next %i.2 = %i.12
-    next %p.4 = %11
-    next %5 = 1:1
-    again %16
-addresses: streaming streaming
+  %20:0 = loop
+    %2:1 = carried 1:1
+    %i.3:32 = carried 0:32
+    %4:32 = add %p.0, %i.3
+    %p.5:8 = carried 0:8
+    %p.6:1 = carried 0:1
+    %7:1 = xor %p.6, 1:1
+    %8:1 = and %2, %7
+    %9:8 = load [p 1x1] %4, %8
+    %10:8 = select %p.6, %p.5, %9
+    %11:32 = concat %10, 0:24
+    %12:32 = xor %11, 4294967295:32
+    %13:8 = slice [0] %12
+    %i.14:32 = add %i.3, 1:32
+    %15:32 = add %p.0, %i.14
+    store [p 1x1] %15, %2, %13
+    %17:1 = eq %i.14, %n.1
+    %18:1 = xor %17, 1:1
+    %19:1 = and %2, %18
+    next %2 = %19
+    next %i.3 = %i.14
+    next %p.5 = %13
+    next %p.6 = 1:1
+    again %19
 */

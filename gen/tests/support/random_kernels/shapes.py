@@ -74,6 +74,7 @@ class _Shapes:
     def loop(self):
         kinds = [self.reduction] * 3 + [self.counters] * 2
         kinds += [self.small_array, self.table, self.lagged_sum, self.rare, self.unset]
+        kinds += [self.float_extreme]
         kinds += [self.history] * 2 * self.single
         lines = [self.r.choice(kinds)() for _ in range(self.r.randint(1, 3))]
         if self.chance(0.25):
@@ -119,6 +120,7 @@ class _Shapes:
         steps = ["{v} += {x};", "{v} -= {x};", "{v} = {x} + {v};", "{v} = {x} - {v};"]
         extremes = ["{v} = max({v}, {x});", "{v} = min({x}, {v});", "if ({x} >= {v}) {v} = {x};"]
         extremes += ["{v} = {v} <= {x} ? {v} : {x};", "if (i > 1 && {v} < {x}) {v} = {x};"]
+        extremes += ["{v} = clamp((long)({v} + {x}), 3L, 99L);", "{v} = {x} + min({v}, {x});"]
         if kind != "float":
             steps += [*extremes * 2, *(f"{{v}} {sign}= {{x}};" for sign in "^|&*")]
         usual = self.r.choice(steps)
@@ -128,6 +130,13 @@ class _Shapes:
             step = (usual if self.chance(0.7) else self.r.choice(steps)).format(v=v, x=x)
             lines.append(self.optional(self.guarded(step) + self.seen(v) * (kind != "float")))
         return "\n".join(lines)
+
+    def float_extreme(self):
+        """On any bits, NaN and subnormals included, so only those are looked at."""
+        v = self.variable("int", self.pick("0", "1 << 31", "1", "p", "q", "in[id]"))
+        sides = self.r.sample([f"as_float({v})", f"as_float({(x := self.data())})"], 2)
+        test = f" {self.pick('<', '>', '<=', '>=', '==', '!=')} ".join(sides)
+        return f"if ({self.pick('', '!')}({test})) {v} = {x};\ngot = got * 3 + {v};"
 
     def counters(self):
         """Each steps when the one before wraps."""

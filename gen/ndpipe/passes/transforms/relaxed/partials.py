@@ -1,137 +1,137 @@
-"""Keeps an accumulator as partial results in a ring, so that an iteration can start every cycle.
+"""Keeps an accumulator as several partial results, so that an iteration can start every cycle.
 
-The accumulator's true value is always its value in the IR combined with all that its rings hold.
-An iteration works on the ring's oldest partial result and puts it back. The last one instead takes
-its partial result out of the loop, and leaves in the ring the value that came in.
+They go round as in a shift register that a user would write, and a short loop then combines them.
+Each run of the loop has its own, so this works at any depth of a nest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cache
+from collections import defaultdict
+from itertools import pairwise
 
 from ndpipe.hw import operators
 from ndpipe.hw.operators.format import FORMATS, keeps_subnormals
-from ndpipe.ir import Binary, Carried, Equal, FloatAdd, FloatMul, Kernel, Loop, Op, Result, walk
+from ndpipe.ir import (
+    Carried,
+    FloatAdd,
+    Kernel,
+    Loop,
+    Op,
+    Reorderable,
+    Result,
+    ShiftRight,
+    every,
+    results_of_loops,
+    walk,
+)
 from ndpipe.ir.rewrite import give_name
 from ndpipe.options import BuildOptions
-from ndpipe.passes.analyses.reductions import may_reorder
-from ndpipe.passes.transforms.relaxed.accumulators import (
-    Accumulator,
-    Choice,
-    Site,
-    find_accumulators,
-)
-from ndpipe.passes.transforms.rings import RING_LATENCY, Ring, StatefulRewriter, Variable
+from ndpipe.passes.analyses.reductions import Operation, Total, find_total, may_reorder
+from ndpipe.passes.transforms.rings import StatefulRewriter
 from ndpipe.verilog.library import allow_unused
 
 _SELECTS = 2
 """Cycles for the selects before and after an operator."""
-_NEUTRAL: dict[tuple[type[Binary], int], int] = {
-    (FloatAdd, 32): 1 << 31,  # -0, since -0 + +0 is +0
-    (FloatAdd, 64): 1 << 63,
-    (FloatMul, 32): 0x3F80 << 16,
-    (FloatMul, 64): 0x3FF0 << 48,
-}
 
 
 def split_accumulators(kernel: Kernel, options: BuildOptions) -> Kernel:
-    if kernel.signature.kind == "ndrange":  # Other work-items fill the latency.
-        return kernel
     if not any(map(may_reorder, walk(kernel.body))):
         return kernel
-    found = find_accumulators(kernel)
-    return _Partials(kernel, found, options).run() if found else kernel
+    totals: dict[Loop, dict[Carried, Total]] = defaultdict(dict)
+    lengths: dict[Loop, int] = {}
+    # Other work-items, or an inner loop's iterations, fill the latency of the others.
+    for loop in (loop for loop in every(Loop, kernel.body) if kernel.streams(loop)):
+        for carried in () if any(every(Loop, loop.body)) else loop.next:
+            total = find_total(loop, carried)
+            if total and issubclass(total.operation.kind, Reorderable):
+                step = _latency(total.operation, carried.width, options) + _SELECTS
+                length = total.running[loop.next[carried]] * step + 1
+                if length > 1:
+                    totals[loop][carried] = total
+                    lengths[loop] = max(lengths.get(loop, 0), length)
+    return _Partials(kernel, totals, lengths).run() if totals else kernel
 
 
-@cache
-def _latency(kind: type[Binary], width: int, *, subnormals: bool) -> int:
-    operator = operators.FloatAdd if kind is FloatAdd else operators.FloatMultiply
-    sample = operator(FORMATS[width], subnormals=keeps_subnormals(width, subnormals))
+def _latency(operation: Operation, width: int, options: BuildOptions) -> int:
+    operator = operators.FloatAdd if operation.kind is FloatAdd else operators.FloatMultiply
+    subnormals = keeps_subnormals(width, options.subnormals)
+    sample = operator(FORMATS[width], subnormals=subnormals, fabric=options.target.fabric)
     allow_unused(sample)
     return sample.latency
 
 
 class _Partials(StatefulRewriter):
-    def __init__(self, kernel: Kernel, found: list[Accumulator], options: BuildOptions) -> None:
+    def __init__(
+        self, kernel: Kernel, totals: dict[Loop, dict[Carried, Total]], lengths: dict[Loop, int]
+    ) -> None:
         super().__init__(kernel)
-        self._sites: dict[Op, tuple[Accumulator, Site]] = {
-            site.carried: (each, site) for each in found for site in each.sites
-        }
-        self._totals: dict[Op, Accumulator] = {
-            result: each for each in found for result in each.results
-        }
-        self._rings = {c: self._ring(*pair, options) for c, pair in self._sites.items()}
-        self._kept: dict[Op, Op] = {}
+        self._totals, self._lengths = totals, lengths
+        self._results = results_of_loops(kernel)
+        self._others: dict[Carried, list[Carried]] = {}
+        """The partial results that an iteration does not work on, the oldest first."""
+        self._used: dict[Loop, Carried] = {}
+        """A bit for each of those that an iteration has made."""
+        self._combined: dict[Op, Op] = {}
 
-    def _ring(self, accumulator: Accumulator, site: Site, options: BuildOptions) -> Ring:
-        width = site.carried.width
-        latency = _latency(accumulator.kind, width, subnormals=options.subnormals)
-        length = site.operators * (latency + _SELECTS) + RING_LATENCY
-        name = f"partial {site.carried.name or 'result'}"
-        location = site.loop.location or self.kernel.signature.location
-        return Ring(self, name, location, width=width, length=length, distance=length)
+    def enter(self, loop: Loop) -> None:
+        b = self.b
+        for carried, total in self._totals.get(loop, {}).items():
+            neutral = total.operation.neutral(b, carried.width)
+            self._others[carried] = self._carry([neutral] * (self._lengths[loop] - 1), carried.name)
+        if loop in self._lengths:
+            self._used[loop] = b.append(Carried(b.const(0, self._lengths[loop] - 1)))
 
-    def assigned_in(self, loop: Loop) -> Iterable[Variable]:
-        rings = (self._rings[op] for op in walk(loop.body) if op in self._rings)
-        return [variable for ring in rings for variable in ring.variables]
-
-    def loop(self, loop: Loop) -> Loop:
-        for accumulator, site in self._sites.values():
-            if accumulator.loop is loop:
-                self._rings[site.carried].restart()
-            if site.loop is loop:
-                self._kept[site.carried] = self.b.all(*map(self._holds, site.kept))
-        return super().loop(loop)
-
-    def _holds(self, choice: Choice | bool) -> Op:
-        if isinstance(choice, bool):
-            return self.b.const(choice, 1)
-        return self.b.select(self._early(choice.flag), *map(self._holds, choice[1:]))
-
-    def _early(self, op: Op) -> Op:
-        """A value that may come later in the program, though it need not."""
-        if op in self.new:
-            return self.new[op]
-        return self.b.make(op.with_operands(self._early))
-
-    def op(self, op: Op) -> Op:
-        if op in self._sites:
-            neutral = self.b.const(_NEUTRAL[self._sites[op][0].kind, op.width], op.width)
-            return self._rings[op].oldest(self._kept[op], neutral)
-        value = super().op(op)
-        for site in self._totals[op].sites if op in self._totals else ():
-            self.b.location = site.loop.location
-            value = self._combine(self._totals[op].kind, value, self._rings[site.carried], op.name)
-        return value
-
-    def still_carried(self, carried: Op) -> bool:
-        return carried not in self._sites
+    def _carry(self, starts: list[Op], name: str) -> list[Carried]:
+        made = [self.b.append(Carried(start)) for start in starts]
+        for carried in made:
+            give_name(carried, name)
+        return made
 
     def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
-        for carried in (carried for carried in loop.next if carried in self._sites):
-            self.b.location = loop.next[carried].location
-            choice = map(self.value, (loop.again, loop.next[carried], carried.initial))
-            self._rings[carried].push(self._kept[carried], self.b.select(*choice))
-        return super().turn(loop)
+        again, following = super().turn(loop)
+        for carried in self._totals.get(loop, ()):
+            chain = [own := self.copied(carried), *self._others[carried]]
+            following |= {chain[-1]: following[own], **dict(pairwise(chain))}
+        if used := self._used.get(loop):
+            following[used] = self.b.zext(self.b.concat([self.b.const(1, 1), used]), used.width)
+        return again, following
 
-    def _combine(self, kind: type[Binary], value: Op, ring: Ring, name: str) -> Op:
-        """A loop with one operator, over the words that the ring has taken since its restart."""
+    def loop(self, loop: Loop) -> Loop:
+        new = super().loop(loop)
+        if loop in self._lengths:
+            self._combine(loop, new)
+        return new
+
+    def _combine(self, old: Loop, new: Loop) -> None:
+        """The newest first, and only as many as there are, since the loop may have been short."""
         b = self.b
-        end, origin, warm = map(self.get, (ring.pointer, ring.origin, ring.warm))
-        needed = b.any(warm, b.invert(b.binary(Equal, end, origin)))
-        start = b.select(warm, end, origin)
-        b.open_region()
-        index = b.append(Carried(start))
-        total = b.append(Carried(value))
-        give_name(total, name)
-        following = {
-            index: ring.after(index),
-            total: b.binary(kind, total, ring.read(index, needed)),
+
+        def left(op: Op) -> Op:
+            return b.make(Result(new, op))
+
+        starts = {
+            result: (
+                total,
+                [left(self.value(result.value)), *map(left, self._others[carried][::-1])],
+            )
+            for carried, total in self._totals[old].items()
+            for result in self._results[old]
+            if result.value in total.running
         }
-        again = b.all(needed, b.invert(b.binary(Equal, following[index], end)))
+        if not starts:
+            return
+        used = left(self._used[old])
+        b.open_region()
+        remaining = b.append(Carried(used))
+        following: dict[Carried, Op] = {remaining: b.binary(ShiftRight, remaining, 1)}
+        sums: dict[Op, Op] = {}
+        for result, (total, values) in starts.items():
+            running, *queue = self._carry(values, result.name)
+            following[running] = sums[result] = b.binary(total.operation.kind, running, queue[0])
+            following |= {queue[-1]: queue[-1].initial, **dict(pairwise(queue))}
+        again = b.slice(remaining, 1, 1)
         loop = b.append(Loop(next(self.loop_numbers), b.close_region(), again, following))
-        index, total = (b.make(Result(loop, op)) for op in following.values())
-        # The pointer stays where it is, but whatever next uses the ring now waits for this loop.
-        self.assign(ring.pointer, index, needed)
-        return b.select(needed, total, value)
+        self._combined |= {result: b.make(Result(loop, value)) for result, value in sums.items()}
+
+    def op(self, op: Op) -> Op:
+        return self._combined.get(op) or super().op(op)
