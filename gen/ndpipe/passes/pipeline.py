@@ -30,6 +30,7 @@ from ndpipe.passes.transforms.isolate import isolate_regions
 from ndpipe.passes.transforms.lookahead import look_ahead
 from ndpipe.passes.transforms.masks import settle_masks
 from ndpipe.passes.transforms.narrow import narrow
+from ndpipe.passes.transforms.overwrites import join_overwrites
 from ndpipe.passes.transforms.products import reduce_products
 from ndpipe.passes.transforms.promote import promote_updates
 from ndpipe.passes.transforms.rebalance import rebalance_recurrences
@@ -71,6 +72,7 @@ PASSES = (
     Pass("keep-in-registers", _always(keep_in_registers), tidy=False),
     Pass("settle-masks", _always(settle_masks)),
     Pass("wrap-counters", _always(wrap_counters)),
+    Pass("join-overwrites", _always(join_overwrites)),
     Pass("hoist-loads", _always(hoist_loads)),
     Pass("promote-updates", _always(promote_updates)),
     Pass("carry-elements", _always(carry_elements)),

@@ -10,14 +10,15 @@ from ndpipe.passes.pipeline import improve
 
 CASES = {
     "branches become enables": (
-        "kernel void k(global int *p, int a) { if (a < 0) *p = 1; else *p = a; }",
+        "kernel void k(global int *p, int a, global int *q) { if (a < 0) *p = 1; else *q = a; }",
         """
         %p.0:32 = input [arg_p]
         %a.1:32 = input [arg_a]
-        %2:1 = slice [31] %a.1
-        %3:1 = xor %2, 1:1
-        store [p 1x4] %p.0, %2, 1:32
-        store [p 1x4] %p.0, %3, %a.1
+        %q.2:32 = input [arg_q]
+        %3:1 = slice [31] %a.1
+        %4:1 = xor %3, 1:1
+        store [p 1x4] %p.0, %3, 1:32
+        store [q 1x4] %q.2, %4, %a.1
         """,
     ),
     "a counter and a sum keep only the bits that they need": (

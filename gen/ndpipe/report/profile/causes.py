@@ -277,7 +277,11 @@ class Search:
         if (built := built_ii(scheduled)).cycles > scheduled.ii.cycles:
             kind, reason = "loop", built.reason
         elif limit.cycles == 1:
-            kind, reason = "loop", "it is left and entered too often to stay full"
+            own = self._counts[region.pipeline]
+            refills = own["entries"] * region.pipeline.latency()
+            kind, reason = "loop", "its queues hold too few iterations to cover its latency"
+            if refills >= _TELLING * (own["active"] - own["iterations"]):
+                reason = "it is left and entered too often to stay full"
         else:
             taking_turns = limit.chain in self._schedule.constraints.port_groups.values()
             kind = "recurrence" if limit.chain and not taking_turns else "loop"
