@@ -71,6 +71,8 @@ class Buffer:
     data: NDArray[np.uint8]
     resident: bool = False
     """It stays in the design's memory between jobs, and is copied only when the host asks."""
+    counted: bool = False
+    """Its first 64 bits count the bytes after them that are in use, and only those are fetched."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ from ndpipe.target import (
     Target,
     device_named,
 )
+from ndpipe.target.boards import BOARDS, board_named
 
 BUS_WIDTHS = (32, 64, 128, 256, 512)
 SLOWEST_CLOCK, FASTEST_CLOCK = 1, 1000
@@ -62,6 +63,8 @@ class BuildOptions:
     top: str | None = None
     kernels: list[str] = field(default_factory=list[str])
     """The kernels to build; all of them if empty."""
+    board: str | None = None
+    """One of those that ndpipe knows, which has set the defaults of other options."""
     device: str | None = None
     """The name of the one that was asked for."""
     budget: float | None = None
@@ -373,14 +376,28 @@ def parse_options(words: Iterable[str]) -> BuildOptions:
     """Reads build options, and refuses anything else."""
     if isinstance(words, str):
         raise OptionError(f"options must be a list of words, such as {words.split()!r}")
-    options = BuildOptions()
+    words = list(words)
+    options = _taking(words, BuildOptions())
+    if options.board:
+        board = BOARDS[options.board]
+        defaults = BuildOptions(
+            device=board.device,
+            bus_bits=board.bus_bits,
+            clock=board.clock_mhz,
+            memory_latency=board.latency,
+        )
+        options = _taking(words, defaults)
+    if _FLUSH in options.clang:
+        options.subnormals = False
+        options.clang = [flag for flag in options.clang if flag != _FLUSH]
+    return options
+
+
+def _taking(words: list[str], options: BuildOptions) -> BuildOptions:
     remaining = iter(words)
     for word in remaining:
         if not _take(options, word, remaining):
             raise OptionError(f"unknown build option '{word}'; `ndpipe build --help` lists them")
-    if _FLUSH in options.clang:
-        options.subnormals = False
-        options.clang = [flag for flag in options.clang if flag != _FLUSH]
     return options
 
 
@@ -432,6 +449,8 @@ def _take_from_aoc(
         value = _value_after(word, remaining if value is None else iter([value]))
     match name:
         case "board":
+            board = board_named(value or "")
+            options.board = board.name if board else None
             options.clang.append("-DAOCL_BOARD_" + re.sub(r"[^A-Za-z0-9]", "_", value or ""))
         case "clock" | "fmax":
             _set_clock(options, word, value or "")

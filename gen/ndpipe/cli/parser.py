@@ -97,8 +97,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     """
     command = words[0] if words else None
     launches = command in ("run", "sweep")
-    builds = launches or command in ("build", "synth")
-    own = ("--seed", "--profile") if launches else ("--seed",) if "--place" in words else ()
+    builds = launches or command in ("build", "synth", "bitstream")
+    places = command == "bitstream" or "--place" in words
+    own = ("--seed", "--profile") if launches else ("--seed",) if places else ()
     if command == "exec":
         words = list(_join_value(words, "--options"))
     build, others = split_options(_join_value(words, "--vary"), own) if builds else ([], words)
@@ -169,6 +170,13 @@ def _grammar() -> _Parser:
         f"\n{_VALUES}\n{_SWEEP_EXAMPLES}",
     )
     _add_sweep(sweep)
+    bitstream = command(
+        "bitstream",
+        "build a board's whole system around the kernels, and place it",
+        " --board B [--link LINK]",
+        "K.bit, board.json and the build",
+    )
+    _add_boards(commands, bitstream)
     _add_platform(commands)
     tools = commands.add_parser(
         "tools",
@@ -178,6 +186,18 @@ def _grammar() -> _Parser:
     )
     tools.add_argument("action", nargs="?", choices=["install"], help="fetch them all now")
     return parser
+
+
+def _add_boards(commands: Any, bitstream: _Parser) -> None:
+    link = "serial (default, where the board has one), or udp://ADDRESS for the board's Ethernet"
+    bitstream.add_argument("--link", metavar="LINK", help=link)
+    seed = "of the first placement; three more are tried (default: 1)"
+    bitstream.add_argument("--seed", metavar="N", type=int, default=1, help=seed)
+    commands.add_parser("boards", help="list the boards that --board knows")
+    about = "load a bitstream into its board, through openFPGALoader"
+    program = commands.add_parser("program", help=about, description=f"L{about[1:]}.")
+    program.add_argument("folder", metavar="DIR", type=Path, help="what `ndpipe bitstream` wrote")
+    program.add_argument("--cable", metavar="NAME", help="a JTAG cable other than the board's own")
 
 
 def _add_platform(commands: Any) -> None:
@@ -198,6 +218,7 @@ def _add_platform(commands: Any) -> None:
     add("--memory", "ideal (default), ddr, ddr:BURSTS or hostile", metavar="M")
     add("--check", "also run the model, and compare the results", action="store_true")
     add("--profile", "measure each design, and write its report.html", action="store_true")
+    add("--link", "run on the board at this serial port or udp://HOST", metavar="LINK")
     add("--max-cycles", "fail a launch rather than wait longer", metavar="N", type=int)
     add("--max-steps", "the same for the model, which has no clock", metavar="N", type=int)
     add("--options", "build options, added to those of the program", metavar='"OPTIONS"')
@@ -288,6 +309,7 @@ def _add_streams(run: _Parser) -> None:
 def _add_simulation(run: _Parser, *, sweeping: bool) -> None:
     add = run.add_argument_group("simulation").add_argument
     engines = "verilator (default), icarus, cocotb-icarus, cocotb-verilator"
+    engines += ", soc for the board's whole system"
     engines += "" if sweeping else ", or model for no hardware"
     add("--engine", metavar="E", default="verilator", help=engines)
     add(
@@ -305,6 +327,7 @@ def _add_simulation(run: _Parser, *, sweeping: bool) -> None:
     seeded = "random data, stalls and the placer" if sweeping else "random data and stalls"
     add("--seed", metavar="N", type=int, default=1, help=f"of {seeded} (default: 1)")
     if not sweeping:
+        add("--link", metavar="LINK", help="run on the board at this serial port or udp://HOST")
         add("--waves", metavar="FILE", type=Path, help="record the signals, as .vcd or .fst")
         profile = "measure stalls, traffic and the bottleneck; writes profile.json and report.html"
         add("--profile", action="store_true", help=profile)

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 PASSED_ON = (
     *("engine", "memory", "check", "rtol", "atol"),
-    *("profile", "waves", "max_cycles", "max_steps", "endless", "seed"),
+    *("link", "profile", "waves", "max_cycles", "max_steps", "endless", "seed"),
 )
 
 

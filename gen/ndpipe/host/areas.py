@@ -62,6 +62,7 @@ class Areas:
 
             if self._hardware:
                 buffers["printf"] = self._space.reserve(f"printf buffer of {name}", printf.bytes)
+                buffers["printf"].counted = True
             buffer = buffers.get("printf")
             printout = Printout(name, printf, buffer, subnormals=self._built.subnormals)
         pointer_bytes = self._built.manifest.address_bits // 8

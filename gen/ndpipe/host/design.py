@@ -14,7 +14,7 @@ from ndpipe.host import outputs
 from ndpipe.host.built import MANIFEST, Built, Fresh, for_model, pack, read
 from ndpipe.host.device import Device
 from ndpipe.host.launch import Launch, NdpipeWarning, Result
-from ndpipe.host.settings import MODEL, Settings
+from ndpipe.host.settings import DEFAULT_ENGINE, MODEL, Settings
 from ndpipe.host.streams import Streams
 from ndpipe.options import BuildOptions, parse_options
 from ndpipe.runtime.manifest import Manifest
@@ -192,7 +192,7 @@ class Design:
     def open(
         self,
         *,
-        engine: str = "verilator",
+        engine: str = DEFAULT_ENGINE,
         memory: str = "ideal",
         check: bool = False,
         rtol: float = 0.0,
@@ -206,10 +206,12 @@ class Design:
         connect: Mapping[str, str] | None = None,
         echo: bool = True,
         endless: bool = False,
+        link: str | None = None,
     ) -> Device:
         """A device for many launches. Close it, or use it in a `with` statement.
 
-        engine: `verilator`, `icarus`, `cocotb-icarus`, `cocotb-verilator` or `model`.
+        engine: `verilator`, `icarus`, `cocotb-icarus`, `cocotb-verilator`, `soc` or `model`.
+        link: run on the board at this serial port or `udp://HOST`, in place of an engine.
         memory: the simulated global memory, `ideal`, `ddr` or `hostile`. The model has none.
         check: also run the model, and raise `CheckError` if any buffer or stream differs.
         rtol, atol: how far floats may differ in that check. With neither, every bit counts,
@@ -238,6 +240,7 @@ class Design:
             buffer_offset=buffer_offset,
             echo=echo,
             endless=endless,
+            link=link,
         )
         if waves is not None:
             outputs.protect([Path(waves)], inputs=self._built.inputs)

@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import takewhile
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
@@ -21,7 +20,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ndpipe.errors import LaunchError, RunError, StallError
-from ndpipe.host import aliasing, strays
+from ndpipe.host import aliasing, engines, strays
 from ndpipe.host.areas import Additions, Areas
 from ndpipe.host.buffers import DeviceBuffer, Residents, bytes_of, host_copy
 from ndpipe.host.call import Call, check_launch
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
     from ndpipe.host.built import Built
     from ndpipe.host.checker import Checker
     from ndpipe.host.profiler import Profiler
+    from ndpipe.runtime.board_transport import BoardTransport
     from ndpipe_model import Model
 
 
@@ -95,6 +95,7 @@ class Device:
             address_bits=built.manifest.address_bits,
             buffer_offset=int(settings.buffer_offset),
             shadowed=settings.compared,
+            dram=(lambda: self._board.dram) if settings.on_board else None,
         )
         self._areas = Areas(built, self._space, hardware=settings.engine != MODEL)
         self._unprinted: dict[Additions, None] = {}
@@ -106,7 +107,9 @@ class Device:
         self._latest: dict[str, Job] = {}
         """Each kernel's last job."""
         polls = settings.engine != MODEL and any(k.polls for k in built.manifest.kernels.values())
-        self._forecaster = Forecaster(built, streams.connect) if polls else None
+        self._forecaster = (
+            Forecaster(built, streams.connect) if polls or settings.on_board else None
+        )
         self._fed: Counter[str] = Counter()
         self._settled = True
         self._findings: dict[Finding, None] = {}
@@ -307,31 +310,27 @@ class Device:
         if settings.engine == MODEL:
             return self._model
         from ndpipe import sim
-        from ndpipe.sim.latency import check_latencies
 
-        check_latencies(self._built.rtl)
-        hardware = self._built.hardware(profile=settings.profile)
-        engine = sim.open_engine(
-            settings.engine,
-            verilog=hardware.verilog,
-            manifest=self._built.manifest,
-            probes=hardware.probes,
-            memory=settings.memory,
-            seed=int(settings.seed),
-            waves=None if settings.waves is None else Path(settings.waves),
-            max_cycles=None if settings.max_cycles is None else int(settings.max_cycles),
-            connect=self._streams.connect,
-        )
+        if settings.on_board:
+            engine = engines.on_board(self._built, settings, self._board)
+        else:
+            engine = engines.simulated(self._built, settings, self._streams.connect)
         self._engines.callback(engine.close)
         engine.forecast, engine.endless = self._forecaster, settings.endless
         if settings.compared:
             engine.referee = strays.Beside(self._model)
-        elif settings.engine in sim.SHARING_MEMORY:
+        elif settings.engine in sim.SHARING_MEMORY and not settings.on_board:
             engine.referee = strays.Replaying(self._built, settings)
         self._residents.engines.append(engine)
         if settings.profile:
             engine.observer = self._profiler.reading(engine.transport.peek)
         return engine
+
+    @cached_property
+    def _board(self) -> BoardTransport:
+        transport = engines.reach_board(self._built, self._settings)
+        self._engines.callback(transport.close)
+        return transport
 
     @cached_property
     def _profiler(self) -> Profiler:

@@ -22,6 +22,7 @@ _STEPS_A_CYCLE = 64
 """The model may take this many steps for each cycle that the hardware may."""
 _CYCLES_A_STEP = 4
 """More than hardware takes for a step of the model, even in a chain of dependent operations."""
+_MOST_STEPS = 2_000_000_000
 _MOST_KEPT_BYTES = 1 << 28
 
 
@@ -80,7 +81,7 @@ class Forecaster:
             model = self._model = self._model or Model(
                 self._built.program,
                 subnormals=self._built.subnormals,
-                max_steps=_STEPS_A_CYCLE * cycles,
+                max_steps=min(_STEPS_A_CYCLE * cycles, _MOST_STEPS),
                 connect=self._connect,
             )
             for tell in pending:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -116,7 +116,16 @@ class Region:
 class AddressSpace:
     """The regions that running launches hold, and the resident ones."""
 
-    def __init__(self, *, address_bits: int, buffer_offset: int, shadowed: bool) -> None:
+    def __init__(
+        self,
+        *,
+        address_bits: int,
+        buffer_offset: int,
+        shadowed: bool,
+        dram: Callable[[], range] | None = None,
+    ) -> None:
+        """`dram` gives a board's addresses. It is first called when something is placed."""
+        self._dram = dram
         self._address_bits = address_bits
         self._end = (1 << address_bits) - _ROM_ADDRESSES
         self._buffer_offset = buffer_offset
@@ -183,6 +192,15 @@ class AddressSpace:
     def _place(self, what: str, size: int, regions: list[Region], lead: int = 0) -> int:
         taken = [*self._reserved, *(region.buffer for region in (*regions, *self._residents))]
         taken.sort(key=lambda buffer: buffer.address)
+        if self._dram:
+            dram = self._dram()
+            address = _first_gap(taken, lead + size, BOUNDARY, dram.start) + lead
+            if address + size > dram.stop:
+                raise LaunchError(
+                    f"{what} ({size} bytes) does not fit in the board's {len(dram) >> 20} MiB of "
+                    f"DRAM, beside {sum(buffer.data.size for buffer in taken)} bytes of others"
+                )
+            return address
         address = _first_gap(taken, lead + size, _WIDE_GAP) + lead
         if address > _SPREAD_BYTES or address + size > self._end:
             address = _first_gap(taken, lead + size, BOUNDARY) + lead
@@ -245,9 +263,9 @@ def _extent(group: list[View]) -> tuple[int, int]:
     return min(view.start for view in group), max(view.end for view in group)
 
 
-def _first_gap(taken: list[Buffer], size: int, gap: int) -> int:
+def _first_gap(taken: list[Buffer], size: int, gap: int, origin: int = 0) -> int:
     """The lowest boundary with `gap` bytes free on both sides. `taken` is in order."""
-    boundary = gap
+    boundary = origin + gap
     for buffer in taken:
         if boundary + size + gap <= buffer.address:
             break

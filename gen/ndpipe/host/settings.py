@@ -10,7 +10,8 @@ from numbers import Integral, Real
 from ndpipe.errors import OptionError
 from ndpipe.wording import suggest
 
-MODEL = "model"
+MODEL, SOC = "model", "soc"
+DEFAULT_ENGINE = "verilator"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +29,14 @@ class Settings:
     rtol: float
     atol: float
     buffer_offset: int
-    echo: bool
-    endless: bool
+    echo: bool = True
+    endless: bool = False
+    link: str | None = None
 
     def __post_init__(self) -> None:
-        check_engine(self.engine, self.memory, profile=self.profile)
+        check_engine(self.engine, self.memory, profile=self.profile, link=self.link)
+        if self.on_board and self.waves is not None:
+            raise OptionError("a board shows no signals; waves need another engine")
         if self.waves is not None:
             _check_waves(self.waves, self.engine)
         if self.max_cycles is not None:
@@ -45,23 +49,43 @@ class Settings:
         _check_tolerance("atol", self.atol)
 
     @property
+    def on_board(self) -> bool:
+        """Whether the design is reached through a board's link, real or simulated."""
+        return self.engine == SOC or self.link is not None
+
+    @property
     def compared(self) -> bool:
         """Whether the model runs beside the hardware."""
         return self.check and self.engine != MODEL
 
 
-def check_engine(engine: str, memory: str, *, profile: bool) -> None:
+def check_engine(engine: str, memory: str, *, profile: bool, link: object = None) -> None:
     if profile and engine == MODEL:
         raise OptionError("the model has no clock to profile; a profile needs another engine")
-    if engine != MODEL:
+    if engine == SOC or link is not None:
+        _check_board(engine, memory, profile, link)
+    elif engine != MODEL:
         _check_simulator(engine, memory)
+
+
+def _check_board(engine: str, memory: str, profile: bool, link: object) -> None:
+    if link is not None and not (isinstance(link, str) and link):
+        raise OptionError(f"link must be a serial port or udp://HOST, not {link!r}")
+    if link and engine != DEFAULT_ENGINE:
+        raise OptionError(f"a link leads to a board, so it cannot go with '{engine}'")
+    if profile:
+        raise OptionError("a board shows no signals; a profile needs another engine")
+    if memory != "ideal":
+        raise OptionError(f"a board has its own DRAM, so it cannot take '{memory}'")
 
 
 def _check_simulator(engine: str, memory: str) -> None:
     from ndpipe import sim
 
     if engine not in sim.ENGINES:
-        raise OptionError(f"unknown engine {engine!r}; {suggest(engine, [*sim.ENGINES, MODEL])}")
+        raise OptionError(
+            f"unknown engine {engine!r}; {suggest(engine, [*sim.ENGINES, SOC, MODEL])}"
+        )
     if not sim.is_memory(str(memory)):
         raise OptionError(f"unknown memory {memory!r}; {suggest(memory, sim.MEMORIES)}")
 

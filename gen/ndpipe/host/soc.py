@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from importlib.util import find_spec
 from typing import Any
 
-from ndpipe.errors import ToolError
+from ndpipe.board import require_litex
 from ndpipe.host.design import Design
 
 
@@ -28,8 +27,10 @@ def add_to_litex(
 
     Returns the module. Its `sinks` and `sources` are the `io` channels, as LiteX streams by ID.
     """
-    if not all(find_spec(package) for package in ("migen", "litex", "litedram")):
-        raise ToolError("LiteX and LiteDRAM are not installed\nInstall the extra ndpipe[litex].")
-    from ndpipe.host.litex_core import attach
+    require_litex()
+    from ndpipe.board.core import attach
 
-    return attach(soc, design, directory, origin, name or design.interface.top, own_flush)
+    manifest = design.interface
+    return attach(
+        soc, manifest, lambda: design.write(directory)[0], origin, name or manifest.top, own_flush
+    )

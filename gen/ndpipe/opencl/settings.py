@@ -36,6 +36,7 @@ class Settings:
     memory: str = "ideal"
     check: bool = False
     profile: bool = False
+    link: str = ""
     max_cycles: int = 0
     max_steps: int = 0
     options: str = ""
@@ -56,15 +57,16 @@ class Settings:
 
     @property
     def runs_on(self) -> str:
-        return self.engine or DEFAULT_ENGINE
+        return self.link or self.engine or DEFAULT_ENGINE
 
     def for_device(self, *, emulated: bool = False) -> dict[str, Any]:
         """The options of `Design.open`."""
         return {
-            "engine": self.engine or (MODEL if emulated else DEFAULT_ENGINE),
+            "engine": self.engine or (MODEL if emulated and not self.link else DEFAULT_ENGINE),
             "memory": self.memory,
             "check": self.check,
             "profile": self.profile,
+            "link": self.link or None,
             "endless": True,  # as on an FPGA, a kernel that nobody waits for need never rest
             "max_cycles": self.max_cycles or None,
             "max_steps": self.max_steps or None,
@@ -89,7 +91,8 @@ def from_environment(variables: Mapping[str, str]) -> Settings:
         if name not in DEVICE_TYPES:
             raise OptionError(f"unknown device type {name!r}; {suggest(name, DEVICE_TYPES)}")
     parse_options(split(settings.options))
-    check_engine(settings.engine or DEFAULT_ENGINE, settings.memory, profile=settings.profile)
+    engine, link = settings.engine or DEFAULT_ENGINE, settings.link or None
+    check_engine(engine, settings.memory, profile=settings.profile, link=link)
     return settings
 
 

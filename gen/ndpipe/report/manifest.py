@@ -77,6 +77,7 @@ def _outline(top: str, signatures: Iterable[Signature], options: BuildOptions) -
         format=FORMAT,
         top=top,
         clock_mhz=options.clock,
+        board=options.board,
         bus_bits=options.bus_bits,
         address_bits=options.address_bits,
         masters=tuple(master_name(n) for n in range(max(options.banks.values(), default=0) + 1)),

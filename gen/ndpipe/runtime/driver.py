@@ -132,16 +132,18 @@ class Driver:
         if any(map(self.done, jobs)):
             return
         activity = self._waiting = self._waiting or Activity(self.transport, self._probes)
+        # Where progress cannot be seen, only a limit on the whole wait can end a hang.
+        limit = self._max_cycles or (None if self.transport.sees_inside else activity.patience)
         kernel, kernels = jobs[0].kernel, {job.kernel for job in jobs}
         with self._wording_stray_writes(), progress.task(f"Cycles of {kernel}") as task:
             while True:
                 first = self._running[kernel].job
                 behind = first is not jobs[0] and first.background
-                judge_wait(activity, Wait(kernel, self._max_cycles, self._unfed, behind))
+                judge_wait(activity, Wait(kernel, limit, self._unfed, behind))
                 # Only a kernel that nobody waits for can keep a deadlocked design moving.
                 free = self._autorun or any(r.job.background for r in self._running.values())
                 watched = {*kernels, *self._foreground()} if free else ()
-                if self._advance(activity, self._max_cycles, watched) and any(map(self.done, jobs)):
+                if self._advance(activity, limit, watched) and any(map(self.done, jobs)):
                     self._waiting = None
                     return
                 if time.monotonic() >= deadline:
@@ -157,7 +159,7 @@ class Driver:
         assert outcome is not None
         for buffer in job.buffers:
             if not (buffer.resident or buffer in job.read_only):
-                self.transport.copy_out(buffer, 0, buffer.data.size)
+                self._fetch(buffer)
             self._count(buffer, job, -1)
         return outcome
 
@@ -206,6 +208,13 @@ class Driver:
     def close(self) -> None:
         self.transport.close()
 
+    def _fetch(self, buffer: Buffer) -> None:
+        size = buffer.data.size
+        if buffer.counted:
+            self.transport.copy_out(buffer, 0, 8)
+            size = min(size, 8 + int.from_bytes(buffer.data[:8].tobytes(), "little"))
+        self.transport.copy_out(buffer, 0, size)
+
     def _count(self, buffer: Buffer, job: Job, change: int) -> None:
         """Lets the design do to a buffer just what the jobs that hold it may do."""
         self._holders[buffer] += change
@@ -238,15 +247,16 @@ class Driver:
             self.observer.settled()
         for buffer, writers in self._writers.items():
             if writers and not buffer.resident:
-                self.transport.copy_out(buffer, 0, buffer.data.size)
+                self._fetch(buffer)
         return bytes(taken)
 
     def _run_to_rest(self, activity: Activity, stream: str | None, taken: bytearray) -> bool:
         """Adds the stream's output to `taken`. Returns False if it gave up on an endless design."""
         limit, flowed = self._max_cycles or activity.patience, 0
+        seen = self.transport.sees_inside
         forecast = cache(lambda: self.forecast(stream, limit) if self.forecast else None)
         with progress.task("Cycles of settling") as task:
-            while activity.since_motion < QUIET_CYCLES:
+            while activity.since_motion < QUIET_CYCLES and (seen or self._running):
                 spent = activity.elapsed if self._max_cycles else activity.since_progress
                 self._advance(activity)
                 task.update(activity.elapsed)
@@ -272,12 +282,12 @@ class Driver:
         self, forecast: Callable[[], Forecast | None], stream: str | None, idle: int
     ) -> bool:
         """Whether the design has given all that the model does, or has had the time to."""
-        kernels = self._manifest.kernels
-        if not any(kernels[name].polls for name in (*self._autorun, *self._running)):
+        kernels, seen = self._manifest.kernels, self.transport.sees_inside
+        if seen and not any(kernels[name].polls for name in (*self._autorun, *self._running)):
             return False
         if (expected := forecast()) is None:
             return False
-        if idle >= expected.cycles:
+        if seen and idle >= expected.cycles:
             return True
         for buffer in expected.buffers:
             self.copy_out(buffer, 0, buffer.data.size)

@@ -152,6 +152,8 @@ class Manifest:
     top: str
     clock_mhz: float | None = None
     """What the pipelines were cut for. This and `id_bits` are missing from ndpipe 0.1's files."""
+    board: str | None = None
+    """The known board that it was built for, if any."""
     bus_bits: int
     address_bits: int
     masters: tuple[str, ...]

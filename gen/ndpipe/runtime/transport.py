@@ -49,9 +49,12 @@ class StrayWrite(Exception):
 class Transport(Protocol):
     """Starts just out of reset. Whatever takes clock cycles may raise StrayWrite or RunError."""
 
+    sees_inside: bool
+    """Whether `state` and `watch` tell what the design does. If not, it always seems to move."""
+
     @property
     def patience(self) -> int:
-        """Cycles that it can run in about a minute at most."""
+        """Cycles after which a wait is given up: a minute's worth or less for a simulator."""
         ...
 
     @property

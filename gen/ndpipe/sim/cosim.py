@@ -56,6 +56,8 @@ def on_verilator(setup: Setup) -> CocotbSimulator:
 class CocotbSimulator:
     """A `Transport`. The child has its own copy of each mapped buffer."""
 
+    sees_inside = True
+
     def __init__(
         self,
         setup: Setup,

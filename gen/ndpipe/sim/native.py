@@ -21,8 +21,7 @@ _HARNESS = verilate.Harness(
     sources=(_SOURCES / "harness.cpp",),
     headers=tuple(sorted(_SOURCES.glob("*.h"))),
     defines=("-DVL_USER_FATAL",),
-    # Python may already have loaded an older libstdc++, so the library keeps one to itself.
-    link_flags=("-shared", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"),
+    link_flags=verilate.SHARED_LIBRARY,
 )
 
 _FAULT, _STRAY_WRITE, _LOST = 1, 2, 3
@@ -65,6 +64,8 @@ class NativeSimulator:
 
     The design is part of `library`, unless a `child` simulates it.
     """
+
+    sees_inside = True
 
     def __init__(
         self, setup: Setup, library: Path, patience: int, child: Child | None = None

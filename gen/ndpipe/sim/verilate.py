@@ -26,6 +26,8 @@ _VERILATOR_FLAGS = (
     # The C++ compiler's time grows faster than the size of a function.
     *("--output-split", "20000", "--output-split-cfuncs", "1000", "--output-groups", "0"),
 )
+SHARED_LIBRARY = ("-shared", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL")
+"""Link flags. Python may have loaded an older libstdc++, so the library keeps one to itself."""
 _TRACE_FLAGS = {None: (), "vcd": ("--trace",), "fst": ("--trace-fst",)}
 _CXX_FLAGS = ("-std=gnu++17", "-O1", "-w", "-fPIC", "-fvisibility=hidden", "-faligned-new")
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp")

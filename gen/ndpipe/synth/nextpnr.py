@@ -15,9 +15,10 @@ from ndpipe.synth.settings import Placing
 from ndpipe.target import DEVICES
 
 # The default placer scatters RAM blocks and DSPs far from the registers that they feed.
-FLAGS = ("--out-of-context", "--timing-allow-fail", "--placer", "static")
+PLACER = ("--timing-allow-fail", "--placer", "static")
+FLAGS = ("--out-of-context", *PLACER)
 
-_NETLIST, _REPORT, _LOG = "netlist.json", "report.json", "nextpnr.log"
+_NETLIST, REPORT, _LOG = "netlist.json", "report.json", "nextpnr.log"
 _SITES = {
     "luts": "TRELLIS_COMB",
     "flip_flops": "TRELLIS_FF",
@@ -54,22 +55,28 @@ def place_and_route(verilog: str, top: str, placing: Placing, clock: float) -> O
         device.flag,
         *("--speed", str(placing.speed_grade), "--seed", str(placing.seed)),
         *("--freq", f"{clock:g}", *FLAGS),
-        *("--json", _NETLIST, "--report", _REPORT, "--log", _LOG, "--quiet"),
     ]
 
     def make(folder: Path) -> None:
-        (folder / _NETLIST).write_bytes(yosys.netlist(verilog, top, family))
-        with progress.task(f"Placing and routing {top} on the {placing.device}"):
-            _prepare(program)
-            result = tools.run(program, *arguments, cwd=folder, check=False)
-        (folder / _NETLIST).unlink()
-        if result.returncode and not _NO_ROOM.search(result.stderr):
-            said = result.stderr.strip().splitlines()[-_LINES_OF_FAILURE:]
-            raise ToolError("\n".join([f"{program} ended with status {result.returncode}", *said]))
+        task = f"Placing and routing {top} on the {placing.device}"
+        run(program, folder, yosys.netlist(verilog, top, family), arguments, task)
 
     # Only nextpnr's own files are kept, so the key needs nothing of the code that reads them.
     key = [tools.version(program), *arguments, *yosys.key(verilog, top, family)]
     return _read(cache.cached("placement", key, make))
+
+
+def run(program: str, folder: Path, netlist: bytes, arguments: list[str], task: str) -> None:
+    """Leaves the log in `folder`, and the report too unless the placer found no room."""
+    files = ("--json", _NETLIST, "--report", REPORT, "--log", _LOG, "--quiet")
+    (folder / _NETLIST).write_bytes(netlist)
+    with progress.task(task):
+        _prepare(program)
+        result = tools.run(program, *arguments, *files, cwd=folder, check=False)
+    (folder / _NETLIST).unlink()
+    if result.returncode and not _NO_ROOM.search(result.stderr):
+        said = result.stderr.strip().splitlines()[-_LINES_OF_FAILURE:]
+        raise ToolError("\n".join([f"{program} ended with status {result.returncode}", *said]))
 
 
 def _prepare(program: str) -> None:
@@ -81,12 +88,16 @@ def _prepare(program: str) -> None:
     cache.cached("placement", [tools.version(program)], first_use)
 
 
-def _read(folder: Path) -> Outcome:
+def sites_used(folder: Path) -> dict[str, int]:
     sites = dict(_USE.findall((folder / _LOG).read_text(errors="replace")))
-    used = {resource: int(sites[site]) for resource, site in _SITES.items()}
-    if not (folder / _REPORT).exists():
+    return {resource: int(sites[site]) for resource, site in _SITES.items()}
+
+
+def _read(folder: Path) -> Outcome:
+    used = sites_used(folder)
+    if not (folder / REPORT).exists():
         return Outcome(used, None)
-    report = json.loads((folder / _REPORT).read_bytes())
+    report = json.loads((folder / REPORT).read_bytes())
     ((clock, frequency),) = report["fmax"].items()
     edge = f"posedge {clock}"
     path = next(p["path"] for p in report["critical_paths"] if p["from"] == p["to"] == edge)

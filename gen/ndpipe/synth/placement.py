@@ -24,10 +24,10 @@ def place(compiled: Compiled, placing: Placing) -> dict[str, Any]:
     capacity, family = DEVICES[placing.device].capacity, DEVICES[placing.device].family.name
     counts = yosys.synthesize(verilog, top, family)
     if any(counts[resource] > capacity[resource] for resource in RESOURCES):
-        raise DoesNotFit(_why_not(compiled, placing.device, counts))
+        raise DoesNotFit(why_not(compiled, placing.device, counts))
     outcome = nextpnr.place_and_route(verilog, top, placing, clock)
     if outcome.timing is None:
-        raise DoesNotFit(_why_not(compiled, placing.device, outcome.used))
+        raise DoesNotFit(why_not(compiled, placing.device, outcome.used))
     module = json.loads(yosys.netlist(verilog, top, family))["modules"][top]
     path = by_owner(outcome.timing.path, module, Drivers(compiled.outlines, top))
     return counts | {
@@ -42,7 +42,7 @@ def place(compiled: Compiled, placing: Placing) -> dict[str, Any]:
     }
 
 
-def _why_not(compiled: Compiled, name: str, used: Mapping[str, int]) -> str:
+def why_not(compiled: Compiled, name: str, used: Mapping[str, int]) -> str:
     """What there is too little of, and the parts of the design that take the most of it."""
     from ndpipe.report.fit import larger_device, shortage
 

@@ -65,7 +65,7 @@ def _command_of(wheel: catalog.Wheel) -> Path:
 
     with suppress(metadata.PackageNotFoundError):
         for file in metadata.files(wheel.name) or ():
-            if file.name == wheel.name:
+            if file.name == wheel.command:
                 return Path(file.locate()).resolve()
     raise ToolError(f"the Python package {wheel.name} is missing; install ndpipe again with pip")
 

@@ -5,10 +5,13 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Callable
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from litedram.common import LiteDRAMNativePort
+from litedram.frontend.adapter import LiteDRAMNativePortConverter
 from litedram.frontend.axi import LiteDRAMAXI2Native
 from litex.build.generic_platform import Subsignal
 from litex.soc.integration.soc import SoCRegion
@@ -17,7 +20,6 @@ from litex.soc.interconnect.stream import Endpoint
 from migen import ClockSignal, If, Instance, Module, ResetSignal, Signal
 
 from ndpipe.errors import DesignError, OptionError
-from ndpipe.host.design import Design
 from ndpipe.options import BUS_WIDTHS
 from ndpipe.runtime.manifest import Manifest
 from ndpipe.runtime.registers import control_bytes
@@ -38,13 +40,13 @@ _CPUS_WITHOUT_FLUSH = (
 
 def attach(
     soc: Any,
-    design: Design,
-    directory: str | os.PathLike[str],
+    manifest: Manifest,
+    write: Callable[[], Path],
     origin: int,
     name: str,
     own_flush: bool,
 ) -> Core:
-    manifest = design.interface
+    """`write` writes the design's files, and returns the path of the Verilog."""
     if not manifest.id_bits:
         raise DesignError(
             "the design's manifest gives no ID widths\nBuild it again from its source."
@@ -52,18 +54,17 @@ def attach(
     _check(soc, manifest.bus_bits, name)
     if not own_flush:
         _check_cpu(soc.cpu)
-    verilog = next(path for path in design.write(directory) if path.suffix == ".v")
     core = Core(manifest, soc.bus.address_width)
     if origin % core.control_bytes:
         raise OptionError(
             f"the origin {origin:#x} is not a multiple of {core.control_bytes:#x}, "
             "the size of the design's registers"
         )
+    soc.platform.add_source(str(write()))
     soc.add_module(name=name, module=core)
-    soc.platform.add_source(str(verilog))
     soc.bus.add_slave(name, core.control, SoCRegion(origin, core.control_bytes, cached=False))
     for master in core.masters:
-        soc.submodules += DramPort(soc, master)
+        soc.submodules += DramPort(soc, master, masks=has_data_masks(soc.platform))
     if soc.irq.enabled:
         soc.irq.add(name, use_loc_if_exists=True)
     return core
@@ -74,6 +75,10 @@ def _check(soc: Any, bus_bits: int, name: str) -> None:
         raise OptionError("the system has no LiteDRAM\nCall soc.add_sdram('sdram', ...) first.")
     if hasattr(soc, name) or name in soc.bus.regions:
         raise OptionError(f"the system already has a '{name}'\nGive the design another `name`.")
+    check_bus(soc, bus_bits)
+
+
+def check_bus(soc: Any, bus_bits: int) -> None:
     # To widen a port, LiteDRAM gathers beats, and takes a write's data before it has sent its
     # command. The response, and so a kernel's done, could then come before the write.
     native = soc.sdram.crossbar.controller.data_width
@@ -112,8 +117,8 @@ class DramPort(Module):
     sync: Any
     submodules: Any
 
-    def __init__(self, soc: Any, master: Any) -> None:
-        crossbar, masks = soc.sdram.crossbar, has_data_masks(soc.platform)
+    def __init__(self, soc: Any, master: Any, *, masks: bool) -> None:
+        crossbar = soc.sdram.crossbar
         # With less room than the controller has commands, reads would idle, and the bridge's queue
         # of write IDs, which nothing guards, could overflow.
         latency = max(crossbar.read_latency, crossbar.write_latency)
@@ -121,7 +126,7 @@ class DramPort(Module):
         inner: Any = AXIInterface(master.data_width, master.address_width, id_width=master.id_width)
         bridge: Any = LiteDRAMAXI2Native(
             inner,
-            crossbar.get_port(data_width=master.data_width),
+            self._widened(crossbar.get_port(), master.data_width),
             w_buffer_depth=depth,
             r_buffer_depth=depth,
             base_address=soc.bus.regions["main_ram"].origin,
@@ -139,6 +144,15 @@ class DramPort(Module):
             self.sync += bursts.eq(bursts + address - (data & inner.w.last))
             aligned = (bridge.write.w_buffer.level == 0) & (bursts > 0)
             self.comb += If(partial & ~aligned, inner.w.valid.eq(0), master.w.ready.eq(0))
+
+    def _widened(self, port: Any, bits: int) -> Any:
+        """The crossbar could do this too, but the converter must share this module's reset."""
+        if bits == port.data_width:
+            return port
+        shift = (bits // port.data_width).bit_length() - 1
+        wide = LiteDRAMNativePort("both", port.address_width - shift, bits)
+        self.submodules += LiteDRAMNativePortConverter(wide, port)
+        return wide
 
 
 class Core(Module):
