@@ -78,6 +78,7 @@ class KernelCore(wiring.Component):
         self.name = name
         tagged(self, owners.of_kernel(signature))
         self.fields = None if signature.kind == "autorun" else registers.fields(signature)
+        self.group = registers.group_limit(signature)
         self.receives_from, self.sends_to = (
             tuple(target_of(unit.sites[0]) for unit in schedule.units_for(kind))
             for kind in (Receive, Send)

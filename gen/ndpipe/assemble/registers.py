@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend.program import Signature
+from ndpipe.hw.control.group_check import GroupLimit
 from ndpipe.hw.control.layout import Field
 from ndpipe.job import Triple
 from ndpipe.runtime.registers import FIRST_ARGUMENT, SIZES, WINDOW_BYTES, WORD_BYTES, WORK_DIM
@@ -16,6 +17,12 @@ def triples(signature: Signature) -> dict[str, Triple]:
         for name, start in SIZES.items()
         if signature.kind == "ndrange" and (name != "global_offset" or signature.uses_global_offset)
     }
+
+
+def group_limit(signature: Signature) -> GroupLimit | None:
+    required, most = signature.reqd_work_group_size, signature.max_work_group_size
+    bounded = signature.kind == "ndrange" and (required or most)
+    return GroupLimit(required, most or 0) if bounded else None
 
 
 def argument_fields(signature: Signature) -> list[Field]:

@@ -251,7 +251,8 @@ class Shell(wiring.Component):
     def _attach_windows(self, m: Module) -> None:
         interrupts = []
         for core, access in zip(self._launched, self._lite.windows, strict=True):
-            m.submodules[f"registers_{core.name}"] = window = self._make(Window, tuple(core.fields))
+            window = self._make(Window, tuple(core.fields), getattr(core, "group", None))
+            m.submodules[f"registers_{core.name}"] = window
             if tag := tag_of(core):
                 tagged(window, tag._replace(owner="argument registers"))
             wiring.connect(m, access, window.access)

@@ -382,6 +382,8 @@ class Driver:
         if status & StatusBit.READ_ERROR and running.stray_read is not None:
             where = place(running.stray_read, running.job.buffers)
             raise RunError(f"{kernel} read {where}\n{_FIND_THE_LINE}")
+        if status & StatusBit.BAD_GROUP:
+            raise RunError(f"{kernel} refused its local size, which its manifest allows")
         if status & (StatusBit.READ_ERROR | StatusBit.WRITE_ERROR):
             access = "read" if status & StatusBit.READ_ERROR else "write"
             raise RunError(f"{kernel} reports an error response to a {access}")

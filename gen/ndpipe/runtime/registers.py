@@ -40,10 +40,11 @@ class InterruptBit(IntFlag):
 
 
 class StatusBit(IntFlag):
-    """Bits of a status register: the bus answered with an error."""
+    """Bits of a status register: the bus answered with an error, or the launch was refused."""
 
     READ_ERROR = 1
     WRITE_ERROR = 2
+    BAD_GROUP = 4
 
 
 def control_bytes(kernels: int) -> int:

@@ -28,13 +28,21 @@ class Arguments(wiring.Component):
     values: Any
     copy: Signal
     copied: Signal
+    word: Signal
+    passing: Signal
+    """Bit N is set while a copy has the fields' Nth word on `word`."""
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self._words = [(field, k) for field in fields for k in range(len(field.words))]
         values = Control(fields).members["values"]
         super().__init__(
             {"access": In(Access()), "values": values, "copy": In(1), "copied": Out(1)}
+            | {"word": Out(32), "passing": Out(len(self._words))}
         )
+
+    def passes(self, name: str) -> Value:
+        """Whether a field of one word is on `word`."""
+        return self.passing[[field.name for field, _ in self._words].index(name)]
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -72,7 +80,8 @@ class Arguments(wiring.Component):
             held = Signal(len(bits), name=f"launched_{field.words[k]:03x}", reset_less=True)
             with m.If(step == number + delay):
                 m.d.sync += held.eq(word)
-            m.d.comb += bits.eq(held)
+            m.d.comb += [bits.eq(held), self.passing[number].eq(step == number + delay)]
+        m.d.comb += self.word.eq(word)
         return m
 
     def _decode(self, m: Module) -> tuple[Value, Value]:

@@ -92,7 +92,7 @@ static inline int ndpipe_is_address(uint64_t address, uint32_t size, uint32_t al
     return (size == 8 || address >> 32 == 0) && (address & (alignment - 1)) == 0;
 }
 
-/* Fills `range`, and returns whether the kernel can run it. The hardware checks none of this. */
+/* Fills `range`, and returns whether the kernel can run it. */
 static inline int ndpipe_plan(ndpipe_range *range, const ndpipe_limits *limits, uint32_t work_dim,
                               const size_t *global_offset, const size_t *global_size,
                               const size_t *local_size) {
