@@ -254,6 +254,7 @@ OPTIONS = (
         _sets("top"),
         varied_as="--top",
     ),
+    Option("--board=B", "a board of `ndpipe boards`, which sets the device, bus, memory and clock"),
     Option(
         "--device=D",
         f"the FPGA to build for (default: {DEFAULT_DEVICE.name}): {', '.join(DEVICES)}",

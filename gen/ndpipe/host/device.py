@@ -309,7 +309,7 @@ class Device:
         settings = self._settings
         if settings.engine == MODEL:
             return self._model
-        from ndpipe import sim
+        from ndpipe.sim.native import NativeSimulator
 
         if settings.on_board:
             engine = engines.on_board(self._built, settings, self._board)
@@ -319,8 +319,8 @@ class Device:
         engine.forecast, engine.endless = self._forecaster, settings.endless
         if settings.compared:
             engine.referee = strays.Beside(self._model)
-        elif settings.engine in sim.SHARING_MEMORY and not settings.on_board:
-            engine.referee = strays.Replaying(self._built, settings)
+        elif isinstance(simulator := getattr(engine, "transport", None), NativeSimulator):
+            engine.referee = strays.Replaying(self._built, settings, simulator)
         self._residents.engines.append(engine)
         if settings.profile:
             engine.observer = self._profiler.reading(engine.transport.peek)

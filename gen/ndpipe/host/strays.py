@@ -11,34 +11,33 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ndpipe.job import STRAY, Buffer, Finding, Job, discard_printed
+from ndpipe.job import STRAY, Finding, Job, discard_printed
 
 if TYPE_CHECKING:
     from ndpipe.host.built import Built
     from ndpipe.host.settings import Settings
+    from ndpipe.sim.native import NativeSimulator
     from ndpipe_model import Model
 
 
 class Replaying:
-    """Runs such a job again on the model. The buffers' arrays must be the design's memory."""
+    """Runs such a job again on the model, from its buffers as it found them."""
 
-    def __init__(self, built: Built, settings: Settings) -> None:
-        self._built, self._settings = built, settings
-        self._before: dict[str, dict[Buffer, Buffer]] = {}
-        """By kernel: what its latest job may write, as the job found it."""
+    def __init__(self, built: Built, settings: Settings, simulator: NativeSimulator) -> None:
+        self._built, self._settings, self._simulator = built, settings, simulator
 
     def starting(self, jobs: Sequence[Job]) -> None:
         for job in filter(self._can_replay, jobs):
-            written = (buffer for buffer in job.buffers if buffer not in job.read_only)
-            self._before[job.kernel] = {b: replace(b, data=b.data.copy()) for b in written}
+            for buffer in set(job.buffers) - job.read_only:
+                self._simulator.checkpoint(buffer)
 
     def excuse(self, job: Job) -> tuple[Finding, ...] | None:
         from ndpipe_model import Model
 
         if not self._can_replay(job):
             return None
-        built, before = self._built, self._before.pop(job.kernel)
-        buffers = tuple(before.get(buffer, buffer) for buffer in job.buffers)
+        built, before = self._built, self._simulator.at_checkpoint
+        buffers = tuple(each if each in job.read_only else before(each) for each in job.buffers)
         twin = replace(job, buffers=buffers, printf=discard_printed)
         model = Model(
             built.program, subnormals=built.subnormals, max_steps=self._settings.max_steps

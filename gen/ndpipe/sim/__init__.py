@@ -13,7 +13,7 @@ from ndpipe.runtime.manifest import Manifest
 from ndpipe.sim import cosim, native
 from ndpipe.sim.setup import Setup
 
-__all__ = ["ENGINES", "MEMORIES", "SHARING_MEMORY", "is_memory", "open_engine"]
+__all__ = ["ENGINES", "MEMORIES", "is_memory", "open_engine"]
 
 _SIMULATORS = {
     "verilator": native.on_verilator,
@@ -23,8 +23,6 @@ _SIMULATORS = {
 }
 
 ENGINES = tuple(_SIMULATORS)
-SHARING_MEMORY = ("verilator", "icarus")
-"""The engines for which a buffer's array is the design's memory."""
 MEMORIES = ("ideal", "ddr", "hostile")
 
 

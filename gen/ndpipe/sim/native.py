@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from ndpipe import tools
@@ -171,6 +172,16 @@ class NativeSimulator:
     def unmap(self, buffer: Buffer) -> None:
         self.permit(buffer, "none")
         self._mapped.remove(buffer)
+
+    def checkpoint(self, buffer: Buffer) -> None:
+        """Begins to keep what the design overwrites, which costs far less than a whole copy."""
+        self._call("checkpoint", buffer.address)
+
+    def at_checkpoint(self, buffer: Buffer) -> Buffer:
+        """A copy of a mapped buffer, without the design's writes since its `checkpoint`."""
+        data = buffer.data.copy()
+        self._call("roll_back", buffer.address, data.ctypes.data)
+        return replace(buffer, data=data)
 
     def forget(self) -> None:
         self._call("forget")

@@ -1,5 +1,7 @@
 """`Device.buffer`, and launches that are waited for one by one."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -123,3 +125,14 @@ def test_queued_launches_are_waited_for_in_any_order(design, settings):
         for handle in handles:
             handle.wait()
         assert x.read().tolist() == [15, 15]
+
+
+def test_a_launch_does_not_copy_a_large_buffer(design):
+    with design.open(engine="icarus") as device:
+        x = device.buffer(256 << 20)
+        device.run(Launch("bump", [x, 1], 1))
+        tracemalloc.start()
+        device.run(Launch("bump", [x, 1], 1))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert x.read(0, 4).tolist() == [2, 0, 0, 0] and peak < 1 << 20

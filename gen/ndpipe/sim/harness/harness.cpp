@@ -304,6 +304,14 @@ Status board_map(Board** board, Report* report, uint64_t address, uint8_t* data,
     return reporting(*board, report, [&] { (*board)->space.map(address, data, size, writable); });
 }
 
+Status board_checkpoint(Board** board, Report* report, uint64_t address) {
+    return reporting(*board, report, [&] { (*board)->space.checkpoint(address); });
+}
+
+Status board_roll_back(Board** board, Report* report, uint64_t address, uint8_t* copy) {
+    return reporting(*board, report, [&] { (*board)->space.roll_back(address, copy); });
+}
+
 Status board_forget(Board** board, Report* report) {
     return reporting(*board, report, [&] {
         (*board)->space.forget_visits();

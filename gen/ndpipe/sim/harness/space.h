@@ -69,6 +69,7 @@ class Space {
             uint64_t left = strobes & lanes(first, count);
             if (!left) continue;
             visit(region, base, WRITTEN);
+            save(region, base + first), save(region, base + first + count - 1);
             if (left == lanes(0, width)) {
                 std::memcpy(region.data + (base - region.address), beat, width);
                 continue;
@@ -76,6 +77,24 @@ class Space {
             for (; left; left &= left - 1) {
                 const unsigned lane = __builtin_ctzll(left);
                 region.data[base + lane - region.address] = beat[lane];
+            }
+        }
+    }
+
+    // From now on, keeps each block of the buffer at `address` as it is before its first write.
+    void checkpoint(uint64_t address) {
+        for (Region& region : regions) {
+            if (region.address == address) region.saved.assign(region.size / BLOCK_BYTES + 1, {});
+        }
+    }
+
+    // Turns a copy of that buffer back into what it was at its checkpoint.
+    void roll_back(uint64_t address, uint8_t* copy) const {
+        for (const Region& region : regions) {
+            if (region.address != address) continue;
+            for (uint64_t block = 0; block < region.saved.size(); block++) {
+                const Page& saved = region.saved[block];
+                std::copy(saved.begin(), saved.end(), copy + block * BLOCK_BYTES);
             }
         }
     }
@@ -96,13 +115,13 @@ class Space {
 
     // A byte for each beat. A page is empty until its first visit, so a large buffer costs little.
     using Page = std::vector<uint8_t>;
-    static constexpr uint64_t PAGE_BEATS = 1 << 14;
+    static constexpr uint64_t PAGE_BEATS = 1 << 14, BLOCK_BYTES = 1 << 16;
 
     struct Region {
         uint64_t address, size;
         uint8_t* data;
         bool writable;
-        std::vector<Page> visits;
+        std::vector<Page> visits, saved;
     };
 
     struct Lanes {
@@ -114,6 +133,13 @@ class Space {
         const uint64_t low = std::max(base, region.address);
         const uint64_t high = std::min(base + (width - 1), region.address + (region.size - 1));
         return low > high ? Lanes{0, 0} : Lanes{unsigned(low - base), unsigned(high - low + 1)};
+    }
+
+    static void save(Region& region, uint64_t address) {
+        const uint64_t block = (address - region.address) / BLOCK_BYTES, start = block * BLOCK_BYTES;
+        if (region.saved.empty() || !region.saved[block].empty()) return;
+        const uint8_t* data = region.data + start;
+        region.saved[block].assign(data, data + std::min(BLOCK_BYTES, region.size - start));
     }
 
     void visit(Region& region, uint64_t base, Visit kind) {
