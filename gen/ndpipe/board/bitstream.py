@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 SERIAL, USUAL_ADDRESS = "serial", "udp://192.168.1.50"
 SEEDS = 4
-_TOP = "ndpipe_system"
+_TOP, _CORE = "ndpipe_system", "the core"
 _PACKAGES = {"BG256": "CABGA256", "BG381": "CABGA381", "BG554": "CABGA554", "BG756": "CABGA756"}
 
 
@@ -82,7 +82,7 @@ def build(
         used = nextpnr.sites_used(folder)
         if not (folder / nextpnr.REPORT).exists() or any(used[r] > capacity[r] for r in RESOURCES):
             raise DoesNotFit(why_not(compiled, board.device, used))
-        clocks = json.loads((folder / nextpnr.REPORT).read_bytes())["fmax"]
+        clocks = _clocks(folder, netlist)
         if all(clock["achieved"] >= clock["constraint"] for clock in clocks.values()):
             described = {
                 "format": FORMAT,
@@ -91,7 +91,7 @@ def build(
                 "link": link,
                 "design_id": made.map.design_id,
                 "clock_mhz": round(made.map.clock_mhz, 2),
-                "fmax_mhz": round(_core_clock(clocks)["achieved"], 2),
+                "fmax_mhz": round(clocks[_CORE]["achieved"], 2),
                 "system_mhz": board.system_mhz,
                 "memory_bytes": made.map.memory_bytes,
                 "seed": attempt,
@@ -103,13 +103,14 @@ def build(
     raise Error(_too_slow(compiled.top, board, missed, seed + SEEDS))
 
 
-def _core_clock(clocks: Mapping[str, Any]) -> Any:
-    return next(clock for name, clock in clocks.items() if _is_core(name))
-
-
-def _is_core(net: str) -> bool:
-    """The net may have any of the names that it passes through."""
-    return bool(re.search(r"core|ap_clk", net))
+def _clocks(placed: Path, netlist: Path) -> dict[str, Any]:
+    """What each clock reached, by its net's name, or by `_CORE` for the core's."""
+    nets = json.loads((netlist / "netlist.json").read_bytes())["modules"][_TOP]["netnames"]
+    # nextpnr knows a net by any one of its names.
+    core = {name for name, net in nets.items() if net["bits"] == nets["core_clk"]["bits"]}
+    clocks = json.loads((placed / nextpnr.REPORT).read_bytes())["fmax"]
+    named = ((name.removeprefix("$glbnet$"), clock) for name, clock in clocks.items())
+    return {_CORE if name in core else name: clock for name, clock in named}
 
 
 def _too_slow(top: str, board: Board, missed: list[dict[str, Any]], next_seed: int) -> str:
@@ -118,8 +119,10 @@ def _too_slow(top: str, board: Board, missed: list[dict[str, Any]], next_seed: i
 
     best = max(missed, key=share)
     name, worst = min(best.items(), key=lambda each: each[1]["achieved"] / each[1]["constraint"])
-    whose = top if _is_core(name) else f"the system around {top} ({name})"
-    lower = f"Build with --clock={int(0.9 * worst['achieved'])}" if _is_core(name) else None
+    whose = top if name == _CORE else f"the system around {top} ({name})"
+    lower = (
+        f"Build with --clock={int(0.95 * worst['achieved']) // 5 * 5}" if name == _CORE else None
+    )
     return (
         f"{whose} misses its clock on the {board.title}: the best of {len(missed)} placements "
         f"reaches {worst['achieved']:.1f} of {worst['constraint']:.1f} MHz\n"

@@ -2,6 +2,7 @@
 
 # Migen and LiteX have no types.
 # pyright: basic, reportOperatorIssue=false, reportAttributeAccessIssue=false
+# pyright: reportArgumentType=false
 
 from __future__ import annotations
 

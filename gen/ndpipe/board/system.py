@@ -85,7 +85,8 @@ class Accelerator(Module, AutoCSR):
         self.cd_ports.rst.reset = 1
         self.specials += AsyncResetSynchronizer(self.cd_core, ResetSignal("ports"))
 
-        self.submodules.core = core = ClockDomainsRenamer("core")(Core(manifest, 32))
+        core = Core(manifest, 32)
+        self.submodules.core = ClockDomainsRenamer("core")(core)
         self.specials += MultiReg(core.ev.irq, self.interrupt.status)
         control = AXILiteInterface(address_width=32)
         self.submodules += AXILiteClockDomainCrossing(control, core.control, "ports", "core")
