@@ -93,4 +93,5 @@ def run_checked(
         for job in start():
             engine.run_until([job], math.inf)
         fetch_all()
-        Checker(model, settings, {}).buffers(paired, (), lambda buffer, start, end: None)
+        checker = Checker(model, settings, {}, wide_sums=built.wide_sums)
+        checker.buffers(paired, (), lambda buffer, start, end: None)
