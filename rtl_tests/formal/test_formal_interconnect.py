@@ -57,7 +57,7 @@ def check_answers(model, name, *, enters, item, given, answer, latency):
 
 def check_reads(model, readers):
     """Memory may answer at any time, with any ID."""
-    ports = model.block(Interconnect(BUS, readers=readers, writers=0))
+    ports = model.block(Interconnect(BUS, readers=[0] * readers, writers=0))
     ar, r = read_rules(model, BUS, ports.axi)
     watched = check_bursts(model, ports.reads, ar, Interconnect.READ_LATENCY)
     own = partial(of_watched, watched, ports.reads)
@@ -74,13 +74,14 @@ def check_reads(model, readers):
 
 def check_writes(model, writers):
     """Each writer puts its own number in the low bits of its data."""
-    ports = model.block(Interconnect(BUS, readers=0, writers=writers))
+    ports = model.block(Interconnect(BUS, readers=[], writers=writers))
     id_bits, latency = len(ports.axi.awid), Interconnect.WRITE_LATENCY
     aw, w, b = write_rules(model, BUS, ports.axi, id_of_beat=lambda data: data[:id_bits])
     watched = check_bursts(model, ports.writes, aw, latency)
     own = partial(of_watched, watched, ports.writes)
     for number, port in enumerate(ports.writes):
         model.assume(offer_stands(model, port.beats))
+        model.assume(~port.beats.payload.partial)
         model.assume(port.beats.payload.data[:id_bits] == number)
         model.assume(port.beats.payload.data[id_bits + 1 :] == 0)
     offered = w.valid & (w.data[:id_bits] == watched)
@@ -88,7 +89,7 @@ def check_writes(model, writers):
         model,
         "beat",
         enters=own(lambda port: moves(port.beats)),
-        item=own(lambda port: Cat(port.beats.payload)),
+        item=own(lambda port: Cat(port.beats.payload.data, port.beats.payload.strobe)),
         offered=offered,
         leaves=offered & w.ready,
         offer=Cat(w.data, w.strb),

@@ -10,7 +10,7 @@ from axi_rules import PAGE_BITS, one_burst_at_a_time, read_rules, write_rules
 from monitors import implies, moves, offer_stands, queued, tally
 from prover import verify
 
-from ndpipe.hw.memory import Bus, Interconnect, Load, Store, footprint, store
+from ndpipe.hw.memory import Bus, Interconnect, Load, Store
 
 pytestmark = pytest.mark.slow
 
@@ -18,13 +18,9 @@ ADDRESS_BITS = PAGE_BITS + 1
 """Of the addresses in requests: two pages of 4 KiB."""
 SIZE = 2
 """The bytes of an element, so that two share a beat of the narrowest bus."""
-
-
-@pytest.fixture(autouse=True)
-def short_queues(monkeypatch):
-    """The real ones are more than z3 can bear, and no check is long enough to fill them."""
-    for module in (footprint, store):
-        monkeypatch.setattr(module, "IN_FLIGHT", 4)
+SHORT_LOAD = {"beats": 16, "tags": 4, "bursts": 4}
+SHORT_STORE = {"depth": 4, "bursts": 4}
+"""The real queues are more than z3 can bear, and no check is long enough to fill them."""
 
 
 class Master(wiring.Component):
@@ -32,7 +28,8 @@ class Master(wiring.Component):
 
     def __init__(self, bus, unit):
         self._unit, self._loads = unit, isinstance(unit, Load)
-        self._links = Interconnect(bus, readers=int(self._loads), writers=int(not self._loads))
+        readers = [unit.beats] if self._loads else []
+        self._links = Interconnect(bus, readers=readers, writers=int(not self._loads))
         members = {name: each for name, each in unit.signature.members.items() if name != "port"}
         super().__init__(members | {"axi": Out(self._links.axi.signature)})
 
@@ -60,7 +57,7 @@ def make_requests(model, i, count, size):
 def check_load(model, requests):
     """Each element of memory holds its own address."""
     bus = Bus(32, 32)
-    ports = model.block(Master(bus, Load(bus, size=SIZE, alignment=SIZE, streaming=False)))
+    ports = model.block(Master(bus, Load(bus, size=SIZE, alignment=SIZE, **SHORT_LOAD)))
     make_requests(model, ports.i, requests, SIZE)
     ar, r = read_rules(model, bus, ports.axi)
     in_burst, beat = one_burst_at_a_time(model, bus, ar, moves(r))
@@ -76,7 +73,9 @@ def check_load(model, requests):
 def check_store(model, requests):
     """Follows one byte of memory, which the solver picks."""
     bus = Bus(32, 32)
-    ports = model.block(Master(bus, Store(bus, size=SIZE, alignment=SIZE, streaming=False)))
+    ports = model.block(
+        Master(bus, Store(bus, size=SIZE, alignment=SIZE, width=SIZE, **SHORT_STORE))
+    )
     m, request = model.m, ports.i.payload
     made = make_requests(model, ports.i, requests, SIZE)
     aw, w, b = write_rules(model, bus, ports.axi)
@@ -97,7 +96,9 @@ def check_store(model, requests):
 def check_widest_bursts(model, requests):
     """Only on the widest bus is a long burst as large as a page."""
     bus = Bus(512, 32)
-    ports = model.block(Master(bus, Load(bus, size=bus.beat_bytes, alignment=bus.beat_bytes)))
+    ports = model.block(
+        Master(bus, Load(bus, size=bus.beat_bytes, alignment=bus.beat_bytes, tags=8))
+    )
     make_requests(model, ports.i, requests, bus.beat_bytes)
     ar, r = read_rules(model, bus, ports.axi)
     model.assume(~r.valid)
@@ -107,7 +108,7 @@ def check_widest_bursts(model, requests):
 
 @pytest.mark.parametrize(
     ("check", "requests", "cycles"),
-    [(check_widest_bursts, 6, 14), (check_load, 2, 19), (check_store, 2, 17)],
+    [(check_widest_bursts, 6, 14), (check_load, 2, 22), (check_store, 2, 17)],
 )
 def test_unit(check, requests, cycles, tmp_path):
     verify(partial(check, requests=requests), cycles, tmp_path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ndpipe.hw.memory.cached import CachedLoad
+from ndpipe.hw.memory.multiplexed import MultiplexedUnit
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
 from ndpipe.ir import Access, Atomic, Load, Pattern
@@ -46,7 +47,8 @@ def _global(schedule: Schedule, op: Access) -> Entry:
     unit = schedule.unit_of[op]
     slides, pattern = isinstance(op, Load) and op.slide, schedule.kernel.address(op).pattern
     plain = "atomic" if isinstance(op, Atomic) else "window" if slides else "burst"
-    kind = _UNITS.get(unit.block.kind, plain)
+    multiplexed = unit.block.kind is MultiplexedUnit
+    kind = _UNITS.get(unit.block.args[0] if multiplexed else unit.block.kind, plain)
     if kind in _REASONS:
         reason = _REASONS[kind].format(unit.cache_bytes)
     elif pattern is Pattern.STREAMING:
@@ -54,6 +56,8 @@ def _global(schedule: Schedule, op: Access) -> Entry:
     else:
         reason = "each request may take a beat of its own"
         reason += f", with no cache as {unit.uncached}" if unit.uncached else ""
+    if multiplexed:
+        reason += f"; it runs seldom, so it is one of {len(unit.sites)} that share a unit"
     return {
         "unit": kind,
         "pattern": str(pattern),

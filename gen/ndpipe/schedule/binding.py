@@ -12,6 +12,7 @@ from ndpipe.schedule.caches import Caches
 from ndpipe.schedule.constraints import Constraints
 from ndpipe.schedule.memories import OnChip, access_timings, plan_memories
 from ndpipe.schedule.model import Timing
+from ndpipe.schedule.multiplexing import multiplex
 from ndpipe.schedule.order import find_order
 from ndpipe.schedule.units import Unit, plan_units
 
@@ -34,5 +35,5 @@ def bind(kernel: Kernel, options: BuildOptions, sizes: Sizes) -> Binding:
     caches = Caches(kernel, options, sizes)
     constraints = find_order(kernel, stall_free, caches)
     checked("order-accesses", kernel, options)
-    units = plan_units(kernel, options, constraints, caches)
+    units = multiplex(kernel, options, plan_units(kernel, options, constraints, caches))
     return Binding(kernel, sizes, memories, on_chip, constraints, units)

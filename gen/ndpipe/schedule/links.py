@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
-from ndpipe.hw.fifo import Fifo, ReservedFifo, paid_depth
+from ndpipe.hw.fifo import LUT_RAM_ROWS, Fifo, ReservedFifo, paid_depth
 from ndpipe.ir import Barrier, DependenceCheck, Effect, Loop, Op, gathers_group, is_global
 from ndpipe.ir.bits import sources
 from ndpipe.schedule.model import Link, Pipeline, Queues
@@ -110,7 +110,9 @@ def size_queues(p: Pipeline, port_groups: Mapping[Op, Sequence[Op]], *, runs_onc
                 else:
                     answers += lag
             answers += ReservedFifo.SLACK * bool(answers or len(port_group) > 1)
-            p.queues[op] = Queues(requests + ReservedFifo.SLACK, answers)
+            requests += ReservedFifo.SLACK
+            # What its LUT RAM holds anyway lets an access that shares a unit gather a burst.
+            p.queues[op] = Queues(max(requests, (LUT_RAM_ROWS - 1) * is_global(op)), answers)
 
 
 def cramp_links(pipeline: Pipeline, most: int) -> None:

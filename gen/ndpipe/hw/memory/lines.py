@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from operator import xor
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -18,7 +18,7 @@ def spread(number: Value, count: int) -> Value:
 
     With the bits of `number` above the place's, it tells which number it came from.
     """
-    return reduce(xor, words(number, exact_log2(count)))
+    return reduce(xor, words(number, exact_log2(count)), Const(0, exact_log2(count)))
 
 
 class UsedBits(wiring.Component):
