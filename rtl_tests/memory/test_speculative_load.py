@@ -59,6 +59,7 @@ async def reports_a_fault_when_told_to(tb):
     "shape",
     [
         Shape(Bus(128, 32), size=4, alignment=4, lanes=1),
+        Shape(Bus(128, 32), size=4, alignment=4, lanes=2),
         Shape(Bus(64, 32), size=6, alignment=2, lanes=3),
     ],
     ids=str,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
@@ -27,6 +27,15 @@ _ANSWERS = LUT_RAM_ROWS
 """Covers the way from the buffer, and lets loads that share its port fall out of step."""
 _FETCH_STAGES = 3 + ReadBuffer.LATENCY
 """From a beat's arrival: it is counted, wanted, granted, read, and held."""
+
+
+class _Request(NamedTuple):
+    """What goes with a request's beats. It counts once the request is `whole`."""
+
+    whole: Value
+    place: Value
+    error: Value
+    note: Value
 
 
 class Load(wiring.Component):
@@ -86,7 +95,7 @@ class Load(wiring.Component):
             footprint, longest=self.beats // 4, awaited=True, volatile=volatile
         )
         self._speculative, self._bursts = speculative, bursts
-        stages = Splitter.stages(footprint) + 1 + _FETCH_STAGES + (footprint.span > 1)
+        stages = Splitter.stages(footprint) + 1 + _FETCH_STAGES + (footprint.span > 2)
         stages += extraction_stages(footprint) + Fifo.LATENCY + (Window.STAGES if slide else 0)
         waiting = limits.age + BURST_BEATS // 2 if limits.age else 1
         on_the_bus = BareFifo.LATENCY + Interconnect.READ_LATENCY + bus.latency + footprint.span
@@ -138,7 +147,11 @@ class Load(wiring.Component):
             m.d.sync += [tag.fresh.eq(builder.fresh), tag.place.eq(builder.step.place)]
             m.d.sync += [tag.rest[name].eq(builder.step[name]) for name in rest]
             m.d.sync += tag.rest.note.eq(note)
-        self._answer(m, *self._fetch(m, tags.o, answers), answers)
+        gather = self._join if footprint.span <= 2 else self._gather
+        beats, last = gather(m, *self._fetch(m, tags.o, answers))
+        flags = beside_extraction(m, footprint, Cat(last.whole, last.error, last.note))
+        elements = extract(m, footprint, beats, last.place)
+        m.d.comb += [answers.write.eq(flags[0]), answers.data.eq(Cat(elements, flags[1:]))]
         return m
 
     def _ends(self, m: Module, builder: BurstBuilder) -> tuple[Any, Value, Any]:
@@ -158,10 +171,13 @@ class Load(wiring.Component):
         wiring.connect(m, window.o, wiring.flipped(self.o))
         return window.fetch, note, window.fetched
 
-    def _fetch(self, m: Module, tags: Any, answers: ReservedFifo) -> tuple[Value, Any, Value]:
+    def _fetch(
+        self, m: Module, tags: Any, answers: ReservedFifo
+    ) -> tuple[Value, Any, Value, Value]:
         """Takes each tag once its beat has come and its answer has a place, and reads that beat.
 
-        Returns a step's valid bit, its tag, and its beat with the bit that says if the read failed.
+        Returns a step's valid bit, its tag, its beat, and the beat before. The top bit of each beat
+        says that its read failed.
         """
         port, oldest = self.port, tags.payload
         # One less than the beats that have come and no tag has claimed.
@@ -182,45 +198,48 @@ class Load(wiring.Component):
             stages[0].eq(Mux(blocked, stages[0], oldest)),
             Cat(stages[1:]).eq(Cat(stages)),
         ]
-        beat, coming = register(len(port.data) + 1, "beat"), valid[-2] & stages[-2].fresh
-        with m.If(coming):
-            m.d.sync += beat.eq(Cat(port.data, port.error))
+        beat, previous = (register(len(port.data) + 1, name) for name in ("beat", "previous"))
+        with m.If(valid[-2] & stages[-2].fresh):
+            m.d.sync += [beat.eq(Cat(port.data, port.error)), previous.eq(beat)]
         failed = valid[-1] & stages[-1].fresh & beat[-1]
         m.d.comb += port.fault.eq(self.fault if self._speculative else failed)
-        return valid[-1], stages[-1], beat
+        return valid[-1], stages[-1], beat, previous
 
-    def _answer(self, m: Module, valid: Value, tag: Any, beat: Value, o: ReservedFifo) -> None:
-        whole, window, place = self._gather(m, valid, tag, beat[:-1])
-        error = self._failure(m, valid, tag.rest, beat[-1]) if self._speculative else Cat()
-        elements = extract(m, self._footprint, window, place)
-        flags = beside_extraction(m, self._footprint, Cat(whole, error, tag.rest.note))
-        m.d.comb += [o.write.eq(flags[0]), o.data.eq(Cat(elements, flags[1:]))]
+    def _join(
+        self, m: Module, valid: Value, tag: Any, beat: Value, previous: Value
+    ) -> tuple[Value, _Request]:
+        """The beats of a request that has two at most, side by side.
 
-    def _failure(self, m: Module, valid: Value, step: Any, failed: Value) -> Value:
-        """Whether a beat failed, of the request that is about to be answered."""
-        if self._footprint.span == 1:
-            return step.enabled & failed
-        earlier, so_far = register(1, "earlier_failed"), register(1, "request_failed")
-        within = Signal()
-        m.d.sync += earlier.eq(failed)
-        with m.If(valid):
-            now = (step.enabled & failed) | (step.paired & earlier)
-            m.d.sync += [so_far.eq(now | (within & so_far)), within.eq(~step.last)]
-        return so_far
-
-    def _gather(self, m: Module, valid: Value, tag: Any, beat: Value) -> tuple[Value, ...]:
-        """Lays a request's beats side by side. Returns whether that is done, them and its place."""
-        footprint, step = self._footprint, tag.rest
+        One that ends in its second beat uses only the end of the first, which is all that is kept.
+        """
+        footprint, step, bits = self._footprint, tag.rest, len(beat) - 1
+        error = step.enabled & beat[-1] if self._speculative else Cat()
         if footprint.span == 1:
-            return valid, beat, tag.place
-        window = [register(len(beat), f"window_{index}") for index in range(footprint.span)]
-        previous, place = register(len(beat), "previous"), register(len(tag.place), "place")
-        whole = Signal()
-        m.d.sync += [previous.eq(beat), place.eq(tag.place), whole.eq(valid & step.last)]
+            return beat[:bits], _Request(valid, tag.place, error, step.note)
+        if self._speculative:
+            within = Signal()
+            with m.If(valid):
+                m.d.sync += within.eq(~step.last)
+            error |= (step.paired | within) & previous[-1]
+        end = bits - 8 * (footprint.bytes - footprint.pitch)
+        first = Cat(beat[:end], Mux(step.index, previous[end:bits], beat[end:bits]))
+        return Cat(first, beat[:bits]), _Request(valid & step.last, tag.place, error, step.note)
+
+    def _gather(
+        self, m: Module, valid: Value, tag: Any, beat: Value, previous: Value
+    ) -> tuple[Value, _Request]:
+        """The same for any number of beats, a cycle later."""
+        step, place, whole = tag.rest, register(len(tag.place), "place"), Signal()
+        window = [register(len(beat) - 1, f"window_{k}") for k in range(self._footprint.span)]
+        error, within = register(int(self._speculative), "request_failed"), Signal()
+        m.d.sync += [place.eq(tag.place), whole.eq(valid & step.last)]
         with m.If(valid):
             for index, slot in enumerate(window):
                 with m.If(step.index == index):
                     m.d.sync += slot.eq(beat)
             with m.If(step.paired):
                 m.d.sync += window[0].eq(previous)
-        return whole, Cat(window), place
+            if self._speculative:
+                now = (step.enabled & beat[-1]) | (step.paired & previous[-1])
+                m.d.sync += [error.eq(now | (within & error)), within.eq(~step.last)]
+        return Cat(window), _Request(whole, place, error, step.note)

@@ -218,8 +218,12 @@ class Splitter(wiring.Component):
         if self._writes:
             beats = words(walk.data, footprint.bus.data_bits)
             masks = words(walk.mask, footprint.grains)
+            # A request that runs on from its first beat can have only the end of that.
+            unreached = max(
+                footprint.grains - (footprint.bytes - footprint.pitch) // footprint.grain, 0
+            )
             m.d.sync += [
                 step.data.eq(Cat(beats[0], choose(index, beats))),
                 step.mask.eq(choose(index, masks)),
-                step.head_mask.eq(Mux(paired, masks[0], 0)),
+                step.head_mask.eq(Mux(paired, masks[0][unreached:], 0).shift_left(unreached)),
             ]
