@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ndpipe.errors import Error
-from ndpipe.job import Buffer, Job
+from ndpipe.job import Buffer, Job, discard_printed
 from ndpipe.report.profile.costs import costs
 from ndpipe.work import Work
 from ndpipe_model.counting import CountingModel
@@ -17,10 +17,6 @@ if TYPE_CHECKING:
     from ndpipe.compiler import Compiled
     from ndpipe.host.settings import Settings
     from ndpipe.host.streams import Streams
-
-
-def _print_nothing(format: bytes, arguments: Sequence[bytes]) -> int:
-    return 0
 
 
 class WorkCounter:
@@ -54,7 +50,7 @@ class WorkCounter:
                     self._copies[buffer] = self._copy(buffer)
             self._holders.update(job.buffers)
             buffers = tuple(self._copies[buffer] for buffer in job.buffers)
-            self._twins[job] = replace(job, buffers=buffers, printf=_print_nothing)
+            self._twins[job] = replace(job, buffers=buffers, printf=discard_printed)
         self._try(lambda model: model.start([self._twins[job] for job in jobs]))
 
     def feed(self, id: str, data: bytes) -> None:

@@ -17,7 +17,8 @@ from ndpipe.work import Costs
 def costs(program: Program, schedules: Sequence[Schedule], memory: str) -> dict[str, Costs]:
     """By kernel. A loop that is not in the hardware has been unrolled, or does nothing."""
     options, asked = schedules[0].options, _unrolling(program)
-    latencies = _latencies(options, options.fp_relaxed or " reassoc " in program.text)
+    reordered = options.fp_relaxed or options.fp_contract or " reassoc " in program.text
+    latencies = _latencies(options, reordered)
     waiting = 0 if memory == "hostile" else GlobalMemory().latency
     found: dict[str, Costs] = {}
     for kernel in (schedule.kernel for schedule in schedules):
@@ -49,7 +50,7 @@ def _latencies(options: BuildOptions, reordered: bool) -> dict[str, int]:
         "mul": Mul(byte, byte, 8),
         "div": Divide(byte, byte, signed=False),
     }
-    if not reordered:  # or else a chain of them may become a tree
+    if not reordered:  # or else a chain of them may become a tree, or one wide sum
         samples |= {"fadd": FloatAdd(real, real), "fmul": FloatMul(real, real)}
     blocks = {name: operator_for(op, options, False) for name, op in samples.items()}
     delays = options.target.family.delays
