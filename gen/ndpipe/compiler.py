@@ -43,8 +43,10 @@ from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.storage import check_storage
 from ndpipe.target import Device
 from ndpipe.verilog import identifier
-from ndpipe.verilog.depth import however_deep
+from ndpipe.verilog.child import with_room
 
+_LARGE_DESIGN = 40_000
+"""Bits in the values of all its operations."""
 _OUTLINES = "outlines.zip"
 _PORT = re.compile(r"interrupt|ap_clk|ap_rst_n|([sm]_axis?|probe)_\w+")
 
@@ -133,7 +135,6 @@ class Compiled:
         return replace(result, warnings=(*self.warnings, *said, *result.late_warnings))
 
     def _generated(self, *, profile: bool = False) -> Path:
-        @however_deep
         def write(folder: Path) -> None:
             outlines = None if profile else folder / _OUTLINES
             verilog = to_verilog(
@@ -147,8 +148,9 @@ class Compiled:
             (folder / "design.v").write_text(verilog, encoding="utf-8")
 
         def generate(folder: Path) -> None:
+            bits = sum(op.width for schedule in self.schedules for op in schedule.ops)
             with progress.task(f"Generating {self.top}"):
-                write(folder)
+                with_room(write, large=bits > _LARGE_DESIGN)(folder)
 
         return cache.cached("verilog", [*self._key(), str(profile)], generate)
 

@@ -215,6 +215,7 @@ def test_rom(simulate):
 def test_a_rom_of_several_slices(simulate):
     contents = random.Random(0).randbytes(6000)
     case = (6000, [load(), load(1)], Wishes(), 1, contents)
+    assert plan_memory(*case[:3]).port_pairs(BLOCK) == [(0, 1)]
     run(simulate, *case, tests="matches_a_byte_array", least_compared=300)
 
 
@@ -280,6 +281,7 @@ def test_latencies_do_not_depend_on_the_number_of_copies():
         (2048, [store(), load(4, 16)], 16),
         (1024, [store(), load(4, 16)], 0),
         (4096, [load()], 2),
+        (4096, [load(), load(), load()], 4),
         (64, [load()], 0),
     ],
 )

@@ -13,7 +13,7 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe import tools
 from ndpipe.verilog import APART, NOTE, Library, emit, identifier
-from ndpipe.verilog.depth import however_deep
+from ndpipe.verilog.child import with_room
 
 TABLE = [7, 0, 200, 31, 5]
 
@@ -297,7 +297,7 @@ def test_logic_deeper_than_the_stack_leaves_the_process_as_it_was(tmp_path):
         (folder / "deep.v").write_text(emit(Deep(), "deep"))
         (folder / "process").write_text(str(os.getpid()))
 
-    however_deep(write)(tmp_path)
+    with_room(write, large=False)(tmp_path)
     assert "module deep(" in (tmp_path / "deep.v").read_text()
     assert int((tmp_path / "process").read_text()) != os.getpid()
     assert sys.getrecursionlimit() == limit
@@ -307,4 +307,4 @@ def test_logic_deeper_than_the_stack_leaves_the_process_as_it_was(tmp_path):
         raise OSError("no room")
 
     with pytest.raises(OSError, match="no room"):
-        however_deep(fail)(tmp_path)
+        with_room(fail, large=True)(tmp_path)

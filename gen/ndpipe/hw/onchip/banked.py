@@ -109,6 +109,9 @@ class _Builder:
         self.grain = min((site.size for site in stores), default=plan.word)
         self.widest_store = max((site.width for site in stores), default=plan.word)
         self.updaters: dict[int, Updater] = {}
+        self.owners: dict[str, str] = {}
+        """For each replica, the one whose RAMs it reads: itself, but for half of a ROM's."""
+        self.rams: dict[tuple[str, int], Ram] = {}
 
     def build(self, members: Sequence[Any]) -> Module:
         plan = self.plan
@@ -118,6 +121,8 @@ class _Builder:
             for column, stores in plan.write_ports.items()
         }
         words: list[dict[int, Value]] = [{} for _ in members]
+        pairs = plan.port_pairs(self.pipelining.block)
+        self.owners = {f"replica{k}": f"replica{pair[0]}" for pair in pairs for k in pair}
         for count, replica in enumerate(plan.read_ports):
             loads = [accesses[number] for number in replica.loads]
             word = self._replica(f"replica{count}", replica, loads, writes)
@@ -298,6 +303,7 @@ class _Builder:
                     blocks,
                     self.pipelining.block,
                 )
+                ram = self.rams.setdefault((self.owners.get(name, name), offset), ram)
                 port = write and self._share(write, address, width)
                 parts.append(ram.build(self.m, f"{name}_byte{offset}", index, port))
             else:

@@ -279,12 +279,35 @@ class Plan:
         ports = (*self.read_ports, *self.atomic_ports.values())
         return [(8 * port.width, self.depth(copies)) for port in ports for _ in port.offsets]
 
+    def port_pairs(self, block: BlockRam) -> list[tuple[int, ...]]:
+        """The numbers of the read ports, two together where they use the same blocks.
+
+        If nothing writes, both ports of a block can read, though not at its greatest width.
+        """
+        alike: dict[Replica, list[int]] = {}
+        for number, port in enumerate(self.read_ports):
+            alike.setdefault(replace(port, loads=()), []).append(number)
+        sets: list[tuple[int, ...]] = []
+        for port, numbers in alike.items():
+            shape = 8 * port.width, self.rows
+            alone = block.blocks(*shape, array=True)
+            may = alone and not self.write_ports
+            step = 2 if may and block.tiling(*shape, 0, readers=2).blocks < 2 * alone else 1
+            sets += [tuple(numbers[k : k + step]) for k in range(0, len(numbers), step)]
+        return sets
+
     def ram_bits(self, copies: int) -> int:
         return sum(width * depth for width, depth in self.ram_shapes(copies))
 
     def blocks(self, copies: int, block: BlockRam) -> int:
         shapes = Counter(self.ram_shapes(copies)).items()
-        return sum(times * block.blocks(*shape, array=True) for shape, times in shapes)
+        total = sum(times * block.blocks(*shape, array=True) for shape, times in shapes)
+        for pair in (pair for pair in self.port_pairs(block) if len(pair) > 1):
+            port = self.read_ports[pair[0]]
+            shape = 8 * port.width, self.rows
+            saved = 2 * block.blocks(*shape, array=True) - block.tiling(*shape, 0, readers=2).blocks
+            total -= saved * len(port.offsets)
+        return total
 
     @property
     def reason(self) -> str:

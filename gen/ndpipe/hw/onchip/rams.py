@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from amaranth import Const, Module, Mux, Value
 from amaranth.lib import memory
@@ -65,9 +65,13 @@ class Ram:
     captures: bool
     in_blocks: bool
     block: BlockRam
+    slices: dict[range, memory.Memory] = field(default_factory=dict[range, memory.Memory])
 
     def build(self, m: Module, name: str, index: Value, write: WritePort | None) -> Value:
-        """Returns the entry that was read at `index`. With no `write`, it is a ROM."""
+        """Returns the entry that was read at `index`. With no `write`, it is a ROM.
+
+        A ROM may be built a second time, which adds a port to it.
+        """
         depths = slice_depths(self.width, self.depth, self.block)
         if len(depths) == 1:
             entry = self._slice(m, name, range(self.depth), index, write, Const(1))
@@ -96,8 +100,9 @@ class Ram:
         if write and len(write.enable) == 1:
             attrs["no_rw_check"] = 1
         entries = self.entries[rows.start : rows.stop]
-        ram = memory.Memory(shape=self.width, depth=len(rows), init=entries, attrs=attrs)
-        m.submodules[name] = ram
+        if (ram := self.slices.get(rows)) is None:
+            ram = memory.Memory(shape=self.width, depth=len(rows), init=entries, attrs=attrs)
+            m.submodules[name] = self.slices[rows] = ram
         if write:
             port = ram.write_port(granularity=self.width // len(write.enable))
             m.d.comb += [

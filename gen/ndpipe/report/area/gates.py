@@ -45,7 +45,7 @@ class Hard(NamedTuple):
     words: Sequence[Bits]
     """A multiplier's factors and product, or the columns of a RAM."""
     shape: Sequence[int]
-    """Whether a multiplier is signed, or a RAM's depth and write enables."""
+    """Whether a multiplier is signed, or a RAM's depth, write enables and `Storage.port`."""
     tag: int
 
 

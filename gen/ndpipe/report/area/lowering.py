@@ -37,9 +37,12 @@ class _Lowering:
         }
         """Up to the highest bit that is read."""
         self._writes: dict[int, list[Cell]] = defaultdict(list)
+        self._reads: dict[int, list[Cell]] = defaultdict(list)
         for cell in cells:
             if cell.kind == "write":
                 self._writes[cell.detail].append(cell)
+            elif cell.kind == "read":
+                self._reads[int(cell.detail[0])].append(cell)
         self._begun: set[int] = set()
         self._early: dict[int, Bits] = {}
         """Outputs that were given out before their cell was lowered, as it is on a cycle."""
@@ -145,7 +148,10 @@ class _Lowering:
         writes = [Write(*self._words(write.inputs)) for write in self._writes[index]]
         address, *clocked = self._words(cell.inputs)
         self.g.tag = self._cells[index].tag
-        storage = Storage(width, depth, [int(word, 16) for word in contents], attributes, writes)
+        reads = self._reads[index]
+        port = 0 if writes or len(reads) != 2 else 1 + (cell is reads[1])
+        words = [int(word, 16) for word in contents]
+        storage = Storage(width, depth, words, attributes, writes, port)
         enable = clocked[0][0] if clocked else None
         return storage.read(self.g, address, enable, transparent=transparent)
 

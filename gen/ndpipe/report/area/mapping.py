@@ -14,7 +14,7 @@ from ndpipe.report.area.gates import INPUTS, UNKNOWN, A, Bits, Cost, Gates, Hard
 from ndpipe.report.area.lowering import Socket, lower
 from ndpipe.report.area.packing import pack
 from ndpipe.verilog import outline
-from ndpipe.verilog.depth import however_deep
+from ndpipe.verilog.child import with_room
 from ndpipe.verilog.tags import Tag
 
 Numbers = NDArray[np.int32]
@@ -23,6 +23,7 @@ NOTHING = UNKNOWN >> 1
 """The cell that an unused input reads."""
 SOURCE = ("report/area", "target", "verilog/outline.py", "verilog/tags.py")
 """All that an estimate depends on, besides the outlines."""
+_LARGE_OUTLINE = 1 << 18
 
 
 class Mapped(NamedTuple):
@@ -41,7 +42,8 @@ def mapped(packed: bytes) -> Mapped:
         (folder / "cells").write_bytes(cells.astype("<i4").tobytes())
         (folder / "rest.json").write_text(json.dumps(rest))
 
-    folder = cache.cached("area", [cache.code_digest(*SOURCE), packed], however_deep(make))
+    key = [cache.code_digest(*SOURCE), packed]
+    folder = cache.cached("area", key, with_room(make, large=len(packed) > _LARGE_OUTLINE))
     sockets, hard, tags = json.loads((folder / "rest.json").read_bytes())
     return Mapped(
         np.frombuffer((folder / "cells").read_bytes(), "<i4").reshape(-1, len(INPUTS) + 3),

@@ -27,21 +27,26 @@ class Write(NamedTuple):
     data: Bits
 
 
-def layout(kind: str, width: int, depth: int, lanes: int, block: BlockRam = _MAPPED) -> Tiling:
+def layout(
+    kind: str, width: int, depth: int, lanes: int, block: BlockRam = _MAPPED, readers: int = 1
+) -> Tiling:
     if kind == "block":
-        return block.tiling(width, depth, lanes)
+        return block.tiling(width, depth, lanes, readers=readers)
     lane = _LUT_RAM_BITS * math.ceil(width / lanes / _LUT_RAM_BITS)
     return Tiling(math.ceil(depth / _LUT_RAM_ROWS), lane * lanes, lane, _LUT_RAM_BITS)
 
 
-def rams_needed(block: BlockRam, kind: str, read: Sequence[bool], depth: int, lanes: int) -> int:
+def rams_needed(
+    block: BlockRam, kind: str, read: Sequence[bool], depth: int, lanes: int, port: int
+) -> int:
     """Given whether each column is read. A RAM goes only if none of its columns is."""
     if not any(read):
         return 0
-    way = layout(kind, len(read), depth, lanes, block)
+    way = layout(kind, len(read), depth, lanes, block, 2 if port else 1)
     per_lane = math.ceil(len(read) / max(lanes, 1))
     places = [k // per_lane * way.lane + k % per_lane for k, used in enumerate(read) if used]
-    return len({(slab * way.word + at) // way.block for slab in range(way.slabs) for at in places})
+    rams = len({(slab * way.word + at) // way.block for slab in range(way.slabs) for at in places})
+    return (rams + port % 2) // 2 if port else rams
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Storage:
     """Empty if it is all zeros."""
     attributes: dict[str, str]
     writes: Sequence[Write]
+    port: int = 0
+    """1 or 2 for the two reads of a ROM, which pay for half of its blocks each."""
 
     @property
     def _lanes(self) -> int:
@@ -110,7 +117,14 @@ class Storage:
             controls += [g.both(on, slab) for on in dict.fromkeys(write.enables) for slab in slabs]
         control = g.needing(controls)
         columns = [self._ram_column(g, place, control) for place in range(self.width)]
-        g.hard.append(Hard(kind, [columns], [self.depth, self._lanes], g.tag))
+        g.hard.append(
+            Hard(
+                kind,
+                [columns],
+                [self.depth, self._lanes, self.port if kind == "block" else 0],
+                g.tag,
+            )
+        )
         slab = [bit if enable is None else g.register(bit, enable) for bit in address[low:]]
         return [
             g.choose(slab, [bit, *(g.veiled(bit) for _ in range(way.slabs - 1))]) for bit in columns

@@ -1,4 +1,4 @@
-"""Room for the few designs whose logic is deeper than Python's stack."""
+"""Work that needs other settings of the interpreter, which in a user's process are not ours."""
 
 from __future__ import annotations
 
@@ -19,21 +19,16 @@ _RECURSION_LIMIT = 100_000
 _FAILURE = "failure.pickle"
 
 
-def however_deep(make: Callable[[Path], None]) -> Callable[[Path], None]:
+def with_room(make: Callable[[Path], None], *, large: bool) -> Callable[[Path], None]:
     """For a function that only fills a folder, and recurses along combinational paths.
 
-    The limit on recursion belongs to the user's process. So where it is too low, the work starts
-    again in a child process that raises its own.
+    It runs in a child if it is `large`, where collecting garbage would take over a third of the
+    time, or starts again in one if it proves too deep for Python's stack.
     """
 
     def filled(folder: Path) -> None:
-        try:
-            return make(folder)
-        except RecursionError as error:
-            # Amaranth would warn of each part that the first attempt left half built.
-            with warnings.catch_warnings(action="ignore", category=UnusedElaboratable):
-                error.__traceback__ = None
-                gc.collect()
+        if not large and _fits_the_stack(make, folder):
+            return
         if not (child := os.fork()):
             _finish_in_child(make, folder)
         try:
@@ -50,10 +45,23 @@ def however_deep(make: Callable[[Path], None]) -> Callable[[Path], None]:
     return filled
 
 
+def _fits_the_stack(make: Callable[[Path], None], folder: Path) -> bool:
+    try:
+        make(folder)
+    except RecursionError as error:
+        # Amaranth would warn of each part that was left half built.
+        with warnings.catch_warnings(action="ignore", category=UnusedElaboratable):
+            error.__traceback__ = None
+            gc.collect()
+        return False
+    return True
+
+
 def _finish_in_child(make: Callable[[Path], None], folder: Path) -> None:
     """It never returns, so that none of the parent's cleaning up runs twice."""
     try:
         sys.setrecursionlimit(_RECURSION_LIMIT)
+        gc.disable()
         make(folder)
         os._exit(0)
     except Exception as error:
