@@ -35,6 +35,7 @@ from ndpipe.ir.graph import descendants, postorder
 from ndpipe.schedule.blocks import Block, block
 from ndpipe.schedule.conflicts import same_end
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
+from ndpipe.schedule.links import SLOWEST_MEMORY
 from ndpipe.schedule.model import Pipeline
 
 _UNEVEN_SPARE = 4
@@ -139,6 +140,9 @@ class LoopSchedule:
         through = self.body.latency() + SLOWEST_LEAVE
         if self.serial:
             return through // _SHORTEST_SERIAL_RUN + 1
+        if not self.streams and (demand := self.kernel.demands.get(self.loop.number)):
+            # Only its last iteration keeps a context waiting, for a memory that may be slow.
+            through = min(through, SLOWEST_MEMORY * through // demand.fewest_trips + self.turns)
         spare = min(self.turns * (_UNEVEN_SPARE - 1), _MOST_SPARE) if self.loop.uneven else 0
         # A single work-item's inner loops are given two iterations or more on average.
         return max(self.turns + spare, through // 2 if self.streams else through)

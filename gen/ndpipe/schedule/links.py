@@ -11,7 +11,7 @@ from ndpipe.ir import Barrier, DependenceCheck, Effect, Loop, Op, gathers_group,
 from ndpipe.ir.bits import sources
 from ndpipe.schedule.model import Link, Pipeline, Queues
 
-_SLOWEST_MEMORY = 4
+SLOWEST_MEMORY = 4
 """The times its typical latency that a busy DRAM may take."""
 _SHORTEST_BATCH = 16
 
@@ -85,7 +85,7 @@ def _on_their_way(p: Pipeline, link: Link) -> int:
     passed = (op for each in p.segments[link.source : link.target] for op in each.variable_latency)
     if not all(map(is_global, passed)):
         return most
-    return min(most, max(most * _SLOWEST_MEMORY // p.period, _SHORTEST_BATCH))
+    return min(most, max(most * SLOWEST_MEMORY // p.period, _SHORTEST_BATCH))
 
 
 def size_queues(p: Pipeline, port_groups: Mapping[Op, Sequence[Op]], *, runs_once: bool) -> None:
