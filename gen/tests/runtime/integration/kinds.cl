@@ -32,6 +32,6 @@ __kernel void Sizes(__attribute__((local_mem_size(64))) __local int *shared, __g
 __kernel void areas(int index) {
     int table[8];
 #pragma unroll 1
-    for (int i = 0; i < 8; i++) table[i] = i + 40;
+    for (int i = 0; i < 8; i++) table[i] = i + 35 + index;
     printf("%d\n", table[index]);
 }
