@@ -21,14 +21,10 @@ from migen import ClockSignal, If, Instance, Module, ResetSignal, Signal
 
 from ndpipe.errors import DesignError, OptionError
 from ndpipe.options import BUS_WIDTHS
+from ndpipe.runtime.integration.ports import CONTROL, interfaces
 from ndpipe.runtime.manifest import Manifest
 from ndpipe.runtime.registers import control_bytes
 
-_ADDRESS = "id addr len size burst lock cache prot qos"
-_AXI = {"aw": _ADDRESS, "w": "data strb last", "b": "id resp", "ar": _ADDRESS}
-_AXI["r"] = "id data resp last"
-_AXI_LITE = {"aw": "addr", "w": "data strb", "b": "resp", "ar": "addr", "r": "data resp"}
-"""The payload of each channel, as the core has it."""
 _CONTROLLER_STAGES = 4
 """Commands that a bank of LiteDRAM may hold beyond its queue and the PHY's latency."""
 _CPUS_WITHOUT_FLUSH = (
@@ -172,26 +168,18 @@ class Core(Module):
         self.sinks: dict[str, Endpoint] = {}
         self.sources: dict[str, Endpoint] = {}
 
-        ports = {"i_ap_clk": ClockSignal(), "i_ap_rst_n": ~ResetSignal()}
-        ports["o_interrupt"] = self.ev.irq
+        buses: dict[str, Any] = {CONTROL: self.control} | dict(
+            zip(manifest.masters, self.masters, strict=True)
+        )
         for stream in manifest.streams:
-            end, incoming = Endpoint([("data", 8 * stream.bytes)]), stream.direction == "in"
-            (self.sinks if incoming else self.sources)[stream.id] = end
-            ports |= _channel(f"{stream.port}_t", end, "data", incoming=incoming)
-        for name, payload in _AXI_LITE.items():
-            end, incoming = getattr(self.control, name), name not in ("b", "r")
-            ports |= _channel(f"s_axi_control_{name}", end, payload, incoming=incoming)
-        for address in ("i_s_axi_control_awaddr", "i_s_axi_control_araddr"):
-            ports[address] = ports[address][: self.control_bytes.bit_length() - 1]
-        for prefix, master in zip(manifest.masters, self.masters, strict=True):
-            for name, payload in _AXI.items():
-                end, incoming = getattr(master, name), name in ("b", "r")
-                ports |= _channel(f"{prefix}_{name}", end, payload, incoming=incoming)
-        self.specials += Instance(manifest.top, **ports)
-
-
-def _channel(prefix: str, end: Any, payload: str, *, incoming: bool) -> dict[str, Any]:
-    """The connections of one handshaken channel, as `Instance` takes them."""
-    forward, back = "io" if incoming else "oi"
-    ports = {f"{forward}_{prefix}{name}": getattr(end, name) for name in payload.split()}
-    return ports | {f"{forward}_{prefix}valid": end.valid, f"{back}_{prefix}ready": end.ready}
+            end = Endpoint([("data", 8 * stream.bytes)])
+            (self.sinks if stream.direction == "in" else self.sources)[stream.id] = end
+            buses[stream.port] = SimpleNamespace(t=end)
+        wires = {"i_ap_clk": ClockSignal(), "i_ap_rst_n": ~ResetSignal()}
+        for bus in interfaces(manifest):
+            for port in bus.ports:
+                wire = getattr(getattr(buses[bus.name], port.channel), port.field)
+                # The system's addresses are wider than the control port's.
+                fitted = wire if len(wire) == port.bits else wire[: port.bits]
+                wires[f"{'i' if port.is_input else 'o'}_{bus.name}_{port.signal}"] = fitted
+        self.specials += Instance(manifest.top, o_interrupt=self.ev.irq, **wires)

@@ -359,7 +359,7 @@ def read(source: str | os.PathLike[str] | bytes) -> Stored:
     try:
         if not path.is_dir():
             return Stored(_unpack(path.read_bytes(), str(path)), str(path), [path])
-        named = (MANIFEST, DESIGN, *_REPORTS, "*.v", "*_driver.h", "*.core")
+        named = (MANIFEST, DESIGN, *_REPORTS, "*.v", "*_driver.h", "*.core", "*.tcl")
         found = (file for pattern in named for file in sorted(path.glob(pattern)))
         files = {file.name: file.read_bytes() for file in found if file.is_file()}
     except OSError as error:

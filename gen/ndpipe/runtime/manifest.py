@@ -152,10 +152,12 @@ class Manifest:
     top: str
     clock_mhz: float | None = None
     """What the pipelines were cut for. This and `id_bits` are missing from ndpipe 0.1's files."""
+    family: str = "ecp5"
     board: str | None = None
     """The known board that it was built for, if any."""
     bus_bits: int
     address_bits: int
+    longest_burst: int = 64
     masters: tuple[str, ...]
     id_bits: tuple[int, ...] = ()
     """The width of each master's ID ports."""

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from ndpipe.runtime.integration.fusesoc import FILE_NAME, core_file
 from ndpipe.runtime.integration.header import header
+from ndpipe.runtime.integration.vendors import quartus_files, vivado_files
 from ndpipe.runtime.manifest import Manifest
+
+_VENDORS = {"xilinx": vivado_files, "intel": quartus_files}
 
 
 def integration_files(manifest: Manifest, stem: str) -> dict[str, str]:
@@ -13,4 +16,6 @@ def integration_files(manifest: Manifest, stem: str) -> dict[str, str]:
     files = {f"{stem}_driver.h": header(manifest)}
     if FILE_NAME.fullmatch(stem):
         files[f"{stem}.core"] = core_file(manifest, f"{stem}.v")
+        if vendor := _VENDORS.get(manifest.family):
+            files |= vendor(manifest, stem)
     return files
