@@ -149,6 +149,7 @@ def streaming_body(loop, most):
     model, ports = loop.model, loop.ports
     issue, resume, report = ports.issue, ports.resume, ports.resume.payload
     unreported = tally(model, loop.issues, resume.valid)
+    model.assume(~ports.cautious)
     model.require("issue_bounded", implies(issue.valid, unreported < most))
     model.require("occupied_until_reported", implies(unreported != 0, ports.occupied))
     newest_first = [Signal(issue.payload.shape()) for _ in range(most)]

@@ -146,6 +146,13 @@ async def the_next_context_starts_a_turnaround_after_the_last_report(tb, latency
     assert gaps_between(contexts) == {latency + tb.parameters.turnaround}
 
 
+@bench.test()
+async def a_cautious_control_waits_for_each_report(tb):
+    tb["cautious"], latency = 1, 3
+    (context,) = await Body(tb, [9], latency=latency).run()
+    assert min(gaps(context.issued)) > latency
+
+
 @pytest.mark.parametrize(
     ("slots", "window", "direct"),
     [
@@ -160,6 +167,7 @@ async def the_next_context_starts_a_turnaround_after_the_last_report(tb, latency
 )
 def test_serial_loop_control(simulate, slots, window, direct):
     tests = ["serial_contexts_follow_one_another", "a_window_covers_the_round_trip"]
+    tests.append("a_cautious_control_waits_for_each_report")
     if slots > 2:
         tests.append("the_next_context_starts_a_turnaround_after_the_last_report")
     control = SerialLoopControl(slots, window, direct=direct)
@@ -187,6 +195,7 @@ async def enough_turns_fill_the_loop(tb):
 )
 def test_interleaving_loop_control(simulate, slots, contexts, turns, depth, fills):
     tests = ["interleaved_contexts_leave_in_order", *["enough_turns_fill_the_loop"] * fills]
+    tests.append("a_cautious_control_waits_for_each_report")
     control = InterleavingLoopControl(slots, contexts=contexts, turns=turns, depth=depth)
     shape = {"slots": slots, "contexts": contexts, "depth": depth, "unreported": turns + contexts}
     simulate(control, tests=tests, **shape)

@@ -33,6 +33,8 @@ class _LoopBuilder:
         self.cells = Cells(m, context.schedule, op)
         self.places: CopyPool | None = None
         context.controls[op] = tagged(self.control, owners.of_op(op))
+        if flag := context.schedule.loops[op].cautious:
+            m.d.comb += self.control.cautious.eq(context.invariant[flag])
         context.waiting[op] = self.control.occupied
         context.unfinished.append(self.control.occupied)
 
@@ -49,13 +51,16 @@ class _LoopBuilder:
         self.m.d.comb += [enter.ready.eq(requests.valid), requests.ready.eq(enter.valid)]
         entering = enter.valid & requests.valid
         item = self._item("enter", entering)
-        for cell, value in zip(self.loop.entry, split(requests.payload, self.loop), strict=True):
+        values = split(requests.payload, self.loop)
+        if self.loop.surplus:
+            self.m.d.comb += self.control.surplus.eq(values.pop())
+        for cell, value in zip(self.loop.entry, values, strict=True):
             address = enter.payload if cell.per_group else Cat(item, enter.payload)
             self.cells.write(cell, address, entering, value)
 
     def body(self) -> None:
         issue = self.control.issue
-        fields = {"slot": issue.payload.slot, "first": issue.payload.first}
+        fields = {name: issue.payload[name] for name in issue.payload.shape().members}
         offered = issue.valid
         if (limit := self.loop.hints.max_concurrency) and not self.loop.grouped:
             self.places = self.m.submodules.places = self.context.library.make(CopyPool, limit)

@@ -30,10 +30,12 @@ from ndpipe.ir import (
     Operator,
     Position,
     Receive,
+    Recent,
     RtlCall,
     RtlValue,
     Send,
     Store,
+    StoreLookup,
 )
 from ndpipe.schedule.blocks import is_pipelined
 from ndpipe.schedule.model import Link, Pipeline
@@ -61,13 +63,12 @@ _NOUNS: dict[type[Op], str] = {
     Receive: "channel read",
     Send: "channel write",
     DependenceCheck: "dependence check",
-    Forward: "store forwarding",
+    **dict.fromkeys((Forward, StoreLookup, Recent), "store forwarding"),
     Barrier: "barrier",
     IsolatedLoop: "loop",
 }
 _KINDS: dict[type[Op], str] = {
-    DependenceCheck: "access",
-    Forward: "access",
+    **dict.fromkeys((DependenceCheck, Forward, StoreLookup, Recent), "access"),
     Barrier: "barrier",
     IsolatedLoop: "loop",
     **dict.fromkeys((Load, Store, Atomic), "access"),

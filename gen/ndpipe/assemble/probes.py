@@ -10,9 +10,11 @@ from ndpipe.ir import (
     Load,
     Op,
     Receive,
+    Recent,
     RtlCall,
     Send,
     Store,
+    StoreLookup,
 )
 from ndpipe.job import Cause, Probe
 from ndpipe.schedule.result import Schedule
@@ -23,8 +25,10 @@ _WHAT: dict[type[Op], str] = {
     Atomic: "the atomic is waiting for memory",
     IsolatedLoop: "the loop is still running",
     Barrier: "work-items are waiting at the barrier for the rest of their group",
-    DependenceCheck: "the access is waiting for an earlier one",
     RtlCall: "the call is waiting for the module '{0.function.module}'",
+    **dict.fromkeys(
+        (DependenceCheck, StoreLookup, Recent), "the access is waiting for an earlier one"
+    ),
     Receive: "is waiting to read channel '{0.channel}'",
     Send: "is waiting to write channel '{0.channel}'",
 }

@@ -36,7 +36,9 @@ from ndpipe.ir import (
     Load,
     Op,
     Position,
+    Publish,
     Recall,
+    Recent,
     Resume,
     Retire,
     RtlCall,
@@ -260,6 +262,10 @@ class Cluster:
         if isinstance(op, IsolatedLoop):
             entries = SimpleNamespace(valid=queue.o.valid, ready=queue.o.ready, payload=Cat(args))
             return self.context.build_loop(self.context, outer, op, entries)
+        if isinstance(op, Recent):  # Its look-up has asked already.
+            self.m.d.comb += queue.o.ready.eq(1)
+            self._watch(op, answers := self.context.ports[op.lookup].recent)
+            return answers
         if isinstance(op, DependenceCheck):
             checker = checker_for(op, self.context.schedule.constraints.check_depths[op])
             unit = attach(outer, label(op), self.context.make(checker), owners.of_op(op))
@@ -317,6 +323,9 @@ class Cluster:
             self.m.d.comb += context.pools[op.pool].give_back.eq(self._valid(stage))
         elif isinstance(op, Retire):
             self.m.d.comb += context.ports[op.check].retire.eq(self._valid(stage))
+        elif isinstance(op, Publish):
+            unit, values = context.ports[op.lookup], Cat(self.data.args(op, stage))
+            self.m.d.comb += [unit.publish.eq(self._valid(stage)), unit.values.eq(values)]
         elif isinstance(op, Fault):
             load = next(
                 o for o in self.pipeline.timing if isinstance(o, Load) and o.number == op.load

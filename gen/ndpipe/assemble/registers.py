@@ -7,7 +7,14 @@ from ndpipe.frontend.program import Signature
 from ndpipe.hw.control.group_check import GroupLimit
 from ndpipe.hw.control.layout import Field
 from ndpipe.job import Triple
-from ndpipe.runtime.registers import FIRST_ARGUMENT, SIZES, WINDOW_BYTES, WORD_BYTES, WORK_DIM
+from ndpipe.runtime.registers import (
+    DISJOINT,
+    FIRST_ARGUMENT,
+    SIZES,
+    WINDOW_BYTES,
+    WORD_BYTES,
+    WORK_DIM,
+)
 
 
 def triples(signature: Signature) -> dict[str, Triple]:
@@ -26,12 +33,13 @@ def group_limit(signature: Signature) -> GroupLimit | None:
 
 
 def argument_fields(signature: Signature) -> list[Field]:
-    """The kernel's own arguments, then a pointer to each of its `areas`."""
+    """The kernel's own arguments, a pointer to each of its `areas`, and `disjoint`."""
     own = [(f"arg_{a.name}", a.size, f"'{a.name}'", a.location) for a in signature.args]
     added = [
         (name, bits // 8, f"the {name} pointer", signature.location)
         for name, bits in signature.areas.items()
     ]
+    added += [(DISJOINT, 1, "the overlap flag", signature.location)] * signature.asks_disjoint
     fields: list[Field] = []
     offset = FIRST_ARGUMENT
     for name, size, what, location in own + added:

@@ -128,7 +128,10 @@ class ComputeUnit(wiring.Component):
                 datapath.define(op, 0, own if op.register == "unit" else self.values[op.register])
             else:
                 datapath.compute(op, setup.stage[op])
-        context.invariant = {op: datapath.at(op, self._setup_cycles) for op in setup.timing}
+        flags = filter(None, (loop.cautious for loop in self._schedule.loops.values()))
+        context.invariant = {
+            op: datapath.at(op, self._setup_cycles) for op in (*setup.timing, *flags)
+        }
 
     def _units(self, context: Context, m: Module) -> None:
         reads, writes, atomics = iter(self.reads), iter(self.writes), iter(self.atomics)

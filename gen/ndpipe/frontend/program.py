@@ -126,6 +126,8 @@ class Signature:
     tables_from: int | None = None
     """Also filled in later. If a pointer may lead into a `__constant` argument or a `__constant`
     variable: the address from which on it means the variable."""
+    asks_disjoint: bool = False
+    """It runs faster when told that no two of its arguments overlap. The scheduler sets this."""
 
     @property
     def working_units(self) -> int:

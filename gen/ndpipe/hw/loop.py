@@ -28,14 +28,19 @@ TURNAROUND = Fifo.LATENCY + 1
 """Cycles from `resume` to the context's next `issue`; one more if it waits in a block RAM."""
 
 
-def loop_ports(slots: int) -> dict[str, Any]:
+def loop_ports(slots: int, *marks: str) -> dict[str, Any]:
+    """`marks` are further flags of an issue."""
     if slots < 1:
         raise ValueError(f"a loop has at least one slot, not {slots}")
     slot = range(slots)
     report = stream.Signature(data.StructLayout({"slot": slot, "again": 1}), always_ready=True)
     return {
         "enter": Out(stream.Signature(slot)),
-        "issue": Out(stream.Signature(data.StructLayout({"slot": slot, "first": 1}))),
+        "issue": Out(
+            stream.Signature(
+                data.StructLayout({"slot": slot, **dict.fromkeys(("first", *marks), 1)})
+            )
+        ),
         "resume": In(report),
         "finish": In(report),
         "leave": Out(stream.Signature(slot)),

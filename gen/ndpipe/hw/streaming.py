@@ -1,6 +1,7 @@
 """Loop controls for contexts that must overlap their own iterations. `loop.py` has the ports.
 
-Both may issue an iteration before the exit test of the one before it is known. The body reports
+Each may issue an iteration before the one before it is through, unless the input `cautious` is set,
+which holds still through a launch. The body reports
 every iteration at `resume`: with `again` if it counted and asks for another, with `ended` if it
 counted and was the last, and with neither if it came after the last. `finish` has `again` clear
 only for the last. `occupied` stays set until every iteration has been reported.
@@ -8,7 +9,7 @@ only for the last. `occupied` stays set until every iteration has been reported.
 
 from __future__ import annotations
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In
 
@@ -28,18 +29,20 @@ class _StreamingControl(wiring.Component):
     leave: stream.Interface
     occupied: Signal
     ended: Signal
+    cautious: Signal
 
-    def __init__(self, slots: int) -> None:
+    def __init__(self, slots: int, *marks: str, **inputs: int) -> None:
         self.slots = slots
-        super().__init__(loop_ports(slots) | {"ended": In(1)})
+        widths = {"ended": 1, "cautious": 1, **inputs}
+        super().__init__(loop_ports(slots, *marks) | {n: In(bits) for n, bits in widths.items()})
 
-    def _admit(self, m: Module, admitting: Value, unreported: Level) -> Value:
+    def _admit(self, m: Module, admitting: Value, unreported: Value) -> Value:
         """Returns whether a context enters in this cycle."""
         slots = add_slots(m, self, self.finish.valid & ~self.finish.payload.again)
         m.d.comb += [
             self.enter.valid.eq(slots.take.valid & admitting),
             slots.take.ready.eq(self.enter.ready & admitting),
-            self.occupied.eq(slots.held | unreported.at_least(1)),
+            self.occupied.eq(slots.held | unreported),
         ]
         return self.enter.valid & self.enter.ready
 
@@ -77,14 +80,46 @@ class SerialLoopControl(_StreamingControl):
         goes_on = running & ~last
         unreported = Level(m, "unreported", self.window, issuing, reported)
         free = self.issue.ready | ~self.issue.valid
-        room = free & (reported | ~unreported.at_least(self.window))
-        entering = self._admit(m, room & ~goes_on, unreported)
+        some = unreported.at_least(1)
+        room = free & (reported | ~Mux(self.cautious, some, unreported.at_least(self.window)))
+        entering = self._admit(m, room & ~goes_on, some)
         m.d.comb += issuing.eq(entering | (room & goes_on))
         m.d.sync += running.eq(goes_on | entering)
         with m.If(free):
             m.d.sync += [self.issue.valid.eq(issuing), self.issue.payload.first.eq(entering)]
         with m.If(entering):
             m.d.sync += self.issue.payload.slot.eq(self.enter.payload)
+        return m
+
+
+class CountedLoopControl(_StreamingControl):
+    """Issues one iteration a cycle, of one context after another, with no gap and none too many.
+
+    A context enters with `surplus`, its iterations less two, as a signed number of `bits`. Any
+    negative one stands for a single iteration. An issue says whether it is its context's `last`.
+    While `cautious`, each issue is offered two cycles after the report of the one before.
+    """
+
+    surplus: Signal
+
+    def __init__(self, slots: int, bits: int) -> None:
+        super().__init__(slots, "last", surplus=bits)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        issue, left = self.issue, Signal(len(self.surplus), init=-1)
+        issuing, awaited, last = Signal(), Signal(), left[-1]
+        room = (issue.ready | ~issue.valid) & ~awaited
+        entering = self._admit(m, room & last, Const(0))
+        m.d.comb += [issuing.eq(entering | (room & ~last)), issue.payload.last.eq(last)]
+        m.d.sync += [
+            issue.valid.eq(issuing | (issue.valid & ~issue.ready)),
+            awaited.eq(self.cautious & (issuing | (awaited & ~self.resume.valid))),
+        ]
+        with m.If(issuing):
+            m.d.sync += [left.eq(Mux(last, self.surplus, left - 1)), issue.payload.first.eq(last)]
+        with m.If(entering):
+            m.d.sync += issue.payload.slot.eq(self.enter.payload)
         return m
 
 
@@ -144,7 +179,9 @@ class InterleavingLoopControl(_StreamingControl):
         room = ~contexts.at_least(self.contexts) & ~turns.at_least(most)
         if self._bursts:
             room &= ~(self._runs_are_long(m) & contexts.at_least(1))
-        m.d.comb += entering.eq(self._admit(m, free & room & (spare | ~waiting.o.valid), turns))
+        m.d.comb += entering.eq(
+            self._admit(m, free & room & (spare | ~waiting.o.valid), turns.at_least(1))
+        )
 
         asked = _delayed(m, "asked", self.resume.valid & report.again)
         slot = _delayed(m, "reported_slot", report.slot)
@@ -156,7 +193,7 @@ class InterleavingLoopControl(_StreamingControl):
         if self.depth > 1:
             idle = free & ~entering & ~waiting.o.valid
             allowed = self._may_guess(m, entering, guessing, dropped, ended)
-            m.d.comb += guessing.eq(idle & running & spare & allowed)
+            m.d.comb += guessing.eq(idle & running & spare & allowed & ~self.cautious)
 
         m.d.comb += [
             waiting.i.valid.eq(self.resume.valid & report.again),

@@ -23,6 +23,7 @@ from ndpipe.ir.effects import (
     Store,
     Transfer,
     is_global,
+    is_one_word,
     polls,
     reads_memory,
     target_of,
@@ -51,7 +52,7 @@ from ndpipe.ir.loops import (
     Resume,
 )
 from ndpipe.ir.op import Effect, Op
-from ndpipe.ir.ordering import DependenceCheck, Forward, Retire
+from ndpipe.ir.ordering import DependenceCheck, Forward, Publish, Recent, Retire, StoreLookup
 from ndpipe.ir.rtl_calls import RtlCall, RtlValue
 from ndpipe.ir.values import (
     Add,
@@ -148,8 +149,10 @@ __all__ = [
     "Pattern",
     "Place",
     "Position",
+    "Publish",
     "Recall",
     "Receive",
+    "Recent",
     "RegionDemand",
     "Reorderable",
     "Result",
@@ -169,6 +172,7 @@ __all__ = [
     "SignedShiftRight",
     "Slice",
     "Store",
+    "StoreLookup",
     "Sub",
     "Transfer",
     "UnsignedLess",
@@ -179,6 +183,7 @@ __all__ = [
     "gathers_group",
     "inverse_of",
     "is_global",
+    "is_one_word",
     "memories_in",
     "polls",
     "reads_memory",

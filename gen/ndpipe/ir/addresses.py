@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from ndpipe.ir.polynomials import Fact, Polynomial, Symbol
+
 
 class Place(NamedTuple):
     """The `size` bytes from `(base + offset) % modulus` on. Equal bases are equal values."""
@@ -35,11 +37,25 @@ class Pattern(StrEnum):
 
 @dataclass(frozen=True)
 class Address:
+    """The first fields are proofs. From `direction` on they are guesses, which decide speed."""
+
+    byte: Polynomial
+    """Any one of the bytes that it touches. On the chip, only up to `place.modulus`."""
+    facts: tuple[Fact, ...]
+    """What holds whenever the access takes place."""
+    iterations: Mapping[int, Symbol]
+    """By the number of each loop around it, outermost first: its iteration, counted from 0."""
+    remaining: tuple[Polynomial, int] | None
+    """If its own loop counts: a number that falls by so much each iteration, until negative."""
     place: Place
     strides: Mapping[int, int]
     """By loop number: the bytes that the address moves each iteration, if that is constant."""
     direction: int
-    """1 or -1 if the address seems to rise or fall through its own loop. A guess, never a proof."""
+    """1 or -1 if the address seems to rise or fall through its own loop."""
+    advances: bool
+    """Each request seems to lie just past the last, or just before."""
     pattern: Pattern
+    pattern_in_order: Pattern
+    """If its loop runs one context after another."""
     reach: int
     """About how many bytes lie between its lowest and highest value, at most."""

@@ -163,3 +163,13 @@ def sources(values: Sequence[Op]) -> dict[Op, int]:
         elif mask:
             found[op] = found.get(op, 0) | mask
     return found
+
+
+def signed_width(op: Op) -> int:
+    """The bits that hold `op` as a two's complement number."""
+    if isinstance(op, SignExtend):
+        return op.x.width
+    if isinstance(op, Constant):
+        value = signed(op.value, op.width)
+        return max(value, ~value).bit_length() + 1
+    return min(op.most.bit_length() + 1, op.width)

@@ -208,6 +208,12 @@ def is_global(op: Op) -> TypeGuard[Access]:
     return isinstance(op, Access) and op.memory is None
 
 
+def is_one_word(op: Access) -> bool:
+    """Whether it is a plain access that another of its size meets wholly or not at all."""
+    whole = op.lanes == 1 and op.bytes.bit_count() == 1 and op.alignment >= op.bytes
+    return whole and not op.volatile
+
+
 def reads_memory(op: Op) -> TypeGuard[Access]:
     return isinstance(op, Load | Atomic)
 

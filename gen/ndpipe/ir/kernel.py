@@ -96,7 +96,7 @@ def uses(loop: Loop) -> list[Op]:
     """Every value that a loop reads, whether it is made inside or outside."""
     found = [loop.again, *loop.next.values()]
     for op in loop.body:
-        found += uses(op) if isinstance(op, Loop) else op.args
+        found += [*op.args, *uses(op)] if isinstance(op, Loop) else op.args
     return found
 
 

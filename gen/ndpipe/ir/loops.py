@@ -64,6 +64,7 @@ class Lagged(Carried):
 class Loop(Effect):
     """The body runs once, and again for as long as `again` is set at its end."""
 
+    operands = ("surplus", "entered")
     number: int
     body: list[Op]
     again: Op
@@ -76,6 +77,10 @@ class Loop(Effect):
     """If iterations start before the last exit test is known: the flag of those that count."""
     alive: Carried | None = None
     """Straight after lowering: the flag that is clear in an iteration run for nothing."""
+    surplus: Op | None = None
+    """If its trips are known on entry: their number less two, signed. A loop runs at least once."""
+    entered: Op | None = None
+    """If there is such a flag, `surplus` counts only while it is set."""
 
 
 @operation
@@ -115,7 +120,7 @@ class IsolatedLoop(Loop, mnemonic="loop"):
     Cells stand for all that `Carried` and `Result` did, and `Resume` and `Finish` for `again`.
     """
 
-    operands = ("inputs",)
+    operands = ("inputs", "surplus")
     _: KW_ONLY
     inputs: tuple[Op, ...]
     entry: tuple[Cell, ...]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
+
 from ndpipe.hw.checker import Span
+from ndpipe.hw.forwarder import Traffic
 from ndpipe.ir.effects import Load, Store
 from ndpipe.ir.op import Effect, Op, operation
 
@@ -24,6 +27,35 @@ class DependenceCheck(Effect, mnemonic="check"):
     @property
     def address_bits(self) -> int:
         return max((address.width for address in self.watched[::2]), default=0)
+
+
+@operation
+class StoreLookup(DependenceCheck, mnemonic="lookup"):
+    """A dependence check that finds each load's latest store, where another would wait for it."""
+
+    _: KW_ONLY
+    traffic: Traffic
+    slots: int
+
+
+@operation
+class Recent(Effect):
+    """For each load of a look-up: the value of its latest store, and whether one was found."""
+
+    lookup: StoreLookup
+
+    def result_width(self) -> int:
+        traffic = self.lookup.traffic
+        return (8 * traffic.size + 1) * len(traffic.loads)
+
+
+@operation
+class Publish(Effect):
+    """Gives later iterations the values of a look-up's stores."""
+
+    operands = ("values",)
+    lookup: StoreLookup
+    values: tuple[Op, ...]
 
 
 @operation

@@ -45,6 +45,7 @@ class Rewriter:
         return self.b.make(op.with_operands(self.value, **changes))
 
     def loop(self, loop: Loop) -> Loop:
+        count = self.count(loop)
         self.b.open_region()
         self.enter(loop)
         self.region(loop.body)
@@ -52,9 +53,13 @@ class Rewriter:
         again, following = self.turn(loop)
         body = self.b.close_region()
         self.b.location = loop.location
-        new = Loop(loop.number, body, again, following, loop.grouped, loop.hints)
+        new = Loop(loop.number, body, again, following, loop.grouped, loop.hints, **count)
         new.going = loop.going and self.new[loop.going]
         return self.b.append(new)
+
+    def count(self, loop: Loop) -> dict[str, Any]:
+        """Before a new body: the loop's own operands."""
+        return {name: self.value(old) for name in loop.operands if (old := getattr(loop, name))}
 
     def enter(self, loop: Loop) -> None:
         """The start of a new body."""

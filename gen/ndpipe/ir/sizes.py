@@ -18,6 +18,9 @@ class Sizes:
     speculative: frozenset[int] = frozenset()
     """The loops that start an iteration before the exit test of the last one is known."""
 
+    counted: frozenset[int] = frozenset()
+    """The loops whose control counts their trips, and runs one context after another."""
+
     def in_registers(self, loop: Loop) -> bool:
         """Whether a loop has only one context to keep values for."""
         return self.slots[loop.number] == 1 and not loop.grouped

@@ -16,7 +16,9 @@ from ndpipe.ir import (
     Loop,
     Op,
     Position,
+    Publish,
     Recall,
+    Recent,
     Reorderable,
     Retire,
     ScratchBase,
@@ -77,6 +79,8 @@ def _attributes(op: Op, name: Callable[[Op], str]) -> list[str]:
             return [f"at most {op.limit}" if op.limit else ""]
         case Retire():
             return [name(op.check)]
+        case Recent() | Publish():
+            return [name(op.lookup)]
         case Forward():
             return [name(store) for store in op.stores]
         case _:

@@ -21,6 +21,7 @@ from ndpipe.passes.transforms.coalesce import coalesce
 from ndpipe.passes.transforms.comparisons import open_comparisons
 from ndpipe.passes.transforms.contract import contract_floats
 from ndpipe.passes.transforms.copies import assign_copies
+from ndpipe.passes.transforms.countdown import count_trips
 from ndpipe.passes.transforms.cycles import ring_cycles
 from ndpipe.passes.transforms.dead import remove_dead
 from ndpipe.passes.transforms.handovers import carry_across_runs
@@ -45,6 +46,7 @@ from ndpipe.passes.transforms.restart import restart_on_overlap
 from ndpipe.passes.transforms.reuse import reuse_stored
 from ndpipe.passes.transforms.shifts import make_delay_lines
 from ndpipe.passes.transforms.simd import make_lanes
+from ndpipe.passes.transforms.sink import sink_stores
 from ndpipe.passes.transforms.speculate import speculate
 from ndpipe.passes.transforms.subtotals import split_subtotals
 from ndpipe.passes.transforms.unroll import make_tables, unroll_in_part, unroll_short_loops
@@ -75,6 +77,7 @@ PASSES = (
     Pass("join-overwrites", _always(join_overwrites)),
     Pass("hoist-loads", _always(hoist_loads)),
     Pass("promote-updates", _always(promote_updates)),
+    Pass("sink-stores", _always(sink_stores)),
     Pass("carry-elements", _always(carry_elements)),
     Pass("balance-chains", _always(balance_chains)),
     Pass("split-subtotals", _always(split_subtotals)),
@@ -89,6 +92,7 @@ PASSES = (
     Pass("contract-floats", contract_floats),
     Pass("rebalance-recurrences", _always(rebalance_recurrences)),
     Pass("open-comparisons", open_comparisons),
+    Pass("count-trips", _always(count_trips)),
     Pass("narrow", _always(narrow)),
     Pass("merge-branches", merge_branches),
     Pass("merge-barriers", _always(merge_barriers)),

@@ -97,7 +97,7 @@ def _loop(schedule: Schedule, op: IsolatedLoop) -> Entry:
         "recurrence": scheduled.alone.cycles,
         "slots": scheduled.slots,
         "interleaving": scheduled.contexts,
-        "speculated_iterations": scheduled.ahead - 1,
+        "speculated_iterations": 0 if scheduled.counted else scheduled.ahead - 1,
         "ram_bits": sum(ram.width * ram.depth for ram in cell_rams(schedule, op)),
         "dependences": list(dependences.values()),
     }

@@ -30,7 +30,7 @@ from ndpipe.runtime.manifest import (
     Stream,
     master_name,
 )
-from ndpipe.runtime.registers import CYCLES, STATUS, WINDOW_BYTES, WORK_DIM
+from ndpipe.runtime.registers import CYCLES, DISJOINT, STATUS, WINDOW_BYTES, WORK_DIM
 from ndpipe.schedule.result import Schedule
 
 
@@ -52,6 +52,8 @@ def manifest(
         )
         if kernels[name].kind != "autorun":
             kernels[name] = replace(kernels[name], **_areas(schedule))
+            if offset := _offsets(schedule.kernel.signature).get(DISJOINT):
+                kernels[name].registers[DISJOINT] = offset
     ports = [s.seating.times(s.kernel.signature.compute_units) for s in schedules]
     return replace(
         described,

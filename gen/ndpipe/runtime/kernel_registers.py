@@ -53,6 +53,8 @@ class KernelRegisters:
         for name, offsets in kernel.registers.items():
             if isinstance(offsets, tuple):
                 yield from zip(offsets, getattr(job.ndrange, name), strict=True)
+        if isinstance(offset := kernel.registers.get(registers.DISJOINT), int):
+            yield offset, _are_disjoint(kernel, job)
         values = [(arg.name, arg, value) for arg, value in zip(kernel.args, job.args, strict=True)]
         areas = [(name, kernel.areas[name], address) for name, address in job.areas.items()]
         for name, register, packed in [*values, *areas]:
@@ -69,3 +71,17 @@ class KernelRegisters:
 
     def _read(self, offset: int) -> int:
         return self._transport.read32(self._base + offset)
+
+
+def _are_disjoint(kernel: Kernel, job: Job) -> bool:
+    """Whether each buffer that the kernel writes is given to one argument alone."""
+    pointers = [
+        (arg, int.from_bytes(value, "little"))
+        for arg, value in zip(kernel.args, job.args, strict=True)
+        if arg.master
+    ]
+    for buffer in job.buffers:
+        users = [arg for arg, at in pointers if 0 <= at - buffer.address <= buffer.data.size]
+        if users[1:] and any(arg.written for arg in users):
+            return False
+    return True

@@ -21,6 +21,8 @@ STATUS = 0x44
 CYCLES = 0x48
 """Two words, the low one first."""
 FIRST_ARGUMENT = CYCLES + 2 * WORD_BYTES
+DISJOINT = "disjoint"
+"""A register after the arguments, in some kernels. 1 promises that no two buffers overlap."""
 
 
 class ControlBit(IntFlag):

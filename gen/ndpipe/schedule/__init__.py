@@ -19,7 +19,7 @@ def schedule_kernel(kernel: Kernel, options: BuildOptions) -> Schedule:
     """Sizes follow from latencies, and the widths of slot and copy numbers follow from sizes."""
     sizes, spread = trial_sizes(kernel), is_spread(kernel, options.target.fabric)
     trial = bind(kernel, replace(options, print_after=()), sizes)
-    sizes = derive_sizes(schedule_regions(trial, options, spread))
+    sizes = derive_sizes(schedule_regions(trial, options, spread), kernel)
     schedule = schedule_regions(bind(kernel, options, sizes), options, spread, share=True)
     for pipeline in schedule.pipelines():
         longest = max((link.depth for link in pipeline.links), default=1)

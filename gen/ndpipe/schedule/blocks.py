@@ -10,6 +10,7 @@ from typing import Any
 
 from ndpipe.hw import operators
 from ndpipe.hw.checker import DependenceChecker
+from ndpipe.hw.forwarder import StoreForwarder
 from ndpipe.hw.memory import Bus
 from ndpipe.hw.operators.format import FORMATS, keeps_subnormals
 from ndpipe.hw.rtl_calls import RtlOperator, RtlUnit
@@ -32,6 +33,7 @@ from ndpipe.ir import (
     Operator,
     RtlCall,
     RtlValue,
+    StoreLookup,
     walk,
 )
 from ndpipe.options import BuildOptions
@@ -42,6 +44,8 @@ from ndpipe.target import Delays, Fabric
 from ndpipe.verilog.library import allow_unused
 
 MULTIPLIERS = (Mul, FloatMul, FloatSum, Operator)
+_FORWARDED_ITERATIONS = 256
+"""Enough to cover a load and then a store in DRAM. Twice as many fill a block RAM."""
 _MOST_NEAR_MULTIPLIERS = 8
 
 
@@ -168,6 +172,9 @@ def bus_for(options: BuildOptions) -> Bus:
 
 def checker_for(check: DependenceCheck, depth: int) -> Block:
     """Its addresses are all as wide as the widest."""
+    if isinstance(check, StoreLookup):
+        shape = {"slots": check.slots, "depth": _FORWARDED_ITERATIONS}
+        return block(StoreForwarder, check.address_bits, check.traffic, **shape)
     return block(
         DependenceChecker, check.address_bits, check.held, check.probes, check.pairs, depth
     )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from ndpipe.frontend.llvm import Space
 from ndpipe.ir import (
     Access,
+    Address,
     Atomic,
     Fence,
     Kernel,
@@ -25,11 +25,26 @@ from ndpipe.ir import (
     is_global,
     walk,
 )
-from ndpipe.passes.analyses.alias import Aliases
+from ndpipe.passes.analyses.alias import Aliases, one_target
+from ndpipe.passes.analyses.meetings import (
+    Condition,
+    Inequality,
+    Meeting,
+    meet_across_iterations,
+    meet_across_runs,
+    meet_in_one_iteration,
+)
+from ndpipe.runtime.registers import DISJOINT
+from ndpipe.schedule.constraints import Dependence
 
 UNKNOWN = 0
 """In place of a dependence's distance: it may join any two iterations."""
 
+_IF_ALIASED: Condition = frozenset({(Inequality(((DISJOINT, 8, -1),), 0),)})
+_LONGEST_ON_CHIP = 16
+"""Iterations that cover an access to on-chip memory and the arithmetic beside it."""
+GLOBAL_ROUND_TRIP = 200
+"""About the cycles that a streaming load and then an acknowledged store take."""
 _COMMUTING = {"add": "add", "sub": "add"} | {
     name: name for name in ("min", "max", "umin", "umax", "and", "or", "xor")
 }
@@ -100,8 +115,8 @@ class Conflicts:
         self._read = {arg for op in walk(kernel.body) for arg in op.args if isinstance(arg, Atomic)}
         self._single = kernel.single
 
-    def in_one_iteration(self, first: Op, second: Op) -> bool:
-        """Whether `second` must wait until `first` is complete."""
+    def in_one_iteration(self, first: Op, second: Op, loop: Loop | None) -> bool:
+        """Whether `second` must wait until `first` is complete. `loop` is that around both."""
         if isinstance(first, Fence):
             return fenced(first, second)
         if isinstance(second, Fence):
@@ -110,30 +125,70 @@ class Conflicts:
             return True  # What it receives may be a signal to go on.
         if self._independent(first, second) and first.location == second.location:
             return False  # They are lanes or unrolled copies of one call.
-        return self._meet(first, second, self._aliases.in_one_iteration)
+
+        def overlap(a: Access, b: Access) -> bool:
+            if not self._aliases.in_one_item(a, b):
+                return False
+            places = self._kernel.address(a), self._kernel.address(b)
+            return not one_target(a, b) or meet_in_one_iteration(*places, loop and loop.number)
+
+        return self._meet(first, second, overlap)
 
     def across_a_barrier(self, first: Op, second: Op) -> bool:
         if isinstance(first, Fence) or isinstance(second, Fence | Send):
             return True
         return self._meet(first, second, self._aliases.ever)
 
-    def carried(self, older: Op, newer: Op, loop: Loop, *, trusting: bool) -> int | None:
-        """The fewest iterations by which `newer` can follow `older` and meet it; None for never."""
-        if isinstance(older, Fence) or isinstance(newer, Fence):
+    def carried(self, older: Op, newer: Op, loop: Loop, *, trusting: bool) -> Dependence | None:
+        """How `newer` can meet the `older` of an earlier iteration; None if it never can."""
+        if isinstance(older, Fence) or isinstance(newer, Fence) or self._independent(older, newer):
             return None
-        if self._independent(older, newer) or not self._meet(
-            older, newer, self._aliases.in_one_item
-        ):
+        if not self._meet(older, newer, self._aliases.in_one_item):
             return None
-        if not (isinstance(older, Access) and isinstance(newer, Access)) or older.volatile:
-            return UNKNOWN
+        if not (isinstance(older, Access) and isinstance(newer, Access)):
+            return Dependence(older, newer, UNKNOWN)
+        if self._may_signal(older, newer):
+            return Dependence(older, newer, UNKNOWN, signals=True)
+        stores = isinstance(older, Store) or isinstance(newer, Store)
+        if not (stores and self._aliases.in_one_item(older, newer)):
+            return None
         if isinstance(newer, Load) and newer.opening == loop.number:
             return None
         if older.memory and older.memory.distance:
-            return older.memory.distance
-        distance = _affine_distance(self._kernel, older, newer, loop)
+            return Dependence(older, newer, older.memory.distance)
         promised = promise(older, newer, loop) if trusting else UNKNOWN
-        return None if distance is None or promised is None else max(distance, promised)
+        if promised is None or not (meeting := self._meeting(older, newer, loop)):
+            return None
+        return Dependence(older, newer, max(_usable(meeting, older), promised), meeting.when)
+
+    def across_runs(self, d: Dependence, loop: Loop) -> int:
+        """The distance of one of the loop's dependences in the inner loop that holds both ends."""
+        older, newer = d.older, d.newer
+        if not (isinstance(older, Access) and isinstance(newer, Access)) or d.signals:
+            return UNKNOWN
+        if older.memory and older.memory.distance:
+            return older.memory.distance
+        if not one_target(older, newer):
+            return UNKNOWN
+        places = self._kernel.address(older), self._kernel.address(newer)
+        return _usable(meet_across_runs(*places, loop.number), older)
+
+    def _meeting(self, older: Access, newer: Access, loop: Loop) -> Meeting | None:
+        if not one_target(older, newer):
+            named = older.buffers and newer.buffers and not older.buffers & newer.buffers
+            return Meeting(1, when=_IF_ALIASED if named else None)
+        places = self._kernel.address(older), self._kernel.address(newer)
+        return meet_across_iterations(*places, loop.number)
+
+    def _may_signal(self, older: Access, newer: Access) -> bool:
+        """Whether two volatile accesses keep their order from one iteration to the next.
+
+        They do unless both move on through memory, as data does and a flag does not.
+        """
+        unseen = self._single and (older.memory or newer.memory)
+        if unseen or not (older.volatile and newer.volatile):
+            return False
+        return not all(_moves_on(op, self._kernel.address(op)) for op in (older, newer))
 
     def _independent(self, first: Op, second: Op) -> bool:
         """Whether two atomics are different work-items', or only tally what nothing here reads."""
@@ -194,21 +249,12 @@ def _names(access: Access) -> frozenset[str] | None:
     return frozenset({memory.name}) if memory else access.buffers
 
 
-def _affine_distance(kernel: Kernel, older: Access, newer: Access, loop: Loop) -> int | None:
-    """The least distance at which two accesses with one base and stride overlap; None for never."""
-    stride = kernel.address(newer).strides.get(loop.number)
-    old, new = kernel.address(older).place, kernel.address(newer).place
-    if stride is None or old.base != new.base:
-        return UNKNOWN
-    # The newer address is `gap + distance * stride` past the older, modulo the address space.
-    gap, modulus = new.offset - old.offset, old.modulus
-    common = math.gcd(stride, modulus)
-    period = modulus // common
-    distances = [
-        (overlap - gap) // common * pow(stride // common, -1, period) % period or period
-        for overlap in range(1 - newer.bytes, older.bytes)
-        if (overlap - gap) % common == 0
-    ]
-    if older.memory is None:  # No buffer reaches round the address space.
-        distances = [distance for distance in distances if distance * abs(stride) < modulus // 2]
-    return min(distances, default=None)
+def _moves_on(op: Access, address: Address) -> bool:
+    own = list(address.iterations)[-1:]
+    return not isinstance(op, Atomic) and any(address.strides.get(loop) != 0 for loop in own)
+
+
+def _usable(meeting: Meeting, access: Access) -> int:
+    """A distance that is only a lower bound is worth keeping to if that costs nothing."""
+    free = meeting.distance >= (_LONGEST_ON_CHIP if access.memory else GLOBAL_ROUND_TRIP)
+    return meeting.distance if meeting.regular or free else UNKNOWN

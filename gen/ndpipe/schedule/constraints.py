@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ndpipe.ir import DependenceCheck, Keep, Load, Op, Receive, Store
+from ndpipe.passes.analyses.meetings import Condition
 
 
 class Remedy(StrEnum):
@@ -23,6 +24,7 @@ class Remedy(StrEnum):
     SHARED_UNIT = "shared store unit"
     CACHE = "update cache"
     INNER_ORDER = "inner loop in order"
+    LAUNCH_TEST = "test at launch"
 
 
 @dataclass(eq=False)
@@ -31,6 +33,10 @@ class Dependence:
     newer: Op
     distance: int
     """In iterations; 0 if it is not known."""
+    when: Condition | None = None
+    """The only launches that have it, if ordinary ones do not."""
+    signals: bool = False
+    """It is the order of two volatile accesses that counts, whatever their addresses."""
     remedy: Remedy = Remedy.WAIT
     check: DependenceCheck | None = None
 
@@ -84,6 +90,8 @@ class Constraints:
     dependences: dict[int, list[Dependence]] = field(default_factory=lambda: defaultdict(list))
     check_depths: dict[DependenceCheck, int] = field(default_factory=dict[DependenceCheck, int])
     """The iterations that each dependence check lets pass before one has retired."""
+    cautious: dict[int, Op] = field(default_factory=dict[int, Op])
+    """For a loop that waits only in some launches: the launch-invariant flag that tells them."""
     in_order: set[int] = field(default_factory=set[int])
     """The loops in which a context starts only after the last issue of the one before."""
 

@@ -44,7 +44,7 @@ class Demand:
     """An access in an innermost loop, or in a kernel with none, may run in every cycle."""
 
     def __init__(self, kernel: Kernel, bus: Bus) -> None:
-        self._kernel, self._bus = kernel, bus
+        self.kernel, self._bus = kernel, bus
         self._rates: dict[Access, float] = {}
         self._beside: dict[Access, list[Access]] = {}
         self._depths: dict[Access, int] = {}
@@ -63,7 +63,7 @@ class Demand:
         rate = min((self._visit(op.body, depth + 1) / _USUAL_TRIPS for op in loops), default=1.0)
         accesses = [op for op in region if is_global(op)]
         for op in accesses:
-            self._rates[op] = 0 if self._kernel.single and not depth else rate
+            self._rates[op] = 0 if self.kernel.single and not depth else rate
             self._beside[op], self._depths[op] = accesses, depth
         return rate
 
@@ -71,7 +71,7 @@ class Demand:
         return self._rates[op] == 1
 
     def streams(self, op: Access) -> bool:
-        return self._kernel.address(op).pattern not in _SCATTERED
+        return self.kernel.address(op).pattern not in _SCATTERED
 
     def footprint(self, op: Access) -> Footprint:
         slide = op.slide if isinstance(op, Load) else 0
@@ -85,7 +85,7 @@ class Demand:
     def of_load(self, op: Load) -> dict[str, Any]:
         """The sizes of its unit."""
         # The runs of a single work-item's inner loop take turns, so its addresses often jump.
-        steady = not self._kernel.single or self._depths[op] < 2
+        steady = not self.kernel.single or self._depths[op] < 2
         serial = not self.is_busy(op) or (steady and op.lanes <= _MOST_SERIAL_LANES)
         return self._queues(op) | {"serial": serial}
 
@@ -123,7 +123,7 @@ class Demand:
     def atomic_slots(self) -> int:
         """The words that the kernel's atomics work on at a time."""
         atomics = [op for op in self._rates if isinstance(op, Atomic)]
-        uniform = all(self._kernel.address(op).pattern is Pattern.UNIFORM for op in atomics)
+        uniform = all(self.kernel.address(op).pattern is Pattern.UNIFORM for op in atomics)
         if uniform and len({op.address for op in atomics}) == 1:
             return 1
         rate = self._copies * sum(self._rates[op] for op in atomics)

@@ -20,17 +20,15 @@ from ndpipe.ir import (
     Recall,
     Retire,
     Store,
+    StoreLookup,
     is_global,
 )
 from ndpipe.ir.bits import sources
 from ndpipe.ir.graph import descendants, postorder
 from ndpipe.schedule.blocks import is_pipelined
-from ndpipe.schedule.conflicts import UNKNOWN, promise
+from ndpipe.schedule.conflicts import GLOBAL_ROUND_TRIP, UNKNOWN, promise
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy
 from ndpipe.schedule.model import Timing
-
-_GLOBAL_ROUND_TRIP = 200
-"""About the cycles that a streaming load and then an acknowledged store take."""
 
 
 def insert_check(
@@ -39,7 +37,7 @@ def insert_check(
     check: DependenceCheck,
     probes: Collection[Op],
     held: Collection[Op],
-) -> None:
+) -> Retire:
     """`probes` start after the check, which is told when `held` are complete."""
     retire = Retire(check)
     retire.location = check.location
@@ -48,7 +46,33 @@ def insert_check(
     c.after[retire] += [check, *held]
     for probe in probes:
         c.after[probe].append(check)
+    # A load that started a stage sooner would only add its latency to that of the probes.
+    for load in _bystanders(region, c, check) if any(map(is_global, probes)) else ():
+        c.after[load].append(check)
     region[:] = postorder(region, c.before, set(region))
+    return retire
+
+
+def _bystanders(region: list[Op], c: Constraints, check: DependenceCheck) -> list[Op]:
+    """The global loads that no check and no other load waits for, even in a later iteration."""
+    keeps = {op.cell: op for op in region if isinstance(op, Keep)}
+
+    def before(op: Op) -> list[Op]:
+        kept = [keeps[op.cell]] if isinstance(op, Recall) and op.cell in keeps else []
+        return [*c.before(op), *kept]
+
+    loads = [op for op in region if isinstance(op, Load) and not op.memory]
+    waiting = [*loads, *(op for op in region if isinstance(op, DependenceCheck | Loop))]
+    needed = postorder([other for op in waiting for other in before(op)], before, set(region))
+    return [load for load in loads if load not in needed and check not in c.after.get(load, ())]
+
+
+def always(loop: Loop) -> Op:
+    """A flag that is set, in the loop's own region."""
+    flag = Constant(1, 1)
+    flag.ones = 1
+    loop.body.insert(0, flag)
+    return flag
 
 
 class Hazards:
@@ -74,10 +98,10 @@ class Hazards:
             unknown = [d for d in found if d.distance == UNKNOWN]
             short = [d for d in found if self._promises_too_little(d)]
             if short and self._check(unknown + short):
-                self._window([d for d in found if d.remedy is not Remedy.CHECK])
+                self.window([d for d in found if d.remedy is not Remedy.CHECK])
                 continue
             self._interlock([d for d in timed if d.distance != UNKNOWN])
-            self._window([d for d in found if d.distance != UNKNOWN and d not in timed])
+            self.window([d for d in found if d.distance != UNKNOWN and d not in timed])
             if unknown and not self._check(unknown) and all(d in timed for d in unknown):
                 forwards = timed == found == unknown and all(map(_can_forward, found))
                 (self._forward if forwards else self._interlock)(unknown)
@@ -85,7 +109,7 @@ class Hazards:
     def _promises_too_little(self, d: Dependence) -> bool:
         """Whether trusting a `safelen` would make the loop slower than checking addresses."""
         promised = d.distance == promise(d.older, d.newer, self.loop)
-        return is_global(d.older) and promised and UNKNOWN < d.distance < _GLOBAL_ROUND_TRIP
+        return is_global(d.older) and promised and UNKNOWN < d.distance < GLOBAL_ROUND_TRIP
 
     def _between(self, d: Dependence) -> list[Op]:
         body = self.loop.body
@@ -116,7 +140,7 @@ class Hazards:
     def _forward(self, found: Sequence[Dependence]) -> None:
         """Puts a FORWARD after each load, so that only that must follow the earlier stores."""
         body = self.loop.body
-        early = self._independent_of(found)
+        early = set(body) - self._ever_following(found)
         for load in dict.fromkeys(d.newer for d in found if isinstance(d.newer, Load)):
             writers = {d.older for d in found if d.newer is load}
             stores = [op for op in body if isinstance(op, Store) and op in writers]
@@ -133,22 +157,21 @@ class Hazards:
         for d in found:
             d.remedy = Remedy.FORWARD
 
-    def _independent_of(self, found: Sequence[Dependence]) -> set[Op]:
-        """What waits for none of the newer accesses, in this iteration or in an earlier one."""
+    def _ever_following(self, found: Sequence[Dependence]) -> set[Op]:
+        """What waits for one of the newer accesses, in this iteration or in an earlier one."""
         body, late = self.loop.body, self._following(found)
         while True:
             kept = {op.cell for op in late if isinstance(op, Keep)}
             recalls = {op for op in body if isinstance(op, Recall) and op.cell in kept} - late
             if not recalls:
-                return set(body) - late
+                return late
             late = descendants(body, self.c.before, late | recalls)
 
-    def _window(self, found: Sequence[Dependence]) -> None:
-        """No more iterations than the shortest distance may lie between the accesses."""
+    def window(self, found: Sequence[Dependence], steps: Mapping[Op, Op] | None = None) -> None:
+        """No more iterations than the shortest distance lie between the accesses, or steps."""
         if found:
-            self._insert(
-                DependenceCheck(limit=min(d.distance for d in found)), found, Remedy.WINDOW
-            )
+            check = DependenceCheck(limit=min(d.distance for d in found))
+            self._insert(check, found, Remedy.WINDOW, steps)
 
     def _check(self, found: Sequence[Dependence]) -> bool:
         """False if an older access's address is not known until a newer one is complete.
@@ -160,7 +183,9 @@ class Hazards:
             late = self._following(found)
             rounds.append([d for d in found if _access(d.newer).address not in late])
             found = [d for d in found if _access(d.newer).address in late]
-            late = self._following(rounds[-1])
+            # A test at launch is quicker than a check that waits for the last iteration's loads.
+            tested = all(d.when for d in rounds[-1])
+            late = (self._ever_following if tested else self._following)(rounds[-1])
             if any(_access(d.older).address in late for d in rounds[-1]):
                 return False
         for dependences in rounds:
@@ -173,14 +198,12 @@ class Hazards:
     def _check_addresses(self, found: Sequence[Dependence]) -> None:
         held = list(dict.fromkeys(_access(d.older) for d in found))
         probes = list(dict.fromkeys(_access(d.newer) for d in found))
-        late = self._following(found)
-        always = Constant(1, 1)
-        always.ones = 1
-        self.loop.body.insert(0, always)
+        lookups = (op for op in self.loop.body if isinstance(op, StoreLookup))
+        late = self._ever_following(found) | descendants(self.loop.body, self.c.before, lookups)
         args: list[Op] = []
         for op in held + probes:
             known = op.enable.width == 1 and op.enable not in late
-            args += [op.address, op.enable if known else always]
+            args += [op.address, op.enable if known else always(self.loop)]
         pairs = tuple((held.index(_access(d.older)), probes.index(_access(d.newer))) for d in found)
         spans = (tuple(map(self._span, side)) for side in (held, probes))
         self._insert(
@@ -190,9 +213,16 @@ class Hazards:
     def _span(self, op: Access) -> Span:
         return Span(op.bytes, op.alignment, self.kernel.address(op).direction)
 
-    def _insert(self, check: DependenceCheck, found: Sequence[Dependence], remedy: Remedy) -> None:
+    def _insert(
+        self,
+        check: DependenceCheck,
+        found: Sequence[Dependence],
+        remedy: Remedy,
+        steps: Mapping[Op, Op] | None = None,
+    ) -> None:
         check.location = found[0].newer.location
-        probes, held = [d.newer for d in found], [d.older for d in found]
+        probes = [steps[d.newer] if steps else d.newer for d in found]
+        held = [steps[d.older] if steps else d.older for d in found]
         insert_check(self.loop.body, self.c, check, probes, held)
         for d in found:
             d.remedy, d.check = remedy, check

@@ -12,10 +12,11 @@ from typing import NamedTuple
 from ndpipe.hw.loop import TURNAROUND, GroupLoopControl, LoopControl
 from ndpipe.hw.memory import BURST_BEATS
 from ndpipe.hw.slots import SLOWEST_LEAVE
-from ndpipe.hw.streaming import InterleavingLoopControl, SerialLoopControl
+from ndpipe.hw.streaming import CountedLoopControl, InterleavingLoopControl, SerialLoopControl
 from ndpipe.ir import (
     Access,
     Atomic,
+    Constant,
     Finish,
     IsolatedLoop,
     Keep,
@@ -56,8 +57,7 @@ class Limit(NamedTuple):
 def _cure(d: Dependence) -> str:
     """Advice for a dependence that exists only because two arguments may be one buffer."""
     older, newer = (op.buffers if isinstance(op, Access) else None for op in (d.older, d.newer))
-    volatile = all(isinstance(op, Access) and op.volatile for op in (d.older, d.newer))
-    if not older or not newer or older & newer or volatile:
+    if not older or not newer or older & newer:
         return ""
     names = " and ".join(map(repr, sorted(older | newer)))
     return f"; declare {names} `restrict` if they never overlap"
@@ -66,7 +66,7 @@ def _cure(d: Dependence) -> str:
 def one_at_a_time(loop: Loop, slots: int, constraints: Constraints) -> bool:
     """Whether a streaming loop issues all of one context's iterations before the next one's."""
     alone = slots == 1 or loop.hints.max_interleaving == 1 or not loop.hints.pipelined
-    return alone or loop.number in constraints.in_order
+    return alone or loop.surplus is not None or loop.number in constraints.in_order
 
 
 @dataclass(eq=False)
@@ -85,6 +85,36 @@ class LoopSchedule:
     @cached_property
     def serial(self) -> bool:
         return self.streams and one_at_a_time(self.loop, self.slots, self.constraints)
+
+    @property
+    def counted(self) -> bool:
+        """Whether its control counts the trips, and so needs no word from the body."""
+        return self.loop.surplus is not None
+
+    @cached_property
+    def waits(self) -> bool:
+        """Whether each iteration of a context waits for the last one, in every launch."""
+        if self.loop.grouped or self.loop.spins or self.body.long_recurrences:
+            return True
+        if self.loop.number in self.constraints.cautious:
+            return not self.loop.hints.pipelined
+        return bool(self.constraints.after.get(self.body.only(Resume)))
+
+    @property
+    def cautious(self) -> Op | None:
+        """The flag that makes the control wait for each iteration, where its window does not."""
+        if self.waits:
+            return Constant(1, 1) if self.counted else None
+        return self.constraints.cautious.get(self.loop.number)
+
+    @property
+    def prefers_counting(self) -> bool:
+        """Whether contexts would gain nothing by taking turns, had the loop a known count."""
+        if self.ahead == 1 or self.loop.hints.speculated_iterations is not None:
+            return False
+        addresses = [self.kernel.address(op) for op in self.loop.body if is_global(op)]
+        by_column = any(a.pattern_in_order is Pattern.INTERLEAVED for a in addresses)
+        return self.serial or (self.alone.cycles == 1 and not by_column)
 
     @property
     def _direct(self) -> bool:
@@ -121,12 +151,14 @@ class LoopSchedule:
     @cached_property
     def ahead(self) -> int:
         """The iterations of one context that are issued before the first of them is reported."""
-        waits = self.loop.grouped or self.constraints.after.get(self.body.only(Resume))
-        if waits or self.loop.spins or not self.speculative:
+        if self.waits or not (self.speculative or self.counted):
             return 1
+        if self.counted:
+            return self.body.capacity(0, len(self.body.segments))
         certain = (r for r in self.body.recurrences() if not self.body.is_conditional(r))
         quickest = max([self.loop.hints.ii or 1, *map(self.body.spacing, certain)])
         useful = math.ceil(self.round_trip / quickest)
+
         allowed = self.loop.hints.speculated_iterations
         return useful if allowed is None else min(useful, allowed + 1)
 
@@ -147,8 +179,16 @@ class LoopSchedule:
         # A single work-item's inner loops are given two iterations or more on average.
         return max(self.turns + spare, through // 2 if self.streams else through)
 
+    def slots_if_counted(self, trips: int | None) -> int:
+        """Only an innermost loop is likely to be passed in a single iteration, time after time."""
+        innermost = not any(isinstance(op, Loop) for op in self.loop.body)
+        shortest = trips or (1 if innermost and self.loop.uneven else _SHORTEST_SERIAL_RUN)
+        return (self.body.latency() + SLOWEST_LEAVE) // shortest + 2
+
     @property
     def slots_wanted(self) -> int:
+        if self.counted:
+            return self.slots
         return 1 << self.slots_needed.bit_length()
 
     @property
@@ -163,6 +203,8 @@ class LoopSchedule:
 
     @property
     def control(self) -> Block:
+        if self.loop.surplus:
+            return block(CountedLoopControl, self.slots, self.loop.surplus.width)
         if self.serial:
             return block(SerialLoopControl, self.slots, self.ahead, direct=self._direct)
         if self.streams:
@@ -214,7 +256,7 @@ class LoopSchedule:
                 return self._round_trip(self.inner_depth)
             case Remedy.WINDOW if d.check:
                 return math.ceil(self.body.held_for(d.check) / d.distance)
-            case Remedy.FORWARD | Remedy.INTERLOCK:
+            case Remedy.FORWARD | Remedy.INTERLOCK if not d.check:
                 timed = (r for r in self.body.recurrences() if r.writer is d.older)
                 return max(map(self.body.spacing, timed), default=self.round_trip)
             case _:
@@ -269,6 +311,8 @@ class LoopSchedule:
             where = self._lines(d.older, d.newer)
             if same_end(d.older, d.newer):
                 what = f"for the last one's use of channel '{target_of(d.older)}' ({where})"
+            elif d.signals:
+                what = f"for the last one's `volatile` or fenced access, to keep order ({where})"
             else:
                 what = f"out a possible {d.kind} ({where}{_cure(d)})"
             chain = self._path([d.older], d.newer) or [d.newer, d.older]

@@ -103,9 +103,14 @@ def size_queues(p: Pipeline, port_groups: Mapping[Op, Sequence[Op]], *, runs_onc
             # The answers of one stage are taken together, so a quick one waits for the slowest.
             lag = slowest - p.stage[op]
             holds_enough = lag <= (p.timing[op].capacity or 0) + Fifo.LATENCY
-            if not (runs_once or holds_enough or isinstance(op, Loop | DependenceCheck)):
+            if not (runs_once or holds_enough or isinstance(op, Loop)):
                 narrower = sum(arg.width for arg in op.args) < op.width
-                if narrower or any(p.segment[o] > index for o in port_group):
+                # Waiting behind a dependence check would use up its window.
+                if (
+                    narrower
+                    or isinstance(op, DependenceCheck)
+                    or any(p.segment[o] > index for o in port_group)
+                ):
                     requests += lag
                 else:
                     answers += lag

@@ -7,6 +7,8 @@ for that store's write response. Barriers need no entries here: nothing moves ac
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise, product
 
 from ndpipe.ir import (
@@ -24,11 +26,14 @@ from ndpipe.ir import (
     Resume,
     Store,
     Transfer,
+    every,
     gathers_group,
     is_global,
     walk,
 )
+from ndpipe.ir.graph import descendants, postorder
 from ndpipe.ir.scratch import pool_of
+from ndpipe.schedule.blocks import is_pipelined
 from ndpipe.schedule.caches import Caches
 from ndpipe.schedule.conflicts import (
     UNKNOWN,
@@ -40,11 +45,14 @@ from ndpipe.schedule.conflicts import (
     same_end,
 )
 from ndpipe.schedule.constraints import Constraints, Dependence, Recurrence, Remedy, Update
+from ndpipe.schedule.forwarding import Forwarding
 from ndpipe.schedule.hazards import Hazards, insert_check
+from ndpipe.schedule.launch_tests import add_launch_test
 from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.model import Timing
 
 Pair = tuple[Op, Op]
+Inherited = dict[Pair, Dependence]
 _ORDERED = Access | Transfer | Fence
 
 
@@ -88,7 +96,7 @@ class _Region:
         self.rank = {op: k for k, op in enumerate(self.step)}
         self.fences = [op for op in self.step if isinstance(op, Fence)]
 
-    def run(self, inherited: dict[Pair, int], rotated: set[object]) -> None:
+    def run(self, inherited: Inherited, rotated: set[object]) -> None:
         """`inherited` are dependences between the loop's contexts, which it must keep as well.
 
         `rotated` are the places in the source of the accesses that come before the loop.
@@ -96,14 +104,18 @@ class _Region:
         self._channel_port_groups()
         carried = list(self._carried(inherited, rotated))
         restarts = self.loop is not None and self.loop.hints.restarts
-        waits = not self.streams or restarts or any(map(self._must_wait, carried))
+        awaited = [d for d in carried if self._must_wait(d) and not self._fits_window(d)]
+        waits = not self.streams or restarts or any(d.when is None for d in awaited)
+        # What a test at launch rules out needs no other hardware.
+        tested = {case for d in awaited for case in d.when or ()}
+        checked = [d for d in carried if not (d.when and d.when <= tested)]
         if not waits:
-            self._store_port_groups(carried)
-            self._updates(carried, inherited)
+            self._store_port_groups(checked)
+            self._updates(checked)
         self._one_iteration()
         self._storage()
         if self.loop:
-            self._keep(self.loop, carried, waits=waits)
+            self._keep(self.loop, carried, set(checked), waits=waits)
         if not self.kernel.single and not self.streams:
             self._one_item_at_a_channel()
         steps = list(self.inside)
@@ -111,7 +123,7 @@ class _Region:
             earlier = steps[: steps.index(op)] if op in self.inside else []
             places: set[object] = {step.location for step in earlier if isinstance(step, Access)}
             passed_on = {
-                (d.older, d.newer): d.distance if _is_ring(d.older) else UNKNOWN
+                (d.older, d.newer): self._inside(d, op)
                 for d in carried
                 if d.remedy is Remedy.INNER_ORDER and self.step[d.older] is op
             }
@@ -119,6 +131,15 @@ class _Region:
                 self.c.in_order.add(op.number)
             shared = self.kernel, self.c, self.stall_free, self.caches, self.conflicts
             _Region(*shared, op.body, op).run(passed_on, places)
+
+    def _inside(self, d: Dependence, inner: Loop) -> Dependence:
+        """A dependence between the contexts of an inner loop, as that must keep it."""
+        assert self.loop is not None
+        innermost = d.older in inner.body
+        distance = (
+            self.conflicts.across_runs(d, self.loop) if innermost or _is_ring(d.older) else UNKNOWN
+        )
+        return Dependence(d.older, d.newer, distance, signals=d.signals)
 
     def _together(self, a: Op, b: Op) -> bool:
         """Whether one unit serves both, and so keeps their order."""
@@ -147,20 +168,22 @@ class _Region:
             port_group = sorted(group, key=self.rank.__getitem__)
             between = list(self.step)[self.rank[port_group[0]] : self.rank[port_group[-1]]]
             pairs = product(port_group, (op for op in between if op not in group))
-            if not any(self.conflicts.in_one_iteration(store, op) for store, op in pairs):
+            if not any(
+                self.conflicts.in_one_iteration(store, op, self.loop) for store, op in pairs
+            ):
                 self.c.port_groups |= dict.fromkeys(port_group, port_group)
                 for earlier, later in pairwise(port_group):
                     self.c.behind[later].append(earlier)
 
-    def _updates(self, carried: list[Dependence], inherited: dict[Pair, int]) -> None:
-        """A word that is changed in place goes through a cache, if a later change may be near."""
+    def _updates(self, carried: list[Dependence]) -> None:
+        """A word that is changed in place goes through a cache, if it is chosen at random."""
         c = self.c
         for d in carried if self.loop and self.kernel.single else ():
             store, load = pair = d.older, d.newer
             if not (isinstance(store, Store) and isinstance(load, Load)) or load.memory:
                 continue
             free = all(op in self.inside and op not in c.updates for op in pair)
-            returns = self.kernel.address(load).direction == 0 or pair in inherited
+            returns = self.kernel.address(load).direction == 0
             wanted = free and returns and d.distance == UNKNOWN
             if words := wanted and self.caches.update_words(load, store):
                 c.updates |= dict.fromkeys(pair, Update(load, store, words))
@@ -175,7 +198,8 @@ class _Region:
         c = self.c
         for first, second in rival_pairs(self.inside):
             apart = self.stretch[first] != self.stretch[second]
-            clash = self.conflicts.across_a_barrier if apart else self.conflicts.in_one_iteration
+            together = partial(self.conflicts.in_one_iteration, loop=self.loop)
+            clash = self.conflicts.across_a_barrier if apart else together
             pairs = list(product(self.inside[first], self.inside[second]))
             awaited = [a for a, b in pairs if not self._together(a, b) and clash(a, b)]
             for op in awaited:
@@ -185,7 +209,7 @@ class _Region:
             elif any(is_visible(a) and isinstance(b, Transfer) for a, b in pairs):
                 c.behind[second].append(first)
 
-    def _carried(self, inherited: dict[Pair, int], rotated: set[object]) -> Iterator[Dependence]:
+    def _carried(self, inherited: Inherited, rotated: set[object]) -> Iterator[Dependence]:
         """The dependences that lead from one iteration to a later one."""
         if self.loop is None:
             return
@@ -198,12 +222,11 @@ class _Region:
                 # Rotation moves the top of an iteration to the end of the one before, and leaves a
                 # copy outside. `ivdep` says nothing of what shared an iteration in the source.
                 trusting = older.location not in rotated
-                distance = self.conflicts.carried(older, newer, self.loop, trusting=trusting)
-                distance = inherited.get((older, newer), distance)
-                if distance is None and self._fenced_apart(older, newer):
-                    distance = UNKNOWN
-                if distance is not None:
-                    yield Dependence(older, newer, distance)
+                own = self.conflicts.carried(older, newer, self.loop, trusting=trusting)
+                if self._fenced_apart(older, newer):
+                    yield Dependence(older, newer, UNKNOWN, signals=True)
+                elif found := _either(own, inherited.get((older, newer))):
+                    yield found
 
     def _pairs_across_iterations(self, inherited: Collection[Pair]) -> Iterable[Pair]:
         """At least those whose order may matter. A fence can make that any two."""
@@ -231,39 +254,77 @@ class _Region:
         """Whether only a wait for the whole of the older step can keep this dependence."""
         older, newer = self.step[d.older], self.step[d.newer]
         if older is newer:
-            # Checks inside an inner loop would undo its own `ivdep`.
-            distinct = d.older is not d.newer
-            return (
-                distinct and isinstance(older, Loop) and promise(d.older, d.newer, older) != UNKNOWN
-            )
+            return isinstance(older, Loop) and not self._can_pass_on(d, older)
         if self.rank[d.older] < self.rank[d.newer]:
             return False
-        if not (isinstance(older, Access) and isinstance(newer, Access)):
-            return True
-        return self._fenced_apart(d.older, d.newer) or (older.volatile and newer.volatile)
+        return d.signals or not (isinstance(older, Access) and isinstance(newer, Access))
 
-    def _keep(self, loop: Loop, carried: list[Dependence], *, waits: bool) -> None:
+    def _can_pass_on(self, d: Dependence, inner: Loop) -> bool:
+        """Whether an inner loop keeps a dependence between its runs more cheaply than a wait."""
+        if _is_ring(d.older):
+            return True
+        if d.when:
+            return False
+        own = self.conflicts.carried(d.older, d.newer, inner, trusting=True)
+        if own and not own.when:  # It keeps this pair in order anyway.
+            return True
+        home = next(loop for loop in every(Loop, [inner]) if d.older in loop.body)
+        if d.newer not in home.body:
+            return False
+        # Checks inside it must not undo its own `ivdep`.
+        promised = d.older is not d.newer and promise(d.older, d.newer, home) != UNKNOWN
+        if promised and not _has_own_addresses(home, d):
+            return False
+        return home is inner or not _has_slow_recurrence(home)
+
+    def _fits_window(self, d: Dependence) -> bool:
+        """Whether letting a few iterations overlap beats letting other contexts fill a wait."""
+        assert self.loop is not None
+        in_order = self.loop in self.kernel.body or self.loop.number in self.c.in_order
+        return d.distance > 1 and self.kernel.single and in_order and not d.when
+
+    def _keep(
+        self, loop: Loop, carried: list[Dependence], checked: set[Dependence], *, waits: bool
+    ) -> None:
         """Gives each dependence its remedy. With `waits`, no address is checked or forwarded."""
         c = self.c
         backward: list[Dependence] = []
-        for d in carried:
+        windowed: list[Dependence] = []
+        for d in (d for d in carried if d in checked):
             older, newer = self.step[d.older], self.step[d.newer]
             if self._together(d.older, d.newer):
                 d.remedy = Remedy.CACHE if d.older in c.updates else Remedy.SHARED_UNIT
-            elif older is newer:
-                d.remedy = Remedy.WAIT if waits else Remedy.INNER_ORDER
-            elif self.rank[d.older] < self.rank[d.newer]:
+            elif older is not newer and self.rank[d.older] < self.rank[d.newer]:
                 d.remedy = Remedy.PIPELINE
                 c.after[newer].append(older)
                 c.acknowledge(d.older)
-            elif not waits:
+            elif waits:
+                continue
+            elif self._must_wait(d):
+                windowed.append(d)
+            elif older is newer:
+                d.remedy = Remedy.INNER_ORDER
+            else:
                 backward.append(d)
-        Hazards(self.kernel, loop, c, self.stall_free).resolve(backward)
-        for d in (d for d in carried if d.remedy is Remedy.WAIT):
-            c.after[self._resume].append(self.step[d.older])
-            if d.older is not d.newer:
-                c.acknowledge(d.older)
+        forwarding = Forwarding(self.kernel, loop, c, backward if self.kernel.single else ())
+        hazards = Hazards(self.kernel, loop, c, self.stall_free)
+        hazards.resolve([d for d in backward if d.remedy is Remedy.WAIT])
+        hazards.window(windowed, self.step)
+        self._wait(loop, [d for d in carried if d.remedy is Remedy.WAIT], always=waits)
+        if forwarding.lookup:
+            forwarding.follow_others(carried, self._resume)
         c.dependences[loop.number] = carried
+
+    def _wait(self, loop: Loop, found: list[Dependence], *, always: bool) -> None:
+        for d in found:
+            self.c.after[self._resume].append(self.step[d.older])
+            if d.older is not d.newer:
+                self.c.acknowledge(d.older)
+        conditions = [d.when for d in found if d.when]
+        if found and len(conditions) == len(found) and not always:
+            self.c.cautious[loop.number] = add_launch_test(self.kernel, conditions)
+            for d in found:
+                d.remedy = Remedy.LAUNCH_TEST
 
     @property
     def _resume(self) -> Op:
@@ -300,6 +361,30 @@ class _Region:
                 check = DependenceCheck(limit=1)
                 check.location = steps[0].location
                 insert_check(self.ops, self.c, check, steps, steps)
+
+
+def _either(own: Dependence | None, inherited: Dependence | None) -> Dependence | None:
+    """One dependence for what a loop carries itself, and what passes between its contexts."""
+    if not (own and inherited):
+        return own or inherited
+    distance = min(own.distance, inherited.distance)
+    return replace(inherited, distance=distance, signals=own.signals or inherited.signals)
+
+
+def _has_own_addresses(loop: Loop, d: Dependence) -> bool:
+    """Whether both addresses are known without any load, so that a check needs no wait."""
+    loaded = descendants(loop.body, lambda op: op.args, every(Load, loop.body))
+    return all(isinstance(op, Access) and op.address not in loaded for op in (d.older, d.newer))
+
+
+def _has_slow_recurrence(loop: Loop) -> bool:
+    """Whether a carried value passes an operator, so that one context cannot fill the loop."""
+    recalls = {op.cell: op for op in loop.body if isinstance(op, Recall)}
+    for keep in (op for op in loop.body if isinstance(op, Keep) and op.cell in recalls):
+        later = descendants(loop.body, lambda op: op.args, [recalls[keep.cell]])
+        if any(map(is_pipelined, postorder([keep], lambda op: op.args, later))):
+            return True
+    return False
 
 
 def _is_ring(op: Op) -> bool:

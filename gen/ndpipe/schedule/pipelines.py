@@ -18,6 +18,7 @@ from ndpipe.ir import (
     Loop,
     Op,
     Recall,
+    Recent,
     Resume,
     Wiring,
 )
@@ -131,6 +132,8 @@ class _Scheduler:
             return self._cell(op, loop)
         if isinstance(op, DependenceCheck):
             return blocks.block_timing(blocks.checker_for(op, op.limit or 1), self.delays)
+        if isinstance(op, Recent):
+            return Timing(latency=1, capacity=1)
         if op in self.on_chip:
             return self.on_chip[op]
         if op not in self.unit_of:

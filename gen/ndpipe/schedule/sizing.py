@@ -19,6 +19,7 @@ from ndpipe.ir import (
     memories_in,
     walk,
 )
+from ndpipe.ir.bits import signed
 from ndpipe.ir.graph import postorder
 from ndpipe.ir.scratch import SCRATCH_POOL, affordable_copies
 from ndpipe.ir.sizes import Sizes
@@ -45,10 +46,20 @@ def trial_sizes(kernel: Kernel) -> Sizes:
     return Sizes(groups, defaultdict(lambda: 2), defaultdict(lambda: 2), streaming)
 
 
-def derive_sizes(trial: Schedule) -> Sizes:
+def derive_sizes(trial: Schedule, kernel: Kernel) -> Sizes:
+    """`kernel` is what the trial was bound from."""
     groups = _groups(trial) if trial.sizes.groups else None
     lone = _lone_loops(trial)
-    slots = {op.number: _slots(trial, op, groups, op in lone) for op in trial.loops}
+    known = {loop.number: loop.surplus for loop in every(Loop, kernel.body)}
+    counted = {
+        loop.number: surplus
+        for loop, scheduled in trial.loops.items()
+        if (surplus := known[loop.number]) and scheduled.prefers_counting
+    }
+    slots = {
+        op.number: _slots(trial, op, groups, op in lone, counted.get(op.number))
+        for op in trial.loops
+    }
     arrays = {m.number: m for m in trial.memories if m.space is Space.PRIVATE}
     given_back = (op for op in trial.kernel.body if isinstance(op, GiveBack))
     copies = {
@@ -60,7 +71,7 @@ def derive_sizes(trial: Schedule) -> Sizes:
     speculative = frozenset(
         op.number for op, scheduled in trial.loops.items() if scheduled.ahead > 1
     )
-    return Sizes(groups, slots, copies, speculative)
+    return Sizes(groups, slots, copies, speculative.difference(counted), frozenset(counted))
 
 
 def _lone_loops(trial: Schedule) -> set[Op]:
@@ -120,7 +131,9 @@ def groups_wanted(trial: Schedule) -> float:
     return min(most, inside / (items * max(times.values())))
 
 
-def _slots(trial: Schedule, loop: IsolatedLoop, groups: int | None, lone: bool) -> int:
+def _slots(
+    trial: Schedule, loop: IsolatedLoop, groups: int | None, lone: bool, surplus: Op | None
+) -> int:
 
     scheduled = trial.loops[loop]
     if loop.grouped:
@@ -128,6 +141,13 @@ def _slots(trial: Schedule, loop: IsolatedLoop, groups: int | None, lone: bool) 
     # The winner of a lock could not leave if a loser were in the loop ahead of it.
     if lone or loop.spins or not loop.hints.pipelined:
         return 1
+    if surplus:
+        trips = (
+            None
+            if surplus.constant is None
+            else max(signed(surplus.constant, surplus.width) + 2, 1)
+        )
+        return trial.options.cramped or 1 << (scheduled.slots_if_counted(trips) - 1).bit_length()
     limit = None if scheduled.streams else loop.hints.max_interleaving
     items_in_flight = (groups or 0) * (trial.kernel.group_items or 0)
     wanted = 1 << (reduced(trial, scheduled.slots_wanted) - 1).bit_length()

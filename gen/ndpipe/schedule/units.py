@@ -107,15 +107,17 @@ def _memory_unit(sites: list[Access], bus: memory.Bus, c: Constraints, demand: D
     alignment = min(site.alignment for site in sites)
     shape: dict[str, Any] = {"size": op.size, "alignment": alignment, "lanes": op.lanes}
     shape["streaming"] = any(map(demand.streams, sites))
+    # A volatile access joins a burst only if no two of its requests can fall together.
+    alone = op.volatile and not demand.kernel.address(op).advances
     if isinstance(op, Load):
         shape |= demand.of_load(op) | {"slide": op.slide, "speculative": op.speculative}
-        made = block(memory.Load, bus, **shape, volatile=op.volatile)
+        made = block(memory.Load, bus, **shape, volatile=alone)
         return Unit(made, sites, buffer_beats=shape["beats"])
     shape |= demand.of_store(sites) | {"acknowledged": acknowledged}
     if len(sites) > 1:
         return Unit(block(memory.SharedStore, bus, len(sites), **shape), sites)
     assert isinstance(op, Store)
-    made = block(memory.Store, bus, **shape, volatile=op.volatile, constant=op.data.constant)
+    made = block(memory.Store, bus, **shape, volatile=alone, constant=op.data.constant)
     return Unit(made, sites)
 
 

@@ -14,6 +14,7 @@ def ii(folder, loop, bits):
     "loop",
     [
         "for (int i = 0; a[i]; i++) out[i] = 1;",
+        "for (uint i = n; a[i]; i++) out[i] = 1;",
         "for (int i = n; a[2 * i + 1]; i -= 3) out[i] = 1;",
         "for (int i = 0; i < n; i++) a[i + 1] += a[i];",
     ],
@@ -22,5 +23,5 @@ def test_a_loop_is_as_fast_as_with_32_bits(loop, tmp_path):
     assert ii(tmp_path, loop, 64) == ii(tmp_path, loop, 32) == 1
 
 
-def test_a_counter_that_may_wrap_has_no_stride(tmp_path):
-    assert ii(tmp_path, "for (uint i = n; a[i]; i++) out[i] = 1;", 64) > 1
+def test_a_counter_that_may_wrap_inside_a_buffer_has_no_stride(tmp_path):
+    assert ii(tmp_path, "for (uchar i = n; a[i]; i++) out[i] = 1;", 64) > 1

@@ -77,4 +77,4 @@ def test_the_distance_at_which_accesses_of_unlike_sizes_meet(stored, loaded, str
         (loop,), (store,), (load,) = (of_kind(kernel, k) for k in (Loop, Store, Load))
         meetings = (d for d in range(1, 9) if -loaded < start + d * stride - to < stored)
         found = Conflicts(kernel).carried(store, load, loop, trusting=True)
-        assert found == next(meetings, None), (to, start)
+        assert (found and found.distance) == next(meetings, None), (to, start)

@@ -29,7 +29,7 @@ CASES = {
         }""",
         """
         %p.0:32 = input [arg_p]
-        %9:0 = loop
+        %9:0 = loop 8:33, 1:1
           %sum.1:8 = carried 0:8
           %k.2:4 = carried 0:4
           %3:8 = concat %k.2, 0:4

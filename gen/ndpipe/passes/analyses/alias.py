@@ -10,7 +10,7 @@ PRINTF_BUFFER = frozenset({"printf buffer"})
 
 class Aliases:
     def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+
         self._restricted = frozenset(arg.name for arg in kernel.signature.args if arg.restrict)
 
     def ever(self, a: Access, b: Access) -> bool:
@@ -34,7 +34,7 @@ class Aliases:
         different_lanes = None not in (a.owner, b.owner) and a.owner != b.owner
         return not different_lanes and self.ever(a, b)
 
-    def in_one_iteration(self, a: Access, b: Access) -> bool:
-        """Needs the addresses analysed."""
-        first, second = (self._kernel.address(access).place for access in (a, b))
-        return self.in_one_item(a, b) and not first.is_apart_from(second)
+
+def one_target(a: Access, b: Access) -> bool:
+    """Whether two accesses that may alias count their addresses from the same start."""
+    return bool(a.memory or (a.buffers and len(a.buffers) == 1 and a.buffers == b.buffers))

@@ -30,6 +30,7 @@ from ndpipe.ir import (
 )
 from ndpipe.ir.bits import signed
 from ndpipe.passes.analyses.linear import Linearizer
+from ndpipe.passes.analyses.loops import changing_values
 from ndpipe.passes.analyses.variance import varying_in_launch
 
 _FAR = math.inf
@@ -67,8 +68,8 @@ def _slope(op: Op, of: list[float]) -> float:
         return 0
     match op:
         case Add() | Sub():
-            far = _FAR in map(abs, of) and not any(map(math.isnan, of))
-            return _FAR if far else of[0] + (of[1] if isinstance(op, Add) else -of[1])
+            a, b = of[0], of[1] if isinstance(op, Add) else -of[1]
+            return _FAR if abs(a) == abs(b) == _FAR and a != b else a + b
         case Mul() if not all(of):
             slope, factor = (of[0], op.b) if of[0] else (of[1], op.a)
             return slope * (_number(factor) if factor.constant else _FAR)
@@ -93,7 +94,7 @@ def _along_items(ops: list[Op], field: str) -> Slopes:
 
 
 def _along_loop(loop: Loop) -> Slopes:
-    inside = set(walk(loop.body))
+    changing = changing_values(loop)
 
     def step(carried: Op, following: Op) -> float:
         while isinstance(following, Select):
@@ -104,9 +105,11 @@ def _along_loop(loop: Loop) -> Slopes:
         if not isinstance(following, Add | Sub) or carried not in following.args:
             return _WILD
         by = following.b if following.a is carried else following.a
-        if by.constant is None:
-            return _WILD if by in inside else _FAR
-        return _number(by)
+        if by.constant is not None:
+            size = _number(by)
+        else:  # A flag that is added stands for a step on some condition.
+            size = 1 if by.most == 1 else _WILD if by in changing else _FAR
+        return -size if isinstance(following, Sub) else size
 
     def seed(op: Op, slopes: Slopes) -> float | None:
         if isinstance(op, Carried) and op in loop.next:
@@ -131,9 +134,21 @@ class Patterns:
         moving = (value.most * factor for value, factor in terms if value in self._varying)
         return min(sum(moving), op.address.mask) + op.bytes
 
-    def _steps(self, address: Op, around: Sequence[Loop]) -> tuple[float, float | None]:
+    def advances(self, op: Access, around: Sequence[Loop]) -> bool:
+        """Whether each request seems to lie just past the last."""
+        return self._steps(op.address, around, in_order=True)[0] == op.bytes
+
+    def direction(self, op: Access, loop: Loop) -> int:
+        slope = self._along[loop].get(op.address, 0)
+        return (slope > 0) - (slope < 0)
+
+    def _steps(
+        self, address: Op, around: Sequence[Loop], *, in_order: bool
+    ) -> tuple[float, float | None]:
         """From one request to the next, and along whatever advances more slowly than that."""
         loops = [abs(self._along[loop].get(address, 0)) for loop in around]
+        if self.kernel.single and in_order and loops[1:]:
+            return loops[-1], loops[-2]
         if self.kernel.single:
             # The runs of an inner loop take turns.
             return (loops[-2], loops[-1]) if loops[1:] else (loops[0] if loops else 0, None)
@@ -142,15 +157,16 @@ class Patterns:
             return loops[-1], None
         return item, loops[-1] if loops else abs(self._y.get(address, 0)) or None
 
-    def of(self, op: Access, around: Sequence[Loop]) -> Pattern:
+    def of(self, op: Access, around: Sequence[Loop], *, in_order: bool) -> Pattern:
         address, size = op.address, op.bytes
         if address not in self._varying:
             return Pattern.UNIFORM
-        near, slow = self._steps(address, around)
+        near, slow = self._steps(address, around, in_order=in_order)
         if slow is not None and slow <= size and not near <= size:
             return Pattern.INTERLEAVED
         if math.isnan(near) or (math.isnan(slow or 0) and not near):
             return Pattern.IRREGULAR
-        if not near and slow is not None and around:
+        again_and_again = in_order and self.kernel.single and slow == 0
+        if (again_and_again or not near) and slow is not None and around:
             return Pattern.REPEATED
         return Pattern.STREAMING if near <= size else Pattern.STRIDED

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from ndpipe.ir import Access, Kernel, Load, Loop, Op, Place, Position, Store, every, is_global, walk
 from ndpipe.ir.bits import signed
 from ndpipe.passes.analyses.addresses import place_of
-from ndpipe.passes.analyses.linear import Linear, Linearizer
-from ndpipe.passes.analyses.strides import Motion
+from ndpipe.passes.analyses.evolution import Evolution
+from ndpipe.passes.analyses.linear import Linear
 from ndpipe.passes.lower.accesses import widest_word
 
 _ALWAYS_WORTH_MERGING = 4
@@ -85,8 +85,8 @@ class GlobalBundles:
             accesses = filter(is_global, walk([top]))
             self._nests |= dict.fromkeys(accesses, place)
         self._stores = [op for op in self._nests if isinstance(op, Store)]
-        loops, linear = list(every(Loop, kernel.body)), Linearizer(addresses=True)
-        self._motions = {loop: Motion(loop, linear) for loop in loops if kernel.single}
+        self._evolution = Evolution(kernel)
+        loops = every(Loop, kernel.body)
         self._loops: dict[Op, Loop] = {op: loop for loop in loops for op in loop.body}
 
     def of_lanes(self, group: list[Member]) -> Iterator[Bundle]:
@@ -95,6 +95,9 @@ class GlobalBundles:
 
     def of_neighbours(self, group: list[Member]) -> Iterator[Bundle]:
         """A stencil, or the fields of a struct, or failing those the unbroken runs of one size."""
+        if group[0].op.volatile:
+            yield from _runs(group, gap=0)
+            return
         for near in _runs(group, gap=_WIDEST_GAP):
             if len(near.members) > 1 and (whole := self._whole(near)):
                 yield whole
@@ -148,7 +151,7 @@ class GlobalBundles:
         """The bytes by which an address is likely to move from request to request, or 0."""
         if self._kernel.single:
             loop = self._loops.get(member.op)
-            return (loop and self._motions[loop].stride(member.op.address)) or 0
+            return (loop and self._evolution.stride(member.op.address, loop)) or 0
         along_x = (
             signed(factor, member.op.address.width)
             for value, factor in member.address.terms

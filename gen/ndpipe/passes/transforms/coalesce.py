@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from ndpipe.ir import Access, Add, Carried, Effect, Kernel, Load, Memory, Op, Result, Store
+from ndpipe.ir import Access, Add, Atomic, Carried, Effect, Kernel, Load, Memory, Op, Result, Store
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.passes.analyses.alias import Aliases
 from ndpipe.passes.analyses.linear import Linearizer
@@ -53,6 +53,8 @@ class _Coalesce(Rewriter):
         for op in ops:
             if isinstance(op, Access):
                 member, stores = Member(op, self._linear.of(op.address)), isinstance(op, Store)
+                if op.volatile:
+                    yield from self._volatile_run_ended_by(member, gathering)
                 for storing in (False, True) if stores else (True,):
                     others = gathering[op.memory, storing]
                     ended = [key for key, group in others.items() if self._blocks(member, group)]
@@ -67,11 +69,24 @@ class _Coalesce(Rewriter):
                 yield from (group for groups in gathering.values() for group in groups.values())
                 gathering.clear()
 
+    def _volatile_run_ended_by(
+        self, new: Member, gathering: dict[tuple[Memory | None, bool], _Groups]
+    ) -> Iterator[list[Member]]:
+        """Volatile accesses merge only if each starts where the one just before it ended."""
+        for (_, stores), groups in gathering.items():
+            for key, group in list(groups.items()):
+                last = group[-1]
+                alike = key == self._key(new) and stores == isinstance(new.op, Store)
+                follows = alike and new.address.offset - last.address.offset == last.op.bytes
+                if last.op.volatile and not follows:
+                    yield groups.pop(key)
+
     def _key(self, member: Member) -> Hashable:
         access = member.op
-        if access.volatile or (access.memory and self._by_site):
+        if isinstance(access, Atomic) or (access.memory and (access.volatile or self._by_site)):
             return None
         return (
+            access.volatile,
             access.buffers,
             access.size if access.memory else None,
             member.address.terms,

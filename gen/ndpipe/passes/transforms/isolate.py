@@ -202,6 +202,8 @@ class _Isolator:
             if (shared := carried.afresh is not None) or value not in self.invariant:
                 cell = self._cell(loop, carried, carried.width)
                 distance = carried.distance if isinstance(carried, Lagged) else 1
+                # Contexts that follow one another can share a register.
+                shared |= loop.surplus is not None and not isinstance(carried, Lagged)
                 frame.state[carried] = replace(cell, shared=shared, distance=distance)
                 if isinstance(carried, Lagged):
                     frame.turns[frame.state[carried]] = carried.turn
@@ -218,9 +220,11 @@ class _Isolator:
             b.concat(b.slice(self._value(outer, value), *run) for run in runs(mask))
             for value, (_, mask) in frame.invariants.items()
         ]
+        surplus = loop.surplus and self._value(outer, loop.surplus)
         b.open_region()
         self._region(frame, loop.body)
-        again, slot = self._value(frame, loop.again), self._slot(frame)
+        again = b.invert(b.make(Head(1, "last"))) if surplus else self._value(frame, loop.again)
+        slot = self._slot(frame)
         b.location = loop.location
         ended = b.all(self._going(frame), b.invert(again))
         if not loop.grouped:
@@ -234,8 +238,10 @@ class _Isolator:
             b.const(0, 1),
             grouped=loop.grouped,
             hints=loop.hints,
+            surplus=surplus,
             inputs=tuple(args),
-            uneven=any(test in inside and test in self.in_group for test in conjuncts(loop.again)),
+            uneven=loop.surplus in self.in_group
+            or any(test in inside and test in self.in_group for test in conjuncts(loop.again)),
             spins=loop.again in self.volatile and any(map(polls, walk(loop.body))),
             entry=tuple(cell for cell, _ in frame.invariants.values()),
             results=tuple(results.values()),

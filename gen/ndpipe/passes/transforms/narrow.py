@@ -36,7 +36,7 @@ from ndpipe.ir import (
     Slice,
     Sub,
 )
-from ndpipe.ir.bits import signed, trailing_ones
+from ndpipe.ir.bits import signed, signed_width, trailing_ones
 from ndpipe.ir.rewrite import Rewriter, give_name
 from ndpipe.passes.analyses.ranges import find_known, find_used
 
@@ -48,16 +48,6 @@ _FEWEST_SAVED = 4
 
 def narrow(kernel: Kernel) -> Kernel:
     return _Narrow(kernel).run()
-
-
-def _signed_width(op: Op) -> int:
-    """The bits that hold `op` as a two's complement number."""
-    if isinstance(op, SignExtend):
-        return op.x.width
-    if isinstance(op, Constant):
-        value = signed(op.value, op.width)
-        return max(value, ~value).bit_length() + 1
-    return min(op.most.bit_length() + 1, op.width)
 
 
 def _signed_digits(value: int, width: int) -> list[tuple[int, int]]:
@@ -161,10 +151,10 @@ class _Narrow(Rewriter):
             case Divide():
                 return self._short_division(op)
             case Equal() | SignedLess():
-                bits = max(map(_signed_width, op.args))
+                bits = max(map(signed_width, op.args))
                 return b.binary(type(op), b.slice(op.a, 0, bits), b.slice(op.b, 0, bits))
             case IntToFloat():
-                x = b.slice(op.x, 0, _signed_width(op.x)) if op.signed else self._trimmed(op.x)
+                x = b.slice(op.x, 0, signed_width(op.x)) if op.signed else self._trimmed(op.x)
                 return b.make(replace(op, x=x))
             case _:
                 return b.make(op)
@@ -195,7 +185,7 @@ class _Narrow(Rewriter):
         b, width = self.b, op.a.width
 
         def size(x: Op) -> int:
-            return _signed_width(x) if op.signed else self._trimmed(x).width
+            return signed_width(x) if op.signed else self._trimmed(x).width
 
         if (bits := size(op.a) + 1) > width - _FEWEST_SAVED:
             return b.make(op)
@@ -218,7 +208,7 @@ class _Narrow(Rewriter):
             x, divisor = b.binary(ShiftRight, x, twos), divisor >> twos
         if divisor == 1:
             return x
-        most = 1 << _signed_width(x) - 1 if is_signed else x.most
+        most = 1 << signed_width(x) - 1 if is_signed else x.most
         factor, shift = _reciprocal(divisor, most)
         bits = (most // divisor).bit_length() + 1
         wide = (b.sext if is_signed else b.zext)(x, shift + bits)
@@ -238,7 +228,7 @@ class _Narrow(Rewriter):
             x, y = y, x
         # Below the lowest bit that `y` can set, `x` passes through.
         skipped = trailing_ones(y.zeros)
-        top = min(width, max(_signed_width(x), _signed_width(y)) + 1)
+        top = min(width, max(signed_width(x), signed_width(y)) + 1)
         if skipped >= top:
             return x
         upper = b.binary(kind, *(b.slice(arg, skipped, top - skipped) for arg in (x, y)))
@@ -265,8 +255,8 @@ class _Narrow(Rewriter):
         signs: list[bool] = []
         for factor in (b.slice(x, shifts[0], bits), b.slice(y, shifts[1], bits)):
             unsigned = self._trimmed(factor)
-            signs.append(_signed_width(factor) < unsigned.width)
-            factors.append(b.slice(factor, 0, _signed_width(factor)) if signs[-1] else unsigned)
+            signs.append(signed_width(factor) < unsigned.width)
+            factors.append(b.slice(factor, 0, signed_width(factor)) if signs[-1] else unsigned)
         exact = min(bits, sum(factor.width for factor in factors))
         product = b.make(Mul(factors[0], factors[1], exact, (signs[0], signs[1])))
         return b.concat(

@@ -1,8 +1,9 @@
-"""Lets a loop read its index streams ahead of the stores whose addresses they give.
+"""Lets a loop read a stream ahead of the stores whose addresses it gives, and replays if need be.
 
-In `a[index[i]] += 1` with no `restrict`, each store might overwrite a later index. The loop keeps
-the range that it has stored to, and ends early if a stream is about to enter that. A new loop
-around it then waits for the stores, and starts it again from there.
+In `a[index[i]] += 1` with no `restrict`, or in `queue[tail++] = next(queue[head++])`, a store might
+overwrite what the stream reads next. The loop keeps the range that it has stored to, and ends early
+if a stream is about to enter that. A new loop around it then waits for the stores, and starts it
+again from there.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ndpipe.ir import (
-    Access,
     Add,
     Carried,
     Equal,
@@ -26,8 +26,9 @@ from ndpipe.ir import (
     results_of_loops,
 )
 from ndpipe.ir.rewrite import Rewriter
-from ndpipe.passes.analyses.alias import Aliases
+from ndpipe.passes.analyses.alias import Aliases, one_target
 from ndpipe.passes.analyses.loops import may_see_others
+from ndpipe.passes.analyses.meetings import meet_across_iterations
 
 
 def restart_on_overlap(kernel: Kernel) -> Kernel:
@@ -45,42 +46,50 @@ class _Risk:
 
 def _risk(kernel: Kernel, loop: Loop, aliases: Aliases) -> _Risk | None:
     """None unless this frees a loop that would otherwise wait for memory in every iteration."""
-    accesses = [op for op in loop.body if isinstance(op, Access) and op.memory is None]
-    if not loop.hints.pipelined or any(isinstance(op, Loop) for op in loop.body):
+    if (
+        not loop.hints.pipelined
+        or loop.hints.ivdep
+        or may_see_others(loop)
+        or any(every(Loop, loop.body))
+    ):
         return None
-    if loop.hints.ivdep or may_see_others(loop):
-        return None
-    stores = [op for op in accesses if isinstance(op, Store)]
+    stores = [op for op in every(Store, loop.body) if not op.memory]
     threats = {
-        load: [store for store in stores if aliases.ever(store, load)]
-        for load in accesses
-        if isinstance(load, Load)
+        load: found
+        for load in every(Load, loop.body)
+        if (
+            found := [
+                s for s in stores if aliases.ever(s, load) and _may_meet(kernel, loop, s, load)
+            ]
+        )
     }
+    inputs = {store: _inputs(loop, store.address) for store in stores}
+    steering = [load for load in threats if any(load in inputs[s] for s in threats[load])]
     streams = [
         load
         for load, found in threats.items()
-        if found and all(_may_part(kernel, load, store, loop) for store in found)
+        if loop.number in kernel.address(load).strides
+        and (load in steering or not any(one_target(store, load) for store in found))
     ]
-    inputs: dict[Op, set[Op]] = {}
-    for op in loop.body:
-        inputs[op] = {op}.intersection(threats).union(*(inputs.get(arg, ()) for arg in op.args))
-    steering = {
-        load
-        for store in stores
-        for load in threats
-        if load in inputs.get(store.address, ()) and store in threats[load]
-    }
-    if not steering or not steering <= set(streams):
+    if not steering or not set(steering) <= set(streams):
         return None
     return _Risk(streams, [store for store in stores if any(store in threats[s] for s in streams)])
 
 
-def _may_part(kernel: Kernel, load: Load, store: Store, loop: Loop) -> bool:
-    """Whether the load is a stream, of another argument than the store's."""
-    loaded, stored = load.buffers, store.buffers
-    return loop.number in kernel.address(load).strides and not (
-        loaded and stored and loaded & stored
-    )
+def _may_meet(kernel: Kernel, loop: Loop, store: Store, load: Load) -> bool:
+    places = kernel.address(store), kernel.address(load)
+    return not one_target(store, load) or bool(meet_across_iterations(*places, loop.number))
+
+
+def _inputs(loop: Loop, value: Op) -> set[Op]:
+    """All that a value is computed from, in its own iteration or in earlier ones."""
+    found: set[Op] = set()
+    pending = [value]
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += [loop.next.get(op, op)] if isinstance(op, Carried) else op.args
+    return found
 
 
 class _Restart(Rewriter):

@@ -3,9 +3,14 @@
 A carried flag, `going`, is clear in every iteration after the one that left the loop. All effects
 wait for it, except a streaming load that the exit test itself needs: that one runs ahead, and its
 bus error counts only if the iteration does.
+
+A counted loop needs no such flag, and loses its exit test instead.
 """
 
 from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
 
 from ndpipe.ir import (
     Access,
@@ -19,14 +24,27 @@ from ndpipe.ir import (
     RtlCall,
     Store,
     Transfer,
+    every,
     is_global,
 )
+from ndpipe.ir.bits import signed_width
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.ir.sizes import Sizes
+from ndpipe.passes.transforms.dead import remove_dead
 
 
 def speculate(kernel: Kernel, sizes: Sizes) -> Kernel:
-    return _Speculate(kernel, sizes).run() if sizes.speculative else kernel
+    if not any(every(Loop, kernel.body)):
+        return kernel
+    in_order = {
+        number: replace(address, pattern=address.pattern_in_order)
+        for number, address in kernel.addresses.items()
+        if address.iterations and list(address.iterations)[-1] in sizes.counted
+    }
+    kernel = replace(kernel, addresses={**kernel.addresses, **in_order})
+    counts = any(loop.surplus for loop in every(Loop, kernel.body))
+    kernel = _Speculate(kernel, sizes).run()
+    return remove_dead(kernel) if counts else kernel
 
 
 def _loads_for_the_exit(kernel: Kernel, loop: Loop) -> set[Op]:
@@ -45,7 +63,7 @@ def _loads_for_the_exit(kernel: Kernel, loop: Loop) -> set[Op]:
 class _Speculate(Rewriter):
     def __init__(self, kernel: Kernel, sizes: Sizes) -> None:
         super().__init__(kernel)
-        self._speculative = sizes.speculative
+        self._speculative, self._counted = sizes.speculative, sizes.counted
         self._top_level = set(kernel.body)
         self._wanted = self.b.const(1, 1)
         self._going: dict[Loop, Carried] = {}
@@ -62,6 +80,16 @@ class _Speculate(Rewriter):
         self._wanted = outer
         return new
 
+    def count(self, loop: Loop) -> dict[str, Any]:
+        """One signed number, which is negative unless the loop is entered and wanted."""
+        if loop.number not in self._counted or not loop.surplus or not loop.entered:
+            return {}
+        b, surplus = self.b, self.value(loop.surplus)
+        bits = signed_width(surplus) - 1
+        runs = b.all(self.value(loop.entered), self._wanted)
+        sign = b.any(b.slice(surplus, bits, 1), b.invert(runs))
+        return {"surplus": b.concat([b.slice(surplus, 0, bits), sign])}
+
     def enter(self, loop: Loop) -> None:
         if loop.number in self._speculative:
             going = self._going[loop] = self.carried_flag()
@@ -70,6 +98,8 @@ class _Speculate(Rewriter):
 
     def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
         again, following = super().turn(loop)
+        if loop.number in self._counted:
+            return self.b.const(1, 1), following
         again = self.b.all(again, self._wanted)
         return again, following | ({self._going[loop]: again} if loop in self._going else {})
 

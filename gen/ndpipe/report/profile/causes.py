@@ -21,6 +21,7 @@ from ndpipe.ir import (
     IsolatedLoop,
     Op,
     Receive,
+    Recent,
     RtlCall,
     Store,
     Transfer,
@@ -186,7 +187,7 @@ class Search:
 
     def _backlog(self, region: _Region) -> Iterator[Cause]:
         for op in self._ranked(region.variable_latency, "held")[:1]:
-            own_fault = isinstance(op, (Access, DependenceCheck, RtlCall))
+            own_fault = isinstance(op, (Access, DependenceCheck, Recent, RtlCall))
             if own_fault and self._saturates(region, self._counts[op]["held"]):
                 yield self._blame(op)
 

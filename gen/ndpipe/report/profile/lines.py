@@ -13,6 +13,7 @@ from ndpipe.ir import (
     DependenceCheck,
     Loop,
     Op,
+    Recent,
     Transfer,
     is_global,
     reads_memory,
@@ -41,7 +42,7 @@ def _what(op: Op) -> str:
         return f"{verb_of(op)} '{op.variable}'"
     if isinstance(op, Access):
         return f"{verb_of(op)} '{target_of(op)}'"
-    return "dependence check" if isinstance(op, DependenceCheck) else verb_of(op)
+    return "dependence check" if isinstance(op, DependenceCheck | Recent) else verb_of(op)
 
 
 def _entry(sites: Sequence[_Site], counts: Counts) -> Entry:

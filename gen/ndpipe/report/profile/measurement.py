@@ -6,7 +6,17 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ndpipe.ir import Access, Atomic, DependenceCheck, Op, Receive, Send, is_global
+from ndpipe.ir import (
+    Access,
+    Atomic,
+    DependenceCheck,
+    Op,
+    Receive,
+    Recent,
+    Send,
+    StoreLookup,
+    is_global,
+)
 from ndpipe.work import Work
 
 Counts = Mapping[Hashable, Mapping[str, int]]
@@ -14,7 +24,7 @@ Counts = Mapping[Hashable, Mapping[str, int]]
 
 _KINDS: dict[type[Op], str] = {
     Atomic: "atomic",
-    DependenceCheck: "guard",
+    **dict.fromkeys((DependenceCheck, StoreLookup, Recent), "guard"),
     Receive: "read",
     Send: "write",
 }

@@ -33,6 +33,8 @@ LOOPS(chase, EACH(i, n) a[a[i] & 7] += i;)
 LOOPS(scatter, EACH(i, n) { a[p[i]] = i; if (i & 1) a[i + m] = ~i; })
 LOOPS(nest, EACH(i, n) EACH(j, m) a[p[i * m + j]] = i;)
 LOOPS(multiply, EACH(i, n) if (p[i] != 1) a[i + 3] = a[i] * a[i] + 1;)
+LOOPS(rows, EACH(y, 3) EACH(x, n >> 1) b[y * m + x] = a[(y + 1) * m + x] + y;)
+LOOPS(columns, EACH(c, n & 7) EACH(r, 4) { uint s = r; EACH(k, r) s += a[k * m + c]; a[r * m + c] -= s; })
 #elif GROUP == 1
 LOOPS(behind, EACH(i, n) a[i] = a[i + m] + 1;)
 LOOPS(falling, for (int i = n - 1; i >= 0; i--) a[i] += a[i + m];)
@@ -50,6 +52,8 @@ LOOPS(insertion, EACH(i, n) { uint v = a[i] ^ p[i]; int j = i; for (; j && a[j -
 LOOPS(leave, EACH(i, n) { if ((a[i] & 15) == 7) break; a[i + m] += p[i]; })
 LOOPS(totals, EACH(i, n) EACH(j, m) a[p[i]] += p[j] ^ i;)
 LOOPS(triple, EACH(i, n & 7) EACH(j, p[i] & 3) EACH(k, m & 3) a[i + j + k] += i + 1;)
+LOOPS(queue, int tail = 1; for (int head = 0; head < tail && tail < n; head++) a[tail += a[head] & 1] = a[head] >> 1;)
+LOOPS(reduce, EACH(k, m & 3) for (int i = k + 1; i < 4; i++) EACH(j, 5) a[i * m + j] -= a[k * m + j] + j;)
 #elif GROUP == 3
 #define DISTANCE(d)                                        \
     LOOPS(up##d, EACH(i, n) a[i + d] = a[i] + a[i + d];)   \

@@ -4,6 +4,7 @@ Each kernel of collisions.cl has a twin in Python here, and `GROUPS` pairs them 
 """
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -162,12 +163,36 @@ def triple(a, b, p, n, m):
                 a[i + j + k] += i + 1
 
 
+def rows(a, b, p, n, m):
+    for y, x in product(range(3), range(n >> 1)):
+        b[y * m + x] = a[(y + 1) * m + x] + y
+
+
+def columns(a, b, p, n, m):
+    for c, r in product(range(n & 7), range(4)):
+        a[r * m + c] -= sum((a[k * m + c] for k in range(r)), np.uint32(r))
+
+
+def queue(a, b, p, n, m):
+    head, tail = 0, 1
+    while head < tail < n:
+        tail += a[head] & 1
+        a[tail] = a[head] >> 1
+        head += 1
+
+
+def reduce(a, b, p, n, m):
+    for k in range(m & 3):
+        for i, j in product(range(k + 1, 4), range(5)):
+            a[i * m + j] -= a[k * m + j] + j
+
+
 def named(*twins, **others):
     return {twin.__name__: twin for twin in twins} | others
 
 
 GROUPS = [
-    named(compact, swap, count, ahead, scatter, nest, multiply, chase),
+    named(compact, swap, count, ahead, scatter, nest, multiply, chase, rows, columns),
     named(
         falling,
         bytes_and_words,
@@ -178,7 +203,7 @@ GROUPS = [
         behind=down,
         prefix=partial(up, d=1),
     ),
-    named(ragged, siblings, threaded, insertion, leave, totals, triple),
+    named(ragged, siblings, threaded, insertion, leave, totals, triple, queue, reduce),
     {f"{twin.__name__}{d}": partial(twin, d=d) for twin in (up, down) for d in range(1, 9)},
 ]
 IN_CI = {("global", 0), ("private", 0)}

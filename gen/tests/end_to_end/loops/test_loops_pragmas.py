@@ -26,6 +26,7 @@ KERNEL(spaces) { local int t[64]; EACH(i, n) t[i & 63] = a[i] + a[i + 1]; *r = t
 KERNEL(in_place) { EACH(i, n) a[i] += 1; }
 KERNEL(odd_and_even) { EACH(i, n) a[2 * i] = a[2 * i + 3]; }
 KERNEL(ahead) { EACH(i, n) a[i + 40] = a[i]; }
+KERNEL(vectors_ahead) { EACH(i, n) vstore2(vload2(i, a), i + 40, a); }
 KERNEL(behind) { EACH(i, n) a[i] = a[i + 5]; }
 KERNEL(falling) { for (int i = n; i >= 0; i--) a[i] = a[i + 40]; }
 KERNEL(near) { EACH(i, n) a[i + 3] = a[i] + 1; }
@@ -33,7 +34,7 @@ KERNEL(total) { EACH(i, n) *r += a[i]; }
 KERNEL(near_sometimes) { EACH(i, n) if (r[i]) a[i + 3] = a[i] + 1; }
 KERNEL(two_stores) { EACH(i, n) { a[i] = i; a[i + m] = 1; } }
 KERNEL(indirect) { EACH(i, n) a[b[i]] += 1; }
-KERNEL(twice_indirect) { EACH(i, n) a[b[b[i]]] += 1; }
+KERNEL(twice_indirect) { EACH(i, n) a[b[b[i * m]]] += 1; }
 KERNEL(promised) {
 #pragma ivdep
     EACH(i, n) b[i] = a[i];
@@ -165,10 +166,11 @@ def test_a_loop_with_no_dependence_through_memory(loops, name):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("ahead", (RAW, 40, "window")),
-        ("falling", (RAW, 40, "window")),
+        ("ahead", (RAW, 40, "forwarding")),
+        ("falling", (RAW, 40, "forwarding")),
         ("behind", (WAR, 5, "pipeline order")),
-        ("near_sometimes", (RAW, 3, "window")),
+        ("near_sometimes", (RAW, 3, "forwarding")),
+        ("vectors_ahead", (RAW, 40, "window")),
         ("two_stores", (WAW, None, "shared store unit")),
     ],
 )
@@ -177,7 +179,7 @@ def test_the_only_dependence_and_its_distance(loops, name, expected):
 
 
 def test_the_costliest_dependence_sets_the_ii(loops):
-    for name in ("ahead", "near_sometimes", "twice_indirect"):
+    for name in ("vectors_ahead", "twice_indirect"):
         (loop,) = loops[name]
         assert loop["ii"] == max(d["cost"] for d in loop["dependences"]) > 1
 
@@ -213,7 +215,7 @@ def test_safelen_on_chip_needs_no_check(loops):
 
 def test_ivdep_says_nothing_of_an_inner_loop(loops):
     outer, inner = loops["outer_only"]
-    assert not outer["dependences"] and checked(inner) == {"a"}
+    assert not outer["dependences"] and (RAW, None, "forwarding") in summary(inner)
 
 
 def test_ivdep_says_nothing_of_an_array_declared_inside_its_loop(loops):

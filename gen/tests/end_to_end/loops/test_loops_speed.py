@@ -32,9 +32,9 @@ def cycles_an_iteration(device, name, inputs, counts=(SHORT, LONG), dtype=np.int
     """The difference between two runs leaves out the pipeline's fill."""
     launches = (ndpipe.Launch(name, [inputs(n), np.zeros(n + 1, dtype), n]) for n in counts)
     short, long = (device.run(launch).cycles for launch in launches)
-    scheduled = (long - short) / (counts[1] - counts[0])
-    print(f"{name}: {scheduled:.2f} cycles an iteration")
-    return scheduled
+    rate = (long - short) / (counts[1] - counts[0])
+    print(f"{name}: {rate:.2f} cycles an iteration")
+    return rate
 
 
 @pytest.mark.parametrize(("name", "ii"), [("twice", 1), ("bump", 1), ("prefix", 1), ("asked", 3)])
@@ -45,8 +45,8 @@ def test_a_streaming_loop_runs_at_its_reported_ii(device, name, ii):
 
 def test_an_exit_that_depends_on_a_load_does_not_wait_for_it(device):
     assert reported("length") == 1
-    scheduled = cycles_an_iteration(device, "length", lambda n: np.append(words(n), np.int32(0)))
-    assert scheduled < 1.1
+    rate = cycles_an_iteration(device, "length", lambda n: np.append(words(n), np.int32(0)))
+    assert rate < 1.1
 
 
 @pytest.mark.parametrize("name", ["ragged", "total"])
@@ -62,14 +62,14 @@ def test_outer_iterations_fill_an_inner_float_sum(device):
 
 
 def test_a_loop_that_waits_for_each_load_runs_near_its_reported_ii(device):
-    scheduled = cycles_an_iteration(device, "chase", lambda n: words(8 * LONG), (32, 96))
-    assert scheduled == pytest.approx(reported("chase"), rel=0.1)
+    rate = cycles_an_iteration(device, "chase", lambda n: words(8 * LONG), (32, 96))
+    assert rate == pytest.approx(reported("chase"), rel=0.1)
 
 
 @pytest.mark.parametrize("name", ["four_at_once", "one_at_once"])
 def test_an_ii_that_holds_a_memory_latency_is_an_upper_estimate(device, name):
-    scheduled = cycles_an_iteration(device, name, lambda n: words(8 * LONG), (32, 96))
-    assert scheduled <= reported(name) <= 2.5 * scheduled
+    rate = cycles_an_iteration(device, name, lambda n: words(8 * LONG), (32, 96))
+    assert rate <= reported(name) <= 2.5 * rate
 
 
 @pytest.mark.parametrize("memory", ["ideal", "hostile"])
@@ -96,5 +96,5 @@ def test_indirect_updates_at_distinct_indices_do_not_wait(space, dtype):
     design, name = build(SOURCE, "-DTABLES"), f"{space}_{dtype}"
     assert {loop["ii"] for loop in design.report["kernels"][name]["loops"]} == {1}
     with design.open(check=True) as device:
-        scheduled = cycles_an_iteration(device, name, indices, dtype=f"{dtype}32")
-    assert scheduled < 1.1
+        rate = cycles_an_iteration(device, name, indices, dtype=f"{dtype}32")
+    assert rate < 1.1
