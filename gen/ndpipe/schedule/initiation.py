@@ -21,6 +21,7 @@ from ndpipe.ir import (
     IsolatedLoop,
     Keep,
     Kernel,
+    Load,
     Loop,
     Op,
     Pattern,
@@ -52,15 +53,6 @@ class Limit(NamedTuple):
     reason: str
     chain: Sequence[Op] = ()
     """The operations that take those cycles, in order."""
-
-
-def _cure(d: Dependence) -> str:
-    """Advice for a dependence that exists only because two arguments may be one buffer."""
-    older, newer = (op.buffers if isinstance(op, Access) else None for op in (d.older, d.newer))
-    if not older or not newer or older & newer:
-        return ""
-    names = " and ".join(map(repr, sorted(older | newer)))
-    return f"; declare {names} `restrict` if they never overlap"
 
 
 def one_at_a_time(loop: Loop, slots: int, constraints: Constraints) -> bool:
@@ -305,7 +297,9 @@ class LoopSchedule:
         if not self.loop.hints.pipelined:
             what = "`#pragma disable_loop_pipelining` makes each iteration wait for the last"
             return Limit(cycles, what)
-        for d in self.constraints.dependences.get(self.loop.number, ()):
+        found = self.constraints.dependences.get(self.loop.number, ())
+        # Those that every launch has come first, and of those the ones that pass a value on.
+        for d in sorted(found, key=lambda d: (bool(d.when), not isinstance(d.newer, Load))):
             if d.remedy is not Remedy.WAIT:
                 continue
             where = self._lines(d.older, d.newer)
@@ -314,7 +308,7 @@ class LoopSchedule:
             elif d.signals:
                 what = f"for the last one's `volatile` or fenced access, to keep order ({where})"
             else:
-                what = f"out a possible {d.kind} ({where}{_cure(d)})"
+                what = f"out a possible {d.kind} ({where})"
             chain = self._path([d.older], d.newer) or [d.newer, d.older]
             return Limit(cycles, f"each iteration waits {what}", chain)
         for r in self.body.long_recurrences:

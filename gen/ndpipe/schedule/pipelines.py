@@ -121,7 +121,8 @@ class _Scheduler:
         if loop is None or (self.options.clock_lowered and loop.hints.ii):
             return 1
         serial = one_at_a_time(loop, self.sizes.slots[loop.number], self.constraints)
-        return SERIAL_OVERRUN if serial else INTERLEAVED_OVERRUN
+        # A trial has to show what a loop could do without other contexts.
+        return SERIAL_OVERRUN if serial or not self.slacks else INTERLEAVED_OVERRUN
 
     def _timing(self, op: Op, loop: Loop | None) -> Timing:
         if isinstance(op, IsolatedLoop):

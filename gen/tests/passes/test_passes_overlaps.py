@@ -1,5 +1,6 @@
 """Accesses that may be to the same bytes keep their meaning when passes move or merge them."""
 
+import random
 from itertools import product
 
 import numpy as np
@@ -22,26 +23,46 @@ def run(kernel, *args):
     interpret(kernel, ndpipe.Launch(kernel.signature.name, list(args), (1,), (1,)))
 
 
-def test_every_order_of_three_accesses_to_two_neighbours(tmp_path):
+ACCESSES = list(product((False, True), range(3)))
+"""Whether it stores, and to which word."""
+_random = random.Random(1)
+
+
+@pytest.mark.parametrize(
+    "orders",
+    [
+        list(product(ACCESSES[:2] + ACCESSES[3:5], repeat=3)),
+        [_random.choices(ACCESSES, k=6) for _ in range(100)],
+    ],
+    ids=["every order of three", "random orders of six"],
+)
+def test_accesses_to_neighbours_keep_their_order(orders, tmp_path):
     """The stores have a condition, or LLVM would pass their values to the loads itself."""
 
     def statement(k, stores, place):
-        return f"if (on) a[{place}] = {k};" if stores else f"out[{k}] = a[{place}];"
+        return f"if (on & {1 << k}) a[{place}] = {k};" if stores else f"out[{k}] = a[{place}];"
 
-    orders = list(product(product((False, True), (0, 1)), repeat=3))
     bodies = [" ".join(statement(k, *each) for k, each in enumerate(order)) for order in orders]
     arguments = "global int *restrict a, global int *restrict out, int on"
     kernels = kernels_of(tmp_path, arguments, bodies)
-    for order, body, kernel in zip(orders, bodies, kernels, strict=True):
-        a, out = [10, 11], [20, 21, 22]
+    for (order, body, kernel), on in product(
+        zip(orders, bodies, kernels, strict=True), (63, 21, 42)
+    ):
+        a, out = [10, 11, 12], list(range(20, 26))
         got = [np.array(words, np.int32) for words in (a, out)]
-        run(kernel, *got, np.int32(1))
+        run(kernel, *got, np.int32(on))
         for k, (stores, place) in enumerate(order):
-            if stores:
-                a[place] = k
-            else:
+            if not stores:
                 out[k] = a[place]
+            elif on >> k & 1:
+                a[place] = k
         assert [words.tolist() for words in got] == [a, out], body
+
+
+def test_the_copies_of_an_unrolled_update_merge(tmp_path):
+    body = '_Pragma("unroll 8") for (int i = 0; i < n; i++) if (a[i]) a[i] = 0, *any = 1;'
+    (kernel,) = kernels_of(tmp_path, "global char *restrict a, global int *any, int n", [body])
+    assert [len(of_kind(kernel, kind)) for kind in (Load, Store)] == [1, 2]
 
 
 def test_a_word_in_a_register_ignores_a_store_that_is_skipped(tmp_path):

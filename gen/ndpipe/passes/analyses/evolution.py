@@ -23,12 +23,13 @@ from ndpipe.ir import (
     Loop,
     Mul,
     Op,
+    Or,
     Result,
     Select,
-    SignedLess,
     SignExtend,
     Slice,
     Sub,
+    UnsignedLess,
     conjuncts,
     inverse_of,
 )
@@ -43,6 +44,9 @@ _LARGEST_FACTOR = 1 << 24
 """A larger one is a sign of a hash, which overflows on purpose."""
 _MOST_LANES = 16
 """Of an access whose lanes each keep their own condition."""
+
+_Case = tuple[Polynomial, ...]
+"""None of these is negative."""
 
 
 class Evolution:
@@ -90,29 +94,38 @@ class Evolution:
 
     def facts(self, access: Access, around: Sequence[Loop]) -> tuple[Fact, ...]:
         """What the loops around it and its own condition say."""
-        counted = [(loop, found) for loop in around if (found := self._countdown(loop))]
-        entries = {flag for _, countdown in counted for flag in countdown.conditions}
         facts: list[Fact] = []
-        for loop, countdown in counted:
-            if left := self._left(countdown):
+        for loop in around:
+            if (countdown := self._countdown(loop)) and (left := self._left(countdown)):
                 # Any iteration but the first follows one that has passed the exit test.
                 first = Polynomial.of(self.iterations[loop]) * -1
                 facts.append(((first,), (left + countdown.step,)))
-        first, *others = (self._tests(flag, entries) for flag in _lane_flags(access.enable))
+        first, *others = (case for lane in self._lanes(access, around) for case in lane)
         shared = tuple(test for test in first if all(test in other for other in others))
         return (*facts, (shared,))
 
     def bytes_reached(self, access: Access, around: Sequence[Loop]) -> Polynomial:
         """The address of any one of the bytes that it touches."""
         symbol = Symbol(len(around) + 1, regular=True)
-        byte, size = Polynomial.of(symbol), access.size
-        cases = [self._tests(flag, set()) for flag in _lane_flags(access.enable)]
-        if len(cases) == access.lanes <= _MOST_LANES and len(set(cases)) > 1:
-            spans = (between(k * size, byte, (k + 1) * size - 1)[0] for k in range(len(cases)))
-            symbol.facts.append(tuple(span + case for span, case in zip(spans, cases, strict=True)))
+        byte, lanes = Polynomial.of(symbol), self._lanes(access, around)
+        places: dict[_Case, list[int]] = {}
+        for k, lane in enumerate(lanes if len(lanes) == access.lanes <= _MOST_LANES else ()):
+            for case in lane:
+                places.setdefault(case, []).append(k * access.size)
+        if len(places) > 1:
+            spans = (between(at[0], byte, at[-1] + access.size - 1)[0] for at in places.values())
+            symbol.facts.append(
+                tuple(span + case for span, case in zip(spans, places, strict=True))
+            )
         else:
             symbol.facts.append(between(0, byte, access.bytes - 1))
         return self.value(access.address) + byte
+
+    def _lanes(self, access: Access, around: Sequence[Loop]) -> list[list[_Case]]:
+        bounds = {
+            flag for loop in around if self._countdown(loop) for flag in conjuncts(loop.again)
+        }
+        return [self._cases(flag, bounds) for flag in _lane_flags(access.enable)]
 
     def remaining(self, access: Access, loop: Loop) -> tuple[Polynomial, int] | None:
         """As in `Address`. A loop that a condition cuts short does not count down."""
@@ -131,21 +144,34 @@ class Evolution:
         low, high = (self.value(side) if side else Polynomial() for side in sides)
         return high - low - int(not countdown.inclusive)
 
-    def _tests(self, flag: Op, entries: set[Op]) -> tuple[Polynomial, ...]:
-        """What follows from a flag. A comparison counts only if its sides cannot have wrapped."""
-        found: list[Polynomial] = []
-        for conjunct in conjuncts(flag):
-            test = (inverted := inverse_of(conjunct)) or conjunct
-            if not isinstance(test, Comparison) or test.a.width < INDEX_BITS:
-                continue
-            if conjunct not in entries and not all(map(self._is_plain, test.args)):
-                continue
+    def _cases(self, flag: Op, bounds: set[Op]) -> list[_Case]:
+        """If the flag is set, one of these holds. `bounds` are the tests of counted loops."""
+        cases: list[_Case] = [()]
+        for part in conjuncts(flag):
+            either = [
+                self._test(arm, bounds) for arm in (part.args if isinstance(part, Or) else [part])
+            ]
+            if all(either) and 1 in (len(cases), len(either)):
+                cases = [case + tests for case in cases for tests in either]
+        return cases
+
+    def _test(self, flag: Op, bounds: set[Op]) -> _Case:
+        """What follows from a comparison, if its sides cannot have wrapped."""
+        test = (inverted := inverse_of(flag)) or flag
+        if not isinstance(test, Comparison):
+            return ()
+        if isinstance(test, UnsignedLess) and test.a.width <= _MOST_LANES.bit_length():
+            gap = self._as_unsigned(test.b) - self._as_unsigned(test.a)
+        elif test.a.width >= INDEX_BITS and (
+            flag in bounds
+            or (not isinstance(test, UnsignedLess) and all(map(self._is_plain, test.args)))
+        ):
             gap = self.value(test.b) - self.value(test.a)
-            if isinstance(test, Equal):
-                found += () if inverted else (gap, gap * -1)
-            elif isinstance(test, SignedLess) or conjunct in entries:
-                found.append(gap * -1 if inverted else gap - 1)
-        return tuple(found)
+        else:
+            return ()
+        if isinstance(test, Equal):
+            return () if inverted else (gap, gap * -1)
+        return (gap * -1 if inverted else gap - 1,)
 
     def _is_plain(self, op: Op) -> bool:
         """A constant, a launch value, or a loop's counter with a small offset."""
@@ -187,6 +213,11 @@ class Evolution:
                 *lower, (top, start) = op.placed
                 parts = (self._as_unsigned(part) * (1 << at) for part, at in lower)
                 return sum(parts, self.value(top) * (1 << start))
+            case Select() if any(isinstance(arm, Constant) for arm in op.arms):
+                either = Polynomial.of(symbol := Symbol(self._depths[op]))
+                arms = map(self.value, op.arms)
+                symbol.facts.append(tuple(between(arm, either, arm)[0] for arm in arms))
+                return either
             case Carried() if op.afresh is None:
                 return self._counter(op, self._owners[op])
             case _:

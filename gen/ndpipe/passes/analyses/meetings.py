@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 from ndpipe.ir import Address
 from ndpipe.ir.polynomials import Fact, Polynomial, Symbol
 
-_EFFORT = 200_000
+_EFFORT = 500_000
 """Steps after which isl gives a question up. The accesses are then taken to meet."""
-_LARGE = 64
-"""A dependence is left to a test at launch if some launch with values this large is free of it."""
+_ORDINARY = 64, 1 << 20
+"""A dependence is left to a test at launch if some launch with such values is free of it."""
 _MOST_TESTS = 6
 
 
@@ -179,7 +179,9 @@ class _Question:
     def answer(self, distance: str) -> Meeting | None:
         launch = {name: s for name, s in self._symbols.items() if s.register and self._by_launch}
         unknowns = (*launch, *(name for name in self._names.values() if name not in launch))
-        known = " and ".join([f"d = {distance}", *self._clauses])
+        # isl multiplies the cases out from the left, and drops those that are impossible so far.
+        clauses = sorted(self._clauses, key=lambda clause: clause.count(" or "))
+        known = " and ".join([f"d = {distance}", *clauses])
         found = _solve(unknowns, len(launch), known, self._same_byte)
         if found is None:
             return None
@@ -229,9 +231,9 @@ def _solve(
 def _cases(isl: Any, meeting: Any, possible: Any, count: int) -> _Cases:
     ordinary = possible.subtract(meeting)
     for place in range(count):
-        ordinary = ordinary.lower_bound_val(
-            isl.dim_type.set, place, isl.Val(_LARGE, ordinary.get_ctx())
-        )
+        least, most = (isl.Val(bound, ordinary.get_ctx()) for bound in _ORDINARY)
+        ordinary = ordinary.lower_bound_val(isl.dim_type.set, place, least)
+        ordinary = ordinary.upper_bound_val(isl.dim_type.set, place, most)
     cases: list[tuple[tuple[int, ...], ...]] = []
     for case in () if ordinary.is_empty() else meeting.gist(possible).coalesce().get_basic_sets():
         rows: list[tuple[int, ...]] = []

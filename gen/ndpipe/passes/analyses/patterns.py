@@ -12,6 +12,7 @@ from ndpipe.ir import (
     Access,
     Add,
     Carried,
+    Comparison,
     Concat,
     Effect,
     Kernel,
@@ -78,6 +79,8 @@ def _slope(op: Op, of: list[float]) -> float:
             return sum(_shifted(slope, by) for slope, (_, by) in moving if slope)
         case Slice() if op.start + op.width >= min(op.x.width, _NARROWEST_COUNTER):
             return _shifted(of[0], -op.start)
+        case Comparison() if not any(map(math.isnan, of)):  # it changes only at an edge
+            return 0
         case SignExtend() | Carried():
             return of[0]
         case Select() if not all(of[1:]) or of[1] == of[2]:  # a clamp, or an edge case

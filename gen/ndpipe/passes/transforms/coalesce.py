@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ndpipe.ir import Access, Add, Atomic, Carried, Effect, Kernel, Load, Memory, Op, Result, Store
@@ -50,19 +50,24 @@ class _Coalesce(Rewriter):
         earliest = _earliest_places(ops)
         # By memory, and whether they store: two memories never meet, and neither do two loads.
         gathering: dict[tuple[Memory | None, bool], _Groups] = defaultdict(_Groups)
+        stored: dict[Memory | None, dict[Member, int]] = defaultdict(dict)
         for op in ops:
             if isinstance(op, Access):
                 member, stores = Member(op, self._linear.of(op.address)), isinstance(op, Store)
                 if op.volatile:
                     yield from self._volatile_run_ended_by(member, gathering)
-                for storing in (False, True) if stores else (True,):
-                    others = gathering[op.memory, storing]
-                    ended = [key for key, group in others.items() if self._blocks(member, group)]
-                    yield from map(others.pop, ended)
+                others = gathering[op.memory, True]
+                ended = [key for key, group in others.items() if self._meets(member, group)]
+                yield from map(others.pop, ended)
                 key, groups = self._key(member), gathering[op.memory, stores]
-                late = key in groups and earliest.get(op.enable, -1) >= earliest[groups[key][0].op]
-                if isinstance(op, Load) and late:
-                    yield groups.pop(key)
+                if stores:
+                    # The stores that this one joins move down to it.
+                    stored[op.memory] |= dict.fromkeys([*groups.get(key, ()), member], earliest[op])
+                elif key in groups:
+                    start = earliest[groups[key][0].op]
+                    passed = (m for m, place in stored[op.memory].items() if place > start)
+                    if earliest.get(op.enable, -1) >= start or self._meets(member, passed):
+                        yield groups.pop(key)
                 if key is not None:
                     groups.setdefault(key, []).append(member)
             if op is ops[-1] or (isinstance(op, Effect) and not isinstance(op, Access)):
@@ -94,13 +99,10 @@ class _Coalesce(Rewriter):
             access.site if self._by_site else None,
         )
 
-    def _blocks(self, new: Member, group: list[Member]) -> bool:
-        """Whether the group's members may not move across a new access, where one side stores."""
-        first = group[0]
-        if not self._aliases.ever(new.op, first.op):
-            return False
-        return isinstance(first.op, Load) or not all(
-            new.place.is_apart_from(m.place) for m in group
+    def _meets(self, new: Member, others: Iterable[Member]) -> bool:
+        return any(
+            self._aliases.ever(new.op, other.op) and not new.place.is_apart_from(other.place)
+            for other in others
         )
 
     def op(self, op: Op) -> Op:

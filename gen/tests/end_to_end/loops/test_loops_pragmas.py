@@ -34,7 +34,8 @@ KERNEL(total) { EACH(i, n) *r += a[i]; }
 KERNEL(near_sometimes) { EACH(i, n) if (r[i]) a[i + 3] = a[i] + 1; }
 KERNEL(two_stores) { EACH(i, n) { a[i] = i; a[i + m] = 1; } }
 KERNEL(indirect) { EACH(i, n) a[b[i]] += 1; }
-KERNEL(twice_indirect) { EACH(i, n) a[b[b[i * m]]] += 1; }
+KERNEL(twice_indirect) { EACH(i, n) a[b[b[i]]] += 1; }
+KERNEL(chained) { EACH(i, n) a[a[a[i]]] += 1; }
 KERNEL(promised) {
 #pragma ivdep
     EACH(i, n) b[i] = a[i];
@@ -71,7 +72,7 @@ KERNEL(on_chip) {
 KERNEL(outer_only) {
 #pragma ivdep
     EACH(i, n)
-        EACH(j, m) a[i * n + j + m] = a[i * n + j];
+        EACH(j, m) a[i * n + j + n] = a[i * n + j];
 }
 KERNEL(own_array) {
 #pragma ivdep
@@ -179,13 +180,14 @@ def test_the_only_dependence_and_its_distance(loops, name, expected):
 
 
 def test_the_costliest_dependence_sets_the_ii(loops):
-    for name in ("vectors_ahead", "twice_indirect"):
+    for name in ("vectors_ahead", "chained"):
         (loop,) = loops[name]
         assert loop["ii"] == max(d["cost"] for d in loop["dependences"]) > 1
 
 
-def test_a_wait_that_restrict_would_end_says_so(loops):
-    assert "declare 'a' and 'b' `restrict`" in loops["twice_indirect"][0]["reason"]
+def test_a_wait_that_restrict_would_end_is_left_to_the_launch(loops):
+    (loop,) = loops["twice_indirect"]
+    assert loop["ii"] == 1 and (RAW, None, "test at launch") in summary(loop)
 
 
 def test_updates_in_place_wait_for_no_memory(loops):
@@ -215,7 +217,7 @@ def test_safelen_on_chip_needs_no_check(loops):
 
 def test_ivdep_says_nothing_of_an_inner_loop(loops):
     outer, inner = loops["outer_only"]
-    assert not outer["dependences"] and (RAW, None, "forwarding") in summary(inner)
+    assert not outer["dependences"] and checked(inner) == {"a"}
 
 
 def test_ivdep_says_nothing_of_an_array_declared_inside_its_loop(loops):
@@ -240,7 +242,7 @@ def test_speculated_iterations_divide_the_wait_for_the_exit_test(loops):
 
 def test_loops_are_neither_coalesced_nor_fused(source, loops):
     assert len(loops["apart"]) == 3
-    (warning,) = build(source).warnings
+    (warning,) = build(source, "--kernel=apart").warnings
     assert "`#pragma loop_coalesce` is ignored" in warning
 
 
@@ -248,8 +250,8 @@ def test_loops_are_neither_coalesced_nor_fused(source, loops):
     ("body", "cause"),
     [
         ("x += i;\nx = a[x];", r"value of 'x' is computed \(line 6\)"),
-        ("int v = a[i];\na[i + 20] = v;", r"read after write \(lines 5 and 6\)"),
-        ("int v = a[i];\na[v] = i;", r"read after write \(lines 5 and 6\)"),
+        ("int2 v = vload2(i, a);\nvstore2(v, i + 20, a);", r"read after write \(lines 5 and 6\)"),
+        ("int v = a[a[i]];\na[v] = i;", r"read after write \(lines 5 and 6\)"),
         ("x += i;\nif (a[x]) break;", r"exit test .* \(line 6\)"),
     ],
 )
