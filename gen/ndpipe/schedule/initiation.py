@@ -55,6 +55,13 @@ class Limit(NamedTuple):
     """The operations that take those cycles, in order."""
 
 
+def _quoted(name: str) -> str:
+    """The compiler's own values have names of several words, which no source has."""
+    if not name:
+        return "a variable"
+    return f"the {name}" if " " in name.replace(", ", "") else repr(name)
+
+
 def one_at_a_time(loop: Loop, slots: int, constraints: Constraints) -> bool:
     """Whether a streaming loop issues all of one context's iterations before the next one's."""
     alone = slots == 1 or loop.hints.max_interleaving == 1 or not loop.hints.pipelined
@@ -273,7 +280,7 @@ class LoopSchedule:
             name, where = target_of(r.writer), self._lines(r.writer, r.reader)
             reason = f"an access to '{name}' waits for an earlier one ({where})"
         else:
-            what = repr(r.writer.cell.name) if r.writer.cell.name else "a variable"
+            what = _quoted(r.writer.cell.name)
             reason = f"the next value of {what} is computed{self._where(path)}"
             if not through and self.body.is_conditional(r):
                 reason += ", though an iteration that leaves it as it is waits for nothing"
@@ -330,7 +337,8 @@ class LoopSchedule:
             if (port_group := self.constraints.port_groups.get(op)) and op is port_group[0]:
                 yield from self._port_group_limits(port_group)
             if isinstance(op, Access) and op.memory is None:
-                beats = math.ceil(op.bytes / self.bus_bytes)
+                fresh = op.slide * op.size if isinstance(op, Load) and op.slide else op.bytes
+                beats = math.ceil(fresh / self.bus_bytes)
                 what = f"the {op.mnemonic} at {self._lines(op)} takes {beats} beats of the bus"
                 yield Limit(beats, what, [op])
         yield from self._atomic_limits()

@@ -3,12 +3,13 @@
 from itertools import product
 
 import numpy as np
+import pytest
 from ir_interpreter import interpret
 from kernel_rig import write
 from passes_rig import improved, of_kind
 
 from ndpipe import Launch
-from ndpipe.ir import Store
+from ndpipe.ir import Load, Store
 
 STEPS = {
     "if (on & {bit}) a[0] = {k};": lambda a, b, out, k: a.put(0, k),
@@ -35,3 +36,20 @@ def test_a_store_joins_the_next_only_if_nothing_can_have_seen_it(tmp_path):
         for k in (k for k in range(3) if on >> k & 1):
             STEPS[steps[k]](wanted, wanted[shift:], wanted[2:], k)
         assert got.tolist() == wanted.tolist(), (steps, on, shift)
+
+
+@pytest.mark.parametrize(("distance", "loads"), [(0, 1), (-1, 1), (1, 4), (4, 1)])
+def test_unrolled_loads_merge_past_the_stores_that_they_miss(distance, loads, tmp_path):
+    text = f"""kernel void k(global int *a) {{
+        #pragma unroll
+        for (int i = 1; i < 5; i++)
+            if (a[i] & 1) a[i + {distance}] = 2 * a[i] + i;
+    }}"""
+    (kernel,) = improved(write(tmp_path, text)).kernels.values()
+    assert len(of_kind(kernel, Load)) == loads
+    got, wanted = (np.arange(1, 19, 2, dtype=np.int32) for _ in range(2))
+    interpret(kernel, Launch("k", [got], (1,), (1,)))
+    for i in range(1, 5):
+        if wanted[i] & 1:
+            wanted[i + distance] = 2 * wanted[i] + i
+    assert got.tolist() == wanted.tolist()

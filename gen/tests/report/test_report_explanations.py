@@ -33,6 +33,22 @@ def test_turns_that_the_data_decides_are_named_beside_the_ii(tmp_path):
     assert "takes 2 cycles or more if 2 stores meet at one port of 't'" in loop["reason"]
 
 
+def test_a_wait_for_a_volatile_access_says_so(tmp_path):
+    text = """kernel void k(global volatile int *flag, global int *restrict out, int n) {
+        for (int i = 0; i < n; i++) flag[9] = out[i] = *flag;
+    }"""
+    (loop,) = loops(tmp_path, text)
+    assert "waits for the last one's `volatile`" in loop["reason"]
+    assert all(dependence["volatile"] for dependence in loop["dependences"])
+
+
+def test_a_sliding_load_takes_the_bus_only_for_what_is_new(tmp_path):
+    text = """kernel void k(global int *restrict a, global int *restrict out, int n) {
+        for (int i = 0; i < n; i++) out[i] = a[i] ^ a[i + 1] ^ a[i + 2] ^ a[i + 3] ^ a[i + 4];
+    }"""
+    assert [loop["ii"] for loop in loops(tmp_path, text)] == [1]
+
+
 @pytest.mark.parametrize(
     ("inner", "line", "words"), [(4, 3, "line 5 drain"), (2000, 5, "full rate")]
 )
