@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 from results import Record
 
 import ndpipe
@@ -19,10 +20,8 @@ SOURCE = """kernel void touch(global uint *data, uint stride) {
 }
 """
 EXEC = (sys.executable, "-m", "ndpipe", "exec", "--")
-ROUNDS = 4
-"""The first also builds the design. The best of each side counts."""
 SLOWEST_CALL, LARGEST_RATIO = 100e-6, 1.1
-ROW = "{:34} {:>12} {:>12} {:>6}  {}"
+ROW = "{:40} {:>12} {:>12} {:>6}  {}"
 
 
 class Work(NamedTuple):
@@ -30,43 +29,50 @@ class Work(NamedTuple):
     items: int
     launches: int
     waits: bool = False
+    rounds: int = 1
+    """Only the last is measured."""
 
 
 WORK = {
-    "1 launch of 2¹⁸ work-items": Work(1 << 20, 1 << 18, 1),
+    "2²⁰ work-items on 4 MiB": Work(4 << 20, 1 << 20, 1),
     "10,000 launches, then a wait": Work(256, 64, 10_000),
     "10,000 launches, a wait after each": Work(256, 64, 10_000, waits=True),
-    "1 launch on 256 MiB, in and out": Work(256 << 20, 4096, 1),
+    "4,096 work-items on 256 MiB": Work(256 << 20, 4096, 1),
+    "4,096 work-items on 256 MiB, again": Work(256 << 20, 4096, 1, rounds=2),
 }
 CALLS = ("`clSetKernelArg`", "`clEnqueueReadBuffer` of 4 bytes")
 
 
 def in_python(device: ndpipe.Device, work: Work, data: np.ndarray) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     buffer = device.buffer(data)
     launch = ndpipe.Launch("touch", [buffer, len(data) // work.items], work.items)
     for _ in range(work.launches):
         device.run(launch)
     buffer.read()
-    seconds = time.perf_counter() - start
     buffer.free()
-    return seconds
+    return time.process_time() - start
 
 
 def measure(host: Path, device: ndpipe.Device, work: Work) -> list[float]:
-    """Seconds: of the Python API, of the C host, and of each of `CALLS`. The two take turns."""
-    data, rounds = np.ones(work.bytes // 4, np.uint32), []
-    command = [*EXEC, host, SOURCE, *(str(int(each)) for each in work)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdin and process.stdout
-        for _ in range(ROUNDS):
+    """Seconds: of the Python API, of the C host with its server, and of each of `CALLS`."""
+    data = np.ones(work.bytes // 4, np.uint32)
+    command = [*EXEC, host, SOURCE, *(str(int(each)) for each in work[:4])]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as run:
+        assert run.stdin and run.stdout
+        used: list[float] = []
+        python = 0.0
+        while run.stdout.readline():
+            own = psutil.Process(run.pid)
+            used.append(sum(sum(each.cpu_times()[:2]) for each in (own, *own.children())))
+            if len(used) > work.rounds:
+                break
             python = in_python(device, work, data)
-            process.stdin.write(b"\n")
-            process.stdin.flush()
-            if not (line := process.stdout.readline()):
-                raise ndpipe.RunError("the C host has failed, or found a wrong result")
-            rounds.append([python, *map(float, line.split())])
-    return np.min(rounds, axis=0).tolist()
+            run.stdin.write(b"\n")
+        calls, _ = run.communicate()
+    if run.returncode:
+        raise ndpipe.RunError("the C host has failed, or found a wrong result")
+    return [python, used[-1] - used[-2], *map(float, calls.split())]
 
 
 def table(seed: int, record: Record) -> list[str]:
@@ -86,11 +92,12 @@ def table(seed: int, record: Record) -> list[str]:
         subprocess.run([*EXEC, "cc", "-O2", own, "-o", host, "-lOpenCL"], check=True)
         calls: list[list[float]] = []
         with ndpipe.build(source).open() as device:
+            in_python(device, Work(4, 1, 1), np.ones(1, np.uint32))  # builds the simulator
             for name, work in WORK.items():
                 python, c, *small = measure(host, device, work)
                 calls.append(small)
                 cells = [f"{python:.2f} s", f"{c:.2f} s", f"{c / python:.2f}"]
                 row(name, cells, c <= LARGEST_RATIO * python)
-    for name, seconds in zip(CALLS, np.min(calls, axis=0), strict=True):
+    for name, seconds in zip(CALLS, np.median(calls, axis=0), strict=True):
         row(name, ["", f"{seconds * 1e6:.0f} µs", ""], seconds <= SLOWEST_CALL)
     return verdicts

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ndpipe.opencl.executables import Executable
     from ndpipe.opencl.session import Session
 
-_LINGER_SECONDS = 0.002
+_LINGER_SECONDS = 0.02
 """Launches wait so long after the latest one for more, unless the program waits for them. Kernels
 that are enqueued together then start together."""
 _LONGEST_LINGER_SECONDS = 1.0
