@@ -47,6 +47,8 @@ class Executor:
         self._stopping = self._orderly = self._asleep = self._turning = False
         self._stirred_at = 0.0
         """When the program last enqueued a launch or changed a buffer."""
+        self._stuck_since: float | None = None
+        """Since when the program has been waiting while no launch could go on."""
         self._start_by: float | None = None
         """When launches stop lingering, until there are none again."""
 
@@ -168,6 +170,8 @@ class Executor:
     def _turn(self, thread: HostThread) -> bool:
         """Returns whether a launch has ended."""
         chores, self._chores, self._turning = self._chores, Chores(), True
+        if not chores.given_up:
+            self._stuck_since = None
         self._runner.unfinished += len(chores.launches)
         self._session.lock.release()
         try:
@@ -178,14 +182,20 @@ class Executor:
 
     def _end_deadlocks(self) -> None:
         """Fails stuck launches that the program waits for, once it can no longer free them."""
-        session = self._session
-        wanted = [*session.awaited, *session.watched]
+        session, now = self._session, time.monotonic()
+        wanted = session.awaited or session.watched
         if self._turning or not (wanted and self._runner.stuck) or self._has_work():
+            self._stuck_since = None
             return
-        if session.awaited and session.single_threaded:
-            wanted = list(session.awaited)
-        elif time.monotonic() - self._stirred_at < session.settings.patience:
+        self._stuck_since = self._stuck_since or now
+        due = max(self._stuck_since, self._stirred_at) + session.settings.patience
+        if now >= due:
+            wanted = [*session.awaited, *(e for e, at in session.watched.items() if at >= due)]
+        elif not (session.awaited and session.single_threaded):
             return
-        self._chores.given_up = set(causes(wanted))
-        assert self.courier
-        self._turn(self.courier)
+        else:
+            wanted = session.awaited
+        if given_up := set(causes(wanted)):
+            assert self.courier
+            self._chores.given_up = given_up
+            self._turn(self.courier)

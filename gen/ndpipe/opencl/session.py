@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import socket
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
@@ -59,8 +61,8 @@ class Session:
         """How many commands have written to the program's own memory."""
         self.awaited: dict[Event, set[threading.Condition]] = {}
         """The events for which threads are blocked."""
-        self.watched: set[Event] = set()
-        """Unfinished events that have a callback, or whose status the program has asked for."""
+        self.watched: dict[Event, float] = {}
+        """When the program last polled each unfinished event. A callback polls for ever."""
         self._process = process
 
     @property
@@ -88,12 +90,13 @@ class Session:
             kept.drop()
 
     def watch(self, event: Event) -> None:
-        if not (event.done or event in self.watched):
-            self.watched.add(event)
-            self.executor.hurry()
+        if not event.done:
+            if event not in self.watched:
+                self.executor.hurry()
+            self.watched[event] = math.inf if event.callbacks else time.monotonic()
 
     def ended(self, event: Event) -> None:
-        self.watched.discard(event)
+        self.watched.pop(event, None)
         for woken in self.awaited.pop(event, ()):
             woken.notify()
 
