@@ -28,6 +28,13 @@ class RegionDemand(NamedTuple):
     """The bytes that each item moves over one AXI master in one direction."""
 
 
+class Rotation(NamedTuple):
+    """The iterations of a loop take the copies of an array in turn, from the first in each run."""
+
+    loop: int
+    copies: int
+
+
 @dataclass(eq=False)
 class Kernel:
     signature: Signature
@@ -44,6 +51,12 @@ class Kernel:
         default_factory=dict[int | None, RegionDemand]
     )
     """By the number of the loop; None stands for the kernel's own region."""
+    rotations: Mapping[int, Rotation] = field(default_factory=dict[int, Rotation])
+    """By the number of the memory, once copies are assigned."""
+
+    def rotation(self, op: Op) -> Rotation | None:
+        memory = op.memory if isinstance(op, Access) else None
+        return memory and self.rotations.get(memory.number)
 
     def address(self, access: Access) -> Address:
         return self.addresses[access.number]

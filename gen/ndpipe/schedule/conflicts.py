@@ -156,6 +156,8 @@ class Conflicts:
             return None
         if older.memory and older.memory.distance:
             return Dependence(older, newer, older.memory.distance)
+        if (rotation := self._kernel.rotation(older)) and rotation.loop == loop.number:
+            return Dependence(older, newer, rotation.copies)
         promised = promise(older, newer, loop) if trusting else UNKNOWN
         if promised is None or not (meeting := self._meeting(older, newer, loop)):
             return None

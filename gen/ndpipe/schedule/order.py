@@ -263,7 +263,10 @@ class _Region:
         """Whether an inner loop keeps a dependence between its runs more cheaply than a wait."""
         if _is_ring(d.older):
             return True
-        if d.when:
+        assert self.loop is not None
+        rotation = self.kernel.rotation(d.older)
+        here = {loop.number for loop in (self.loop, *every(Loop, [inner]))}
+        if d.when or (rotation and rotation.loop in here):
             return False
         own = self.conflicts.carried(d.older, d.newer, inner, trusting=True)
         if own and not own.when:  # It keeps this pair in order anyway.
@@ -281,6 +284,7 @@ class _Region:
         """Whether letting a few iterations overlap beats letting other contexts fill a wait."""
         assert self.loop is not None
         in_order = self.loop in self.kernel.body or self.loop.number in self.c.in_order
+        in_order |= any(loop == self.loop.number for loop, _ in self.kernel.rotations.values())
         return d.distance > 1 and self.kernel.single and in_order and not d.when
 
     def _keep(

@@ -151,7 +151,8 @@ class _Scheduler:
         return timing
 
     def _cell(self, op: Recall | Keep, loop: Loop) -> Timing:
-        if is_register(self.sizes, loop, op.cell):
+        alone = not self.slacks and self.kernel.streams(loop) and op.cell.distance == 1
+        if alone or is_register(self.sizes, loop, op.cell):  # as in `_overrun`
             return Timing(delay=1, latency=int(isinstance(op, Recall)))
         if isinstance(op, Keep):
             return delays.ram_input(self.delays)

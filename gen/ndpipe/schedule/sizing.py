@@ -13,6 +13,7 @@ from ndpipe.ir import (
     Loop,
     Memory,
     Op,
+    RegionDemand,
     Resume,
     every,
     gathers_group,
@@ -34,6 +35,8 @@ _SMALL_GROUP = 32
 """The same where all local memory is cut at launch, so that more groups cost next to nothing."""
 _FEW_TRIPS = 4
 """Of a loop with no constant count. The fewer they are, the more groups wait outside it."""
+_ROTATING_BYTES = 4 << 10
+"""A single work-item's array has at most as many copies as fit in this much, or else two."""
 
 
 def trial_sizes(kernel: Kernel) -> Sizes:
@@ -68,6 +71,9 @@ def derive_sizes(trial: Schedule, kernel: Kernel) -> Sizes:
         else _copies(trial, op, arrays[op.pool], groups)
         for op in given_back
     }
+    loops = {loop.number: loop for loop in trial.loops}
+    for number, rotation in trial.kernel.rotations.items():
+        copies[number] = _rotating_copies(trial, loops[rotation.loop], arrays[number])
     speculative = frozenset(
         op.number for op, scheduled in trial.loops.items() if scheduled.ahead > 1
     )
@@ -191,3 +197,20 @@ def _copies(trial: Schedule, give_back: GiveBack, memory: Memory, groups: int | 
     else:
         wanted = top.latency(first, give_back) + 2
     return max(least, _asked_copies(memory) or trial.options.cramped or reduced(trial, wanted))
+
+
+def _rotating_copies(trial: Schedule, loop: IsolatedLoop, memory: Memory) -> int:
+    """Enough for all the iterations that start while one passes through the body."""
+
+    def busy(inner: Loop) -> int:
+        demand = trial.kernel.demands.get(inner.number, RegionDemand())
+        nested = (busy(op) for op in inner.body if isinstance(op, Loop))
+        return demand.trips * max(nested, default=1)
+
+    scheduled = trial.loops[loop]
+    if scheduled.waits:
+        return 1
+    steps = [busy(op) for op in loop.body if isinstance(op, Loop)]
+    through = scheduled.body.latency(loops=scheduled.inner_depth) + sum(steps)
+    wanted = min(math.ceil(through / max(steps)) + 1, max(_ROTATING_BYTES // memory.size, 2))
+    return _asked_copies(memory) or trial.options.cramped or reduced(trial, wanted)

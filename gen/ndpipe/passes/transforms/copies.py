@@ -2,24 +2,62 @@
 
 A group owns a copy of local memory for as long as it is in the compute unit. A work-item borrows a
 copy of a private array just before its first use, and gives it back after its last. Its spilled
-arrays count as one.
+arrays count as one. In a single work-item, the iterations of a loop take the copies of an array
+that it declares in turn, so that one may fill the array while an earlier one still reads it.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ndpipe.errors import Location
 from ndpipe.frontend.llvm import Space
 from ndpipe.frontend.program import SpilledArray
-from ndpipe.ir import Access, Borrow, GiveBack, Head, Kernel, Memory, Op, ScratchBase, every
+from ndpipe.ir import (
+    Access,
+    Add,
+    Borrow,
+    Carried,
+    Equal,
+    GiveBack,
+    Head,
+    Kernel,
+    Loop,
+    Memory,
+    Op,
+    ScratchBase,
+    every,
+    memories_in,
+    walk,
+)
+from ndpipe.ir.kernel import Rotation
 from ndpipe.ir.rewrite import Rewriter, give_name
 from ndpipe.ir.scratch import SCRATCH_POOL, copy_address, pool_of
 from ndpipe.ir.sizes import Sizes
 
 
 def assign_copies(kernel: Kernel, sizes: Sizes) -> Kernel:
-    return _Copies(kernel, sizes).run()
+    found = _temporaries(kernel) if kernel.single else {}
+    turns = {n: Rotation(loop, sizes.copies[n]) for n, loop in found.items() if sizes.copies[n] > 1}
+    return _Copies(replace(kernel, rotations=turns), sizes).run()
+
+
+def _temporaries(kernel: Kernel) -> dict[int, int]:
+    """The arrays that inner loops use, each with the loop that declares it. All are numbers."""
+    users: dict[int, set[Op]] = defaultdict(set)
+    for op in every(Access, kernel.body):
+        if op.memory:
+            users[op.memory.number].add(op)
+    rings = {memory.number for memory in memories_in(kernel.body) if memory.distance}
+    found: dict[int, int] = {}
+    for loop in every(Loop, kernel.body):
+        for number in loop.hints.temporary - rings:
+            accesses = users.pop(number, set())
+            if not accesses <= set(loop.body) and accesses <= set(walk(loop.body)):
+                found[number] = loop.number
+    return found
 
 
 def _private_arrays(op: Op) -> dict[int, Memory]:
@@ -49,6 +87,21 @@ class _Copies(Rewriter):
             self.visit(op)
             for pool in (pool for pool in arrays[op] if last_use[pool] is op):
                 self.b.append(GiveBack(self._borrowed[pool], pool))
+
+    def enter(self, loop: Loop) -> None:
+        for number, (owner, copies) in self.kernel.rotations.items():
+            if owner == loop.number:
+                first = self.b.const(0, (copies - 1).bit_length())
+                self._borrowed[number] = self.b.append(Carried(first))
+                self._borrowed[number].name = "copy of an array"
+
+    def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
+        b, (again, following) = self.b, super().turn(loop)
+        for number, (owner, copies) in self.kernel.rotations.items():
+            if owner == loop.number and isinstance(copy := self._borrowed[number], Carried):
+                last = b.binary(Equal, copy, copies - 1)
+                following[copy] = b.select(last, copy.initial, b.binary(Add, copy, 1))
+        return again, following
 
     def _borrow(self, pool: int, name: str, location: Location) -> Op:
         if pool not in self._borrowed:
