@@ -112,3 +112,8 @@ def test_a_host_for_the_first_cpp_bindings_and_intel_s_header_builds(tmp_path):
         }"""
     )
     execute("--engine", "model", "--", compiled("old.cpp", tmp_path, "c++"), status=5)
+
+
+@pytest.mark.slow
+def test_the_c_example_runs_on_a_simulated_board(saxpy):
+    assert RIGHT in execute("--engine=soc", "--options=--board=ulx3s", "--", saxpy, SAXPY).stdout
