@@ -31,7 +31,7 @@ from ndpipe.schedule.visits import visits
 
 USUAL_GROUP = 64
 """Where the host chooses the group size, smaller groups than this may leave gaps."""
-_SMALL_GROUP = 32
+_SMALL_GROUP = 16
 """The same where all local memory is cut at launch, so that more groups cost next to nothing."""
 _FEW_TRIPS = 4
 """Of a loop with no constant count. The fewer they are, the more groups wait outside it."""
@@ -113,7 +113,8 @@ def _groups(trial: Schedule) -> int:
 def groups_wanted(trial: Schedule) -> float:
     """For full speed: the time that a group spends inside, over its time in the busiest region.
 
-    That is never more than one group that moves, one at each barrier, and others for the latency.
+    One is added, as trip counts are guesses. It is never more than one group that moves, one at
+    each barrier, and others for the latency.
     """
     kernel, top = trial.kernel, trial.top
     items = kernel.group_items or USUAL_GROUP
@@ -134,7 +135,7 @@ def groups_wanted(trial: Schedule) -> float:
     for loop, scheduled in trial.loops.items():
         turn = passing(loop.body, scheduled.body) if loop.grouped else max(items, scheduled.turns)
         inside += times[loop.body[-1]] * turn
-    return min(most, inside / (items * max(times.values())))
+    return min(most, 1 + inside / (items * max(times.values())))
 
 
 def _slots(
