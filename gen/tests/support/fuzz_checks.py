@@ -3,6 +3,7 @@
 import itertools
 import signal
 import traceback
+import warnings
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -149,7 +150,8 @@ def _streams(design):
 
 @contextmanager
 def _opened(design, case, **settings):
-    with design.open(**settings) as device:
+    with warnings.catch_warnings(), design.open(**settings) as device:
+        warnings.filterwarnings("ignore", "no kernel has read")  # the supply is meant to be ample
         if IN_STREAM in _streams(design):
             device.feed(IN_STREAM, case.supply())
         yield device
