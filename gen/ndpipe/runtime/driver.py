@@ -12,7 +12,7 @@ from functools import cache
 from typing import Protocol
 
 from ndpipe import progress
-from ndpipe.errors import LaunchError, RunError
+from ndpipe.errors import LaunchError, RunError, StallError
 from ndpipe.job import Buffer, Finding, Forecast, Job, Outcome, Probe
 from ndpipe.runtime.activity import QUIET_CYCLES, Activity
 from ndpipe.runtime.diagnosis import Wait, judge_wait, place, unsettled
@@ -139,7 +139,11 @@ class Driver:
             while True:
                 first = self._running[kernel].job
                 behind = first is not jobs[0] and first.background
-                judge_wait(activity, Wait(kernel, limit, self._unfed, behind))
+                try:
+                    judge_wait(activity, Wait(kernel, limit, self._unfed, behind))
+                except StallError:
+                    self._check_running()  # a search through stray data may never end
+                    raise
                 # Only a kernel that nobody waits for can keep a deadlocked design moving.
                 free = self._autorun or any(r.job.background for r in self._running.values())
                 watched = {*kernels, *self._foreground()} if free else ()

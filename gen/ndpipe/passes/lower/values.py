@@ -89,6 +89,8 @@ class Values:
     def _compute(self, instruction: Instruction) -> Op:
         b, operands = self.b, instruction.operands
         match instruction.opcode:
+            case "freeze" if division := self._folded_division(operands[0]):
+                return self.value(division)
             case "bitcast" | "freeze":
                 return self.value(operands[0])
             case "select" if getattr(operands[1], "name", None) in self._by_zero:
@@ -132,6 +134,14 @@ class Values:
 
     def _elements(self, value: Value) -> list[Op]:
         return self.b.split(self.value(value), llvm.vector_length(value.type))
+
+    def _folded_division(self, value: Value) -> Value | None:
+        """The call in a result's guard, if LLVM has folded the other choice, as it does `0 / x`."""
+        guard = self._definitions.get(getattr(value, "name", ""))
+        if guard is None or guard.opcode != "select":
+            return None
+        call, plain = (getattr(each, "name", None) for each in guard.operands[1:])
+        return guard.operands[1] if call in self._by_zero and plain is None else None
 
     def _element_address(self, instruction: Instruction) -> Op:
         b = self.b

@@ -32,6 +32,11 @@ CASES = {
         "uchar2 q = (uchar2)(8) / (uchar2)(2, 0); o[0] = q.x; o[1] = q.y;",
         *(4, 255),
     ),
+    "zero over zero": (
+        "o[0] = 0 / a[2]; o[1] = 0u / a[2] + 3; o[2] = 0 / a[5] + 0 % a[2]; int v = a[2];"
+        "o[3] = v / v; o[4] = ((int2)0 / (int2)(v, 1)).x; o[5] = (v & 0) / (a[3] ? 0 : a[5]);",
+        *(-1, 2, 0, -1, -1, -1),
+    ),
     "branch on a quotient": ("o[0] = 1; if (1 / 0 == -1) o[0] = 2;", 2),
     "zero on one path": ("int d = 0; if (a[2]) { d = a[5]; o[1] = 9; } o[0] = 8 / d;", -1, 0),
     "floats out of range": (

@@ -82,8 +82,9 @@ def test_a_speculative_load_may_pass_the_end_of_its_buffer(memory):
 
 
 def test_a_load_that_is_needed_may_not_pass_the_end_of_its_buffer():
-    with pytest.raises(ndpipe.RunError, match="read"):
-        build(SOURCE).run(ndpipe.Launch("length", [words(64), np.zeros(1, np.int32), 0]))
+    launch = ndpipe.Launch("length", [words(64), np.zeros(1, np.int32), 0])
+    with pytest.raises(ndpipe.RunError, match="read outside every buffer"):
+        build(SOURCE).run(launch, max_cycles=20_000)
 
 
 @pytest.mark.slow
