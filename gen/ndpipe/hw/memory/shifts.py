@@ -42,26 +42,10 @@ def beside_extraction(m: Module, footprint: Footprint, flags: Value) -> Value:
 
 def _shifted_down(value: Value, amount: Value, unit: int, bits: int) -> Value:
     """The low `bits` of `value >> amount * unit`. Long moves come first, so the levels narrow."""
-    while len(amount):
-        taken = min(len(amount), 2)
-        step = unit << len(amount) - taken
-        kept = bits + step - unit
-        padded = Cat(value, Const(0, max((step << taken) - step + kept - len(value), 0)))
-        value = _select(amount[-taken:], [padded[k * step :][:kept] for k in range(1 << taken)])
-        amount = amount[:-taken]
+    for k in reversed(range(len(amount))):
+        kept = bits + (unit << k) - unit
+        value = Mux(amount[k], value[unit << k :][:kept], value[:kept])
     return value[:bits]
-
-
-def _select(index: Value, values: list[Value]) -> Value:
-    """`values[index]`, of two or four. Four take two 4-input LUTs a bit, where a tree takes three.
-
-    For the upper pair, the first LUT passes on the low bit of the index in place of data.
-    """
-    first = Mux(index[0], values[1], values[0])
-    if len(values) == 2:
-        return first
-    first = Mux(index[1], index[0].replicate(len(first)), first)
-    return Mux(index[1], first & values[3] | ~first & values[2], first)
 
 
 def rotated_up(value: Value, amount: Value, unit: int, bits: int) -> Value:
