@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.control import Control, Field
 from ndpipe.hw.memory import Bus, Load, Store
-from ndpipe.hw.shell import Seating, Shell
+from ndpipe.hw.shell import PortMap, Shell
 
 SOURCE, TARGET, COUNT = 80, 88, 96
 """The offsets of the arguments' registers."""
@@ -18,7 +18,7 @@ SOURCE, TARGET, COUNT = 80, 88, 96
 class CopyCore(wiring.Component):
     """Copies a word a cycle. `waiting` has bit 0 for the load and bit 1 for the store."""
 
-    seating = Seating(reads=(0,), writes=(0,), buffer_beats=(128,))
+    port_map = PortMap(reads=(0,), writes=(0,), buffer_beats=(128,))
 
     def __init__(self, bus, name="copy"):
         self.bus, self.name = bus, name
@@ -30,7 +30,7 @@ class CopyCore(wiring.Component):
         super().__init__(
             {
                 "control": In(Control(self.fields)),
-                **self.seating.members(bus),
+                **self.port_map.members(bus),
                 "moving": Out(1),
                 "retiring": Out(1),
                 "waiting": Out(2),

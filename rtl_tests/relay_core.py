@@ -4,20 +4,20 @@ from amaranth import Module
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ndpipe.hw.shell import Seating
+from ndpipe.hw.shell import PortMap
 
 
 class RelayCore(wiring.Component):
     """Adds 1 to each value from one conduit, and sends it down another in the same cycle."""
 
     fields = None
-    seating = Seating()
+    port_map = PortMap()
 
     def __init__(self, bus, name, source, target, width):
         self.name, self.receives_from, self.sends_to = name, (source,), (target,)
         super().__init__(
             {
-                **self.seating.members(bus),
+                **self.port_map.members(bus),
                 "receive0": In(stream.Signature(width)),
                 "send0": Out(stream.Signature(width)),
                 "moving": Out(1),

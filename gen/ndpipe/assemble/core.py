@@ -83,14 +83,14 @@ class KernelCore(wiring.Component):
             tuple(target_of(unit.sites[0]) for unit in schedule.units_for(kind))
             for kind in (Receive, Send)
         )
-        self.seating = schedule.seating.times(signature.compute_units)
+        self.port_map = schedule.port_map.times(signature.compute_units)
         self._events = event_layouts(schedule) if profile else {}
         copies = signature.compute_units
         super().__init__(
             {
                 **({} if self.fields is None else {"control": In(Control(self.fields))}),
                 **channel_ports(schedule),
-                **self.seating.members(bus),
+                **self.port_map.members(bus),
                 "moving": Out(1),
                 "retiring": Out(1),
                 "waiting": Out(len(probes(schedule))),

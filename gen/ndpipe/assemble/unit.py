@@ -90,7 +90,7 @@ class ComputeUnit(wiring.Component):
                 "values": In(data.StructLayout({field.name: field.bits for field in fields})),
                 "number": In(range(schedule.kernel.signature.compute_units)),
                 "groups": In(stream.Signature(GROUP)),
-                **schedule.seating.members(bus),
+                **schedule.port_map.members(bus),
                 **channel_ports(schedule),
                 "flush": In(1),
                 "empty": Out(1, init=1),

@@ -24,7 +24,7 @@ _ANY_CHANNEL = Tag("channel", "channel")
 
 
 @dataclass(frozen=True)
-class Seating:
+class PortMap:
     """The master of each of a core's `reads`, `writes` and `atomics`, and what each atomic does."""
 
     reads: tuple[int, ...] = ()
@@ -39,12 +39,12 @@ class Seating:
     def masters(self) -> int:
         return 1 + max([0, *self.reads, *self.writes, *(at for at, _ in self.atomics)])
 
-    def times(self, copies: int) -> Seating:
+    def times(self, copies: int) -> PortMap:
         ports = self.reads * copies, self.writes * copies, self.atomics * copies
-        return Seating(*ports, self.buffer_beats * copies, self.atomic_slots)
+        return PortMap(*ports, self.buffer_beats * copies, self.atomic_slots)
 
     def members(self, bus: Bus) -> dict[str, Any]:
-        """The ports of a component that is seated so."""
+        """The ports of a component with this map."""
         return {
             "reads": Out(ReadPort(bus)).array(len(self.reads)),
             "writes": Out(WritePort(bus)).array(len(self.writes)),
@@ -52,11 +52,11 @@ class Seating:
         }
 
 
-def id_bits(seatings: Sequence[Seating], number: int) -> int:
+def id_bits(port_maps: Sequence[PortMap], number: int) -> int:
     """The width of a master's IDs, which the manifest gives before any hardware is made."""
-    engine = any(at == number for seating in seatings for at, _ in seating.atomics)
-    readers = sum(seating.reads.count(number) for seating in seatings)
-    writers = sum(seating.writes.count(number) for seating in seatings)
+    engine = any(at == number for port_map in port_maps for at, _ in port_map.atomics)
+    readers = sum(port_map.reads.count(number) for port_map in port_maps)
+    writers = sum(port_map.writes.count(number) for port_map in port_maps)
     return Interconnect.id_bits_for(readers + engine, writers + engine)
 
 
@@ -73,17 +73,17 @@ class _Master:
         atomics: list[Atomic] = []
         shares: list[int] = []
         for core in cores:
-            seating: Seating = core.seating
-            reads = [k for k, at in enumerate(seating.reads) if at == number]
+            port_map: PortMap = core.port_map
+            reads = [k for k, at in enumerate(port_map.reads) if at == number]
             self._reads += (core.reads[k] for k in reads)
-            shares += (seating.buffer_beats[k] for k in reads)
-            self._writes += (core.writes[k] for k, at in enumerate(seating.writes) if at == number)
-            for port, (at, atomic) in zip(core.atomics, seating.atomics, strict=True):
+            shares += (port_map.buffer_beats[k] for k in reads)
+            self._writes += (core.writes[k] for k, at in enumerate(port_map.writes) if at == number)
+            for port, (at, atomic) in zip(core.atomics, port_map.atomics, strict=True):
                 if at == number:
                     self._sites.append(port)
                     atomics.append(atomic)
-        users = (c.seating for c in cores if any(at == number for at, _ in c.seating.atomics))
-        slots = [seating.atomic_slots for seating in users]
+        users = (c.port_map for c in cores if any(at == number for at, _ in c.port_map.atomics))
+        slots = [port_map.atomic_slots for port_map in users]
         self._engine: Any = None
         if slots == [1] and RegisterEngine.suits(bus, atomics):
             self._engine = make(RegisterEngine, bus, tuple(atomics))
@@ -98,18 +98,18 @@ class _Master:
         self.interconnect = make(
             Interconnect, bus, readers=tuple(shares), writers=len(self._writes)
         )
-        assert len(self.interconnect.axi.arid) == id_bits([core.seating for core in cores], number)
+        assert len(self.interconnect.axi.arid) == id_bits([core.port_map for core in cores], number)
 
     def attach(self, m: Module) -> None:
         m.submodules[f"memory_{self.name}"] = links = self.interconnect
         tagged(links, Tag("bus", f"AXI master {self.name}"))
-        ports, seats = [*self._reads, *self._writes], [*links.reads, *links.writes]
+        ports, ends = [*self._reads, *self._writes], [*links.reads, *links.writes]
         if self._engine:
             m.submodules[f"atomics_{self.name}"] = self._engine
             tagged(self._engine, Tag("bus", f"atomic engine of {self.name}"))
-            ports, seats = ports + self._sites, seats + self._engine.sites
-        for port, seat in zip(ports, seats, strict=True):
-            wiring.connect(m, port, seat)
+            ports, ends = ports + self._sites, ends + self._engine.sites
+        for port, end in zip(ports, ends, strict=True):
+            wiring.connect(m, port, end)
 
 
 @dataclass(frozen=True)
@@ -154,10 +154,10 @@ class Conduit:
 class Shell(wiring.Component):
     """Gives cores their register windows, their units a share of a master, and their channels.
 
-    A core is a component with attributes `name`, `fields` and `seating`, and these members:
+    A core is a component with attributes `name`, `fields` and `port_map`, and these members:
 
     - `control`: `In(Control(fields))`
-    - `reads`, `writes`, `atomics`: as `seating.members` gives them
+    - `reads`, `writes`, `atomics`: as `port_map.members` gives them
     - `moving`: something advanced in this cycle
     - `retiring`: a work-item or the kernel finished in this cycle
     - `waiting`: a bit for each place at which it can be blocked
@@ -189,7 +189,7 @@ class Shell(wiring.Component):
     ) -> None:
         if not cores:
             raise ValueError("a shell holds at least one core")
-        if (needed := max(core.seating.masters for core in cores)) > masters:
+        if (needed := max(core.port_map.masters for core in cores)) > masters:
             raise ValueError(f"the cores need {needed} masters, not {masters}")
         self._make, self._observer = make, observer
         self._queues: list[Any] = []

@@ -54,7 +54,7 @@ def manifest(
             kernels[name] = replace(kernels[name], **_areas(schedule))
             if offset := _offsets(schedule.kernel.signature).get(DISJOINT):
                 kernels[name].registers[DISJOINT] = offset
-    ports = [s.seating.times(s.kernel.signature.compute_units) for s in schedules]
+    ports = [s.port_map.times(s.kernel.signature.compute_units) for s in schedules]
     return replace(
         described,
         id_bits=tuple(id_bits(ports, number) for number in range(len(described.masters))),

@@ -9,6 +9,7 @@ from typing import Any
 from ndpipe.hw.atomics import AtomicEngine
 from ndpipe.hw.fifo import BLOCK_RAM_ROWS, LUT_RAM_ROWS
 from ndpipe.hw.memory import LONG_BURST_BEATS, Bus
+from ndpipe.hw.memory.bursts import GATHERED
 from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.load import FEWEST_BEATS
 from ndpipe.ir import (
@@ -110,9 +111,13 @@ class Demand:
         beats = min(max(beats, bus.in_flight // 2), 2 * bus.in_flight)
         if bus.outstanding:
             beats = max(beats, 4 * min(self.burst_beats, LONG_BURST_BEATS))
-        regular = footprint.span == 1 or footprint.slide or not footprint.stride % bus.beat_bytes
+        if footprint.stride > bus.beat_bytes:  # each step of a request is a tag of its own
+            return {"beats": beats, "tags": beats}
+        regular = footprint.span == 1 or footprint.slide or footprint.stride == bus.beat_bytes
         tags = bus.in_flight // (1 if not regular else 4 if needed > 1 else 2)
-        return {"beats": beats, "tags": tags}
+        # Work-items that go round a loop are too few to gather batches, so each burst must be long.
+        circling = self._depths[op] and not self.kernel.single
+        return {"beats": beats, "tags": tags, "gathered": GATHERED * (2 if circling else 1)}
 
     @property
     def burst_beats(self) -> int:

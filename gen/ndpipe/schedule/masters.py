@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ndpipe.errors import SourceError
 from ndpipe.frontend.program import Signature
-from ndpipe.hw.shell import Seating
+from ndpipe.hw.shell import PortMap
 from ndpipe.ir import Op, is_global
 from ndpipe.schedule.units import Unit
 
@@ -33,9 +33,9 @@ def master_of(signature: Signature, ops: Sequence[Op]) -> int:
     return next(iter(names), 0)
 
 
-def seat(signature: Signature, units: Sequence[Unit]) -> Seating:
+def map_ports(signature: Signature, units: Sequence[Unit]) -> PortMap:
     """Of one compute unit, whose ports are in the order of its `units`."""
-    return Seating(
+    return PortMap(
         tuple(master_of(signature, unit.sites) for unit in units if unit.reads),
         tuple(master_of(signature, unit.sites) for unit in units if unit.writes),
         tuple((master_of(signature, unit.sites), unit.atomic) for unit in units if unit.atomic),

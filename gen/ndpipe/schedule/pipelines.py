@@ -28,7 +28,7 @@ from ndpipe.schedule import blocks, delays, links
 from ndpipe.schedule.binding import Binding
 from ndpipe.schedule.cells import cell_words, is_deep, is_register
 from ndpipe.schedule.initiation import LoopSchedule, one_at_a_time
-from ndpipe.schedule.masters import seat
+from ndpipe.schedule.masters import map_ports
 from ndpipe.schedule.model import Pipeline, Timing
 from ndpipe.schedule.place import INTERLEAVED_OVERRUN, SERIAL_OVERRUN, place
 from ndpipe.schedule.result import Schedule
@@ -70,7 +70,7 @@ class _Scheduler:
             self.spread,
             self.memories,
             self.units,
-            seat(self.kernel.signature, self.units),
+            map_ports(self.kernel.signature, self.units),
             self.constraints,
             setup,
             top,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from ndpipe.hw.shell import Seating
+from ndpipe.hw.shell import PortMap
 from ndpipe.ir import IsolatedLoop, Kernel, Loop, Memory, Op, walk
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
@@ -26,7 +26,7 @@ class Schedule:
     """The kernel reaches across a large chip, so its long wires get a cycle of their own."""
     memories: dict[Memory, OnChip]
     units: list[Unit]
-    seating: Seating
+    port_map: PortMap
     constraints: Constraints
     setup: Pipeline
     top: Pipeline

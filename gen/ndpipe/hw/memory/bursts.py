@@ -17,8 +17,8 @@ from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.logic import register
 from ndpipe.hw.memory.splitter import Splitter, step_layout
 
-_AWAITED_REQUESTS = 64
-"""What a burst gathers before it closes, where the kernel waits for the answers."""
+GATHERED = 32
+"""The requests that a burst gathers before it closes, where the kernel waits for the answers."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,20 @@ class BurstLimits:
     idle: int
 
     @staticmethod
-    def of(footprint: Footprint, *, longest: int, awaited: bool, volatile: bool) -> BurstLimits:
+    def of(
+        footprint: Footprint,
+        *,
+        longest: int,
+        awaited: bool,
+        volatile: bool,
+        gathered: int = GATHERED,
+    ) -> BurstLimits:
         """Tight where the kernel awaits the answer; otherwise wide enough for a whole burst."""
         if volatile:
             return BurstLimits(short=1, long=1, age=0, idle=0)
         per_beat = 1 << ceil_log2(footprint.per_beat)
         long = min(1 << longest.bit_length() - 1, footprint.bus.longest_burst)
-        short = min(max(_AWAITED_REQUESTS // per_beat, 1) if awaited else long, BURST_BEATS, long)
+        short = min(max(gathered // per_beat, 1) if awaited else long, BURST_BEATS, long)
         if awaited:
             return BurstLimits(short, long, max(short * per_beat, 2 * BURST_BEATS) + 8, idle=3)
         return BurstLimits(short, long, min(8 * short * per_beat, 2000), idle=31)

@@ -11,7 +11,7 @@ from amaranth.utils import exact_log2
 
 from ndpipe.hw.fifo import LUT_RAM_ROWS, BareFifo, Fifo, ReservedFifo, count
 from ndpipe.hw.memory.buffer import ReadBuffer
-from ndpipe.hw.memory.bursts import BurstBuilder, BurstLimits
+from ndpipe.hw.memory.bursts import GATHERED, BurstBuilder, BurstLimits
 from ndpipe.hw.memory.bus import BURST_BEATS, Bus, ReadPort
 from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.interconnect import Interconnect
@@ -46,7 +46,7 @@ class Load(wiring.Component):
 
     Its data waits in a share of `beats` of its master's `ReadBuffer`, and its requests in a
     `TagQueue` of `tags` entries. Both default to what a scattered load needs at full rate.
-    `bursts` closed bursts can wait for their turn.
+    A burst closes once it has `gathered` requests, and `bursts` can wait for their turn.
 
     `latency` includes the longest wait for a burst to close and another unit's turn on the bus, so
     that many requests in flight keep the bus or the unit busy. A lone request saves `slack` cycles.
@@ -79,6 +79,7 @@ class Load(wiring.Component):
         beats: int | None = None,
         tags: int | None = None,
         bursts: int = LUT_RAM_ROWS,
+        gathered: int = GATHERED,
     ) -> None:
         if volatile and slide:
             raise ValueError("a volatile load cannot reuse what it has read")
@@ -92,7 +93,7 @@ class Load(wiring.Component):
             footprint = Footprint(bus, size, alignment, 1, streaming)
         self._footprint = footprint
         self._limits = limits = BurstLimits.of(
-            footprint, longest=self.beats // 4, awaited=True, volatile=volatile
+            footprint, longest=self.beats // 4, awaited=True, volatile=volatile, gathered=gathered
         )
         self._speculative, self._bursts = speculative, bursts
         stages = Splitter.stages(footprint) + 1 + _FETCH_STAGES + (footprint.span > 2)

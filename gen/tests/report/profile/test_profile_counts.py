@@ -76,7 +76,8 @@ def test_strided_loads_move_a_beat_each_and_fill_the_bus(bounds, memory):
     assert verdict(profile) == ("bus", 7)
     assert "uses 25% of the bytes" in profile["bottleneck"]["sentence"]
     # Two beats an item: the pipeline waits for one load or the other in every second cycle.
-    assert sum(load["stall_cycles"] for load in loads) >= 0.9 * N
+    # A DRAM's rounds let new items enter during part of that wait, which is then no stall.
+    assert sum(load["stall_cycles"] for load in loads) >= (0.9 if memory == "ideal" else 0.6) * N
 
 
 def test_a_table_misses_once_for_each_beat(device):
