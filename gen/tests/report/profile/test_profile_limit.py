@@ -24,7 +24,9 @@ def limit_of(*launches, **settings):
         result = device.run(*launches)
     found = result.profile["limit"]
     assert result.limit == found["cycles"] <= result.cycles
-    assert sum(entry["cycles"] for entry in found["rest"]) == result.cycles - result.limit
+    assert (
+        sum(entry["cycles"] for entry in found["rest"]) == result.profile["cycles"] - result.limit
+    )
     return found["kind"], result.limit
 
 
