@@ -264,6 +264,13 @@ class Search:
     def _by_the_schedule(self, region: _Region) -> Cause:
         """What the schedule itself says keeps iterations apart."""
         if not region.loop:
+            if shared := region.pipeline.shared:
+                period = max(segment.period for segment in region.pipeline.segments)
+                words = (
+                    "is bound by shared operators, such as the one at {at}: "
+                    f"a work-item starts every {period} cycles"
+                )
+                return self._cause("operator", next(iter(shared)), words)
             found = region.pipeline.recurrences()
             slowest = max(found, key=region.pipeline.spacing, default=None)
             if slowest is None:

@@ -77,3 +77,11 @@ def test_speed_can_be_given_up_for_fewer_operators(times):
 
 def test_a_loop_to_an_argument_counts_as_long_once_speed_may_be_given_up():
     assert operators("beside_a_loop_to_an_argument", FloatDiv, "--share-operators=2") == 1
+
+
+@pytest.mark.slow
+def test_the_profile_blames_shared_operators():
+    arguments = [np.ones((2048, 4), np.float32), np.zeros(2048, np.float32), np.int32(N)]
+    design = build(SOURCE, "--kernel=always_busy", "--share-operators=5")
+    result = design.run(ndpipe.Launch("always_busy", arguments, (2048,)), profile=True)
+    assert "bound by shared operators" in result.profile["bottleneck"]["sentence"]
