@@ -48,7 +48,7 @@ def test_operators_saved(name, items, kind, counts):
     kernel = improved(SOURCE).kernels[name]
     values = np.random.default_rng(1).integers(1, 1000, 2048, np.int32)
     launch = ndpipe.Launch(name, [values, np.zeros(1024, np.int32), np.int32(11)], (items,))
-    assert_ir_matches_model(kernel, build(SOURCE), launch)
+    assert_ir_matches_model(kernel, build(SOURCE, f"--kernel={name}"), launch)
     assert by_depth(kernel, kind) == counts
 
 

@@ -41,7 +41,7 @@ def test_a_wide_sum_is_smaller_and_as_accurate(tmp_path):
 
     assert operator_luts(design) < 0.7 * operator_luts(build(source, BUS))
     # On a narrower bus there is time to share plain operators, which is smaller still.
-    assert operator_luts(build(source, "-fpc")) < operator_luts(design)
+    assert operator_luts(build(source, "-fpc", "--bus-bits=32")) < 0.7 * operator_luts(design)
 
 
 @pytest.mark.slow

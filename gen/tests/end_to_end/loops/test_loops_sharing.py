@@ -60,7 +60,7 @@ def test_operators_that_may_be_busy_are_not(kernel):
     assert operators(kernel, FloatDiv) == 5
 
 
-@pytest.mark.parametrize("kernel", slow_unless(SELDOM_BUSY, ["beside_a_long_loop", "in_the_setup"]))
+@pytest.mark.parametrize("kernel", slow_unless(SELDOM_BUSY, ["in_the_setup"]))
 def test_sharing_costs_next_to_no_cycles(kernel):
     items = SELDOM_BUSY[kernel]
     assert cycles(kernel, items) <= 1.03 * cycles(kernel, items, "--share-operators=0")
