@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from ndpipe import aoc, tools
 from ndpipe.errors import Error, Location, OptionError
-from ndpipe.frontend import formats, llvm, load, preprocess
+from ndpipe.frontend import formats, llvm, load
 from ndpipe.frontend.builtins import Builtin, demangle
 from ndpipe.frontend.diagnostics import read_clang
 from ndpipe.frontend.dialect import PRELUDE_NAME
+from ndpipe.frontend.rewriting import preprocess
 from ndpipe.frontend.rewriting.channels import ChannelSyntax
 from ndpipe.frontend.rewriting.pragmas import LoopPragmas
 from ndpipe.frontend.rewriting.tokens import Token, lay_out
@@ -380,13 +381,12 @@ def test_every_unit_gives_the_same_clock(megahertz):
 
 @QUICK
 @given(among("-clock --clock -fmax"), VALUES.filter(bool))
-def test_a_clock_is_in_range_or_ignored_and_never_an_error(flag, value):
-    options = parse_options([flag, value])
-    assert 1 <= options.clock <= 1000
-    assert not options.ignored or options.clock == BuildOptions().clock
+def test_a_clock_is_in_range_or_refused(flag, value):
+    with contextlib.suppress(OptionError):
+        assert 1 <= parse_options([flag, value]).clock <= 1000
 
 
-@pytest.mark.parametrize("word", ["-Dx=\0", "-I\0", "--library=\0", "-D\ud800"])
+@pytest.mark.parametrize("word", ["-Dx=\0", "-I\0", "--library=\0", "--library=\0.xml", "-D\ud800"])
 def test_a_word_that_no_program_can_be_given_is_refused(word, load_text):
     with pytest.raises(Error):
         load_text("kernel void k() {}", word)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -70,7 +71,7 @@ class Libraries:
 
 
 def _distinct(paths: Iterable[Path]) -> list[Path]:
-    return list({path.resolve(): path for path in paths}.values())
+    return list({os.path.abspath(path): path for path in paths}.values())
 
 
 def _check_types(described: RtlFunction, declared: Function, layout: Layout) -> None:

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 def find(name: str, folders: Iterable[str]) -> Path | None:
     """An `.aoclib` from our `aocl library` is a manifest. Intel's needs its manifest beside it."""
     for folder in folders:
-        library = Path(folder, name).with_suffix(".aoclib")
+        library = Path(folder, name.removesuffix(".xml").removesuffix(".aoclib") + ".aoclib")
         if library.is_file() and library.read_bytes().startswith(b"<"):
             return library
         if library.with_suffix(".xml").is_file():
@@ -59,6 +59,8 @@ def _parse(path: Path) -> Element:
         return ElementTree.parse(path).getroot()
     except OSError as error:
         raise SourceError(f"{path}: error: cannot read this file: {error.strerror}") from None
+    except ValueError as error:
+        raise SourceError(f"{path}: error: cannot read this file: {error}") from None
     except ElementTree.ParseError as error:
         place = Location(str(path), error.position[0])
         raise SourceError.at(place, f"this is not XML: {str(error).partition(':')[0]}") from None
