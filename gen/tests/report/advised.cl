@@ -9,8 +9,9 @@
 #define ARGUMENTS global int *RESTRICT out, global const int *RESTRICT a, global const int *RESTRICT b, int n
 #define EACH(i, count) for (int i = 0; i < (count); i++)
 
-kernel void twice_indirect(ARGUMENTS) {
-    EACH(i, n) out[b[a[i] & 255] & 1023] = i;
+kernel void chased(ARGUMENTS) {
+    int w = 0;
+    EACH(i, n) out[w += a[w] & 1] = i;
 }
 
 kernel void compacted(ARGUMENTS) {
@@ -18,7 +19,7 @@ kernel void compacted(ARGUMENTS) {
 #ifdef IVDEP
     #pragma ivdep
 #endif
-    EACH(i, n) out[w += out[i] & 1] = i;
+    EACH(i, n) out[w += out[out[i] >> 17] >> 23] = i;
 }
 
 kernel void summed(ARGUMENTS) {

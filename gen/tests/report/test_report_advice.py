@@ -45,7 +45,7 @@ def scheduled(design, kernel, count):
 @pytest.mark.parametrize(
     ("kind", "kernel", "count"),
     [
-        ("restrict", "twice_indirect", 2048),
+        ("restrict", "chased", 128),
         ("ivdep", "compacted", 512),
         ("fp-relaxed", "summed", 512),
         ("cache", "looked_up", 32768),
