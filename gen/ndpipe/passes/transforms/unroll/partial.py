@@ -22,6 +22,7 @@ from ndpipe.ir import (
     Slice,
     Sub,
     UnsignedLess,
+    conjuncts,
     every,
     without_inversion,
 )
@@ -151,30 +152,33 @@ class _InPart(Unroller):
             if op is not loop.alive and is_reduction(op, loop.next[op], cycle)
         ]
 
-    def _span(self, loop: Loop, count: _Count) -> Op:
-        """An iteration runs if the counter has moved by less than this since the first."""
+    def _span(self, loop: Loop, count: _Count) -> Op | None:
+        """An iteration runs if the counter has moved by less than this since the first.
+
+        None unless the first is tested like the others, as it is by `for` and `while`.
+        """
+        assert loop.alive
         b, width = self.b, count.counter.width
-        self.region(with_inputs(loop, filter(None, [count.bound, count.counter.initial])))
+        self.region(with_inputs(loop, filter(None, [count.bound])))
         b.location = loop.location
         bound = self.value(count.bound) if count.bound else b.const(0, width)
-        first = b.binary(Add, self.value(count.counter.initial), count.offset)
+        first = b.binary(Add, self.value(count.counter.initial), count.offset - count.step)
         low, high = (first, bound) if count.step > 0 else (bound, first)
-        distance = b.binary(Sub, high, low)
-        span = b.binary(Add, b.zext(distance, width + 2), abs(count.step) + count.inclusive)
         if count.kind is Equal:
-            return span
-        return b.select(b.binary(count.kind, high, low), b.const(1, span.width), span)
+            test = b.invert(b.binary(Equal, first, bound))
+        elif count.inclusive:
+            test = b.invert(b.binary(count.kind, high, low))
+        else:
+            test = b.binary(count.kind, low, high)
+        if test.constant != 1 and test not in conjuncts(self.value(loop.alive.initial)):
+            return None
+        return b.binary(Add, b.zext(b.binary(Sub, high, low), width + 3), count.inclusive)
 
     def _masks(self, span: Op, step: int, copies: int, following: dict[Carried, Op]) -> list[Op]:
         """Whether each copy runs, and then whether the loop goes on."""
-        b, stride = self.b, copies * step
-        span = b.zext(span, max(span.width, stride.bit_length() + 2))
+        b = self.b
+        span = b.zext(span, max(span.width, (copies * step).bit_length() + 2))
         moved = b.append(Carried(b.const(0, span.width)))
-        following[moved] = b.binary(Add, moved, stride)
-        more = b.binary(UnsignedLess, following[moved], span)
-        # Only the last iteration needs it, and there it is small.
-        rest = b.binary(Sub, *(b.slice(x, 0, stride.bit_length()) for x in (span, moved)))
-        within = (
-            b.binary(UnsignedLess, b.const(k * step, rest.width), rest) for k in range(1, copies)
-        )
-        return [b.const(1, 1), *(b.any(more, flag) for flag in within), more]
+        ahead = [b.binary(Add, moved, k * step) for k in range(1, copies + 1)]
+        following[moved] = ahead[-1]
+        return [b.const(1, 1), *(b.binary(SignedLess, each, span) for each in ahead)]
