@@ -30,7 +30,7 @@ class Cells:
         for shared in cell_rams(schedule, loop):
             first = shared.cells[0]
             is_result = first in loop.results
-            if not is_result and is_register(schedule.sizes, loop, first):
+            if is_register(schedule.sizes, loop, first, serial=schedule.loops[loop].serial):
                 for cell in shared.cells:
                     name = f"cell_{identifier_of(cell.name)}"
                     self._registers[cell] = Signal(cell.width, name=name, reset_less=True)

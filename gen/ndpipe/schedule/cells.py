@@ -29,9 +29,10 @@ def cell_words(kernel: Kernel, sizes: Sizes, loop: Loop, cell: Cell) -> int:
     return contexts << cell.turn_bits
 
 
-def is_register(sizes: Sizes, loop: Loop, cell: Cell) -> bool:
-    """For a cell that the body reads."""
-    return cell.distance == 1 and (cell.shared or sizes.in_registers(loop))
+def is_register(sizes: Sizes, loop: IsolatedLoop, cell: Cell, *, serial: bool) -> bool:
+    """A `serial` loop has finished with one context's carried values when the next one starts."""
+    alone = cell.shared or sizes.in_registers(loop) or (serial and cell not in loop.entry)
+    return alone and cell.distance == 1 and cell not in loop.results
 
 
 def is_deep(words: int) -> bool:
@@ -53,6 +54,8 @@ def cell_rams(schedule: Schedule, loop: IsolatedLoop) -> list[CellRam]:
     sharing: dict[tuple[int, Hashable], list[Cell]] = defaultdict(list)
     for cell, written in places[Keep].items():
         words = cell_words(schedule.kernel, schedule.sizes, loop, cell)
+        if is_register(schedule.sizes, loop, cell, serial=schedule.loops[loop].serial):
+            words = 1
         ports = cell.shared, cell.per_group, written, places[Recall].get(cell)
         sharing[words, ports].append(cell)
     return [CellRam(tuple(cells), words) for (words, _), cells in sharing.items()]

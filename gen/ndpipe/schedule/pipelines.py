@@ -120,11 +120,14 @@ class _Scheduler:
         """A clock that was lowered for a loop is one that it really meets."""
         if loop is None or (self.options.clock_lowered and loop.hints.ii):
             return 1
-        serial = one_at_a_time(loop, self.sizes.slots[loop.number], self.constraints)
         # A trial has to show what a loop could do without other contexts.
-        return SERIAL_OVERRUN if serial or not self.slacks else INTERLEAVED_OVERRUN
+        return SERIAL_OVERRUN if self._is_serial(loop) or not self.slacks else INTERLEAVED_OVERRUN
 
-    def _timing(self, op: Op, loop: Loop | None) -> Timing:
+    def _is_serial(self, loop: Loop) -> bool:
+        slots = self.sizes.slots[loop.number]
+        return self.kernel.streams(loop) and one_at_a_time(loop, slots, self.constraints)
+
+    def _timing(self, op: Op, loop: IsolatedLoop | None) -> Timing:
         if isinstance(op, IsolatedLoop):
             return self._loop(op)
         if isinstance(op, Barrier):
@@ -150,9 +153,10 @@ class _Scheduler:
             return replace(timing, latency=timing.latency + Fifo.LATENCY)
         return timing
 
-    def _cell(self, op: Recall | Keep, loop: Loop) -> Timing:
+    def _cell(self, op: Recall | Keep, loop: IsolatedLoop) -> Timing:
         alone = not self.slacks and self.kernel.streams(loop) and op.cell.distance == 1
-        if alone or is_register(self.sizes, loop, op.cell):  # as in `_overrun`
+        serial = self._is_serial(loop)
+        if alone or is_register(self.sizes, loop, op.cell, serial=serial):  # as in `_overrun`
             return Timing(delay=1, latency=int(isinstance(op, Recall)))
         if isinstance(op, Keep):
             return delays.ram_input(self.delays)

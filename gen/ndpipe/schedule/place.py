@@ -323,6 +323,8 @@ class Placer:
         if op in self.absorbed:
             return 0
         shared = 0 if isinstance(op, Keep) else self.fan_out[op]
+        if op in self.hurried:  # Placement puts the users that are in a hurry nearest.
+            shared = min(shared, self.delays.lut // 2)
         return self._within_a_stage(op, timing.delay + shared)
 
     def _settling(self, op: Op) -> int:

@@ -3,10 +3,14 @@
 Where counters wrap, `if (++x == w) x = 0;` puts a sum, a comparison and a choice in a row, and each
 counter that waits for another adds to the row. A comparison passes through the choices instead, to
 the few values that the counter may take next. Each iteration then starts with the outcome in hand.
+
+A sum that is compared with data, as in `best = max(best - gap, x)`, is carried in the same way. The
+next one is then worked out beside the comparison, and not before it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple, TypeGuard
 
@@ -34,7 +38,7 @@ _MOST_COMPARATORS = 6
 """In place of one, each way."""
 
 Test = tuple[tuple[Op, Op], ...]
-"""A function of one value: operations from the first to a comparison, each with its operand that
+"""A function of one value: operations from the first to the last, each with its operand that
 changes."""
 
 
@@ -43,7 +47,7 @@ def look_ahead(kernel: Kernel, options: BuildOptions) -> Kernel:
     changing = cache(changing_values)
     for loop, cycle, _ in long_logic(kernel, options.target.fabric):
         place = _Place(loop, cycle, changing(loop))
-        places |= {op: place for op in cycle if place.gains(op)}
+        places |= {op: place for op in place.candidates() if place.gains(op)}
     return _LookAhead(kernel, places).run() if places else kernel
 
 
@@ -56,7 +60,7 @@ class _Place(NamedTuple):
         """The same, as a test of the earliest value that alone decides it."""
         while value in self.cycle and isinstance(value, Comparison | Add | Sub | Bitwise | Wiring):
             operands = self.changing.intersection(value.args)
-            if len(operands) > 1 or (test and value.width == 1):
+            if len(operands) > 1 or (test and (value.width == 1 or value is test[-1][0])):
                 break
             test = ((value, operand := operands.pop()), *test)
             value = operand
@@ -77,9 +81,16 @@ class _Place(NamedTuple):
         ends = {(t, op) for t, op in seen if op in self.changing and not self.chooses(op)}
         return None if pending or len(ends) > _MOST_COMPARATORS else ends
 
+    def candidates(self) -> Iterator[Op]:
+        for op in self.cycle:
+            if not isinstance(op, Comparison) or op.a.width < _NARROWEST:
+                continue
+            if self.changing.issuperset(op.args):
+                yield from (arg for arg in op.args if isinstance(arg, Add | Sub))
+            else:
+                yield op
+
     def gains(self, op: Op) -> bool:
-        if not isinstance(op, Comparison) or op.a.width < _NARROWEST:
-            return False
         test, value = self.descend((), op)
         return bool(test and self.leaves(test, value))
 
@@ -94,7 +105,7 @@ class _LookAhead(Rewriter):
         super().__init__(kernel)
         self._places = places
         self._flags: dict[Op, Carried] = {}
-        """By the comparison that each stands for."""
+        """By the operation that each stands for."""
         self._owed: list[tuple[Carried, _Place, Test, Op]] = []
         self._outcomes: dict[tuple[Test, Op, bool], Op] = {}
 

@@ -121,6 +121,7 @@ class _Shapes:
         extremes = ["{v} = max({v}, {x});", "{v} = min({x}, {v});", "if ({x} >= {v}) {v} = {x};"]
         extremes += ["{v} = {v} <= {x} ? {v} : {x};", "if (i > 1 && {v} < {x}) {v} = {x};"]
         extremes += ["{v} = clamp((long)({v} + {x}), 3L, 99L);", "{v} = {x} + min({v}, {x});"]
+        extremes += ["{v} -= p; if ({v} < {x}) {v} = {x};"] * 2
         if kind != "float":
             steps += [*extremes * 2, *(f"{{v}} {sign}= {{x}};" for sign in "^|&*")]
         usual = self.r.choice(steps)
