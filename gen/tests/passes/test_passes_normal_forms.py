@@ -9,9 +9,10 @@ from random_kernels import random_shapes
 from random_kernels.case import KERNEL, arrays
 
 import ndpipe
-from ndpipe.compiler import compile_source
 from ndpipe.frontend.llvm import Space
+from ndpipe.host.design import build_for_model
 from ndpipe.options import parse_options
+from ndpipe.schedule import schedule_kernel
 
 EACH = "for (int i = 0; i < n; i++)"
 PICK = "o[i] = a[(y * 3 + x) & 63];"
@@ -52,8 +53,9 @@ def launch_of(name, n):
 
 
 def loops_of(source, *options):
-    schedules = compile_source(source, parse_options(options)).schedules
-    return {s.kernel.signature.name[2:]: list(s.loops.values()) for s in schedules}
+    """Each kernel is scheduled alone, since together they would have to be fitted."""
+    kernels, parsed = improved(source, *options).kernels, parse_options(options)
+    return {name[2:]: [*schedule_kernel(k, parsed).loops.values()] for name, k in kernels.items()}
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +74,10 @@ def test_each_is_one_loop_that_waits_for_nothing(source):
 def test_each_needs_no_ram_and_keeps_its_meaning(source, name):
     kernel = improved(source).kernels[f"k_{name}"]
     assert all(memory.space is Space.CONSTANT for memory in memories(kernel))
+    design = build_for_model(source, [f"--kernel=k_{name}"])
     for n in LENGTHS:
         launch = launch_of(name, n)
-        assert_ir_matches_model(kernel, build(source), launch)
+        assert_ir_matches_model(kernel, design, launch)
 
 
 @pytest.mark.parametrize(
@@ -104,9 +107,11 @@ def test_the_pragma_reassociates_only_its_own_block(tmp_path):
 
 
 def test_a_relaxed_sum_in_memory_fills_its_loop_inside_a_nest(tmp_path):
-    inner = "for (int j = 0; j < n; j++) ((global float *)o)[i] += as_float(a[i + j]);"
-    loops = loops_of(source_of(tmp_path, it=f"{EACH} {inner}"), "-fp-relaxed")
-    assert loops["it"][0].alone.cycles == 1
+    add = "((global float *)o)[i] += a[i + j];"
+    source = source_of(tmp_path, it=f"{EACH} for (int j = 0; j < i % 12; j++) {{ {add} {add} }}")
+    assert loops_of(source, "-fp-relaxed")["it"][0].alone.cycles == 1
+    kernel = improved(source, "-fp-relaxed").kernels["k_it"]
+    assert_ir_matches_model(kernel, build_for_model(source), launch_of("it", 30))
 
 
 def test_a_recurrence_costs_only_when_it_is_taken(tmp_path):
@@ -128,6 +133,6 @@ def test_a_recurrence_costs_only_when_it_is_taken(tmp_path):
 def test_random_shapes(seed, tmp_path):
     case = random_shapes(seed).case()
     source, wanted, got = write(tmp_path, case.text), case.launch(0), case.launch(0)
-    build(source, *case.options).run(wanted, engine="model")
+    build_for_model(source, case.options).run(wanted, engine="model")
     interpret(improved(source, *case.options).kernels[KERNEL], got)
     assert all(map(np.array_equal, arrays(got), arrays(wanted))), case.text

@@ -22,6 +22,7 @@ from ndpipe.ir import (
     Result,
     Store,
     Sub,
+    conjuncts,
     every,
     is_global,
     walk,
@@ -30,6 +31,7 @@ from ndpipe.ir.build import Builder
 from ndpipe.ir.rewrite import give_name
 from ndpipe.passes.analyses.alias import Aliases
 from ndpipe.passes.analyses.loops import changing_values, may_see_others, with_inputs
+from ndpipe.passes.analyses.reductions import may_reorder
 from ndpipe.passes.transforms.hoist import Lifter
 
 _MOST_COMPARED = 128
@@ -53,6 +55,19 @@ class _Word:
 
     def is_at(self, op: Access) -> bool:
         return op.address is self.store.address and op.bytes == self.store.bytes
+
+    def opening_load(self) -> Load | None:
+        """One to do before the loop instead, so that a float sum may be split into partial ones.
+
+        It comes first in every iteration that touches the word, and nothing else can overlap that.
+        """
+        first = next(op for op in walk(self.loop.body) if op in self.others)
+        relaxed = any(map(may_reorder, self.loop.body))
+        if not relaxed or not isinstance(first, Load) or first not in self.loop.body:
+            return None
+        needed = {flag for flag in conjuncts(first.enable) if flag.constant is None}
+        follow = all(self.is_at(op) and needed <= set(conjuncts(op.enable)) for op in self.others)
+        return first if follow and first.enable not in changing_values(self.loop) else None
 
 
 def _grain(a: Access, b: Access) -> int:
@@ -98,8 +113,11 @@ def _overlay(b: Builder, under: Op, over: Op, offset: Op, enable: Op, grain: int
 
 class _Promote(Lifter):
     def __init__(self, kernel: Kernel, words: list[_Word]) -> None:
-        addresses = {w.loop: with_inputs(w.loop, [w.store.address]) for w in words}
-        super().__init__(kernel, addresses)
+        self._loads = {word.loop: load for word in words if (load := word.opening_load())}
+        early = {
+            w.loop: with_inputs(w.loop, [self._loads.get(w.loop, w.store.address)]) for w in words
+        }
+        super().__init__(kernel, early)
         self._words = {word.loop: word for word in words}
         self._word = words[0]
         """That of the latest loop. No two of the loops lie inside one another."""
@@ -121,10 +139,11 @@ class _Promote(Lifter):
         if loop is self._word.loop:
             b, store = self.b, self._word.store
             b.location = store.location
-            self._carried = [
-                b.append(Carried(b.const(0, width))) for width in (1, store.data.width)
-            ]
+            load = self._loads.get(loop)
+            first = self.value(load) if load else b.const(0, store.data.width)
+            self._carried = [b.append(Carried(start)) for start in (b.const(0, 1), first)]
             self._stored, self._value = self._carried
+            self.new |= {load: self._value} if load else {}
             give_name(self._value, ", ".join(sorted(store.buffers or ())))
 
     def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
@@ -135,10 +154,16 @@ class _Promote(Lifter):
 
     def op(self, op: Op) -> Op:
         b, word = self.b, self._word
-        if not isinstance(op, Access) or op not in word.others:
+        if not isinstance(op, Access) or op not in word.others or op in self._loads.values():
             return super().op(op)
         address, enable = self.value(op.address), self.value(op.enable)
         data = self.value(op.data) if isinstance(op, Store) else None
+        if load := self._loads.get(word.loop):
+            if data:
+                always = op.enable is load.enable
+                self._value = data if always else b.select(enable, data, self._value)
+                self._stored = b.any(self._stored, enable)
+            return b.const(0, 0) if data else self._value
         if word.is_at(op) and data:
             self._value = b.select(b.all(self._stored, b.invert(enable)), self._value, data)
             self._stored = b.any(self._stored, enable)
