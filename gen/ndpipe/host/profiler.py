@@ -50,6 +50,7 @@ class Profiler:
         self._meters = meters(compiled.schedules, compiled.routes)
         self._numbers = {s.kernel.signature.name: k for k, s in enumerate(compiled.schedules)}
         self._quiet = np.zeros(sum(map(len, self._meters.values())), np.int64)
+        self._at_interrupt = self._quiet
         self._first = self._latest = _Reading(self._quiet)
         self._peaks: list[_Words] = []
         self._spans: list[Span] = []
@@ -67,6 +68,9 @@ class Profiler:
         for job in jobs:
             self._running[job], self._readings[job] = self._latest.clock, [self._latest]
 
+    def interrupted(self) -> None:
+        self._at_interrupt = self._sums()[1]
+
     def finished(self, job: Job, cycles: int) -> None:
         number, quiet = self._numbers[job.kernel], int(self._quiet[0])
         kernel = self._compiled.schedules[number].kernel
@@ -82,7 +86,9 @@ class Profiler:
             self._uncounted[job] = len(self._spans)
         self._spans.append(Span(job.kernel, start, start + cycles, groups, not job.background))
         del self._running[job]
-        self._note(self._sums()[1])
+        # Other kernels go on while the driver reads registers, and this one may have ended then.
+        in_time = self._at_interrupt[0] - quiet >= start + cycles
+        self._note(self._at_interrupt if in_time else self._sums()[1])
         self._readings.get(job, []).append(self._latest)
 
     def settled(self) -> None:

@@ -32,6 +32,9 @@ class Observer(Protocol):
     def starting(self, jobs: Sequence[Job]) -> None:
         """The jobs' start bits are about to be written."""
 
+    def interrupted(self) -> None:
+        """Before the driver spends cycles on finding out which kernel is done."""
+
     def finished(self, job: Job, cycles: int) -> None:
         """The job is done, and its kernel has not been started again."""
 
@@ -354,6 +357,8 @@ class Driver:
                 f"kernel '{next(iter(self._running))}' signalled done before all of its writes "
                 "were answered"
             )
+        if self.observer:
+            self.observer.interrupted()
         done = [kernel for kernel in self._running if self._registers[kernel].take_done()]
         if not done:
             raise RunError("the design raised its interrupt, but no running kernel is done")
