@@ -111,7 +111,7 @@ def test_reaching_unreachable_code_is_an_error_at_its_line():
     ("statement", "message"),
     [
         ("__sync_fetch_and_add((global int *)p, 1);", "'atomicrmw' is not supported"),
-        ("long double x = *p; *p = x * x;", "128 bits"),
+        ("long double x = *p; *p = x * x;", "128-bit floating point"),
     ],
 )
 def test_what_is_not_supported_is_refused_at_its_line(statement, message):
