@@ -19,7 +19,7 @@ ADDRESS_BITS = PAGE_BITS + 1
 SIZE = 2
 """The bytes of an element, so that two share a beat of the narrowest bus."""
 SHORT_LOAD = {"beats": 16, "tags": 4, "bursts": 4}
-SHORT_STORE = {"depth": 4, "bursts": 4}
+SHORT_STORE = {"depth": 8, "bursts": 4}
 """The real queues are more than z3 can bear, and no check is long enough to fill them."""
 
 

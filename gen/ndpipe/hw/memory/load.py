@@ -98,7 +98,7 @@ class Load(wiring.Component):
         self._speculative, self._bursts = speculative, bursts
         stages = Splitter.stages(footprint) + 1 + _FETCH_STAGES + (footprint.span > 2)
         stages += extraction_stages(footprint) + Fifo.LATENCY + (Window.STAGES if slide else 0)
-        waiting = limits.age + BURST_BEATS // 2 if limits.age else 1
+        waiting = limits.age + BURST_BEATS if limits.age else 1
         on_the_bus = BareFifo.LATENCY + Interconnect.READ_LATENCY + bus.latency + footprint.span
         self.latency, self.slack = stages + waiting + on_the_bus, waiting - limits.idle - 1
         held = self._tags * (RUN if streaming else 1)
