@@ -104,8 +104,7 @@ class Demand:
         needed = self._copies * sum(self._beats(each) for each in loads if self.streams(each))
         if not footprint.streaming:
             depth = bus.in_flight // (2 if len(loads) * self._copies > 3 else 1)
-            # Wide requests join into bursts, and a burst holds its beats while it gathers.
-            return {"beats": depth * (2 if footprint.span > 2 else 1), "tags": depth}
+            return {"beats": depth, "tags": depth}
         # A DRAM wants batches: one gathers while one is on its way and a third is used.
         beats = power_of_two(4 * bus.in_flight * self._beats(op) / max(needed, 1))
         beats = min(max(beats, bus.in_flight // 2), 2 * bus.in_flight)

@@ -60,6 +60,10 @@ def _count_bodies(kernel: Kernel, flow: Flow, widths: Mapping[Location, int]) ->
         if body.width or body in holding:
             iteration = 0 if body.width == 1 else count_iterations(flow, loop)
             flow.blocks[loop.latch].operations.insert(0, _call(kernel, "turn", body, iteration))
+        # An iteration that a `break` ends misses the latch, but one that met a barrier did run.
+        barriers = (b for b in flow.body(loop) if b.is_barrier and flow.around(b)[0] is loop)
+        if body.width == 1 and (barrier := next(barriers, None)):
+            barrier.operations.append(_call(kernel, "turn", replace(body), 0))
 
 
 def _on_the_bus(kernel: Kernel, access: Access) -> bool:

@@ -56,3 +56,11 @@ kernel void give(int n) {
 kernel void take(INTS out, int n) {
     for (int i = 0; i < n; i++) *out ^= read_channel_intel(values) - read_channel_intel(values);
 }
+
+kernel void left_early(INTS a, int n) {
+    for (int step = 1;; step++) {
+        a[get_global_id(0)] += step;
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        if (step == n) break;
+    }
+}

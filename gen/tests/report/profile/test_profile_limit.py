@@ -44,6 +44,11 @@ def test_unrolling_divides_the_iterations():
     assert limit_of(Launch("in_copies", [zeros(3), np.int32(50)])) == ("iterations", 50)
 
 
+def test_an_iteration_counts_if_it_meets_a_barrier_before_its_break():
+    launch = Launch("left_early", [zeros(32), np.int32(3)], 32, 16)
+    assert limit_of(launch) == ("iterations", 3 * 32)
+
+
 @pytest.mark.parametrize(("memory", "beats"), [("ideal", 4 * 64), ("ddr", 5 * 64)])
 def test_the_bus_moves_only_what_is_used(memory, beats):
     launch = Launch("one_field", [zeros(16 * 64), zeros(16 * 64)], 64)
