@@ -57,5 +57,7 @@ class Address:
     pattern: Pattern
     pattern_in_order: Pattern
     """If its loop runs one context after another."""
+    crowded: bool
+    """So many accesses share its array or buffer that only quick questions are asked of it."""
     reach: int
     """About how many bytes lie between its lowest and highest value, at most."""

@@ -99,3 +99,15 @@ def test_the_distance_at_which_accesses_of_unlike_sizes_meet(stored, loaded, str
         meetings = (d for d in range(1, 9) if -loaded < start + d * stride - to < stored)
         found = Conflicts(kernel).carried(store, load, loop, trusting=True)
         assert (found and found.distance) == next(meetings, None), (to, start)
+
+
+def test_only_an_array_with_many_accesses_counts_as_crowded(tmp_path):
+    steps = "".join(f"t[(i * n + {k} * j) & 31] += t[(j * n + {k}) & 31];" for k in range(1, 9))
+    loops = f"for (int i = 0; i < n; i++) for (int j = i; j < n; j++) {{ {steps} }}"
+    body = f"int t[32]; for (int i = 0; i < 32; i++) t[i] = a[i]; {loops} *a = t[n & 31];"
+    (kernel,) = kernels_of(tmp_path, "global int *a, int n", [body])
+    stores = of_kind(kernel, Store)
+    assert {(bool(op.memory), kernel.address(op).crowded) for op in stores} == {
+        (True, True),
+        (False, False),
+    }

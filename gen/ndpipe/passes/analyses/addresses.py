@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
-from ndpipe.ir import Access, Address, Kernel, Loop, Op, Place
+from ndpipe.ir import Access, Address, Kernel, Loop, Op, Place, Store, every
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.passes.analyses.evolution import Evolution
 from ndpipe.passes.analyses.linear import Linear, Linearizer
 from ndpipe.passes.analyses.patterns import Patterns
+
+_MOST_PAIRS = 100
+"""Of a store and another access. A full question about a pair takes isl about 20 ms."""
 
 
 def analyse_addresses(kernel: Kernel) -> Kernel:
@@ -29,6 +33,13 @@ class _Analysis(Rewriter):
         self._patterns = Patterns(kernel, self._linear)
         self._evolution = Evolution(kernel)
         self._around: list[Loop] = []
+        self._pairs = Counter[object]()
+        for nest in (op for op in kernel.body if isinstance(op, Loop)):
+            accesses, stores = (
+                Counter(op.memory or op.spilled or op.buffers for op in every(kind, nest.body))
+                for kind in (Access, Store)
+            )
+            self._pairs.update({target: n * accesses[target] for target, n in stores.items()})
 
     def loop(self, loop: Loop) -> Loop:
         self._around.append(loop)
@@ -52,6 +63,7 @@ class _Analysis(Rewriter):
             advances=patterns.advances(op, loops),
             pattern=patterns.of(op, loops, in_order=False),
             pattern_in_order=patterns.of(op, loops, in_order=True),
+            crowded=self._pairs[op.memory or op.spilled or op.buffers] > _MOST_PAIRS,
             reach=patterns.reach(op),
         )
         return self.copy(op, number=number)

@@ -117,8 +117,7 @@ class Evolution:
             symbol.facts.append(
                 tuple(span + case for span, case in zip(spans, places, strict=True))
             )
-        else:
-            symbol.facts.append(between(0, byte, access.bytes - 1))
+        symbol.facts.append(between(0, byte, access.bytes - 1))
         return self.value(access.address) + byte
 
     def _lanes(self, access: Access, around: Sequence[Loop]) -> list[list[_Case]]:

@@ -91,7 +91,7 @@ class _Question:
     """Symbols from depth `apart` on have a value for each of the two accesses, sides 0 and 1."""
 
     def __init__(self, first: Address, second: Address, apart: int) -> None:
-        self._apart = apart
+        self._apart, self._brief = apart, first.crowded or second.crowded
         self._names: dict[Hashable, str] = {}
         self._symbols: dict[str, Symbol] = {}
         self._clauses: dict[str, None] = {}
@@ -99,13 +99,13 @@ class _Question:
         gap.subtract(self._sum(first.byte, 0))
         gap = {monomial: factor for monomial, factor in gap.items() if factor}
         moving = [self._symbols[name] for monomial in gap for name in monomial]
-        self._by_launch = any(symbol.register for symbol in moving)
+        self._by_launch = not self._brief and any(symbol.register for symbol in moving)
         self._regular = all(symbol.regular for symbol in moving)
         self._same_byte = f"{self._without_products(gap)} = 0"
         if (modulus := first.place.modulus) < 1 << 32:
             self._same_byte += f" + {modulus}{self.unknown()}"
         for side, address in enumerate((first, second)):
-            for fact in address.facts:
+            for fact in () if self._brief else address.facts:
                 self._know(fact, side)
 
     @staticmethod
@@ -140,7 +140,8 @@ class _Question:
         return self._text(self._sum(value, side))
 
     def _know(self, fact: Fact, side: int) -> None:
-        if all(fact):
+        symbols = {symbol for case in fact for value in case for symbol in value.symbols}
+        if all(fact) and not (self._brief and len(symbols) > 1):
             cases = (" and ".join(f"{self.linear(p, side)} >= 0" for p in case) for case in fact)
             self.require(" or ".join(f"({case})" for case in cases))
 

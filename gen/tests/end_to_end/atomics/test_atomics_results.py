@@ -110,5 +110,5 @@ def test_a_loop_keeps_its_order_and_runs_no_atomic_past_its_exit(options):
 
 
 def test_an_atomic_outside_every_buffer_fails_the_run():
-    with pytest.raises(ndpipe.RunError, match="read"):
+    with pytest.raises(ndpipe.RunError, match=r"write of 4 bytes .* a null pointer"):
         run("contention", Launch("rival", [None, np.zeros(4, np.uint32), 4]))
