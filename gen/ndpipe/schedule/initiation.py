@@ -99,7 +99,7 @@ class LoopSchedule:
             return not self.loop.hints.pipelined
         return bool(self.constraints.after.get(self.body.only(Resume)))
 
-    @property
+    @cached_property
     def cautious(self) -> Op | None:
         """The flag that makes the control wait for each iteration, where its window does not."""
         if self.waits:
