@@ -67,3 +67,16 @@ def test_an_outer_loop_that_waits_for_its_inner_one_takes_the_blame(inner, line,
     found = result.profile["bottleneck"]
     assert found["line"] == line
     assert words in found["sentence"]
+
+
+def test_an_inner_loops_promise_does_not_reach_the_loop_around_it(tmp_path):
+    """Both loops end at one branch, as the last outer iteration is known to skip the inner loop."""
+    text = """kernel void k(global int *restrict m) {
+        for (int i = 0; i < 40; i++) {
+            m[i] += m[99];
+            #pragma ivdep
+            for (int j = i + 1; j < 40; j++) m[j] += m[i];
+        }
+    }"""
+    (outer,) = (loop for loop in loops(tmp_path, text) if loop["inside"] is None)
+    assert outer["dependences"]

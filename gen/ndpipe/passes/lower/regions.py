@@ -198,10 +198,17 @@ class _Lowering:
     def _pragmas(self, flow: Flow) -> tuple[Location, Properties]:
         """Where a loop starts, and what its pragmas ask for."""
         closing = [self.blocks[edge[0]][-1] for _, edge in flow.repeats]
-        hints = next((branch.loop for branch in closing if branch.loop), None)
+        # Where an inner loop ends straight at this one's head, LLVM gives both the inner pragmas.
+        ends = (edge[0] for inner in _nested(flow) for _, edge in inner.repeats)
+        theirs = [self.blocks[label][-1].loop for label in ends]
+        hints = next((b.loop for b in closing if b.loop and b.loop not in theirs), None)
         places = [
             hints and hints.location,
             *(i.location for i in self.blocks[flow.header] + closing),
         ]
         location = next(filter(None, places), self.kernel.signature.location)
         return location, hints.properties if hints else {}
+
+
+def _nested(flow: Flow) -> list[Flow]:
+    return [each for inner in flow.loops.values() for each in (inner, *_nested(inner))]
