@@ -38,6 +38,6 @@ def test_copies_hide_the_trips_to_memory(tmp_path):
     assert run(tmp_path, None, "ideal", 1, 100) < 100 * 80
 
 
-@pytest.mark.parametrize("copies", [3, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("copies", [1, 3])
 def test_each_iteration_sees_only_its_own_copy(tmp_path, copies):
     run(tmp_path, copies, "hostile", 3, 11)
