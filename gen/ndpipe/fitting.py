@@ -100,9 +100,10 @@ class _Width:
         asked = choices_for(signature.name, options.choices)
         if signature.kind == "autorun":  # its copies differ, and a rebuild gives only the first
             return
-        if self.compute_units > 1 and not asked.compute_units:
+        # Lanes and units come from the source, and outweigh a device that nobody has asked for.
+        if self.compute_units > 1 and options.names_a_limit and not asked.compute_units:
             yield replace(self, compute_units=self.compute_units // 2)
-        if self.simd > 1 and not asked.simd:
+        if self.simd > 1 and options.names_a_limit and not asked.simd:
             yield replace(self, simd=self.simd // 2)
         if self.sharing < _MOST_SHARING and asked.sharing is None:
             yield replace(self, sharing=2 * self.sharing)

@@ -57,7 +57,7 @@ def test_parts_have_their_kernel_line_and_kind(source):
     area = build(source, "-DUNITS=1").area
     for kernel, text, kind, owner, resource in [
         ("turn", "float tile", "memory", "local array 'tile'", "block_rams"),
-        ("turn", "= in[", "access", "load at line {}", "block_rams"),
+        ("turn", "= in[", "access", "load at line {}", "luts"),
         ("turn", "barrier(", "barrier", "barrier at line {}", "luts"),
         ("turn", "squared =", "operator", "float multiply at line {}", "dsps"),
         ("turn", "= squared", "access", "store at line {}", "flip_flops"),

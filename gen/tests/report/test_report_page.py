@@ -175,7 +175,9 @@ def test_names_and_source_stay_text(page):
         listing.locator(".file").text_content(): listing.locator(".code").all_text_contents()
         for listing in page.locator(".listing").all()
     }
-    assert shown == {name: text.splitlines() for name, text in FILES.items()}
+    # The library is saved as Latin-1, so its accent is not UTF-8.
+    saved = FILES | {"library.cl": FILES["library.cl"].replace("é", "\ufffd")}
+    assert shown == {name: text.splitlines() for name, text in saved.items()}
     assert page.locator("#summary h3 code").all_text_contents() == ["items", "line", "$größe"]
 
 

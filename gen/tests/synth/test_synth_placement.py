@@ -151,7 +151,7 @@ def test_a_failure_of_nextpnr_is_worded_and_not_kept(design, monkeypatch):
     ("choices", "message"),
     [
         ({"place": True, "target": "intel"}, "--place is only for ecp5"),
-        ({"place": True, "device": "85k"}, "one of LFE5U-25F, LFE5U-45F, .*, not '85k'"),
+        ({"place": True, "device": "85k"}, "one of LFE5U-12F, LFE5U-25F, LFE5U-45F, .*, not '85k'"),
         ({"place": True, "speed_grade": 5}, "--speed-grade must be one of 6, 7, 8, not 5"),
         ({"place": True, "seed": -1}, "--seed must be a whole number from 0"),
         ({"place": True, "seed": "1"}, "--seed must be a whole number from 0"),

@@ -64,7 +64,7 @@ class _Sweep(Rewriter):
             if isinstance(op, Carried):
                 pending.append(self._next[op])
             elif isinstance(op, Loop):
-                pending.append(op.again)
+                pending += filter(None, [op.again, op.going])
             elif reads_memory(op) and op.memory and not _is_off(op):
                 pending += unread.pop(op.memory, [])
         return live

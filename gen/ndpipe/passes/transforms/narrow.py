@@ -187,7 +187,8 @@ class _Narrow(Rewriter):
         def size(x: Op) -> int:
             return signed_width(x) if op.signed else self._trimmed(x).width
 
-        if (bits := size(op.a) + 1) > width - _FEWEST_SAVED:
+        # The largest divisor of that width must exceed the size of any dividend, even -1.
+        if (bits := max(size(op.a), 2) + 1) > width - _FEWEST_SAVED:
             return b.make(op)
         extend, divisor = b.sext if op.signed else b.zext, b.slice(op.b, 0, bits)
         if size(op.b) > bits:

@@ -1,9 +1,11 @@
 // Kernels whose private arrays are indexed at run time. Each item's answer depends on all of its own
 // words, so a slot that two items share, or a store that comes late, shows.
+// The loops stay rolled, or the arrays would become registers.
 #define WORDS 12
 
 uint digest(const uint *table, uint seed) {
     uint sum = 0;
+#pragma unroll 1
     for (int i = 0; i < WORDS; i++)
         sum = sum * 3 + table[(i * 5 + seed) % WORDS];
     return sum;
@@ -15,6 +17,7 @@ __attribute__((num_compute_units(UNITS), num_simd_work_items(LANES)))
 __attribute__((reqd_work_group_size(8, 1, 1)))
 __kernel void plain(__global const uint *restrict seeds, __global uint *restrict out) {
     uint table[WORDS], seed = seeds[get_global_id(0)];
+#pragma unroll 1
     for (int i = 0; i < WORDS; i++)
         table[i] = seed * (i + 1);
     out[get_global_id(0)] = digest(table, seed & 255);
@@ -29,8 +32,10 @@ __kernel void waiting(__global const uint *restrict seeds, __global uint *restri
     uchar small[5];
     union { uint words[3]; ushort halves[6]; } both;
     uint seed = seeds[get_global_id(0)], me = get_local_id(0);
+#pragma unroll 1
     for (int i = 0; i < 5; i++)
         small[i] = seed >> i;
+#pragma unroll 1
     for (int i = 0; i < 3; i++)
         both.words[i] = seed * (i + 1);
     shared[me] = seed;
@@ -43,10 +48,12 @@ __kernel void waiting(__global const uint *restrict seeds, __global uint *restri
 
 __kernel void single(__global const uint *restrict seeds, __global uint *restrict out, int n) {
     uint counts[WORDS];
+#pragma unroll 1
     for (int i = 0; i < WORDS; i++)
         counts[i] = 0;
     for (int i = 0; i < n; i++)
         counts[seeds[i] % WORDS] += i;
+#pragma unroll 1
     for (int i = 0; i < WORDS; i++)
         out[i] = counts[i];
 }

@@ -52,10 +52,10 @@ def test_a_word_may_come_again_at_any_distance_at_no_cost(shape):
         apart = [
             run(device, count, [20 + i % period for i in range(200)]) for period in range(1, 9)
         ]
-        longer = run(device, count, [24] * 400)
+        longer = run(device, count, [24] * 456)
         for seed in range(3):
             run(device, sometimes, np.random.default_rng(seed).integers(0, 16, 200).tolist())
-    assert set(apart) == {longer - 200}
+    assert set(apart) == {longer - 256}
 
 
 @pytest.mark.slow
