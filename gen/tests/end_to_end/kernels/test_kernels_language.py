@@ -72,7 +72,11 @@ def run_all_sizes(name, *options, **settings):
     with design_of(file, *options).open(**HOSTILE | settings) as device:
         for sizes, trips in itertools.product(SIZES[name], (0, 3)):
             out = words(1)
-            device.run(ndpipe.Launch(kernel, [out.view(np.uint8), words(2).view(np.uint8), trips, *local], *sizes))
+            device.run(
+                ndpipe.Launch(
+                    kernel, [out.view(np.uint8), words(2).view(np.uint8), trips, *local], *sizes
+                )
+            )
     assert (out != words(1)).any()
 
 
