@@ -127,6 +127,6 @@ class BoardTransport:
         """A board keeps no record of addresses."""
 
     def close(self) -> None:
-        """A kernel that still runs is stopped by the next session's reset."""
+        """A kernel that still runs is stopped by the reset when the board is next opened."""
         with suppress(OSError):
             self.link.wire.close()

@@ -58,6 +58,8 @@ class _Scheduler:
         self.depths: dict[Loop, int] = {}
         """Typical cycles through each loop if it runs once."""
         self.slacks = Slacks(self.kernel, self.sizes, options, self.loops) if share else None
+        self.is_trial = not share
+        """It only finds latencies, and shows what each loop could do without other contexts."""
 
     def run(self) -> Schedule:
         setup = self._region(self.kernel.setup, None)
@@ -120,8 +122,7 @@ class _Scheduler:
         """A clock that was lowered for a loop is one that it really meets."""
         if loop is None or (self.options.clock_lowered and loop.hints.ii):
             return 1
-        # A trial has to show what a loop could do without other contexts.
-        return SERIAL_OVERRUN if self._is_serial(loop) or not self.slacks else INTERLEAVED_OVERRUN
+        return SERIAL_OVERRUN if self._is_serial(loop) or self.is_trial else INTERLEAVED_OVERRUN
 
     def _is_serial(self, loop: Loop) -> bool:
         slots = self.sizes.slots[loop.number]
@@ -154,9 +155,9 @@ class _Scheduler:
         return timing
 
     def _cell(self, op: Recall | Keep, loop: IsolatedLoop) -> Timing:
-        alone = not self.slacks and self.kernel.streams(loop) and op.cell.distance == 1
+        alone = self.is_trial and self.kernel.streams(loop) and op.cell.distance == 1
         serial = self._is_serial(loop)
-        if alone or is_register(self.sizes, loop, op.cell, serial=serial):  # as in `_overrun`
+        if alone or is_register(self.sizes, loop, op.cell, serial=serial):
             return Timing(delay=1, latency=int(isinstance(op, Recall)))
         if isinstance(op, Keep):
             return delays.ram_input(self.delays)
