@@ -48,6 +48,7 @@ from ndpipe.schedule.rates import at_the_highest_clock
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.storage import check_storage
 from ndpipe.target import Device
+from ndpipe.unrolling import roll_if_faster
 from ndpipe.verilog import identifier
 from ndpipe.verilog.child import with_room
 
@@ -83,19 +84,13 @@ class Compiled:
     def rescheduled(self, name: str, options: BuildOptions) -> Schedule | None:
         """One kernel with other choices, unless they cannot be built."""
         original = next(s for s in self.schedules if s.kernel.signature.name == name)
-        return self._rebuild(
-            Change(original, apply_options(self.program, options).kernels[name], options)
-        )
+        signature = apply_options(self.program, options).kernels[name]
+        signature = replace(signature, rolled=original.kernel.signature.rolled)
+        return self._rebuild(Change(original, signature, options))
 
     def _rebuild(self, change: Change) -> Schedule | None:
         source = _Source(self.program, self.module, lambda warning: None, change.independent)
-        options = replace(change.options, print_after=())
-        try:
-            kernel = source.kernel(change.signature, (0, 0, 0), options)
-            signalling = change.original.kernel.signalling
-            return schedule_kernel(replace(kernel, signalling=signalling), options)
-        except SourceError:
-            return None
+        return source.again(change.original, (0, 0, 0), change.options, change.signature)
 
     def for_device(self, device: Device) -> Compiled:
         if device is self.options.target.device:
@@ -236,9 +231,26 @@ class _Source:
     """The number of a loop that is taken to have `#pragma ivdep`."""
 
     def schedules(self, options: BuildOptions) -> tuple[tuple[Schedule, ...], list[Route]]:
-        kernels = [self.kernel(*instance, options) for instance in _instances(self.program)]
+        instances = list(_instances(self.program))
+        kernels = [self.kernel(*instance, options) for instance in instances]
         kernels, routes = join_kernels(self.program, kernels)
-        return tuple(schedule_kernel(kernel, options) for kernel in kernels), routes
+        schedules: list[Schedule] = []
+        for kernel, (_, compute_id) in zip(kernels, instances, strict=True):
+            first = schedule_kernel(kernel, options)
+            again = functools.partial(self.again, first, compute_id, options)
+            schedules.append(roll_if_faster(first, again))
+        return tuple(schedules), routes
+
+    def again(
+        self, original: Schedule, compute_id: Triple, options: BuildOptions, signature: Signature
+    ) -> Schedule | None:
+        """A kernel of the design with other choices, unless they cannot be built."""
+        options = replace(options, print_after=())
+        try:
+            kernel = self.kernel(signature, compute_id, options)
+            return schedule_kernel(replace(kernel, signalling=original.kernel.signalling), options)
+        except SourceError:
+            return None
 
     def kernel(self, signature: Signature, compute_id: Triple, options: BuildOptions) -> Kernel:
         lowered = self._lower(signature, compute_id)

@@ -127,6 +127,8 @@ class Signature:
     tables_from: int | None = None
     """Also filled in later. If a pointer may lead into a `__constant` argument or a `__constant`
     variable: the address from which on it means the variable."""
+    rolled: tuple[tuple[Location, str], ...] = ()
+    """Also filled in later: the loops whose `#pragma unroll N` is ignored, each with why."""
     asks_disjoint: bool = False
     """It runs faster when told that no two of its arguments overlap. The scheduler sets this."""
 

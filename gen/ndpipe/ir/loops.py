@@ -21,9 +21,11 @@ class Hints:
     jam: int | None = None
     """The same for an outer loop, whose copies are to share its inner loops."""
     unjammed: str = ""
-    """Why those copies could not be made."""
+    """Why either kind of copies was not made."""
     width: int = 1
     """The iterations of the source that each of its own stands for."""
+    by_pragma: bool = False
+    """It is `#pragma unroll N` that makes them more than one."""
     rolled: bool = False
     """No pass may unroll it unasked."""
     ivdep: tuple[tuple[str, int | None], ...] = ()

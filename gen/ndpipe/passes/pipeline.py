@@ -64,7 +64,6 @@ from ndpipe.passes.transforms.unroll import (
     unroll_in_part,
     unroll_short_loops,
 )
-from ndpipe.passes.transforms.unroll.rolled import keep_rolled
 from ndpipe.passes.transforms.wrapping import wrap_counters
 
 
@@ -84,7 +83,6 @@ PASSES = (
     Pass("make-tables", _always(make_tables), tidy=False),
     Pass("reuse-stored", _always(reuse_stored), tidy=False),
     Pass("choose-unrolling", choose_unrolling, tidy=False),
-    Pass("keep-rolled", _always(keep_rolled), tidy=False),
     Pass("unroll-in-part", unroll_in_part, tidy=False),
     Pass("make-delay-lines", _always(make_delay_lines), tidy=False),
     Pass("unroll-short-loops", _always(unroll_short_loops), tidy=False),

@@ -16,7 +16,7 @@ from ndpipe.passes.llvm.link import link
 from ndpipe.passes.llvm.prepare import HELD, UNROLL, inline, prepare, rewrite, unroll
 from ndpipe.passes.llvm.rtl_calls import call_modules
 from ndpipe.passes.llvm.shift_loops import find_candidates
-from ndpipe.passes.llvm.trips import check_unrolled, read_trips, with_remainders
+from ndpipe.passes.llvm.trips import check_unrolled, read_trips, unrolled_in_part
 from ndpipe.passes.lower import lower
 from ndpipe.passes.lower.builtins import is_primitive
 from ndpipe.passes.transforms.shifts.counting import trip_count
@@ -54,7 +54,7 @@ def prepare_program(
         held.update(
             find_candidates(function, trips[name]) if is_kernel else _closing_branches(function)
         )
-    factors = {b: n for k in program.kernels for b, n in with_remainders(functions[k], trips[k])}
+    factors = {b: n for k in program.kernels for b, n in unrolled_in_part(functions[k], trips[k])}
     while True:
         for name in program.kernels:
             check_unrolled(functions[name], trips[name], held, program.limits)

@@ -24,6 +24,8 @@ from random_kernels.case import arrays
 import ndpipe
 
 MOST = 1.05
+_MOST_STEPS = 10**10
+"""The model shifts a long shift register one element at a time."""
 _SIGNATURE = re.compile(r"kernel\s+void\s+\w+\s*\([^{]*")
 _POINTER = re.compile(r"(global\b[^,()*]*\*)(?!\s*restrict\b)\s*")
 _LOOP = re.compile(r"\s*(for|while) \(")
@@ -64,7 +66,7 @@ def _build(subject, text, folder):
 
 
 def _is_true(design, subject):
-    with design.open(engine="model") as device:
+    with design.open(engine="model", max_steps=_MOST_STEPS) as device:
         return not any(device.run(*launches).findings for launches in subject.rounds())
 
 

@@ -53,10 +53,12 @@ def read_trips(printed: str) -> dict[str, dict[str, Trips]]:
     return found
 
 
-def with_remainders(kernel: Function, trips: dict[str, Trips]) -> Iterator[tuple[Instruction, int]]:
-    """The closing branch and factor of each loop whose `unroll N` may leave iterations over.
+def unrolled_in_part(
+    kernel: Function, trips: dict[str, Trips]
+) -> Iterator[tuple[Instruction, int]]:
+    """The closing branch and factor of each loop that is still one after its `unroll N`.
 
-    LLVM would add a second loop for those, so a pass on the region IR unrolls these instead.
+    LLVM would add a second loop for a remainder, so a pass on the region IR unrolls these instead.
     """
     ends = {block.label: block.instructions[-1] for block in kernel.blocks}
     pending = list(analyse(kernel).loops.values())
@@ -66,8 +68,7 @@ def with_remainders(kernel: Function, trips: dict[str, Trips]) -> Iterator[tuple
         known = trips.get(loop.header)
         for branch in (ends[edge[0]] for _, edge in loop.repeats):
             factor = branch.loop and branch.loop.properties.get("llvm.loop.unroll.count")
-            divides = factor and known and not known.follows and known.most % factor == 0
-            if factor and not divides and not (known and known.most <= factor):
+            if factor and not (known and known.most <= factor):
                 yield branch, factor
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ndpipe.errors import Location, describe
 from ndpipe.ir import Hints
@@ -13,24 +14,29 @@ Properties = Mapping[str, int | None]
 _IVDEP = "ndpipe.ivdep"
 
 
-def read_hints(asked: Properties, outliving: frozenset[int], temporary: frozenset[int]) -> Hints:
+def read_hints(
+    asked: Properties, outliving: frozenset[int], temporary: frozenset[int], why_rolled: str | None
+) -> Hints:
     promises = [
         (name.removeprefix(_IVDEP).removeprefix("."), distance)
         for name, distance in asked.items()
         if name == _IVDEP or name.startswith(_IVDEP + ".")
     ]
-    return Hints(
+    hints = Hints(
         ii=asked.get("ndpipe.ii"),
         max_concurrency=asked.get("ndpipe.max_concurrency") or None,
         max_interleaving=asked.get("ndpipe.max_interleaving") or None,
         speculated_iterations=asked.get("ndpipe.speculated_iterations"),
         pipelined="ndpipe.disable_loop_pipelining" not in asked,
-        unroll=asked.get(UNROLL),
         rolled="llvm.loop.unroll.disable" in asked,
         ivdep=tuple(promises),
         outliving=outliving,
         temporary=temporary,
-    ).unrolled(asked.get("ndpipe.unroll_count") or 1)
+    )
+    if why_rolled is not None:
+        return replace(hints, rolled=True, unjammed=why_rolled)
+    hints = replace(hints, unroll=asked.get(UNROLL), by_pragma=UNROLL in asked)
+    return hints.unrolled(asked.get("ndpipe.unroll_count") or 1)
 
 
 def unheeded(

@@ -177,7 +177,7 @@ class _Lowering:
         for warning in unheeded(asked, location, self.limits, grouped=grouped):
             self.warn(warning)
         declared = self.pointers.declared(i for label in flow.blocks for i in self.blocks[label])
-        hints = read_hints(asked, *declared)
+        hints = read_hints(asked, *declared, dict(self.kernel.signature.rolled).get(location))
         loop = Loop(number, body, again, {alive: again, **following}, grouped, hints, alive=alive)
         self._leave(b.append(loop), flow, exits)
 
