@@ -70,11 +70,12 @@ class Kernel:
         return self.signature.kind != "ndrange"
 
     def streams(self, loop: Loop) -> bool:
-        """Whether a loop must overlap one context's iterations, having too few to fill it.
+        """Whether a loop must overlap one context's iterations, having too few to fill it."""
+        return not loop.grouped and (self.single or loop.hints.lone or self.takes_turns(loop))
 
-        Work-items take their turns at a channel one after another, so that holds for them too.
-        """
-        return not loop.grouped and (self.single or any(every(Transfer, loop.body)))
+    def takes_turns(self, loop: Loop) -> bool:
+        """Whether work-items must go through a loop one after another, to reach a channel."""
+        return not (self.single or loop.grouped) and any(every(Transfer, loop.body))
 
     @property
     def group_items(self) -> int | None:

@@ -34,6 +34,8 @@ class Hints:
     """The private memories that are declared outside the loop. `ivdep` speaks of no others."""
     temporary: frozenset[int] = frozenset()
     """Those that are declared inside it, and so keep nothing from one iteration to the next."""
+    lone: bool = False
+    """In an NDRange kernel: nearly every work-item skips it."""
     restarts: bool = False
     """A pass has put this loop around one that may end early, to take it up again."""
     restarted: bool = False

@@ -30,6 +30,7 @@ from ndpipe.passes.transforms.hoist import hoist_loads
 from ndpipe.passes.transforms.hold import hold_buffers
 from ndpipe.passes.transforms.invariants import hoist_arithmetic
 from ndpipe.passes.transforms.isolate import isolate_regions
+from ndpipe.passes.transforms.lone import mark_lone_loops
 from ndpipe.passes.transforms.lookahead import look_ahead
 from ndpipe.passes.transforms.masks import settle_masks
 from ndpipe.passes.transforms.narrow import narrow
@@ -87,6 +88,7 @@ PASSES = (
     Pass("make-delay-lines", _always(make_delay_lines), tidy=False),
     Pass("unroll-short-loops", _always(unroll_short_loops), tidy=False),
     Pass("keep-in-registers", _always(keep_in_registers), tidy=False),
+    Pass("mark-lone-loops", _always(mark_lone_loops), tidy=False),
     Pass("settle-masks", _always(settle_masks)),
     Pass("hold-buffers", hold_buffers),
     Pass("unroll-and-jam", unroll_and_jam, tidy=False),

@@ -69,7 +69,7 @@ class _Order:
                 earlier.add(op.location)
             elif isinstance(op, Loop):
                 passed_on: Inherited = remedies.passed_on(op) if remedies else {}
-                if passed_on or (not self.kernel.single and self.kernel.streams(op)):
+                if passed_on or self.kernel.takes_turns(op):
                     c.in_order.add(op.number)
                 self.region(Steps(op.body, op, c), passed_on, earlier)
 

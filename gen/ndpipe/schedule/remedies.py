@@ -186,6 +186,8 @@ class Remedies:
             return isinstance(older, Loop) and not self._can_pass_on(d, older)
         if self.steps.rank[d.older] < self.steps.rank[d.newer]:
             return False
+        if self.loop.hints.lone and is_global(older):
+            return True  # A check would also hold back the other work-items that enter.
         return d.signals or not (isinstance(older, Access) and isinstance(newer, Access))
 
     def _can_pass_on(self, d: Dependence, inner: Loop) -> bool:
