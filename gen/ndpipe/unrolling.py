@@ -63,6 +63,8 @@ def _objections(at: Location, unrolled: Schedule, rolled: Schedule) -> Iterator[
     narrow = [op for op in rolled.loops if op.location == at]
     if any(_collides(rolled, op) for op in narrow):
         yield _COLLIDING
+    elif drained := _waiting(unrolled, at) - _waiting(rolled, at):
+        yield f"each iteration of the loop at line {min(drained).line} would wait for the last"
     elif inner := [each for op in narrow for each in every(IsolatedLoop, op.body)]:
         if any(op.uneven and any(map(is_global, op.body)) for op in inner):
             yield _SPLITTING
@@ -72,6 +74,16 @@ def _objections(at: Location, unrolled: Schedule, rolled: Schedule) -> Iterator[
         after = max(_interval(unrolled, op) for op in wide)
         if after > copies * before:
             yield f"{copies} copies would take {after} cycles, where each iteration takes {before}"
+
+
+def _waiting(schedule: Schedule, at: Location) -> set[Location]:
+    """Of the loop at a place and those around it: the ones whose iterations do not overlap."""
+    return {
+        op.location
+        for op, scheduled in schedule.loops.items()
+        if op.location and scheduled.streams and scheduled.waits
+        if any(each.location == at for each in every(Loop, [op]))
+    }
 
 
 def _collides(rolled: Schedule, loop: IsolatedLoop) -> bool:

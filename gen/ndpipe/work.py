@@ -50,8 +50,6 @@ class Trips:
     """By number of iterations, from 1 up: the runs that had so many."""
     in_sets: Mapping[int, float]
     """By a number of lanes: the mean iterations of a set, which waits for its slowest."""
-    unrolled: int
-    """As its pragma asks."""
 
     def mean(self, width: int = 1) -> float:
         """The passes through a body of `width` iterations. One that is skipped still takes one."""

@@ -58,11 +58,7 @@ class LoopProperties:
         def with_properties(node: re.Match[str]) -> str:
             loop = metadata.loop(node[2])
             line = loop.location.line if loop.location else 0
-            properties = dict(self._properties.get(line - FIRST_LOOP_LINE, {}))
-            # A safelen counts source iterations, and unrolling forgets its own factor.
-            factor = loop.properties.get("llvm.loop.unroll.count")
-            if factor and any(key.startswith("ivdep") and n for key, n in properties.items()):
-                properties["unroll_count"] = factor
+            properties = self._properties.get(line - FIRST_LOOP_LINE, {})
             return "".join([node[1], *map(_item, properties.items()), "}"])
 
         if not self._pragmas.loops:

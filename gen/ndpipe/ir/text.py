@@ -65,7 +65,8 @@ def _attributes(op: Op, name: Callable[[Op], str]) -> list[str]:
             manner = f"atomic {op.function}" if isinstance(op, Atomic) else "volatile" * op.volatile
             return [target, f"{op.lanes}x{op.size}", manner]
         case Loop():
-            return ["grouped" * op.grouped, f"unroll {op.hints.unroll}" if op.hints.unroll else ""]
+            unroll = f"unroll {op.hints.unroll}" if op.hints.unroll else ""
+            return ["grouped" * op.grouped, "lone" * op.hints.lone, unroll]
         case Recall() | Keep():
             return [op.cell.name, "per group" * op.cell.per_group]
         case Transfer():

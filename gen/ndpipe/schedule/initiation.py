@@ -180,7 +180,8 @@ class LoopSchedule:
         if not self.streams and (demand := self.kernel.demands.get(self.loop.number)):
             # Only its last iteration keeps a context waiting, for a memory that may be slow.
             through = min(through, SLOWEST_MEMORY * through // demand.fewest_trips + self.turns)
-        spare = min(self.turns * (_UNEVEN_SPARE - 1), _MOST_SPARE) if self.loop.uneven else 0
+        uneven = self.loop.uneven and not self.loop.hints.lone
+        spare = min(self.turns * (_UNEVEN_SPARE - 1), _MOST_SPARE) if uneven else 0
         # A single work-item's inner loops are given two iterations or more on average.
         return max(self.turns + spare, through // 2 if self.streams else through)
 

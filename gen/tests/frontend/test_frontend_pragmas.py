@@ -65,7 +65,7 @@ def test_every_pragma_reaches_its_loop_and_survives_opt(load_text):
             "loop_coalesce": None,
         },
         Location("k.cl", 14, 9): {"disable_loop_pipelining": None, "nofusion": None, "ivdep": None},
-        Location("k.cl", 20, 5): {"loop_coalesce": 2, "ivdep": 8, "unroll_count": 2},
+        Location("k.cl", 20, 5): {"loop_coalesce": 2, "ivdep": 8},
         Location("k.cl", 23, 9): {"ii": 2},
     }
     assert dict(hints(program.module)) == expected

@@ -24,8 +24,6 @@ from random_kernels.case import arrays
 import ndpipe
 
 MOST = 1.05
-_MOST_STEPS = 10**10
-"""The model shifts a long shift register one element at a time."""
 _SIGNATURE = re.compile(r"kernel\s+void\s+\w+\s*\([^{]*")
 _POINTER = re.compile(r"(global\b[^,()*]*\*)(?!\s*restrict\b)\s*")
 _LOOP = re.compile(r"\s*(for|while) \(")
@@ -66,8 +64,14 @@ def _build(subject, text, folder):
 
 
 def _is_true(design, subject):
-    with design.open(engine="model", max_steps=_MOST_STEPS) as device:
-        return not any(device.run(*launches).findings for launches in subject.rounds())
+    """A promise that takes the model too many steps to check is not tried."""
+    with design.open(engine="model") as device:
+        try:
+            return not any(device.run(*launches).findings for launches in subject.rounds())
+        except ndpipe.Error as error:
+            if "is still running after" in str(error):
+                return False
+            raise
 
 
 def _measure(design, subject):
@@ -94,6 +98,7 @@ def judge(subject, folder, most_loops=1):
         else:
             verdict = "WRONG" if got != wanted else "ok" if cycles <= MOST * plain else "SLOWER"
             detail = f"{plain:,} to {cycles:,} cycles, {cycles / plain - 1:+.1%}"
+            detail += ", a loop kept rolled" * any("unroll` is ign" in w for w in design.warnings)
         yield hint, text, verdict, f"{verdict:8}{subject.name}, {hint}{place}: {detail}"
 
 

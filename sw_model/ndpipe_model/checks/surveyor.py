@@ -64,7 +64,7 @@ class _Trace:
 
 class Surveyor:
     def __init__(self, costs: Costs, ndrange: NDRange, items: Items) -> None:
-        self._costs, self._ndrange, self._items = costs, ndrange, items
+        self._ndrange, self._items = ndrange, items
         self._beat_bits = costs.beat_bytes.bit_length() - 1
         self._reached = defaultdict[Place, Counter[int]](Counter)
         """By iteration: the runs that have made it."""
@@ -118,8 +118,7 @@ class Surveyor:
             outer = (self._idle[loop.inside][width] for loop in copies if loop.inside)
             return own / max(chances + sum(outer), 1)
 
-        unrolled = self._costs.loops.get(copies[0].location, 1)
-        return Trips(chances, runs, {width: in_sets(width) for width in _LANES}, unrolled)
+        return Trips(chances, runs, {width: in_sets(width) for width in _LANES})
 
     def _reuse(self, trace: _Trace) -> Reuse:
         beats, requests = trace.in_order(), trace.requests.total()

@@ -35,8 +35,8 @@ def read_hints(
     )
     if why_rolled is not None:
         return replace(hints, rolled=True, unjammed=why_rolled)
-    hints = replace(hints, unroll=asked.get(UNROLL), by_pragma=UNROLL in asked)
-    return hints.unrolled(asked.get("ndpipe.unroll_count") or 1)
+    copies = asked.get(UNROLL)
+    return replace(hints.unrolled(copies), unroll=copies, by_pragma=True) if copies else hints
 
 
 def unheeded(

@@ -16,7 +16,7 @@ from ndpipe.passes.analyses.loops import with_inputs
 
 
 def count_trips(kernel: Kernel) -> Kernel:
-    # A counted loop would space out the work-items that skip a lone one, as if they were iterations.
+    # Counted, a lone loop would make each work-item that skips it wait for its recurrences.
     loops = (op for op in every(Loop, kernel.body) if kernel.streams(op) and not op.hints.lone)
     found = {loop: countdown for loop in loops if (countdown := find_countdown(loop))}
     return _Counter(kernel, found).run() if found else kernel

@@ -92,7 +92,7 @@ class Counts:
             return max(signed(loop.surplus.constant, loop.surplus.width) + 2, 1)
         if not found:
             return demand.trips
-        width = max(loop.hints.width, found.unrolled)
+        width = loop.hints.width
         lanes = min(self._kernel.signature.simd, max(found.in_sets))
         trips = max(found.mean(width), found.in_sets.get(lanes, 0) / width)
         # A loop that a pass has added may have the place of another, but has its own count.

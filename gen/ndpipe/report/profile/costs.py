@@ -16,29 +16,17 @@ from ndpipe.work import Costs
 
 def costs(program: Program, schedules: Sequence[Schedule], memory: str) -> dict[str, Costs]:
     """By kernel. A loop that is not in the hardware has been unrolled, or does nothing."""
-    options, asked = schedules[0].options, _unrolling(program)
+    options = schedules[0].options
     reordered = options.fp_relaxed or options.fp_contract or " reassoc " in program.text
     latencies = _latencies(options, reordered)
     waiting = 0 if memory == "hostile" else GlobalMemory().latency
     found: dict[str, Costs] = {}
     for kernel in (schedule.kernel for schedule in schedules):
-        built = {loop.location: loop for loop in every(Loop, kernel.body) if loop.location}
-        widths = {at: 1 if loop.hints.unjammed else asked.get(at, 1) for at, loop in built.items()}
-        loops = {place: width for place, width in widths.items() if width}
+        loops: dict[Location, int] = {}
+        for loop in every(Loop, kernel.body):
+            if at := loop.location:
+                loops[at] = max(loops.get(at, 1), loop.hints.width if loop.hints.by_pragma else 1)
         found[kernel.signature.name] = Costs(loops, latencies, options.bus_bits // 8, waiting)
-    return found
-
-
-def _unrolling(program: Program) -> dict[Location, int | None]:
-    """The factor that each loop's pragma asks for; None for a full unrolling."""
-    blocks = (block for function in program.module.functions.values() for block in function.blocks)
-    found: dict[Location, int | None] = {}
-    for hints in (block.instructions[-1].loop for block in blocks):
-        if hints and hints.location:
-            if count := hints.properties.get("llvm.loop.unroll.count"):
-                found[hints.location] = count
-            elif hints.properties.keys() & {"llvm.loop.unroll.full", "llvm.loop.unroll.enable"}:
-                found[hints.location] = None
     return found
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernel_rig import build, slow_unless, write
+from kernel_rig import build, slow_unless
 from passes_rig import assert_ir_matches_model, improved
 
 import ndpipe
@@ -54,15 +54,3 @@ def test_the_inner_loop_stays_full(name):
         result = device.run(launch_of(name, 96, 1 << 16))
     print(f"{name}: {result.cycles / result.limit:.2f} times the limit")
     assert result.cycles <= MOST_CYCLES[name] * result.limit
-
-
-@pytest.mark.parametrize(("index", "loops"), [("c[4 * i + k]", 2), ("4 * i + k", 4)])
-def test_an_outer_loop_is_unrolled_only_if_its_copies_can_overlap(index, loops, tmp_path):
-    text = f"""kernel void k(global uint *restrict x, global const uint *restrict c, int n) {{
-        #pragma unroll 3
-        for (int i = 0; i < n; i++)
-            for (int k = 0; k < (c[i] & 3); k++) x[{index}] = i;
-    }}"""
-    design = build(write(tmp_path, text))
-    assert len(design.report["kernels"]["k"]["loops"]) == loops
-    assert any("`#pragma unroll` is ignored" in each for each in design.warnings) == (loops == 2)

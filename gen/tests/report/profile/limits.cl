@@ -15,7 +15,7 @@ kernel void in_part(INTS out, int n) {
     int hash = 0;
     for (int row = 0; row < 5; row++) {
         #pragma unroll 4
-        for (int k = 0; k < n; k++) hash = hash * 3 ^ k;
+        for (int k = 0; k < n; k++) hash += k ^ row;
     }
     *out = hash;
 }

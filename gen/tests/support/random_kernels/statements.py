@@ -84,6 +84,7 @@ class Statements(Edges):
         return [
             (2 * nests * ("branches" in uses), self.branch),
             (loops * (3 if scope.counters else 30 if self.single else 6), self.loop),
+            (3 * loops * (not self.single), self.lone_loop),
             (30 * loops * self.single * ("lean" in uses) * (self.room(scope) > 6), self.lean_loop),
             (grids * (20 if self.single else 2), self.grid),
             (2 * nests * ("goto" in uses), self.jumps),
@@ -137,6 +138,11 @@ class Statements(Edges):
             f"{{\nuint {i} = 0;\n{pragma}do {body} while (++{i} < {bound});\n}}",
             *["text" in self.uses and most >= 7 and f"for (int {i} = 0; text[{i}]; {i}++) {body}"]
             * 9,
+        )
+
+    def lone_loop(self, scope):
+        return (
+            f"if (get_local_id(0) == {self.pick('0', '0', '(q & 1)')}) {{\n{self.loop(scope)}\n}}"
         )
 
     def lean_loop(self, scope):
