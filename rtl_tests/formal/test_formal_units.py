@@ -3,15 +3,17 @@
 from functools import partial
 
 import pytest
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 from axi_rules import PAGE_BITS, one_burst_at_a_time, read_rules, write_rules
-from monitors import implies, moves, offer_stands, queued, tally
+from monitors import flag, implies, latest, moves, offer_stands, queued, tally
 from prover import verify
 
 from ndpipe.hw.memory import Bus, Interconnect, Load, Store
+from ndpipe.hw.memory.bursts import BurstLimits
 from ndpipe.hw.memory.element import ElementLoad, ElementStore
+from ndpipe.hw.memory.runs import RunQueue
 
 pytestmark = pytest.mark.slow
 
@@ -74,6 +76,24 @@ def check_load(model, requests, unit=SHORT_LOAD):
         model.cover("requests_share_a_burst", ar.valid & (ar.len != 0))
 
 
+def check_runs(model, requests):
+    """Follows one request of a `LockstepLoad`, which the solver picks, to its streams' parts."""
+    limits = BurstLimits(short=1, long=2, age=4, idle=1)
+    ports = model.block(RunQueue(5, 2, 8, 2, limits, margin=5))
+    offset, watched, position = model.constant(5), model.constant(3), tally(model, ports.valid)
+    model.assume((ports.offsets[0] == offset) & implies(ports.valid, position < requests))
+    comes = ports.valid & ports.enabled & (position == watched)
+    element, came, part = latest(model, comes, ports.element), flag(model, comes), ports.o.payload
+    along = (watched - part.position)[:3]
+    holds_it = ports.o.valid & (along <= (part.last - part.first)[:3])
+    given = tally(model, holds_it & ports.o.ready)
+    wanted = (element + Mux(part.stream, offset, 0))[:5]
+    right = came & ((part.first + along)[:5] == wanted) & (part.stream == given)
+    model.require("each_stream_gets_it_once", implies(holds_it, right))
+    model.require("offer_stands", offer_stands(model, ports.o))
+    model.cover("both_get_a_later_one_of_a_run", holds_it & part.stream & (along != 0))
+
+
 def check_store(model, requests, unit=SHORT_STORE):
     """Follows one byte of memory, which the solver picks."""
     bus = Bus(32, 32)
@@ -113,6 +133,7 @@ def check_widest_bursts(model, requests):
     [
         (check_widest_bursts, 6, 14),
         (check_load, 2, 22),
+        (check_runs, 4, 12),
         (check_store, 2, 17),
         (partial(check_load, unit=partial(ElementLoad, depth=2)), 3, 14),
         (partial(check_store, unit=partial(ElementStore, depth=2)), 2, 13),

@@ -5,9 +5,9 @@ import logging
 from collections import defaultdict, deque
 
 import cocotb
-from amaranth import Module
-from amaranth.lib import wiring
-from amaranth.lib.wiring import Out
+from amaranth import Cat, Module, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
 from cocotbext.axi import AxiBus, AxiRam
 
 from ndpipe.hw.memory import Interconnect, ReadPort, WritePort
@@ -73,6 +73,36 @@ class Alone(wiring.Component):
         for path, member, outer in self.signature.flatten(self):
             if path in inner:
                 m.d.comb += outer.eq(inner[path]) if member.flow == Out else inner[path].eq(outer)
+        return m
+
+
+class InLockstep(wiring.Component):
+    """Stands for the clusters around a `LockstepLoad`. `o` has the answers side by side."""
+
+    beats = 0
+
+    def __init__(self, unit, lead):
+        self._unit, self._lead = unit, lead
+        first = unit.sites[0]
+        answers = data.StructLayout({"data": len(unit.sites) * len(first.o.payload.data)})
+        ends = {
+            "i": In(stream.Signature(first.i.payload.shape())),
+            "o": Out(stream.Signature(answers)),
+        }
+        ends |= {"offsets": In(len(unit.offsets.as_value()))}
+        super().__init__(ends | {"port": unit.signature.members["port"]})
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.unit = unit = self._unit
+        first, request = unit.sites[0], Cat(self.i.valid & self.i.ready, self.i.payload)
+        for _ in range(self._lead):
+            m.d.sync += (request := Signal.like(before := request)).eq(before)
+        m.d.comb += [Cat(first.i.valid, first.i.payload).eq(request), self.i.ready.eq(first.room)]
+        m.d.comb += [self.o.valid.eq(first.o.valid), unit.offsets.eq(self.offsets)]
+        m.d.comb += self.o.payload.eq(Cat(site.o.payload for site in unit.sites))
+        m.d.comb += [site.o.ready.eq(self.o.ready) for site in unit.sites]
+        wiring.connect(m, unit.port, wiring.flipped(self.port))
         return m
 
 

@@ -127,8 +127,9 @@ class ComputeUnit(wiring.Component):
             else:
                 datapath.compute(op, setup.stage[op])
         flags = filter(None, (loop.cautious for loop in self._schedule.loops.values()))
+        offsets = (op for unit in self._schedule.units for op in unit.offsets)
         context.invariant = {
-            op: datapath.at(op, self._setup_cycles) for op in (*setup.timing, *flags)
+            op: datapath.at(op, self._setup_cycles) for op in (*setup.timing, *flags, *offsets)
         }
 
     def _units(self, context: Context, m: Module) -> None:
@@ -153,6 +154,8 @@ class ComputeUnit(wiring.Component):
                 stores.append(unit)
             if issubclass(planned.kind, Transfer):
                 wiring.connect(m, unit.channel, wiring.flipped(getattr(self, next(streams))))
+            if planned.offsets:
+                m.d.comb += unit.offsets.eq(Cat(context.invariant[op] for op in planned.offsets))
             if "flush" in members:
                 m.d.comb += unit.flush.eq(self.flush)
         m.d.comb += self.stored.eq(Cat(store.idle for store in stores).all())

@@ -76,7 +76,7 @@ class ShiftPointer(Pointer):
         states, turn = _shift_ring(count)
         bits = ceil_log2(count)
         shifter = Signal(bits + 1, name=name, init=states[0] << 1 | states[1] & 1)
-        self.init = states[0]
+        self.init, self.state = states[0], shifter
         self.step, self.at, self.following = step, shifter[1:], shifter[:bits]
         feedback = (self.following & _TAPS[bits]).xor()
         if turn is not None:

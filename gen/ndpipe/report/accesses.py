@@ -60,6 +60,8 @@ def _global(schedule: Schedule, op: Access) -> Entry:
     else:
         reason = "each request may take a beat of its own"
         reason += f", with no cache as {unit.uncached}" if unit.uncached else ""
+    if unit.offsets:
+        reason += f"; it is one of {len(unit.sites)} that move in lockstep and share a unit"
     if multiplexed:
         reason += f"; it runs seldom, so it is one of {len(unit.sites)} that share a unit"
     return {

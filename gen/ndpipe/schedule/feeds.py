@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from ndpipe.hw import memory
 from ndpipe.hw.fifo import LUT_RAM_ROWS, ReservedFifo
+from ndpipe.hw.memory.lockstep import LockstepLoad
 from ndpipe.ir import Access, Loop, Op
-from ndpipe.ir.bits import sources
-from ndpipe.schedule.model import Block, Pipeline
+from ndpipe.schedule.lockstep import lead_of
+from ndpipe.schedule.model import Block
 from ndpipe.schedule.result import Schedule
 
 
@@ -30,27 +31,16 @@ def direct_feeds(schedule: Schedule) -> dict[Op, Feed]:
         wave = max(slots, default=0)
         for op in (op for op in p.queues if isinstance(op, Access) and op in schedule.unit_of):
             made, stage = schedule.unit_of[op].block, p.stage[op]
+            if made.kind is LockstepLoad:
+                feeds[op] = Feed(made, dict(made.keywords)["lead"])
             # A longer queue is there for requests to wait in.
             short = p.queues[op].requests <= max(stage + ReservedFifo.SLACK, LUT_RAM_ROWS)
             # A loop's contexts leave in a wave. If that stalls, the next enters in pieces, whose
             # bursts are short from then on.
             short &= wave < dict(made.keywords).get("depth", wave + 1)
             if made.kind in (memory.Load, memory.Store) and short:
-                # Whether an item is in the first stage is known too late in the cycle.
-                lead = stage + (not stage or not _is_registered(p, op))
+                lead = lead_of(p, op)
                 kind = memory.Load if made.kind is memory.Load else memory.Store
                 if kind.allows_lead(lead, *made.args, **dict(made.keywords)):
                     feeds[op] = Feed(made._replace(keywords=(*made.keywords, ("lead", lead))), lead)
     return feeds
-
-
-def _is_registered(p: Pipeline, op: Access) -> bool:
-    """Whether its address and enable come straight from registers, as a unit's comparisons need."""
-
-    def early(value: Op) -> bool:
-        timing = p.timing[value]
-        if timing.varies or (timing.latency and not timing.settling):
-            return True
-        return p.arrival(value) < (p.segment[op], p.stage[op])
-
-    return all(early(value) for value in sources([op.address, op.enable]) if value in p.timing)

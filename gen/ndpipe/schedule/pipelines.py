@@ -28,6 +28,7 @@ from ndpipe.schedule import blocks, delays, links
 from ndpipe.schedule.binding import Binding
 from ndpipe.schedule.cells import cell_words, is_deep, is_register
 from ndpipe.schedule.initiation import LoopSchedule, one_at_a_time
+from ndpipe.schedule.lockstep import Lockstep
 from ndpipe.schedule.masters import map_ports
 from ndpipe.schedule.model import Pipeline, Timing
 from ndpipe.schedule.place import INTERLEAVED_OVERRUN, SERIAL_OVERRUN, place
@@ -55,6 +56,7 @@ class _Scheduler:
         self.fabric, self.delays = options.target.fabric, options.target.fabric.delays
         self.spread = spread
         self.unit_of: dict[Op, Unit] = {op: unit for unit in self.units for op in unit.sites}
+        self.lockstep = Lockstep(self.kernel, options, self.constraints)
         self.varying = varying_in_group(self.kernel)
         self.loops: dict[IsolatedLoop, LoopSchedule] = {}
         self.depths: dict[Loop, int] = {}
@@ -64,8 +66,9 @@ class _Scheduler:
         """It only finds latencies, and shows what each loop could do without other contexts."""
 
     def run(self) -> Schedule:
-        setup = self._region(self.kernel.setup, None)
         top = self._region(self.kernel.body, None)
+        self.kernel = replace(self.kernel, setup=[*self.kernel.setup, *self.lockstep.setup])
+        setup = self._region(self.kernel.setup, None)
         links.size_links(top, self.sizes.groups, 1 if self.kernel.single else self._group_items())
         return Schedule(
             self.kernel,
@@ -108,6 +111,7 @@ class _Scheduler:
                 slack = slacks.of_kernel(pipeline) if ops is self.kernel.body else slacks.of_setup()
             pipeline.period = slack.period
             share_operators(placer, slack, space_out, self.options, self.spread)
+        self.units = self.lockstep.join(pipeline, self.units)
         for op in timing:
             if isinstance(op, Barrier):
                 items, groups = self.kernel.group_items or 1, self.sizes.groups or 1

@@ -36,6 +36,8 @@ class Unit:
     """Its share of its master's buffer for read data."""
     atomic_slots: int = 0
     """What it wants of its master's engine for atomics."""
+    offsets: tuple[Op, ...] = ()
+    """For loads in lockstep: the bytes from the first site's address to each other's."""
 
     @property
     def kind(self) -> type[Access | Transfer]:

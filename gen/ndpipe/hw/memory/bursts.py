@@ -62,6 +62,17 @@ class BurstLimits:
             return BurstLimits(short, long, max(short * per_beat, 2 * BURST_BEATS) + 8, idle=3)
         return BurstLimits(short, long, min(8 * short * per_beat, 2000), idle=31)
 
+    def timers(
+        self, m: Module, opens: Value, stirring: Value, relaxed: Value
+    ) -> tuple[Value, Value, Value]:
+        """Whether the burst has reached its age, whether it is idle, and whether it may wait."""
+        if not self.age:
+            return Const(1), Const(1), Const(0)
+        unhurried = Signal()
+        m.d.sync += unhurried.eq(relaxed)
+        old = elapsed(m, "old", self.age, opens | unhurried)
+        return old, elapsed(m, "quiet", self.idle, stirring | unhurried), unhurried
+
 
 class BurstBuilder(wiring.Component):
     """Splits requests into steps, keeps one burst open, and queues it on `o` when it closes.
@@ -128,7 +139,8 @@ class BurstBuilder(wiring.Component):
             Signal(),
             splitter.expires,
         )
-        old, quiet, unhurried = self._timers(m, splitter.o.valid)
+        stirring, relaxed = splitter.o.valid | self.patient, self.o.valid | self.relaxed
+        old, quiet, unhurried = limits.timers(m, self.opens, stirring, relaxed)
         joinable = is_open & ~old & ~self.full
         low = step.beat[: exact_log2(limits.long)]
         grows = Mux(unhurried, low.any(), low[: exact_log2(limits.short)].any())
@@ -172,14 +184,3 @@ class BurstBuilder(wiring.Component):
         with m.Elif(self.fresh):
             m.d.sync += burst.more.eq(burst.more + 1)
         return Const(1) if self._margin else queue.i.ready
-
-    def _timers(self, m: Module, stepping: Value) -> tuple[Value, Value, Value]:
-        """Whether the burst has reached its age, whether it is idle, and whether it may wait."""
-        limits = self._limits
-        if not limits.age:
-            return Const(1), Const(1), Const(0)
-        unhurried = Signal()
-        m.d.sync += unhurried.eq(self.o.valid | self.relaxed)
-        old = elapsed(m, "old", limits.age, self.opens | unhurried)
-        quiet = elapsed(m, "quiet", limits.idle, stepping | unhurried | self.patient)
-        return old, quiet, unhurried

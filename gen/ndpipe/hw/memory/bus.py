@@ -73,7 +73,8 @@ class ReadPort(wiring.Signature):
     """A reader's link. It asks only for beats that it has room for, so they need no handshake.
 
     Beats come in the order asked, each with `arrived`, and with `error` too if the read failed.
-    The reader raises `fault` for the failures that belong in its kernel's status.
+    The reader raises `fault` for the failures that belong in its kernel's status. While the bus is
+    `crowded`, a reader that is not yet asking must wait for the next round.
 
     A reader with a share of a `ReadBuffer` finds its beats there instead. It sets `wanted` when it
     will take one that has `arrived` in the next cycle, if that is `granted`. The beat is on `data`
@@ -90,6 +91,7 @@ class ReadPort(wiring.Signature):
                 "fault": Out(1),
                 "wanted": Out(1),
                 "granted": In(1),
+                "crowded": In(1),
             }
         )
 

@@ -124,6 +124,7 @@ class Interconnect(wiring.Component):
         m.d.comb += [arbiter.batching.eq(~fluent), reading.eq(arbiter.busy)]
         for number, port in enumerate(self.reads):
             m.d.sync += port.arrived.eq(axi.rvalid & (axi.rid == number))
+            m.d.comb += port.crowded.eq(arbiter.crowded)
             if not self._shares[number]:
                 m.d.comb += [port.data.eq(beat), port.error.eq(port.arrived & failed)]
         for k, numbers in enumerate(pack(self._shares)):

@@ -79,6 +79,12 @@ def _one_of_four(choices: list[Value], low: Value, high: Value, not_high: Value)
     return Mux(not_high, first, c ^ (first & (c ^ d)))
 
 
+def rotated_down(footprint: Footprint, beat: Value, steers: Value) -> Value:
+    """A beat, turned so that the place with this `steering` comes first."""
+    paired = footprint.bus.lut_inputs == 4
+    return _shifted_down(Cat(beat, beat), steers, 8 * footprint.pitch, len(beat), paired=paired)
+
+
 def rotated_up(value: Value, amount: Value, unit: int, bits: int) -> Value:
     """`value`, in a ring of `bits`, turned by `amount * unit`."""
     value = Cat(value, Const(0, bits - len(value)))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from itertools import permutations
 
 from ndpipe.ir import Add, Concat, Constant, Mul, Op, SignExtend, Slice, Sub
 from ndpipe.ir.bits import low_mask, signed, trailing_ones
@@ -29,21 +31,36 @@ class Linear:
 
 
 class Linearizer:
-    def __init__(self, *, addresses: bool = False) -> None:
+    def __init__(self, *, addresses: bool = False, opaque: Container[Op] = ()) -> None:
         """Among `addresses`, an `int` index is taken not to wrap from one access to another.
 
         It may wrap on the way, but accesses stay inside their buffer, which is not that long.
+        Values that are `opaque` are not looked into.
         """
-        self._addresses = addresses
+        self._addresses, self._opaque = addresses, opaque
         self._known: dict[tuple[Op, int], Linear] = {}
 
     def of(self, op: Op) -> Linear:
         return self._modulo(op, op.width, 0)
 
+    def rejoined(self, op: Op) -> Linear:
+        """The same, where narrowing has cut sums in two so that their low bits need no adder."""
+        found = self.of(op)
+        terms, offset = dict(found.terms), found.offset
+        while halves := next(_halves(terms, op.width), None):
+            low, high = halves
+            factor, _ = terms.pop(low), terms.pop(high)
+            whole = self._modulo(low.x, op.width - trailing_ones(~factor), 0)
+            offset += factor * whole.offset
+            for value, times in whole.terms:
+                terms[value] = (terms.get(value, 0) + factor * times) & op.mask
+            terms = {value: times for value, times in terms.items() if times}
+        return Linear(frozenset(terms.items()), offset & op.mask)
+
     def _modulo(self, op: Op, bits: int, depth: int) -> Linear:
         """The unsigned value of `op`, modulo `2**bits`."""
         if (op, bits) not in self._known:
-            parts = _parts(op, bits) if depth < _DEEPEST else None
+            parts = _parts(op, bits) if depth < _DEEPEST and op not in self._opaque else None
             self._known[op, bits] = self._sum(op, parts, bits, depth)
         return self._known[op, bits]
 
@@ -76,6 +93,17 @@ class Linearizer:
             return Linear(frozenset({(op, 1)}), 0)
         wide = frozenset((value, factor & mask) for value, factor in terms.items())
         return Linear(wide, offset & mask, frozenset(terms))
+
+
+def _halves(terms: dict[Op, int], bits: int) -> Iterator[tuple[Slice, Slice]]:
+    """Pairs of terms that add up to a multiple of one value, modulo `2**bits`."""
+    slices = [op for op in terms if isinstance(op, Slice)]
+    for low, high in permutations(slices, 2):
+        if low.x is high.x and (low.start, high.start) == (0, low.width):
+            needed = min(low.x.width, bits - trailing_ones(~terms[low]))
+            in_step = terms[high] == terms[low] << low.width & low_mask(bits)
+            if in_step and low.width + high.width >= needed:
+                yield low, high
 
 
 def _parts(op: Op, bits: int) -> list[tuple[Op, int]] | None:

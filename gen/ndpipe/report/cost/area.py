@@ -176,7 +176,7 @@ def _unit(unit: Unit, bus_bits: int) -> Features:
     kind = "cache" if unit.cache_bytes else kind
     if lacks_bursts(unit):
         kind = "element"
-    elif kind == "load" and not unit.buffer_beats:
+    elif kind == "load" and not (unit.buffer_beats or unit.offsets):
         kind = "uniform"
     yield f"access {kind}s", 1
     yield "access buffer bits", unit.buffer_beats * bus_bits

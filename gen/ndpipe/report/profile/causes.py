@@ -172,7 +172,8 @@ class Search:
                 peers = (peer for peer in self._on_master_of(op) if isinstance(peer, Atomic))
                 sharers, what = self._signature.compute_units, "the engine for atomics"
             else:
-                peers = (site for site in unit.sites if type(site) is type(op))
+                sites = [op] if unit.offsets else unit.sites  # in lockstep, all are one request
+                peers = (site for site in sites if type(site) is type(op))
                 sharers, what = 1, "the cache" if unit.cache_bytes else "the unit"
             requests = sum(self._counts[peer]["requests"] for peer in peers)
             steps = max(requests * sharers, own["hits"] + own["misses"])

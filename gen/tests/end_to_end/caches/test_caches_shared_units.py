@@ -26,6 +26,13 @@ kernel void k(global const int *restrict a, global const int *restrict b, global
     c[id] = a[id] + b[id];
 }"""
 
+STREAMS = """
+kernel void k(global const int *restrict a, global const int *restrict b, global int *restrict c,
+              int n) {
+    int id = get_global_id(0);
+    if (id < n) c[id] = a[id] + 2 * a[id + n] + 3 * a[id + 1008] + 4 * b[id] + 5 * b[id + 4 * n];
+}"""
+
 
 def sites_of_units(folder, text, *options):
     (schedule,) = compile_source(write(folder, text), parse_options(options)).schedules
@@ -41,6 +48,21 @@ def test_only_accesses_that_run_seldom_share_a_unit(tmp_path):
     assert sites_of_units(tmp_path, BESIDE_A_LOOP.replace("i < n", "i < y")) == [1] * 7
     assert sites_of_units(tmp_path, LOOK_UPS) == [1] * 5
     assert sites_of_units(tmp_path, LOOK_UPS, "--share-operators=4") == [1, 3, 1]
+
+
+def test_streams_share_a_unit_if_they_keep_their_distance(tmp_path):
+    assert sites_of_units(tmp_path, STREAMS) == [4, 1, 1]  # a fifth would take a second cycle
+    assert sites_of_units(tmp_path, STREAMS.replace("a[id + n]", "a[id * n]")) == [4, 1, 1]
+    assert sites_of_units(tmp_path, STREAMS.replace("id < n", "id & 1")) == [1] * 6
+    assert sites_of_units(tmp_path, STREAMS.replace("b[id", "b[2 * id")) == [1] * 6
+
+
+def test_streams_in_lockstep_get_their_own_data(tmp_path):
+    n, a, b, c = 301, words(1309), words(1505), np.zeros(320, np.int32)
+    launch = ndpipe.Launch("k", [a, b, c, n], global_size=(320,))
+    build(write(tmp_path, STREAMS)).run(launch, memory="hostile")
+    total = a[:n] + 2 * a[n : 2 * n] + 3 * a[1008:] + 4 * b[:n] + 5 * b[4 * n :]
+    assert (c[:n] == total).all() and not c[n:].any()
 
 
 @pytest.mark.parametrize("memory", ["hostile", "ideal"])

@@ -1,0 +1,148 @@
+"""Which streams of loads share a `LockstepLoad`, as their addresses keep a distance for a launch.
+
+They must start in one cluster, so this is decided once a region's operations have their places.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from ndpipe.hw import memory
+from ndpipe.hw.memory.lockstep import MOST_BANKS, MOST_STREAMS, LockstepLoad
+from ndpipe.ir import Access, Add, Effect, Kernel, Load, Mul, Op, Pattern, Sub
+from ndpipe.ir.bits import signed, sources
+from ndpipe.ir.build import Builder
+from ndpipe.ir.graph import postorder
+from ndpipe.options import BuildOptions
+from ndpipe.passes.analyses.linear import Linearizer
+from ndpipe.schedule.blocks import block, bus_for
+from ndpipe.schedule.constraints import Constraints
+from ndpipe.schedule.masters import master_of
+from ndpipe.schedule.model import Pipeline
+from ndpipe.schedule.units import Unit
+
+_LONGEST_LEAD = 20
+_LOW_BITS = 1 << 2
+_FEWEST_STREAMS = 4
+"""Fewer save too little logic to pay for RAM blocks that no other load can share."""
+
+
+def lead_of(p: Pipeline, op: Access) -> int:
+    """The stage in which a unit can take a request: the operation's own, or the next.
+
+    Its comparisons need the address and enable straight from registers. Whether an item is in the
+    first stage is known too late in the cycle.
+    """
+
+    def early(value: Op) -> bool:
+        timing = p.timing[value]
+        if timing.varies or (timing.latency and not timing.settling):
+            return True
+        return p.arrival(value) < (p.segment[op], p.stage[op])
+
+    varying = (value for value in sources([op.address, op.enable]) if value in p.timing)
+    return p.stage[op] + (not p.stage[op] or not all(map(early, varying)))
+
+
+def _switches_seldom(p: Pipeline, enable: Op) -> bool:
+    """Whether it looks like a test of bounds, and not of data or of an index's low bits.
+
+    A run ends at each request that is not enabled.
+    """
+    varying = postorder(list(sources([enable])), lambda op: sources(op.args), set(p.timing))
+    used = (sources(values).items() for values in ([enable], *(op.args for op in varying)))
+    few_bits = any(op in p.timing and mask < min(op.mask, _LOW_BITS) for op, mask in chain(*used))
+    return not few_bits and not any(isinstance(op, Effect) for op in varying)
+
+
+class Lockstep:
+    def __init__(self, kernel: Kernel, options: BuildOptions, constraints: Constraints) -> None:
+        self._kernel, self._options, self._c = kernel, options, constraints
+        self._bus, self._b, self._invariant = bus_for(options), Builder(), set(kernel.setup)
+        self._whole, self._linear = Linearizer(), Linearizer(opaque=self._invariant)
+        self.setup = self._b.region
+        """The operations that compute the offsets."""
+
+    def join(self, p: Pipeline, units: Sequence[Unit]) -> list[Unit]:
+        """The kernel's units, with those of this region joined. Sets their stage and timing."""
+        plain = ((unit.sites[0], unit) for unit in units if unit.block.kind is memory.Load)
+        streams = {
+            op: unit
+            for op, unit in plain
+            if isinstance(op, Load) and op in p.timing and not op.slide
+            if self._kernel.address(op).pattern is Pattern.STREAMING
+        }
+        alike: dict[Hashable, list[Load]] = defaultdict(list)
+        for op in streams:
+            if kind := self._kind(p, op):
+                alike[kind].append(op)
+        # The cycles that an item takes anyway, on the bus or for its turns at a port.
+        turns = (len(self._c.port_groups.get(op, ())) for op in p.timing)
+        cycles = max([sum(op.bytes for op in streams) / self._bus.beat_bytes, *turns])
+        result: dict[Unit, Unit | None] = {unit: unit for unit in units}
+        for group in (each for same in alike.values() for each in self._cut(same, cycles)):
+            result |= dict.fromkeys(streams[op] for op in group)
+            result[streams[group[0]]] = self._joined(p, group, streams[group[0]])
+        return [unit for unit in result.values() if unit]
+
+    def _kind(self, p: Pipeline, op: Load) -> Hashable | None:
+        """What loads must have in common to be joined, or None for one that stays alone."""
+        bus = self._bus
+        places, rest = divmod(bus.beat_bytes, op.bytes)
+        suits = not rest and places <= MOST_BANKS and op.alignment >= op.bytes
+        suits &= not (op.volatile or op.speculative) and p.stage[op] < _LONGEST_LEAD
+        # A run that starts within a beat costs one more, which short bursts cannot afford.
+        suits &= bus.longest_burst >= memory.BURST_BEATS and not bus.outstanding
+        if not suits or not _switches_seldom(p, op.enable):
+            return None
+        terms = self._linear.rejoined(op.address).terms
+        moving = frozenset(term for term in terms if term[0] not in self._invariant)
+        master = master_of(self._kernel.signature, [op])
+        return p.segment[op], p.answer[op], op.size, op.lanes, op.enable, master, moving
+
+    def _cut(self, loads: list[Load], cycles: float) -> Iterator[list[Load]]:
+        """A unit takes a cycle for each beat's worth of streams, and has only `cycles`."""
+        banks = self._bus.beat_bytes // loads[0].bytes
+        while len(loads) >= _FEWEST_STREAMS:
+            count = min(len(loads), MOST_STREAMS)
+            if math.ceil(count / banks) > cycles:
+                count -= count % banks
+            yield loads[:count]
+            loads = loads[count:]
+
+    def _joined(self, p: Pipeline, loads: list[Load], alone: Unit) -> Unit:
+        # Only the first one's address is computed, so one that a store needs anyway is best.
+        stored = {op.address for op in p.timing if isinstance(op, Access) and op not in loads}
+        first, *others = loads = sorted(loads, key=lambda op: op.address not in stored)
+        p.stage |= dict.fromkeys(loads, max(p.stage[op] for op in loads))
+        shape: dict[str, Any] = {"size": first.size, "lanes": first.lanes}
+        shape["rows"] = LockstepLoad.rows_for(len(loads), alone.buffer_beats)
+        shape |= {name: each for name, each in alone.block.keywords if name == "gathered"}
+        shape |= {
+            "lead": lead_of(p, first),
+            "conditional": first.enable.constant != first.enable.mask,
+        }
+        offsets = tuple(self._offset(first, op) for op in others)
+        unit = Unit(block(LockstepLoad, self._bus, len(loads), **shape), loads, offsets=offsets)
+        p.timing |= dict.fromkeys(loads, unit.timing(first, self._options.target.fabric.delays))
+        return unit
+
+    def _offset(self, first: Load, op: Load) -> Op:
+        b, width = self._b, op.address.width
+        b.location = op.location
+        start, end = (self._whole.rejoined(each.address) for each in (first, op))
+        if start.terms != end.terms:
+            start, end = (self._linear.rejoined(each.address) for each in (first, op))
+        factors = defaultdict[Op, int](int, end.terms)
+        for value, factor in start.terms:
+            factors[value] -= factor
+        total = None
+        terms = ((each, signed(factors[each] % (1 << width), width)) for each in self._kernel.setup)
+        for value, factor in sorted((t for t in terms if t[1]), key=lambda term: term[1] < 0):
+            term = b.binary(Mul, b.zext(value, width), abs(factor))
+            total = b.binary(Add if factor > 0 else Sub, total or b.const(0, width), term)
+        return b.binary(Add, total or b.const(0, width), end.offset - start.offset)
