@@ -86,6 +86,15 @@ async def every_load_gets_the_latest_store(tb, words, pause):
 
 
 @bench.test()
+async def a_store_that_was_pushed_out_still_hides_older_ones(tb):
+    """Words 1 and 32 have one slot. The second store writes word 1, and then the first does."""
+    stores = len(tb.parameters.traffic.stores)
+    steps = [([9, 1], [False, True]), ([1, 9], [True, False]), ([32, 9], [True, False])]
+    steps.append(([1, 1], [False, False]))
+    await Loop(tb, pause=0.0, write_latency=12).run([(w, on[:stores]) for w, on in steps])
+
+
+@bench.test()
 async def a_distance_below_the_write_latency_costs_nothing(tb):
     loop, start = Loop(tb, pause=0.0, write_latency=12), tb.cycle
     stores = len(tb.parameters.traffic.stores)

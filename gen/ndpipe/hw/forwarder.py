@@ -101,6 +101,8 @@ class StoreForwarder(wiring.Component):
                 doubts.append(doubt)
             chosen = found.i.payload[load]
             m.d.comb += [chosen.gap.eq(line.later(gap)), chosen.store.eq(line.later(store))]
+            # What another table has may be older than what was pushed out. Memory has the latest.
+            m.d.comb += chosen.gap[-1].eq(line.later(gap)[self._turn_bits - 1] | doubtful)
         m.d.comb += doubtful.eq(line.later(Cat(doubts).any()))
         self._answer(m, found.o)
         return m
