@@ -12,6 +12,7 @@ BITS = 12
 TRAFFIC = {
     "one_each": Traffic(1, (0,), (1,), ((0, 0),)),
     "swap": Traffic(2, (0, 1), (0, 1), ((0, 0), (0, 1), (1, 0), (1, 1))),
+    "swap_in_turn": Traffic(2, (0, 1), (1, 0), ((0, 0), (0, 1), (1, 0), (1, 1)), scattered=True),
 }
 
 
@@ -29,12 +30,17 @@ class Loop:
     async def run(self, iterations):
         traffic, shift = self.traffic, self.traffic.size.bit_length() - 1
         for words, enables in iterations:
-            flags = [*enables, *[1] * len(traffic.loads)]
+            flags = [*enables, *(self._loads(words, number) for number in traffic.loads)]
             places = zip((*traffic.stores, *traffic.loads), flags, strict=True)
             fields = (words[number] << shift | flag << BITS for number, flag in places)
             self.source.send([sum(f << (BITS + 1) * k for k, f in enumerate(fields))])
         self.iterations, self.left = iterations, len(iterations)
         await self._serve()
+
+    @staticmethod
+    def _loads(words, number):
+        """Some loads are not enabled, even beside another of the same word."""
+        return (sum(words) + number) % 29 != 4
 
     async def _serve(self):
         tb, passed, done = self.tb, 0, 0
@@ -61,7 +67,8 @@ class Loop:
         (words, enables), bits = iteration, 8 * self.traffic.size
         for place, number in enumerate(self.traffic.loads):
             found, value = divmod(answer >> place * (bits + 1) & (2 << bits) - 1, 1 << bits)
-            assert (value if found else fetched[place]) == self.true.get(words[number], 0)
+            if self._loads(words, number):
+                assert (value if found else fetched[place]) == self.true.get(words[number], 0)
             self.forwarded += found
         values = [self.tb.random.getrandbits(bits) for _ in enables]
         stores = zip(self.traffic.stores, enables, values, strict=True)
@@ -71,7 +78,7 @@ class Loop:
         self.published.append((self.tb.cycle + self.write_latency, written))
 
 
-@bench.test(words=[2, 12, 200], pause=[0.0, 0.4], cycles=40_000)
+@bench.test(words=[2, 12, 64, 200], pause=[0.0, 0.4], cycles=40_000)
 async def every_load_gets_the_latest_store(tb, words, pause):
     """With many words, stores push each other out of the tables."""
     r, loop = tb.random, Loop(tb, pause=pause, write_latency=12)
@@ -99,7 +106,7 @@ async def a_distance_below_the_write_latency_costs_nothing(tb):
     loop, start = Loop(tb, pause=0.0, write_latency=12), tb.cycle
     stores = len(tb.parameters.traffic.stores)
     await loop.run([([k + 10, k], [True, False][:stores]) for k in range(200)])
-    assert loop.forwarded >= 190 and tb.cycle - start < 240
+    assert loop.forwarded >= 180 and tb.cycle - start < 200 * (1 + loop.traffic.in_turn) + 40
 
 
 @pytest.mark.parametrize("name", TRAFFIC)

@@ -16,6 +16,7 @@ from ndpipe.hw.skid import SkidBuffer
 
 _HASH_BITS = 2
 _STAGES = 7
+_ALWAYS = Const(1)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,14 @@ class Traffic:
     """Each access by the number of its address. Those with one address share the number."""
     pairs: tuple[tuple[int, int], ...]
     """The places of a store and of a load that may read what it wrote."""
+    scattered: bool = False
+    """Whether its words seldom share a beat, so that each access takes a cycle of the bus."""
+
+    @property
+    def in_turn(self) -> bool:
+        """Whether it changes two scattered words in place, which leaves a cycle for each."""
+        in_place = len(set(self.stores)) == 2 and sorted(self.stores) == sorted(self.loads)
+        return self.scattered and in_place and len(self.stores) == 2 and len(self.pairs) == 4
 
 
 class StoreForwarder(wiring.Component):
@@ -43,6 +52,8 @@ class StoreForwarder(wiring.Component):
     Each store has a table of `slots` addresses. A load whose store may have been pushed out of it
     waits until all earlier iterations have retired. The tables are never cleared: a ring says
     which slot each recent iteration wrote, and so exposes an entry that only looks recent.
+
+    Traffic that goes `in_turn` takes two cycles an iteration, and needs only one table and port.
     """
 
     i: stream.Interface
@@ -56,7 +67,8 @@ class StoreForwarder(wiring.Component):
         self._address_bits, self._traffic = address_bits, traffic
         self._slot_bits, self.depth = exact_log2(slots), depth
         self._turn_bits = exact_log2(depth) + 1
-        self.latency, self.capacity = _STAGES + SkidBuffer.LATENCY, _STAGES + SkidBuffer.CAPACITY
+        self.latency = _STAGES + traffic.in_turn + SkidBuffer.LATENCY
+        self.capacity = _STAGES + SkidBuffer.CAPACITY
         accesses, bits = len(traffic.stores) + len(traffic.loads), 8 * traffic.size
         super().__init__(
             {
@@ -78,34 +90,73 @@ class StoreForwarder(wiring.Component):
         retired, doubtful, drained = Signal(), Signal(), Signal()
         unretired = Level(m, "unretired", self.depth, self.i.valid & self.i.ready, retired)
         full = unretired.at_least(self.depth)
-        line = _Line(m, self.i.valid & ~full, self._turn_bits)
-        leaving = line.valid[-1] & line.moving
+        step_bits = int(traffic.in_turn)
+        line = _Line(m, self.i.valid & ~full, self._turn_bits + step_bits)
+        # With two steps to an iteration, it enters and leaves with the second.
+        leaving, second = line.later(line.turn, _STAGES - 3), Signal(step_bits)
+        whole = line.valid[-1] & leaving[:step_bits].all()
         m.d.comb += [
-            line.moving.eq(~line.valid[-1] | (tokens.i.ready & (drained | ~doubtful))),
-            self.i.ready.eq(line.moving & ~full),
-            tokens.i.valid.eq(leaving),
-            found.i.valid.eq(leaving),
+            line.moving.eq(~whole | (tokens.i.ready & (drained | ~doubtful))),
+            self.i.ready.eq(line.moving & ~full & second.all()),
+            tokens.i.valid.eq(whole & line.moving),
+            found.i.valid.eq(whole & line.moving),
         ]
+        oldest = line.oldest[step_bits:]
         m.d.sync += [
+            second.eq(second ^ (self.i.valid & line.moving & ~full)),
             retired.eq(self.retire),
-            line.oldest.eq(line.oldest + retired),
-            drained.eq(~line.moving & (line.oldest == line.later(line.turn, _STAGES - 3))),
+            oldest.eq(oldest + retired),
+            drained.eq(~line.moving & (oldest == leaving[step_bits:])),
         ]
+        sources = found.i.payload
+        if traffic.in_turn:
+            m.d.comb += doubtful.eq(self._find_in_turn(m, line, second, sources))
+        else:
+            m.d.comb += doubtful.eq(self._find_at_once(m, line, sources))
+        # What another table has may be older than what was pushed out. Memory has the latest.
+        with m.If(doubtful):
+            m.d.comb += [source.gap[-1].eq(1) for source in sources]
+        self._answer(m, found.o)
+        return m
+
+    def _find_at_once(self, m: Module, line: _Line, sources: Any) -> Value:
+        """Drives each load's source in the last stage. Returns whether to doubt any."""
         doubts: list[Value] = []
-        for load, candidates in enumerate(self._look_up(m, line)):
+        for chosen, candidates in zip(sources, self._look_up(m, line), strict=True):
             # The top bit of a gap says that no store was found. Of equal gaps the later store wins.
             gap, store = Const(2 * self.depth - 1), Const(0, 1)
             for number, (candidate, doubt) in candidates.items():
                 nearer = candidate <= gap
                 gap, store = Mux(nearer, candidate, gap), Mux(nearer, number, store)
                 doubts.append(doubt)
-            chosen = found.i.payload[load]
             m.d.comb += [chosen.gap.eq(line.later(gap)), chosen.store.eq(line.later(store))]
-            # What another table has may be older than what was pushed out. Memory has the latest.
-            m.d.comb += chosen.gap[-1].eq(line.later(gap)[self._turn_bits - 1] | doubtful)
-        m.d.comb += doubtful.eq(line.later(Cat(doubts).any()))
-        self._answer(m, found.o)
-        return m
+        return line.later(Cat(doubts).any())
+
+    def _find_in_turn(self, m: Module, line: _Line, second: Value, sources: Any) -> Value:
+        """The same, where each step looks up one word and then notes the store to it."""
+        traffic, bits = self._traffic, self._address_bits
+        fields = [self.i.payload.word_select(place, bits + 1) for place in range(4)]
+        loads = [traffic.loads.index(number) for number in traffic.stores]
+        store = Mux(second, fields[1], fields[0])
+        loading = Mux(second, *(fields[2 + load][bits] for load in reversed(loads)))
+        word = _word(line, store[exact_log2(traffic.size) : bits], self._slot_bits)
+        steps, doubt = _Table(m, line, "stores", word, line.later(store[bits])).search(
+            word, _ALWAYS
+        )
+        is_second, loading = line.later(line.turn, _STAGES - 4)[0], line.later(loading, _STAGES - 1)
+        first, last = (Signal.like(sources[0], name=n, reset_less=True) for n in ("first", "last"))
+        first_doubt, doubtful = Signal(reset_less=True), Signal(reset_less=True)
+        back = (steps[:-1] - is_second)[: len(steps) - 1]
+        own = Cat(back[1:], steps[-1], ~back[0])
+        # The second load comes before the first store, so at one word it gets what the first does.
+        again = steps == 0
+        with m.If(line.moving & line.valid[-2] & is_second):
+            m.d.sync += last.eq(Mux(again, first, own))
+            m.d.sync += doubtful.eq(doubtful | (loading & Mux(again, first_doubt, doubt)))
+        with m.Elif(line.moving & line.valid[-2]):
+            m.d.sync += [first.eq(own), first_doubt.eq(doubt), doubtful.eq(loading & doubt)]
+        m.d.comb += [sources[loads[0]].eq(first), sources[loads[1]].eq(last)]
+        return doubtful
 
     def _look_up(self, m: Module, line: _Line) -> list[dict[int, tuple[Value, Value]]]:
         """For each load and its stores: the gap, and whether to doubt it, in stage 5."""
@@ -135,7 +186,9 @@ class StoreForwarder(wiring.Component):
         held = Signal.like(found.payload, name="held", reset_less=True)
         previous, written = Signal(self._turn_bits, init=-1), Signal(self._turn_bits)
         turns = [Signal(self._turn_bits, name="turn_read", reset_less=True) for _ in held]
-        m.d.comb += [taken.eq(waiting & settled & moving), found.ready.eq(taken | ~waiting)]
+        second, reads = Signal(int(self._traffic.in_turn)), waiting & settled & moving
+        m.d.comb += [taken.eq(reads & second.all()), found.ready.eq(taken | ~waiting)]
+        m.d.sync += second.eq(second ^ reads)
         m.d.sync += written.eq(written + self.publish)
         with m.If(found.ready):
             # The count still lacks the iteration that is being taken.
@@ -146,27 +199,43 @@ class StoreForwarder(wiring.Component):
         with m.Else():
             m.d.sync += settled.eq(Cat(source.gap >= unpublished for source in held).all())
 
-        def later(value: Value) -> Signal:
-            return _kept(m, moving, value)
-
-        bits, parts = 8 * self._traffic.size, list[Value]()
-        rings: dict[int, Any] = {}
-        for store in range(len(self._traffic.stores)):
-            m.submodules[f"values{store}"] = rings[store] = ram(bits, 2 * self.depth)
-            write, value = rings[store].write_port(), self.values.word_select(store, bits)
-            m.d.comb += [write.addr.eq(written), write.data.eq(value), write.en.eq(self.publish)]
-        for load, turn in enumerate(turns):
-            source, words = later(later(held[load].store)), list[Value]()
-            for store in (store for store, reader in self._traffic.pairs if reader == load):
-                read = rings[store].read_port()
-                m.d.comb += [read.addr.eq(turn), read.en.eq(moving)]
-                word = later(read.data)
-                words.append(Mux(source == store, word, words[-1]) if words else word)
-            parts.append(Cat(words[-1], later(later(~held[load].gap[-1]))))
         reading = Signal()
         with m.If(moving):
             m.d.sync += [reading.eq(taken), answers.i.valid.eq(reading)]
+        rings = [self._ring(m, store, written) for store in range(len(self._traffic.stores))]
+        if self._traffic.in_turn:
+            source = held[0].shape()(Mux(second, held[1], held[0]))
+            part = _read(m, moving, dict(enumerate(rings)), source, Mux(second, *reversed(turns)))
+            m.d.comb += answers.i.payload.eq(Cat(_kept(m, moving, part), part))
+            return
+        parts: list[Value] = []
+        for load, turn in enumerate(turns):
+            own = {store: rings[store] for store, reader in self._traffic.pairs if reader == load}
+            parts.append(_read(m, moving, own, held[load], turn))
         m.d.comb += answers.i.payload.eq(Cat(parts))
+
+    def _ring(self, m: Module, store: int, written: Value) -> Any:
+        """The values that a store has published."""
+        bits = 8 * self._traffic.size
+        m.submodules[f"values{store}"] = ring = ram(bits, 2 * self.depth)
+        write, value = ring.write_port(), self.values.word_select(store, bits)
+        m.d.comb += [write.addr.eq(written), write.data.eq(value), write.en.eq(self.publish)]
+        return ring
+
+
+def _read(m: Module, moving: Value, rings: dict[int, Any], source: Any, turn: Value) -> Value:
+    """Two moves later: the value in the source's ring, and above it whether there is a source."""
+
+    def later(value: Value) -> Signal:
+        return _kept(m, moving, value)
+
+    chosen, words = later(later(source.store)), list[Value]()
+    for store, ring in rings.items():
+        read = ring.read_port()
+        m.d.comb += [read.addr.eq(turn), read.en.eq(moving)]
+        word = later(read.data)
+        words.append(Mux(chosen == store, word, words[-1]) if words else word)
+    return Cat(words[-1], later(later(~source.gap[-1])))
 
 
 def _kept(m: Module, when: Value, value: Value) -> Signal:

@@ -103,17 +103,18 @@ class Forwarding:
         numbers = {
             a: k for k, a in enumerate(dict.fromkeys(op.address for op in (*stores, *loads)))
         }
+        scattered = any(self._kernel.address(op).direction == 0 for op in stores)
         traffic = Traffic(
             loads[0].bytes,
             tuple(numbers[op.address] for op in stores),
             tuple(numbers[op.address] for op in loads),
             tuple((stores.index(store), loads.index(load)) for store, load in self._pairs.values()),
+            scattered,
         )
         watched: list[Op] = []
         for op in (*stores, *loads):
             flag = self._announcement(op) if isinstance(op, Store) else op.enable
             watched += [op.address, flag if flag and flag not in self._late else always(self._loop)]
-        scattered = any(self._kernel.address(op).direction == 0 for op in stores)
         lookup = self.lookup = StoreLookup(
             tuple(watched), traffic=traffic, slots=_SLOTS << scattered
         )
