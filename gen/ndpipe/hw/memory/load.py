@@ -14,6 +14,7 @@ from ndpipe.hw.memory.buffer import ReadBuffer
 from ndpipe.hw.memory.bursts import GATHERED, BurstBuilder, BurstLimits, margin_for
 from ndpipe.hw.memory.bus import BURST_BEATS, Bus, ReadPort
 from ndpipe.hw.memory.footprint import Footprint
+from ndpipe.hw.memory.gather import Gather
 from ndpipe.hw.memory.interconnect import Interconnect
 from ndpipe.hw.memory.logic import register
 from ndpipe.hw.memory.serial_window import SerialWindow
@@ -141,7 +142,6 @@ class Load(wiring.Component):
         layout = data.StructLayout(rest | {"note": int(self._serial)})
         m.submodules.tags = tags = TagQueue(footprint, layout, self._tags, margin and margin + 1)
         requests, note, answered = self._ends(m, builder)
-        m.submodules.answers = answers = ReservedFifo(answered.payload.shape().size, _ANSWERS)
         wiring.connect(m, requests, builder.i)
         wiring.connect(m, builder.o, wiring.flipped(self.port.bursts))
 
@@ -153,9 +153,6 @@ class Load(wiring.Component):
         m.d.comb += [
             builder.room.eq(1 if margin else tags.i.ready & ~spare[-1]),
             builder.relaxed.eq(spare[-1] | ~spare[-2]),
-            answered.valid.eq(answers.o.valid),
-            answered.payload.eq(answers.o.payload),
-            answers.o.ready.eq(answered.ready),
         ]
         if margin:
             plenty = ~spare[-1] & spare[ceil_log2(margin - 2) :].any()
@@ -169,12 +166,28 @@ class Load(wiring.Component):
             m.d.sync += [tag.fresh.eq(builder.fresh), tag.place.eq(builder.step.place)]
             m.d.sync += [tag.rest[name].eq(builder.step[name]) for name in rest]
             m.d.sync += tag.rest.note.eq(note)
-        gather = self._join if footprint.span <= 2 else self._gather
-        beats, last = gather(m, *self._fetch(m, tags.o, answers))
+        (self._answer_whole if footprint.span <= 2 else self._answer_by_beats)(m, tags.o, answered)
+        return m
+
+    def _answer_whole(self, m: Module, tags: Any, answered: Any) -> None:
+        """Picks each request's bytes from its beats, and queues those."""
+        footprint = self._footprint
+        m.submodules.answers = answers = ReservedFifo(answered.payload.shape().size, _ANSWERS)
+        beats, last = self._join(m, *self._fetch(m, tags, answers))
         flags = beside_extraction(m, footprint, Cat(last.whole, last.error, last.note))
         elements = extract(m, footprint, beats, last.steers)
         m.d.comb += [answers.write.eq(flags[0]), answers.data.eq(Cat(elements, flags[1:]))]
-        return m
+        _pass_on(m, answers.o, answered)
+
+    def _answer_by_beats(self, m: Module, tags: Any, answered: Any) -> None:
+        """Queues the beats, as they are narrower than an answer."""
+        gather = Gather(self._footprint, tags.payload.rest.shape(), answered.payload.shape())
+        m.submodules.gather = gather
+        m.submodules.answers = steps = ReservedFifo(gather.step.size, _ANSWERS)
+        valid, rest, steers, beat, _ = self._fetch(m, tags, steps)
+        m.d.comb += [steps.write.eq(valid), steps.data.eq(Cat(beat, steers, rest))]
+        _pass_on(m, steps.o, gather.i)
+        _pass_on(m, gather.o, answered)
 
     def _ends(self, m: Module, builder: BurstBuilder) -> tuple[Any, Value, Any]:
         """Where the builder's requests come from, the note on its step, and where answers go."""
@@ -207,7 +220,7 @@ class Load(wiring.Component):
         valid = Signal(2 + ReadBuffer.LATENCY)
         stages = [register(oldest.shape(), f"tag{k}") for k in range(len(valid))]
         blocked, taken = waiting & ~port.granted, tags.valid & tags.ready
-        last = oldest.rest.last if self._footprint.span > 1 else 1
+        last = oldest.rest.last if self._footprint.span == 2 else 1
         count(m, present, port.arrived, taken & oldest.fresh)
         m.d.comb += [
             tags.ready.eq(~blocked & answers.room & ~(oldest.fresh & present[-1])),
@@ -249,21 +262,8 @@ class Load(wiring.Component):
         first = Cat(beat[:end], Mux(step.index, previous[end:bits], beat[end:bits]))
         return Cat(first, beat[:bits]), _Request(valid & step.last, steers, error, step.note)
 
-    def _gather(
-        self, m: Module, valid: Value, step: Any, steers: Value, beat: Value, previous: Value
-    ) -> tuple[Value, _Request]:
-        """The same for any number of beats, a cycle later."""
-        place, whole = register(len(steers), "place"), Signal()
-        window = [register(len(beat) - 1, f"window_{k}") for k in range(self._footprint.span)]
-        error, within = register(int(self._speculative), "request_failed"), Signal()
-        m.d.sync += [place.eq(steers), whole.eq(valid & step.last)]
-        with m.If(valid):
-            for index, slot in enumerate(window):
-                with m.If(step.index == index):
-                    m.d.sync += slot.eq(beat)
-            with m.If(step.paired):
-                m.d.sync += window[0].eq(previous)
-            if self._speculative:
-                now = (step.enabled & beat[-1]) | (step.paired & previous[-1])
-                m.d.sync += [error.eq(now | (within & error)), within.eq(~step.last)]
-        return Cat(window), _Request(whole, place, error, step.note)
+
+def _pass_on(m: Module, source: Any, sink: Any) -> None:
+    """Joins streams whose payloads have the same bits."""
+    m.d.comb += [sink.valid.eq(source.valid), sink.payload.eq(source.payload)]
+    m.d.comb += source.ready.eq(sink.ready)

@@ -7,11 +7,15 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from ndpipe.hw.memory.bus import BLOCK_BITS
 from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.logic import choose, lowest, register, without_lowest, words
 from ndpipe.hw.memory.shifts import rotated_up
+
+_LATE_BITS = 4
+"""Of a place: so many levels of multiplexers fit beside the comparison of addresses."""
 
 
 def step_layout(footprint: Footprint, *, writes: bool) -> data.StructLayout:
@@ -56,6 +60,10 @@ class Splitter(wiring.Component):
 
     def __init__(self, footprint: Footprint, *, writes: bool, volatile: bool) -> None:
         self._footprint, self._writes, self._volatile = footprint, writes, volatile
+        wide, bits = footprint.bytes > footprint.bus.beat_bytes, exact_log2(footprint.places)
+        self._early = max(bits - _LATE_BITS, 0) if wide else bits
+        """The bits of its place by which a store's data is turned before it is cut into beats.
+        Turning a beat by the others is cheaper, if the request is wider than that."""
         super().__init__(
             {
                 "i": In(stream.Signature(footprint.request(writes=writes))),
@@ -99,6 +107,13 @@ class Splitter(wiring.Component):
                 compared.same.eq(near & (low == latest[:BLOCK_BITS])),
                 compared.follows.eq(near & (low == following)),
             ]
+            if self._writes and (late := len(step.place) - self._early):
+                bits = self._footprint.bus.data_bits
+                beats = (
+                    rotated_up(w, step.place[-late:], bits >> late, bits)
+                    for w in words(step.data, bits)
+                )
+                m.d.sync += compared.data.eq(Cat(beats))
             with m.If(valid & step.enabled):
                 m.d.sync += [latest.eq(step.beat), following.eq(low + 1)]
 
@@ -178,16 +193,16 @@ class Splitter(wiring.Component):
 
     def _lay_out(self, m: Module, enable: Value, entry: Any, found: Any, walk: Any) -> None:
         """Moves a store's data and mask to their place, by half of its bits in each stage."""
-        footprint, fine = self._footprint, len(entry.place) // 2
+        footprint = self._footprint
         m.d.sync += entry.data.eq(self.i.payload.data)
-        for name, start, unit in (
-            ("data", entry.data, 8 * footprint.pitch),
-            ("mask", footprint.enabled_grains(enable), self._grains_per_place),
+        for name, start, unit, end in (
+            ("data", entry.data, 8 * footprint.pitch, self._early),
+            ("mask", footprint.enabled_grains(enable), self._grains_per_place, len(entry.place)),
         ):
-            bits = len(walk[name])
+            bits, fine = len(walk[name]), end // 2
             m.d.sync += [
                 found[name].eq(rotated_up(start, entry.place[:fine], unit, bits)),
-                walk[name].eq(rotated_up(found[name], found.place[fine:], unit << fine, bits)),
+                walk[name].eq(rotated_up(found[name], found.place[fine:end], unit << fine, bits)),
             ]
 
     def _shares(self, m: Module, beat: Value, touched: Value) -> Value:
@@ -221,7 +236,22 @@ class Splitter(wiring.Component):
             # A request that runs on from its first beat can have only the end of that.
             unreached = footprint.first_crossing // footprint.grain
             m.d.sync += [
-                step.data.eq(Cat(beats[0], choose(index, beats))),
+                step.data.eq(
+                    Cat(beats[0], self._data_for(index, beats, walk.place[self._early :]))
+                ),
                 step.mask.eq(choose(index, masks)),
                 step.head_mask.eq(Mux(paired, masks[0][unreached:], 0).shift_left(unreached)),
             ]
+
+    def _data_for(self, index: Value, beats: list[Value], late: Value) -> Value:
+        """What will be the beat of this index, once it has been turned by `late` columns.
+
+        The columns that then go round come from the beat before.
+        """
+        count = 1 << len(late)
+        columns = zip(*(words(beat, len(beat) // count) for beat in beats), strict=True)
+        if count == 1:
+            return choose(index, beats)
+        before = (index - 1)[: len(index)]
+        rows = (Mux(late >= count - k, before, index) for k in range(count))
+        return Cat(choose(row, column) for row, column in zip(rows, columns, strict=True))
