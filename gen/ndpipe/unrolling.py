@@ -72,7 +72,8 @@ def _objections(at: Location, unrolled: Schedule, rolled: Schedule) -> Iterator[
         copies = max(op.hints.width for op in wide)
         before = max(_interval(rolled, op) for op in narrow)
         after = max(_interval(unrolled, op) for op in wide)
-        if after > copies * before:
+        # Where nothing is gained, any wait for a conflict is a loss.
+        if after + any(_dependences(unrolled, op) for op in wide) > copies * before:
             yield f"{copies} copies would take {after} cycles, where each iteration takes {before}"
 
 

@@ -11,6 +11,7 @@ from monitors import flag, implies, latest, moves, offer_stands, queued, tally
 from prover import verify
 
 from ndpipe.hw.memory import Bus, Interconnect, Load, Store
+from ndpipe.hw.memory.blocking import BlockingLoad
 from ndpipe.hw.memory.bursts import BurstLimits
 from ndpipe.hw.memory.element import ElementLoad, ElementStore
 from ndpipe.hw.memory.runs import RunQueue
@@ -30,7 +31,7 @@ class Master(wiring.Component):
     """A unit with an AXI master in place of its `port`."""
 
     def __init__(self, bus, unit):
-        self._unit, self._loads = unit, isinstance(unit, Load | ElementLoad)
+        self._unit, self._loads = unit, isinstance(unit, Load | ElementLoad | BlockingLoad)
         readers = [unit.beats] if self._loads else []
         self._links = Interconnect(bus, readers=readers, writers=int(not self._loads))
         members = {name: each for name, each in unit.signature.members.items() if name != "port"}
@@ -45,7 +46,7 @@ class Master(wiring.Component):
             wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(unit, name))
         if not self._loads:
             m.d.comb += self.idle.eq(unit.idle)
-        if isinstance(unit, Store):
+        if isinstance(unit, Store | BlockingLoad):
             m.d.comb += unit.flush.eq(self.flush)
         return m
 
@@ -136,6 +137,7 @@ def check_widest_bursts(model, requests):
         (check_runs, 4, 12),
         (check_store, 2, 17),
         (partial(check_load, unit=partial(ElementLoad, depth=2)), 3, 14),
+        (partial(check_load, unit=partial(BlockingLoad, lines=2, line_beats=2)), 3, 20),
         (partial(check_store, unit=partial(ElementStore, depth=2)), 2, 13),
     ],
 )

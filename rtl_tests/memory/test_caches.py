@@ -5,6 +5,7 @@ import pytest
 from memory_rig import MEMORY_BYTES, Alone, Monitor, Shape, TimedMemory, for_load
 
 from ndpipe.hw.memory import Bus
+from ndpipe.hw.memory.blocking import BlockingLoad
 from ndpipe.hw.memory.cached import CachedLoad
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
@@ -145,6 +146,57 @@ CACHED = [
 def test_cached_load(simulate, shape, lines):
     unit = shape.build(CachedLoad, lines=lines, watches=1)
     simulate(Alone(shape.bus, unit), tests=CACHED, shape=shape, lines=lines, latency=unit.latency)
+
+
+@bench.test()
+async def blocking_hits_are_quick(tb):
+    trust_everything(tb)
+    memory, monitor, shape = TimedMemory(tb), Monitor(tb), tb.parameters.shape
+    source, sink = tb.source("i"), tb.sink("o")
+    await read(tb, memory, source, sink, shape.requests(tb.random, [4096, 4096 + shape.stride]))
+    assert len(monitor.reads) == 1
+    assert sink.cycles[-1] - source.cycles[-1] == tb.parameters.latency
+
+
+@bench.test(late=[1, 2, 3, 10, 36])
+async def blocking_line_is_dropped_by_a_flush_while_it_comes(tb, late):
+    trust_everything(tb)
+    memory, shape = TimedMemory(tb), tb.parameters.shape
+    source, sink = tb.source("i"), tb.sink("o")
+    requests = shape.requests(tb.random, [4096])
+    source.send(for_load(requests))
+    for _ in range(late):
+        await tb.tick()
+    memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
+    await pulse(tb, "flush")
+    await sink.take(1)
+    await read(tb, memory, source, sink, requests)
+
+
+@bench.test(cycles=40_000, timing=TIMINGS[::2])
+async def blocking_mixture(tb, timing):
+    trust_everything(tb)
+    memory, shape = TimedMemory(tb, 4), tb.parameters.shape
+    source, sink = tb.source("i", idle=timing[0]), tb.sink("o", stall=timing[1])
+    for written in ({"lowest": 1, "highest": 0}, {"lowest": 0, "highest": 0xFFFFF}):
+        tb["written__0"] = written
+        await read(tb, memory, source, sink, shape.mixture(tb.random, 100))
+        memory.contents[:] = tb.random.randbytes(MEMORY_BYTES)
+
+
+@pytest.mark.parametrize(
+    ("shape", "lines"),
+    [
+        (Shape(Bus(128, 32), 1, 1, 1), 2),
+        (Shape(Bus(64, 32), 2, 8, 3), 64),
+        pytest.param(Shape(Bus(512, 32), 4, 4, 1), 64, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_blocking_load(simulate, shape, lines):
+    unit = shape.build(BlockingLoad, lines=lines, line_beats=8, watches=1)
+    tests = [name for name in globals() if name.startswith("blocking_")]
+    simulate(Alone(shape.bus, unit), tests=tests, shape=shape, latency=unit.latency)
 
 
 @bench.test()

@@ -1,4 +1,4 @@
-"""Shows each cache the stores of its compute unit that may change what it holds."""
+"""Empties each cache in time, and shows it the stores that may change what it holds."""
 
 from __future__ import annotations
 
@@ -13,7 +13,15 @@ from ndpipe.ir import Op
 from ndpipe.schedule.blocks import bus_for
 
 
-def watch_stores(context: Context, m: Module, flush: Value) -> None:
+def keep_coherent(context: Context, m: Module, flush: Value) -> None:
+    for planned in context.schedule.units:
+        if "flush" in (unit := context.units[planned.sites[0]]).signature.members:
+            enter = planned.emptied_by and context.controls[planned.emptied_by].enter
+            m.d.comb += unit.flush.eq(flush | (enter.valid & enter.ready) if enter else flush)
+    _watch_stores(context, m, flush)
+
+
+def _watch_stores(context: Context, m: Module, flush: Value) -> None:
     @cache
     def pages_of(store: Op) -> Any:
         extent = context.library.make(Extent, bus_for(context.schedule.options))

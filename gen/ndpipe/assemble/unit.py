@@ -10,7 +10,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ndpipe.assemble import owners, registers
-from ndpipe.assemble.coherence import watch_stores
+from ndpipe.assemble.coherence import keep_coherent
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import InvariantDatapath
 from ndpipe.assemble.events import drive_events
@@ -109,6 +109,7 @@ class ComputeUnit(wiring.Component):
         self._setup(context, attach(m, "setup", Module()))
         self._units(context, m)
         self._pipeline(context, m, build_memories(context, m, self.values))
+        keep_coherent(context, m, self.flush)
         m.d.comb += [
             self.moving.eq(Cat(context.moving).any()),
             self.waiting.eq(Cat(context.waiting[op] for op in watched(self._schedule))),
@@ -156,10 +157,7 @@ class ComputeUnit(wiring.Component):
                 wiring.connect(m, unit.channel, wiring.flipped(getattr(self, next(streams))))
             if planned.offsets:
                 m.d.comb += unit.offsets.eq(Cat(context.invariant[op] for op in planned.offsets))
-            if "flush" in members:
-                m.d.comb += unit.flush.eq(self.flush)
         m.d.comb += self.stored.eq(Cat(store.idle for store in stores).all())
-        watch_stores(context, m, self.flush)
 
     def _pipeline(self, context: Context, m: Module, pool: Any) -> None:
         schedule, group = self._schedule, self.groups.payload

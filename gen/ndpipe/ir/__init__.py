@@ -94,6 +94,7 @@ from ndpipe.ir.values import (
     Wiring,
     Xor,
     conjuncts,
+    implies,
     inverse_of,
     without_inversion,
 )
@@ -181,6 +182,7 @@ __all__ = [
     "conjuncts",
     "every",
     "gathers_group",
+    "implies",
     "inverse_of",
     "is_global",
     "is_one_word",

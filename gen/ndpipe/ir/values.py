@@ -279,6 +279,11 @@ def without_inversion(flag: Op) -> tuple[Op, bool]:
     return (plain, False) if plain else (flag, True)
 
 
+def implies(condition: Op, other: Op) -> bool:
+    """Whether one flag is the AND of another and any more."""
+    return other.constant == 1 or set(conjuncts(other)) <= set(conjuncts(condition))
+
+
 def conjuncts(condition: Op) -> list[Op]:
     """The flags whose AND is `condition`."""
     seen: dict[Op, None] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ndpipe.hw.memory.blocking import BlockingLoad
 from ndpipe.hw.memory.cached import CachedLoad
 from ndpipe.hw.memory.element import ElementLoad, ElementStore
 from ndpipe.hw.memory.multiplexed import MultiplexedUnit
@@ -14,6 +15,7 @@ from ndpipe.schedule.result import Schedule
 
 _UNITS: dict[object, str] = {
     CachedLoad: "cache",
+    BlockingLoad: "cache",
     UniformLoad: "uniform",
     UpdateCache: "update_cache",
 }
@@ -50,7 +52,9 @@ def _global(schedule: Schedule, op: Access) -> Entry:
     plain = "atomic" if isinstance(op, Atomic) else "window" if slides else "burst"
     multiplexed = unit.block.kind is MultiplexedUnit
     kind = _UNITS.get(unit.block.args[0] if multiplexed else unit.block.kind, plain)
-    if kind in _REASONS:
+    if unit.block.kind is BlockingLoad:
+        reason = f"its loop waits for it, so a cache of {unit.cache_bytes:,} bytes answers quickly"
+    elif kind in _REASONS:
         reason = _REASONS[kind].format(unit.cache_bytes)
     elif {ElementLoad, ElementStore} & {unit.block.kind, unit.block.args[0]}:
         reason = "it runs seldom, so each request takes a beat of its own"

@@ -8,6 +8,7 @@ from ndpipe.ir import Kernel, Memory, Op
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
 from ndpipe.passes.pipeline import checked, fit
+from ndpipe.schedule.blocking import shorten_waits
 from ndpipe.schedule.caches import Caches
 from ndpipe.schedule.constraints import Constraints
 from ndpipe.schedule.memories import OnChip, access_timings, plan_memories
@@ -37,5 +38,6 @@ def bind(kernel: Kernel, options: BuildOptions, sizes: Sizes) -> Binding:
     constraints = find_order(kernel, stall_free, caches)
     checked("order-accesses", kernel, options)
     units = multiplex(kernel, options, plan_units(kernel, options, constraints, caches))
+    units = shorten_waits(kernel, options, sizes, constraints, caches, units)
     units = lighten(kernel, options, caches.demand, units)
     return Binding(kernel, sizes, memories, on_chip, constraints, units)

@@ -31,8 +31,8 @@ from ndpipe.ir import (
     Scope,
     Send,
     Store,
-    conjuncts,
     gathers_group,
+    implies,
     is_global,
     walk,
 )
@@ -139,7 +139,7 @@ class Caches:
             and access.bytes == store.bytes == power_of_two(access.bytes)
             and load.enable.width == store.enable.width == 1
             and self._rank[load] < self._rank[store]
-            and set(conjuncts(load.enable)) <= set(conjuncts(store.enable))
+            and implies(store.enable, load.enable)
         )
         private = all(arg.restrict for arg in self._arguments(load)) or not self._receives
         alone = not any(self._loops[store][0] in self._loops[rival] for rival in self.rivals(store))
@@ -181,25 +181,42 @@ class Caches:
         again = (_is_uneven(loop) and address.strides.get(loop.number) == 0 for loop in loops)
         return address.pattern in _REUSING or (not self._kernel.single and any(again))
 
-    def _cache(self, op: Load, *, uniform: bool) -> Cache | Refusal:
-        access, arguments, asked = op, self._arguments(op), self._asked(op)
-        if access.volatile or access.speculative:
-            why = "is volatile" if access.volatile else "runs ahead of its loop's exit test"
+    def is_left_to_us(self, op: Load) -> bool:
+        """Whether a load may have a cache, of a size that no option or attribute gives."""
+        safe = not self._unsafe(op) and not any(isinstance(s, Atomic) for s in self.earlier(op))
+        return safe and self._bytes(op) is None
+
+    def earlier(self, op: Load) -> tuple[Store, ...]:
+        """The stores that may change what it has read, before it reads that again."""
+        rivals = () if self._is_constant(op) else self.rivals(op)
+        return tuple(store for store in rivals if self.may_precede(store, op))
+
+    def _is_constant(self, op: Load) -> bool:
+        return all(arg.kind == "constant" for arg in self._arguments(op))
+
+    def _unsafe(self, op: Load) -> Refusal | None:
+        arguments = self._arguments(op)
+        if op.volatile or op.speculative:
+            why = "is volatile" if op.volatile else "runs ahead of its loop's exit test"
             return Refusal(f"the load {why}")
         if not arguments:
             return Refusal("work-items reuse the scratch area")
-        constant = all(arg.kind == "constant" for arg in arguments)
-        promised = asked and all(arg.restrict for arg in arguments)
-        if (self._receives or self._synchronises) and not (constant or promised):
+        promised = self._asked(op) and all(arg.restrict for arg in arguments)
+        if (self._receives or self._synchronises) and not (self._is_constant(op) or promised):
             return Refusal(
                 "a channel, fence, atomic or volatile access may announce others' stores "
                 "(declare the argument `__constant`, or `restrict` with `ndpipe_cache`)"
             )
-        rivals = [] if constant else self.rivals(op)
-        earlier = tuple(store for store in rivals if self._may_precede(store, op))
+        return None
+
+    def _cache(self, op: Load, *, uniform: bool) -> Cache | Refusal:
+        if refusal := self._unsafe(op):
+            return refusal
+        asked, earlier = self._asked(op), self.earlier(op)
         if uniform and not earlier:
             return Cache(0)
-        names = access.buffers or frozenset[str]()
+        rivals = [] if self._is_constant(op) else self.rivals(op)
+        names = op.buffers or frozenset[str]()
         # Streams that take turns gain from a cache, so long as they read ahead of their stores.
         ahead = self._kernel.address(op).pattern is Pattern.INTERLEAVED and op.opening is None
         in_place = any(names & (store.buffers or names) for store in (earlier if ahead else rivals))
@@ -231,9 +248,9 @@ class Caches:
         behind = postorder([op.address], inputs, set(self._rank))
         return not any(isinstance(each, Position | Effect) for each in behind)
 
-    def _may_precede(self, store: Store, load: Load) -> bool:
-        """For one work-item, or for two with a barrier between."""
-        shared = set(self._loops[store]) & set(self._loops[load])
+    def may_precede(self, store: Store, load: Load, within: Loop | None = None) -> bool:
+        """For one work-item, or for two with a barrier between; or `within` one run of a loop."""
+        shared = {within} if within else set(self._loops[store]) & set(self._loops[load])
         first = self._rank[store] < self._rank[load]
         if self._gathers:
             return first or bool(shared)

@@ -153,7 +153,11 @@ class Conflicts:
         if not one_target(older, newer):
             return UNKNOWN
         places = self._kernel.address(older), self._kernel.address(newer)
-        return _usable(meet_across_runs(*places, loop.number), older)
+        meeting = meet_across_runs(*places, loop.number)
+        # It is the distance of the shortest run, and to keep to that would slow them all.
+        left = places[0].remaining
+        alike = left and set(left[0].symbols) <= {list(places[0].iterations.values())[-1]}
+        return _usable(meeting._replace(regular=meeting.regular and bool(alike)), older)
 
     def _may_signal(self, older: Access, newer: Access) -> bool:
         """Whether two volatile accesses keep their order from one iteration to the next.

@@ -10,11 +10,15 @@ from typing import NamedTuple
 
 from ndpipe.hw import memory
 from ndpipe.hw.fifo import LUT_RAM_ROWS, ReservedFifo
+from ndpipe.hw.memory.blocking import BlockingLoad
 from ndpipe.hw.memory.lockstep import LockstepLoad
 from ndpipe.ir import Access, Loop, Op
 from ndpipe.schedule.lockstep import lead_of
 from ndpipe.schedule.model import Block
 from ndpipe.schedule.result import Schedule
+
+_QUICK_STAGES = 4
+"""A unit for one request at a time is claimed while that passes so many, at most."""
 
 
 class Feed(NamedTuple):
@@ -33,6 +37,8 @@ def direct_feeds(schedule: Schedule) -> dict[Op, Feed]:
             made, stage = schedule.unit_of[op].block, p.stage[op]
             if made.kind is LockstepLoad:
                 feeds[op] = Feed(made, dict(made.keywords)["lead"])
+            if made.kind is BlockingLoad and stage <= _QUICK_STAGES:
+                feeds[op] = Feed(made._replace(keywords=(*made.keywords, ("fed", True))), stage)
             # A longer queue is there for requests to wait in.
             short = p.queues[op].requests <= max(stage + ReservedFifo.SLACK, LUT_RAM_ROWS)
             # A loop's contexts leave in a wave. If that stalls, the next enters in pieces, whose

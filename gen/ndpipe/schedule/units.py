@@ -38,6 +38,8 @@ class Unit:
     """What it wants of its master's engine for atomics."""
     offsets: tuple[Op, ...] = ()
     """For loads in lockstep: the bytes from the first site's address to each other's."""
+    emptied_by: Op | None = None
+    """The loop whose every start empties its cache."""
 
     @property
     def kind(self) -> type[Access | Transfer]:

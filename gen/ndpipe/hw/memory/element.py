@@ -24,12 +24,6 @@ from ndpipe.hw.skid import SkidBuffer
 from ndpipe.target.rams import BLOCK_RAM_BITS, BLOCK_RAM_DEPTH
 
 
-def _in_one_beat(footprint: Footprint) -> Footprint:
-    if footprint.span > 1:
-        raise ValueError(f"{footprint.bytes} bytes at {footprint.alignment} may span two beats")
-    return footprint
-
-
 class ElementLoad(wiring.Component):
     """Reads a beat for each request, and keeps only the request's bytes. It answers in order.
 
@@ -54,7 +48,7 @@ class ElementLoad(wiring.Component):
         depth: int,
         conditional: bool = True,
     ) -> None:
-        self._footprint = footprint = _in_one_beat(Footprint(bus, size, alignment, lanes))
+        self._footprint = footprint = Footprint(bus, size, alignment, lanes).in_one_beat()
         self._depth, self._words, self._conditional = depth, depth, conditional
         if depth >= BLOCK_RAM_DEPTH and 8 * footprint.bytes * depth >= BLOCK_RAM_BITS:
             self._words = 2 * depth  # so that they go into block RAM
@@ -121,7 +115,7 @@ class ElementStore(wiring.Component):
         acknowledged: bool = False,
         depth: int,
     ) -> None:
-        self._footprint = footprint = _in_one_beat(Footprint(bus, size, alignment, lanes))
+        self._footprint = footprint = Footprint(bus, size, alignment, lanes).in_one_beat()
         self._depth, self._acknowledged = depth, acknowledged
         self.capacity, self.latency, self.slack = SkidBuffer.CAPACITY, SkidBuffer.LATENCY, 0
         if acknowledged:

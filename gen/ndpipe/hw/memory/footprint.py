@@ -93,6 +93,11 @@ class Footprint:
         bits = 8 << ceil_log2(self.bytes)
         return bits if bits <= self.bus.data_bits else self.span * self.bus.data_bits
 
+    def in_one_beat(self) -> Footprint:
+        if self.span > 1:
+            raise ValueError(f"{self.bytes} bytes at {self.alignment} may span two beats")
+        return self
+
     def constant_beat(self, value: int) -> int | None:
         """One beat that serves wherever a request with this data lies, if there is one."""
         wanted = value.to_bytes(self.bytes, "little")

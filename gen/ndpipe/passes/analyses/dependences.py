@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import product
+
 from ndpipe.frontend.llvm import Space
-from ndpipe.ir import Access, Kernel, Load, Loop, Op, Store
+from ndpipe.ir import Access, Kernel, Load, Loop, Op, Store, is_global, walk
 from ndpipe.ir.bits import always_differ
 from ndpipe.passes.analyses.alias import Aliases, one_target
 from ndpipe.passes.analyses.meetings import (
@@ -18,6 +20,8 @@ from ndpipe.runtime.registers import DISJOINT
 UNKNOWN = 0
 """In place of a dependence's distance: it may join any two iterations."""
 
+_FAR = 16
+"""Outer iterations that cover a trip to memory, if so many may overlap."""
 _IF_ALIASED: Condition = frozenset({(Inequality(((DISJOINT, 8, -1),), 0),)})
 
 
@@ -48,13 +52,18 @@ class Dependences:
             return Meeting(1, when=_IF_ALIASED if named else None)
         return meet_across_iterations(*places, loop.number)
 
-    def binds(self, older: Access, newer: Access, loop: Loop, near: int) -> bool:
-        """Whether ordinary launches may have a dependence over fewer iterations than `near`."""
+    def binds(self, older: Access, newer: Access, loop: Loop) -> bool:
+        """Whether ordinary launches may have a dependence over only a few iterations."""
         stores = isinstance(older, Store) or isinstance(newer, Store)
         if not stores or promise(older, newer, loop) != UNKNOWN:
             return False
         meeting = self.across(older, newer, loop)
-        return bool(meeting and not meeting.when and meeting.distance < near)
+        return bool(meeting and not meeting.when and meeting.distance < _FAR)
+
+    def is_free(self, loop: Loop) -> bool:
+        """Whether global memory lets many of an outer loop's iterations overlap."""
+        accesses = list(filter(is_global, walk(loop.body)))
+        return not any(self.binds(a, b, loop) for a, b in product(accesses, repeat=2))
 
 
 def _on_two_pages(first: Access, second: Access) -> bool:

@@ -1,4 +1,4 @@
-"""Tells LLVM two things about clang's loops that it would otherwise get wrong for hardware."""
+"""Tells LLVM three things about clang's loops that it would otherwise get wrong for hardware."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ _JUMP = re.compile(r"label %([-\w.$]+)")
 _LOOP = re.compile(r", !llvm\.loop !\d+")
 _ALLOCA = re.compile(r"^  (%\S+) = alloca ([^,]+), ", re.MULTILINE)
 _STRUCT = re.compile(r"^(%\S+) = type (.*)", re.MULTILINE)
+_CLOSING = re.compile(r"^  br .*?label %([-\w.$]+).*, !llvm\.loop !\d+.*$", re.MULTILINE)
+KEPT = "llvm.sideeffect"
+"""A call that does nothing, and that LLVM does not remove."""
 _MOST_PARTS = 64
 """LLVM splits the store that unsets a variable into one for each of its parts."""
 _BEGINNING = re.compile(
@@ -21,7 +24,12 @@ _BEGINNING = re.compile(
 
 def shape_loops(text: str) -> str:
     structs = dict(_STRUCT.findall(text))
-    return _DEFINITION.sub(lambda function: _one_latch(_forget_unset(function[0], structs)), text)
+
+    def shaped(function: re.Match[str]) -> str:
+        return _own_latches(_one_latch(_forget_unset(function[0], structs)))
+
+    text = _DEFINITION.sub(shaped, text)
+    return text + f"\ndeclare void @{KEPT}()\n" * (f"@{KEPT}(" in text)
 
 
 def _parts(type: str, structs: dict[str, str]) -> int:
@@ -64,3 +72,17 @@ def _one_latch(function: str) -> str:
         lines[-1:] = [f"{header}-latch:", f"  br label %{header}{marks}", "}"]
         function = function[:start] + "\n".join(lines)
     return function
+
+
+def _own_latches(function: str) -> str:
+    """An outer loop's last block may become empty, as `for (j = i + 1;` takes over its `i++`.
+
+    LLVM would then close both loops with one branch, which has room for the pragmas of only one.
+    """
+
+    def kept(branch: re.Match[str]) -> str:
+        header = function.find(f"\n{branch[1]}:")
+        outer = 0 <= header < branch.start() and _LOOP.search(function, header, branch.start())
+        return f"  call void @{KEPT}()\n{branch[0]}" if outer else branch[0]
+
+    return _CLOSING.sub(kept, function)

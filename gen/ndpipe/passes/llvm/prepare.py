@@ -30,13 +30,15 @@ HELD = "ndpipe.held"
 UNROLL = "ndpipe.unroll"
 
 _TIDY = "sroa<modify-cfg>,early-cse,simplifycfg"
+# Threading jumps can fold a loop's closing branch into an inner loop's, and so lose its pragmas.
+_TIDY_LOOPS = f"{_TIDY}<no-simplify-cond-branch>"
 _UNROLL = "loop-unroll<no-partial;no-peeling;no-runtime;no-upperbound>"
 # An inner loop's trip count may become constant only once the loop around it is unrolled.
 _NEST_DEPTH = 4
 # Kernels that are not built go at once, and each helper as soon as it has been inlined.
 _PRUNING = "internalize,globaldce"
 _INLINING = f"forceattrs,always-inline,function({_TIDY},{_TIDY},loop(loop-rotate))"
-_UNROLLING = "function({})".format(",".join([_UNROLL, _TIDY] * _NEST_DEPTH))
+_UNROLLING = "function({})".format(",".join([_UNROLL, _TIDY_LOOPS] * _NEST_DEPTH))
 _PLAIN_FLOW = "function(lower-switch,fix-irreducible)"
 _COUNTING = "function(print<scalar-evolution>)"
 _FLAGS = (

@@ -24,8 +24,11 @@ from ndpipe.ir import (
     conjuncts,
     every,
     inverse_of,
+    walk,
 )
 from ndpipe.ir.rewrite import Rewriter
+from ndpipe.passes.analyses.dependences import Dependences
+from ndpipe.passes.analyses.recurrences import is_slow, recurrences
 
 
 class _Handover(NamedTuple):
@@ -90,18 +93,32 @@ class _Handovers(Rewriter):
         self._outer: set[Loop] = set()
         self._inner: set[Loop] = set()
         self._first: list[Carried] = []
+        self._dependences = Dependences(kernel)
         for op in every(Loop, kernel.body):
             for inner in (o for o in op.body if isinstance(o, Loop) and o not in self._outer):
                 found = dict(_handovers(op, inner))
-                # A loop that starts from constants each time can interleave its runs instead.
-                lone = op in kernel.body or any(
-                    isinstance(handover.outer.initial, Carried) for handover in found.values()
-                )
+                slow = {o for ops in recurrences(inner) if any(map(is_slow, ops)) for o in ops}
+                lone = any(self._is_lone(each.outer, c in slow) for c, each in found.items())
                 # A restart is rare, and the loop inside it must be free to run ahead of its exit.
-                if found and lone and not op.hints.restarts:
+                if lone and not op.hints.restarts:
                     self.found |= found
                     self._outer.add(op)
                     self._inner.add(inner)
+
+    def _is_lone(self, carried: Carried, slow: bool) -> bool:
+        """A loop that starts a value afresh can interleave its runs instead, if they overlap.
+
+        From further out than the next loop, that is worth the slots only for a `slow` recurrence.
+        """
+        if isinstance(carried.initial, Carried):
+            return not slow or self._is_lone(carried.initial, slow)
+        loops = every(Loop, self.kernel.body)
+        around = (op for op in loops if carried not in op.next and carried in walk(op.body))
+        return not any(map(self._overlaps, around))
+
+    def _overlaps(self, loop: Loop) -> bool:
+        waits = any(isinstance(op, Loop) for ops in recurrences(loop) for op in ops)
+        return not waits and self._dependences.is_free(loop)
 
     def loop(self, loop: Loop) -> Loop:
         new = super().loop(loop)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ndpipe.ir import Kernel, Load, Loop, Op, Store, conjuncts, every
+from ndpipe.ir import Kernel, Load, Loop, Op, Store, every
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.passes.analyses.alias import Aliases
 from ndpipe.passes.analyses.loops import changing_values, may_see_others, with_inputs
+from ndpipe.passes.transforms.repeats import reuse_loaded
 
 
 def hoist_loads(kernel: Kernel) -> Kernel:
     """Each round lifts a load out of one more loop."""
     aliases = Aliases(kernel)
+    if any(loop.hints.width > 1 for loop in every(Loop, kernel.body)):
+        kernel = reuse_loaded(kernel)  # The masked copies of an unrolled body repeat the first's.
     while True:
         loops = every(Loop, kernel.body)
         lifted = {op: found for op in loops if (found := _liftable(op, aliases))}
         if not lifted:
             return kernel
-        kernel = _LoadLifter(kernel, lifted).run()
+        kernel = Lifter(kernel, lifted).run()
 
 
 def _liftable(loop: Loop, aliases: Aliases) -> list[Op]:
@@ -42,24 +45,3 @@ class Lifter(Rewriter):
             for step in [*(self._lifted.get(op, ()) if isinstance(op, Loop) else ()), op]:
                 if step not in self.new:
                     self.visit(step)
-
-
-class _LoadLifter(Lifter):
-    """A lifted load also serves those that repeat it under a further condition, as the masked
-    copies of an unrolled body do."""
-
-    def loop(self, loop: Loop) -> Loop:
-        lifted = [op for op in self._lifted.get(loop, ()) if isinstance(op, Load)]
-        for op in (op for op in loop.body if isinstance(op, Load) and op not in self.new):
-            flags = set(conjuncts(op.enable))
-            for first in lifted:
-                alike = (first.address, first.width, first.buffers) == (
-                    op.address,
-                    op.width,
-                    op.buffers,
-                )
-                if alike and all(
-                    flag.constant == 1 or flag in flags for flag in conjuncts(first.enable)
-                ):
-                    self.new[op] = self.new[first]
-        return super().loop(loop)

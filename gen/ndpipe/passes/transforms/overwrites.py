@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ndpipe.ir import Access, Effect, Kernel, Load, Op, Store, conjuncts
+from ndpipe.ir import Access, Effect, Kernel, Load, Op, Store, implies
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.passes.analyses.alias import Aliases
 from ndpipe.passes.analyses.linear import Linearizer
@@ -52,7 +52,7 @@ class _Overwrites(Rewriter):
     def _follow(self, op: Load | Store, latest: list[_Latest]) -> list[_Latest]:
         member = Member(op, self._linear.of(op.address))
         same = next((each for each in latest if _same_word(each.store, op)), None)
-        if isinstance(op, Load) and same and _always_follows(op, same.store):
+        if isinstance(op, Load) and same and implies(op.enable, same.store.enable):
             self._earlier[op] = same.store
             return latest
         apart: list[_Latest] = []
@@ -86,7 +86,3 @@ def _same_word(store: Store, op: Access) -> bool:
     shapes = {(each.size, each.lanes, each.alignment, each.buffers) for each in (store, op)}
     whole = store.enable.width == op.enable.width == 1
     return store.address is op.address and len(shapes) == 1 and whole
-
-
-def _always_follows(load: Load, store: Store) -> bool:
-    return store.enable.constant == 1 or set(conjuncts(store.enable)) <= set(conjuncts(load.enable))

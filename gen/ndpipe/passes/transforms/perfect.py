@@ -25,7 +25,6 @@ from ndpipe.ir import (
     Store,
     every,
     is_global,
-    walk,
 )
 from ndpipe.ir.graph import descendants, postorder
 from ndpipe.ir.rewrite import Rewriter, give_name
@@ -33,9 +32,6 @@ from ndpipe.passes.analyses.alias import Aliases
 from ndpipe.passes.analyses.dependences import Dependences
 from ndpipe.passes.analyses.exits import find_countdown
 from ndpipe.passes.analyses.loops import all_inputs, may_see_others
-
-_FAR = 16
-"""Outer iterations that cover a trip to memory, if so many may overlap."""
 
 
 def perfect_nests(kernel: Kernel) -> Kernel:
@@ -71,6 +67,7 @@ def _has_store(a: Op, b: Op) -> bool:
 class _Search:
     def __init__(self, kernel: Kernel) -> None:
         self._aliases, self._dependences = Aliases(kernel), Dependences(kernel)
+        self._binds, self._free = self._dependences.binds, self._dependences.is_free
 
     def moves(self, ops: Sequence[Op], around: Sequence[Loop]) -> Iterator[tuple[Loop, _Move]]:
         for outer in (op for op in ops if isinstance(op, Loop)):
@@ -80,13 +77,6 @@ class _Search:
             # The iterations of a free loop further out fill the wait at no cost.
             elif inner and (move := self._move(outer, inner)) and not any(map(self._free, around)):
                 yield inner, move
-
-    def _free(self, loop: Loop) -> bool:
-        accesses = _accesses(walk(loop.body))
-        return not any(self._binds(a, b, loop) for a, b in product(accesses, repeat=2))
-
-    def _binds(self, older: Access, newer: Access, loop: Loop) -> bool:
-        return self._dependences.binds(older, newer, loop, _FAR)
 
     def _move(self, outer: Loop, inner: Loop) -> _Move | None:
         pipelined = outer.hints.pipelined and inner.hints.pipelined

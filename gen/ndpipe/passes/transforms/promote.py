@@ -1,16 +1,18 @@
-"""Keeps in a register a global word that a loop updates in place, as in `sum[id] += x`.
+"""Keeps in a register a word that a loop updates in place, as in `sum[id] += x`.
 
 The store moves to after the loop. Any other access in the loop that might be to the same bytes
 compares addresses, and takes them from the register or puts them there. So no `restrict` is needed.
+
+On the chip it pays only for a single work-item, where an operator is too slow for forwarding.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from ndpipe.ir import (
     Access,
@@ -26,12 +28,17 @@ from ndpipe.ir import (
     conjuncts,
     every,
     is_global,
+    target_of,
     walk,
 )
 from ndpipe.ir.build import Builder
+from ndpipe.ir.graph import descendants, postorder
 from ndpipe.ir.rewrite import give_name
+from ndpipe.passes.analyses.addresses import analyse_addresses
 from ndpipe.passes.analyses.alias import Aliases
+from ndpipe.passes.analyses.dependences import Dependences
 from ndpipe.passes.analyses.loops import changing_values, may_see_others, with_inputs
+from ndpipe.passes.analyses.recurrences import is_slow
 from ndpipe.passes.analyses.reductions import may_reorder
 from ndpipe.passes.transforms.hoist import Lifter
 
@@ -41,10 +48,13 @@ _MOST_COMPARED = 128
 
 def promote_updates(kernel: Kernel) -> Kernel:
     """Each round moves the stores to one word out of one loop of each nest, inner loops first."""
-    aliases = Aliases(kernel)
-    while words := [word for nest in kernel.body for word in islice(_candidates(nest, aliases), 1)]:
+    while True:
+        slow = kernel.single and any(any(_slow_updates(op)) for op in every(Loop, kernel.body))
+        kernel = analyse_addresses(kernel) if slow else kernel
+        found = (islice(_candidates(kernel, nest), 1) for nest in kernel.body)
+        if not (words := list(chain.from_iterable(found))):
+            return replace(kernel, addresses={})
         kernel = _Promote(kernel, words).run()
-    return kernel
 
 
 @dataclass(frozen=True)
@@ -64,13 +74,14 @@ class _Word:
         return len(enables) == 1 and enables.isdisjoint(changing_values(self.loop))
 
     def opening_load(self) -> Load | None:
-        """One to do before the loop instead, so that a float sum may be split into partial ones.
+        """One to do before the loop instead, so that a float sum may be split into partial ones,
+        or so that the loop around this one can check an on-chip word's address.
 
         It comes first in every iteration that touches the word, and nothing else can overlap that.
         """
         first = next(op for op in walk(self.loop.body) if op in self.others)
-        relaxed = any(map(may_reorder, self.loop.body))
-        if not relaxed or not isinstance(first, Load) or first not in self.loop.body:
+        wanted = first.memory or any(map(may_reorder, self.loop.body))
+        if not wanted or not isinstance(first, Load) or first not in self.loop.body:
             return None
         needed = {flag for flag in conjuncts(first.enable) if flag.constant is None}
         follow = all(self.is_at(op) and needed <= set(conjuncts(op.enable)) for op in self.others)
@@ -82,18 +93,40 @@ def _grain(a: Access, b: Access) -> int:
     return math.gcd(a.bytes, a.alignment, b.bytes, b.alignment)
 
 
-def _candidates(nest: Op, aliases: Aliases) -> Iterator[_Word]:
+def _slow_updates(loop: Loop) -> Iterator[Store]:
+    """The stores to one on-chip word, of what an operator has made from that word."""
+    changing = changing_values(loop)
+    for store in (op for op in loop.body if isinstance(op, Store)):
+        outlives = store.memory and store.memory.number not in loop.hints.temporary
+        if outlives and store.address not in changing:
+            loads = (op for op in loop.body if isinstance(op, Load) and op.memory is store.memory)
+            own = [op for op in loads if op.address is store.address]
+            later = descendants(loop.body, lambda op: op.args, own)
+            if any(map(is_slow, postorder([store], lambda op: op.args, later))):
+                yield store
+
+
+def _may_meet(dependences: Dependences, store: Store, other: Access, loop: Loop) -> bool:
+    across = (dependences.across(*pair, loop) for pair in ((store, other), (other, store)))
+    return other.address is store.address or dependences.within(store, other) or any(across)
+
+
+def _candidates(kernel: Kernel, nest: Op) -> Iterator[_Word]:
+    aliases, dependences = Aliases(kernel), Dependences(kernel)
     for loop in every(Loop, [nest]):
         changing = changing_values(loop)
         # The stores of a loop that never ends would never be seen.
         if loop.again not in changing or may_see_others(loop):
             continue
-        accesses = list(filter(is_global, walk(loop.body)))
-        for store in accesses:
-            if isinstance(store, Store) and store.address not in changing:
-                others = frozenset(a for a in accesses if aliases.ever(a, store))
-                if _pays(word := _Word(loop, store, others)):
-                    yield word
+        accesses = list(every(Access, loop.body))
+        stores = [op for op in accesses if isinstance(op, Store) and is_global(op)]
+        stores += _slow_updates(loop) if kernel.single else ()
+        for store in (op for op in stores if op.address not in changing):
+            others = [op for op in accesses if aliases.ever(op, store)]
+            if store.memory:
+                others = [op for op in others if _may_meet(dependences, store, op, loop)]
+            if _pays(word := _Word(loop, store, frozenset(others))):
+                yield word
 
 
 def _pays(word: _Word) -> bool:
@@ -151,7 +184,7 @@ class _Promote(Lifter):
             self._carried = [b.append(Carried(start)) for start in (b.const(0, 1), first)]
             self._stored, self._value = self._carried
             self.new |= {load: self._value} if load else {}
-            give_name(self._value, ", ".join(sorted(store.buffers or ())))
+            give_name(self._value, target_of(store))
 
     def turn(self, loop: Loop) -> tuple[Op, dict[Carried, Op]]:
         again, following = super().turn(loop)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from ndpipe.ir import Access, Effect, Kernel, Load, Op, conjuncts
+from ndpipe.ir import Access, Effect, Kernel, Load, Op, implies
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.passes.analyses.alias import Aliases
 from ndpipe.passes.analyses.linear import Linearizer
@@ -34,13 +34,9 @@ class _Repeats(Rewriter):
             elif not op.memory and op.opening is None and op.lanes == 1:
                 place = self._linear.of(op.address), op.size, op.buffers
                 earlier = known.setdefault(place, op)
-                if earlier is not op and _conditions(earlier) <= _conditions(op):
+                if earlier is not op and implies(op.enable, earlier.enable):
                     self._earlier[op] = earlier
         super().region(ops)
 
     def op(self, op: Op) -> Op:
         return self.value(self._earlier[op]) if op in self._earlier else super().op(op)
-
-
-def _conditions(load: Load) -> set[Op]:
-    return {flag for flag in conjuncts(load.enable) if flag.constant != 1}

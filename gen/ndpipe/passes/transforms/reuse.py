@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ndpipe.ir import (
+    Access,
     Carried,
     Kernel,
     Load,
@@ -45,7 +46,9 @@ class _Source(NamedTuple):
     store: Store
     distance: int
     strays: tuple[list[Store], list[Store]]
-    """The stores through other pointers that come after it, and those before the load."""
+    """The stores at unknown distances that come after it, and those before the load."""
+    twin: Load | None = None
+    """If the store may be skipped: the load of what its word then keeps."""
 
 
 class _Search:
@@ -80,14 +83,23 @@ class _Search:
                 found.append(_Source(self._loop, store, distance, (after, before)))
         last = min(found, key=lambda s: (s.distance, -self._rank[s.store]), default=None)
         farthest = 1 if strays else _FARTHEST if self._single else _FARTHEST_AMONG_ITEMS
-        near = last and 0 < last.distance <= farthest and self._always_stores(last.store, load)
-        return last if near else None
+        if not last or not 0 < last.distance <= farthest:
+            return None
+        if self._always_happens(last.store, load):
+            return last
+        alone = not strays and sum(each.distance == last.distance for each in found) == 1
+        twin = self._twin(last.store, load) if alone else None
+        return twin and last._replace(twin=twin)
+
+    def _twin(self, store: Store, load: Load) -> Load | None:
+        earlier = (op for op in self._loop.body[: self._rank[store]] if isinstance(op, Load))
+        same = (op for op in earlier if op.memory is store.memory and self._gap(store, op) == 0)
+        return next((op for op in same if self._always_happens(op, load)), None)
 
     def _is_stray(self, store: Store, load: Load) -> bool:
         """Whether it reaches the load only by chance, which one comparison can tell."""
         words = is_one_word(store) and is_one_word(load) and store.bytes == load.bytes
-        apart = bool(store.buffers and load.buffers and not store.buffers & load.buffers)
-        return words and apart and store in self._rank
+        return words and store in self._rank and not load.memory and self._gap(store, load) is None
 
     def _stride(self, load: Load) -> int:
         """0 unless it is constant, and no wrap can bring an address back within the distance."""
@@ -108,11 +120,11 @@ class _Search:
             return None
         return signed((stored.offset - loaded.offset) & load.address.mask, load.address.width)
 
-    def _always_stores(self, store: Store, load: Load) -> bool:
-        """Whether every iteration but the last stores, in any run of the loop that loads at all."""
+    def _always_happens(self, op: Access, load: Load) -> bool:
+        """In every iteration but the last, in any run of the loop that loads at all."""
         steady = (flag for flag in conjuncts(load.enable) if flag not in self._changing)
         given = {*conjuncts(self._loop.again), *steady}
-        return all(flag in given or flag.constant == 1 for flag in conjuncts(store.enable))
+        return all(flag in given or flag.constant == 1 for flag in conjuncts(op.enable))
 
 
 class _Reuse(StatefulRewriter):
@@ -135,7 +147,7 @@ class _Reuse(StatefulRewriter):
         if not isinstance(op, Load) or op not in self._fed:
             return super().op(op)
         b, name = self.b, target_of(op)
-        loop, store, distance, (_, before) = self._fed[op]
+        loop, store, distance, (_, before), _ = self._fed[op]
         history = self._history.setdefault(loop, {}).setdefault(store, [])
         stored: Op = self._extended(history, distance, op.width, name)
         for stray in before:
@@ -154,7 +166,9 @@ class _Reuse(StatefulRewriter):
     def _left(self, store: Store) -> Op:
         """What a store's word holds at the end of the iteration."""
         value = self.value(store.data)
-        sources = (source for source in self._fed.values() if source.store is store)
+        sources = [source for source in self._fed.values() if source.store is store]
+        if twin := next((source.twin for source in sources if source.twin), None):
+            return self.b.select(self.value(store.enable), value, self.value(twin))
         for stray in max((source.strays[0] for source in sources), key=len):
             value = self._words.after(stray, store, value)
         return value

@@ -21,11 +21,14 @@ REUSED = {
     "unrolled": '_Pragma("unroll 3") EACH(i, n) a[i + 2] += a[i];',
     "on_chip": "uint w[40]; EACH(i, 5) w[i] = i; EACH(i, n) w[i + 5] = w[i] - w[i + 3]; s = w[n];",
     "early_exit": "EACH(i, n) { s = a[i + 1] += a[i]; if (s % 8 == 0) break; }",
+    "exchanged": "EACH(i, n) if (a[i] > a[i + 1]) { s = a[i]; a[i] = a[i + 1]; a[i + 1] = s; }",
+    "relaxed": "EACH(i, n) { s = a[i] / 2 + b[i] / 4; if (s < a[i + 2]) a[i + 2] = s; }",
+    "second_store": "EACH(i, n) { a[i + 1] = a[i] + 1; a[b[i] & 7] = i; }",
 }
 LOADED = {
+    "second_store_further": "EACH(i, n) { a[i + 2] = a[i] + 1; a[b[i] & 7] = i; }",
     "too_far": "EACH(i, n) a[i + 17] = a[i] + 1;",
     "sometimes": "EACH(i, n) if (b[i] & 1) a[i + 1] = a[i] + 1;",
-    "second_store": "EACH(i, n) { a[i + 1] = a[i] + 1; a[b[i] & 7] = i; }",
     "inner_store": "EACH(i, n) { s = a[i]; EACH(j, b[i] & 1) a[i + 1] = s + j; }",
     "between": "EACH(i, n) a[2 * i + 3] = a[2 * i] + 1;",
     "narrower": "EACH(i, n) *(global uchar *)&a[i + 1] = a[i] >> 3;",

@@ -140,6 +140,7 @@ class Nests:
         plain = r.choice(
             [f"{place} = {self.value(scope)};"] * 3
             + [f"{place} {r.choice('+^')}= {self.value(scope)};"] * 2
+            + [f"{place} = {place} * q + {self.value(scope)};"]
             + [f"got {r.choice(['+=', '^=', '= got * 3 +'])} {place};"]
             + [f"{{ uint t = {place}; {place} = {self.load(scope)}; {self.place(scope)} = t; }}"]
         )
