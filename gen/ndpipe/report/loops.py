@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ndpipe.hw.memory.blocking import BlockingLoad
 from ndpipe.ir import (
     Access,
     Equal,
@@ -81,6 +82,8 @@ def _loop(schedule: Schedule, op: IsolatedLoop) -> Entry:
     ii, reason, chain = max(built_ii(scheduled), must, key=lambda limit: limit.cycles)
     if may.cycles > ii:
         reason += f", but an iteration takes {may.cycles} cycles or more if {may.reason}"
+    if any(unit.block.kind is BlockingLoad and unit.sites[0] in op.body for unit in schedule.units):
+        reason += "; each miss of a cache adds a trip to memory"
     found = schedule.constraints.dependences.get(scheduled.loop.number, [])
     dependences = {
         str(entry): entry for entry in (_dependence(schedule, scheduled, d) for d in found)

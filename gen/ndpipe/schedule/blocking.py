@@ -51,17 +51,18 @@ def shorten_waits(
 ) -> list[Unit]:
     bus, quicker = bus_for(options), dict[Op, Unit]()
     for loop in every(IsolatedLoop, kernel.body):
-        if kernel.single and _waits(kernel, loop, sizes, c):
+        if kernel.single and _goes_singly(kernel, loop, sizes, c):
             awaited = _awaited(loop, c)
-            for op in (op for op in loop.body if isinstance(op, Load) and is_global(op)):
+            waits = any(is_global(op) or isinstance(op, Loop) for op in awaited)
+            for op in (op for op in loop.body if waits and isinstance(op, Load) and is_global(op)):
                 if unit := _unit(kernel, bus, c, caches, loop, op, awaited=op in awaited):
                     quicker[op] = unit
     plain = (memory.Load, CachedLoad)
     return [quicker.get(u.sites[0], u) if u.block.kind in plain else u for u in units]
 
 
-def _waits(kernel: Kernel, loop: Loop, sizes: Sizes, c: Constraints) -> bool:
-    """Whether each iteration waits for the last, and has little else to do than load."""
+def _goes_singly(kernel: Kernel, loop: Loop, sizes: Sizes, c: Constraints) -> bool:
+    """Whether an iteration starts only once the last has reported, and has no long loop."""
     overlaps = loop.number in sizes.speculative | sizes.counted
     long = any(kernel.demands[op.number].trips >= USUAL_TRIPS for op in every(Loop, loop.body))
     return not (overlaps or long) and one_at_a_time(loop, sizes.slots[loop.number], c)

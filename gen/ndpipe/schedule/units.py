@@ -8,6 +8,8 @@ from typing import Any
 
 from ndpipe.hw import atomics, memory
 from ndpipe.hw.channel import ChannelReader, ChannelWriter
+from ndpipe.hw.fifo import Fifo
+from ndpipe.hw.memory.blocking import BlockingLoad
 from ndpipe.hw.memory.cached import CachedLoad
 from ndpipe.hw.memory.uniform import UniformLoad
 from ndpipe.hw.memory.update import UpdateCache
@@ -65,7 +67,10 @@ class Unit:
                 block(memory.Store, *self.block.args, **shape, acknowledged=True, width=op.bytes),
                 delays,
             )
-        return block_timing(self.block, delays)
+        timing = block_timing(self.block, delays)
+        if self.block.kind is BlockingLoad:  # Its requests have no FIFO to pass.
+            return replace(timing, latency=timing.latency - Fifo.LATENCY)
+        return timing
 
 
 def plan_units(kernel: Kernel, options: BuildOptions, c: Constraints, caches: Caches) -> list[Unit]:

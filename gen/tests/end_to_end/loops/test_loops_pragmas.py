@@ -115,7 +115,7 @@ KERNEL(short_search) {
 KERNEL(plain_search) {
     int i = 0;
 #pragma speculated_iterations 0
-    while (a[i]) i++;
+    while (((global volatile int *)a)[i]) i++;  // so that no cache shortens the wait
     *r = i;
 }
 KERNEL(apart) {

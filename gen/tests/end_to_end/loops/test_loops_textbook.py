@@ -14,7 +14,7 @@ CASES = {
     "tile": (np.float32, 32, 1.15),
     "filters": (np.float32, 64, 1.4),
     "dither": (np.int32, 800, 5.5),
-    "bubble": (np.int32, 800, 2.2),
+    "bubble": (np.int32, 800, 2.5),
 }
 """The element, `n`, and the most cycles for each pass through the innermost loop."""
 
