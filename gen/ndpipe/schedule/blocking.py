@@ -54,7 +54,7 @@ def shorten_waits(
         if kernel.single and _goes_singly(kernel, loop, sizes, c):
             awaited = _awaited(loop, c)
             waits = any(is_global(op) or isinstance(op, Loop) for op in awaited)
-            for op in (op for op in loop.body if waits and isinstance(op, Load) and is_global(op)):
+            for op in (op for op in loop.body if waits and isinstance(op, Load) and not op.memory):
                 if unit := _unit(kernel, bus, c, caches, loop, op, awaited=op in awaited):
                     quicker[op] = unit
     plain = (memory.Load, CachedLoad)

@@ -27,7 +27,6 @@ from ndpipe.ir import (
     Sub,
     conjuncts,
     every,
-    is_global,
     target_of,
     walk,
 )
@@ -80,7 +79,7 @@ class _Word:
         It comes first in every iteration that touches the word, and nothing else can overlap that.
         """
         first = next(op for op in walk(self.loop.body) if op in self.others)
-        wanted = first.memory or any(map(may_reorder, self.loop.body))
+        wanted = self.store.memory or any(map(may_reorder, self.loop.body))
         if not wanted or not isinstance(first, Load) or first not in self.loop.body:
             return None
         needed = {flag for flag in conjuncts(first.enable) if flag.constant is None}
@@ -119,7 +118,7 @@ def _candidates(kernel: Kernel, nest: Op) -> Iterator[_Word]:
         if loop.again not in changing or may_see_others(loop):
             continue
         accesses = list(every(Access, loop.body))
-        stores = [op for op in accesses if isinstance(op, Store) and is_global(op)]
+        stores = [op for op in every(Store, loop.body) if not op.memory]
         stores += _slow_updates(loop) if kernel.single else ()
         for store in (op for op in stores if op.address not in changing):
             others = [op for op in accesses if aliases.ever(op, store)]
