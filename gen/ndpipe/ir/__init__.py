@@ -5,7 +5,7 @@ operation is computed for every work-item: control flow survives only as the ena
 accesses, as selects, and as loops. A loop's body may use the values of the regions around it.
 """
 
-from ndpipe.ir.addresses import Address, Pattern, Place
+from ndpipe.ir.addresses import Address, Pattern, Place, Swapped
 from ndpipe.ir.effects import (
     Access,
     Atomic,
@@ -175,6 +175,7 @@ __all__ = [
     "Store",
     "StoreLookup",
     "Sub",
+    "Swapped",
     "Transfer",
     "UnsignedLess",
     "Wiring",

@@ -24,6 +24,15 @@ class Place(NamedTuple):
         return self.base == other.base and self.size <= distance <= self.modulus - other.size
 
 
+class Swapped(NamedTuple):
+    """One of two pointers that hold two arguments between them, as those of a double buffer do."""
+
+    pair: Hashable
+    side: Hashable
+    depth: int
+    """How many loops lie around the place where they change over."""
+
+
 class Pattern(StrEnum):
     """How a global access's address moves from one request to the next."""
 
@@ -61,5 +70,7 @@ class Address:
     """So many accesses share its array or buffer that only quick questions are asked of it."""
     reach: int
     """About how many bytes lie between its lowest and highest value, at most."""
+    swapped: Swapped | None = None
+    """The pointer that it is based on, if that is such a one."""
     visits: int | None = None
     """The loop into whose first or last iteration a pass has since moved the access."""

@@ -5,7 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from ndpipe.ir import Access, Address, Kernel, Loop, Op, Place, Store, every
+from ndpipe.ir import (
+    Access,
+    Address,
+    Carried,
+    Input,
+    Kernel,
+    Loop,
+    Op,
+    Place,
+    Select,
+    Store,
+    Swapped,
+    every,
+)
 from ndpipe.ir.rewrite import Rewriter
 from ndpipe.passes.analyses.evolution import Evolution
 from ndpipe.passes.analyses.linear import Linear, Linearizer
@@ -65,5 +78,24 @@ class _Analysis(Rewriter):
             pattern_in_order=patterns.of(op, loops, in_order=True),
             crowded=self._pairs[op.memory or op.spilled or op.buffers] > _MOST_PAIRS,
             reach=patterns.reach(op),
+            swapped=self._swapped(op),
         )
         return self.copy(op, number=number)
+
+    def _swapped(self, op: Access) -> Swapped | None:
+        """Pointers are exchanged in each iteration of a loop, or chosen by one flag."""
+        following = {old: new for loop in self._around for old, new in loop.next.items()}
+        for base in (value for value, factor in self._linear.of(op.address).terms if factor == 1):
+            other = following.get(base) if isinstance(base, Carried) else None
+            if isinstance(base, Select):
+                held, key = base.arms, base.condition
+            elif isinstance(base, Carried) and isinstance(other, Carried):
+                held, key = (base.initial, other.initial), frozenset({base, other})
+                if following.get(other) is not base:
+                    continue
+            else:
+                continue
+            registers = {each.register for each in held if isinstance(each, Input)}
+            if len(registers) == 2 and registers == {f"arg_{name}" for name in op.buffers or ()}:
+                return Swapped((key, op.buffers), held[0], self._evolution.value(base).depth)
+        return None

@@ -29,6 +29,10 @@ class Aliases:
             return True
         return not (a.buffers <= self._restricted or b.buffers <= self._restricted)
 
+    def are_restricted(self, op: Access) -> bool:
+        """Whether the two arguments that an access may reach cannot overlap."""
+        return not self._restricted.isdisjoint(op.buffers or ())
+
     def family(self, op: Access) -> object:
         """Equal only for global accesses that may alias, as all do whose pointers are plain."""
         plain = op.buffers and op.buffers != PRINTF_BUFFER and not op.buffers & self._restricted

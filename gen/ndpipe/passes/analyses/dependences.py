@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import product
 
 from ndpipe.frontend.llvm import Space
-from ndpipe.ir import Access, Kernel, Load, Loop, Op, Store, is_global, walk
+from ndpipe.ir import Access, Address, Kernel, Load, Loop, Op, Store, is_global, walk
 from ndpipe.ir.bits import always_differ
 from ndpipe.passes.analyses.alias import Aliases, one_target
 from ndpipe.passes.analyses.meetings import (
@@ -36,6 +36,8 @@ class Dependences:
         if first.memory and one_target(first, second) and _on_two_pages(first, second):
             return False
         places = self._kernel.address(first), self._kernel.address(second)
+        if _opposite(*places):
+            return not self._aliases.are_restricted(first)
         return not one_target(first, second) or meet_in_one_iteration(*places)
 
     def across(self, older: Access, newer: Access, loop: Loop) -> Meeting | None:
@@ -47,6 +49,8 @@ class Dependences:
         visiting = any(place.visits == loop.number for place in places)
         if visiting or (isinstance(newer, Load) and newer.opening == loop.number):
             return None
+        if _opposite(*places, loop.number):
+            return None if self._aliases.are_restricted(older) else Meeting(1, when=_IF_ALIASED)
         if not one_target(older, newer):
             named = older.buffers and newer.buffers and not older.buffers & newer.buffers
             return Meeting(1, when=_IF_ALIASED if named else None)
@@ -64,6 +68,14 @@ class Dependences:
         """Whether global memory lets many of an outer loop's iterations overlap."""
         accesses = list(filter(is_global, walk(loop.body)))
         return not any(self.binds(a, b, loop) for a, b in product(accesses, repeat=2))
+
+
+def _opposite(first: Address, second: Address, loop: int | None = None) -> bool:
+    """Whether two accesses are to different arguments at any one time, or all through a loop."""
+    a, b = first.swapped, second.swapped
+    if not (a and b and a.pair == b.pair and a.side != b.side):
+        return False
+    return loop is None or (loop in first.iterations and a.depth < first.iterations[loop].depth)
 
 
 def _on_two_pages(first: Access, second: Access) -> bool:

@@ -50,3 +50,30 @@ def test_a_loop_keeps_its_pragmas_where_the_inner_one_starts_at_its_next_value(t
     }"""
     outer, _ = build(write(tmp_path, text)).report["kernels"]["k"]["loops"]
     assert outer["ii"] == 9
+
+
+SWAPS = {
+    "exchanged": ("global uint *from = x, *to = y;", "x = to; y = from;"),
+    "chosen": ("global uint *from = t & 1 ? y : x, *to = t & 1 ? x : y;", ""),
+}
+
+
+@pytest.mark.parametrize("name", slow_unless(SWAPS, ["exchanged"]))
+def test_the_halves_of_a_double_buffer_meet_only_if_the_arguments_do(name, tmp_path):
+    text = f"""kernel void k(global uint *x, global uint *y, int n, int m) {{
+        for (int t = 0; t < 3; t++) {{
+            {SWAPS[name][0]}
+            for (int i = 0; i < n; i++) {{
+                uint sum = t;
+                for (int p = 0; p < m; p++)
+                    for (int q = 0; q < m; q++) sum += from[i + p + q];
+                to[i] = sum;
+            }}
+            {SWAPS[name][1]}
+        }}
+    }}"""
+    x, y = np.random.default_rng(1).integers(0, 99, (2, 80), np.uint32)
+    with build(write(tmp_path, text)).open(engine="icarus", check=True) as device:
+        apart = device.run(ndpipe.Launch("k", [x, y, np.int32(40), np.int32(3)]))
+        device.run(ndpipe.Launch("k", [x, x[1:], np.int32(3), np.int32(2)]))
+    assert apart.cycles < 2 * 3 * 40 * 9
