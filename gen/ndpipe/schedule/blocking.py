@@ -64,7 +64,8 @@ def shorten_waits(
 def _goes_singly(kernel: Kernel, loop: Loop, sizes: Sizes, c: Constraints) -> bool:
     """Whether an iteration starts only once the last has reported, and has no long loop."""
     overlaps = loop.number in sizes.speculative | sizes.counted
-    long = any(kernel.demands[op.number].trips >= USUAL_TRIPS for op in every(Loop, loop.body))
+    inner = (kernel.demands.get(op.number) for op in every(Loop, loop.body))
+    long = any(demand and demand.trips >= USUAL_TRIPS for demand in inner)
     return not (overlaps or long) and one_at_a_time(loop, sizes.slots[loop.number], c)
 
 
