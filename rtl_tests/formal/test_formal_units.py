@@ -3,7 +3,7 @@
 from functools import partial
 
 import pytest
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 from axi_rules import PAGE_BITS, one_burst_at_a_time, read_rules, write_rules
@@ -13,7 +13,9 @@ from prover import verify
 from ndpipe.hw.memory import Bus, Interconnect, Load, Store
 from ndpipe.hw.memory.blocking import BlockingLoad
 from ndpipe.hw.memory.bursts import BurstLimits
+from ndpipe.hw.memory.combiner import WriteCombiner
 from ndpipe.hw.memory.element import ElementLoad, ElementStore
+from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.runs import RunQueue
 
 pytestmark = pytest.mark.slow
@@ -116,6 +118,25 @@ def check_store(model, requests, unit=SHORT_STORE):
     model.cover("all_are_written", ports.idle & (made == requests) & (held != 0))
 
 
+def check_combiner(model, requests):
+    """Follows one byte, which the solver picks, through two stores at any distance."""
+    ports = model.block(WriteCombiner(Footprint(Bus(32, 32), 1, 1, 1), 2, rows=8))
+    step, watched, i, o = model.constant(signed(4)), model.constant(4), ports.i, ports.o
+    made = tally(model, moves(i))
+    model.assume((ports.steps[0].as_signed() == step) & implies(i.valid, made < requests))
+    model.assume((i.payload.address[4:] == 0) & (i.payload.data == made + 1))
+    second = latest(model, moves(i), i.payload.address[:4]) + step
+    hits = Mux(made[0], second, i.payload.address) == watched
+    wanted = latest(model, moves(i) & hits, i.payload.data)
+    held = latest(model, moves(o) & (o.payload.address == watched), o.payload.data)
+    done = ~ports.occupied & (tally(model, moves(o)) == made)
+    model.require("ends_as_in_program_order", implies(~ports.occupied, done & (held == wanted)))
+    model.cover(
+        "a_round_overtakes", moves(o) & (o.payload.data == 3) & (tally(model, moves(o)) == 1)
+    )
+    model.cover("all_are_written", done & (made == requests) & (held != 0))
+
+
 def check_widest_bursts(model, requests):
     """Only on the widest bus is a long burst as large as a page."""
     bus = Bus(512, 32)
@@ -135,6 +156,7 @@ def check_widest_bursts(model, requests):
         (check_widest_bursts, 6, 14),
         (check_load, 2, 22),
         (check_runs, 4, 12),
+        (check_combiner, 4, 15),
         (check_store, 2, 17),
         (partial(check_load, unit=partial(ElementLoad, depth=2)), 3, 14),
         (partial(check_load, unit=partial(BlockingLoad, lines=2, line_beats=2)), 3, 20),

@@ -1,6 +1,7 @@
-"""Which streams of loads share a `LockstepLoad`, as their addresses keep a distance for a launch.
+"""Finds streams whose addresses keep their distance for a launch, so that one address serves all.
 
-They must start in one cluster, so this is decided once a region's operations have their places.
+Such loads share a `LockstepLoad`. They must start in one cluster, so this is decided once a
+region's operations have their places. Such stores are combined into bursts, if they share a unit.
 """
 
 from __future__ import annotations
@@ -8,10 +9,13 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, pairwise, starmap
+from operator import itemgetter
 from typing import Any
 
 from ndpipe.hw import memory
+from ndpipe.hw.memory.combiner import MOST_SITES
 from ndpipe.hw.memory.lockstep import MOST_BANKS, MOST_STREAMS, LockstepLoad
 from ndpipe.ir import Access, Add, Effect, Kernel, Load, Mul, Op, Pattern, Sub
 from ndpipe.ir.bits import signed, sources
@@ -83,7 +87,7 @@ class Lockstep:
         # The cycles that an item takes anyway, on the bus or for its turns at a port.
         turns = (len(self._c.port_groups.get(op, ())) for op in p.timing)
         cycles = max([sum(op.bytes for op in streams) / self._bus.beat_bytes, *turns])
-        result: dict[Unit, Unit | None] = {unit: unit for unit in units}
+        result: dict[Unit, Unit | None] = {unit: self._combined(p, unit) for unit in units}
         for group in (each for same in alike.values() for each in self._cut(same, cycles)):
             result |= dict.fromkeys(streams[op] for op in group)
             result[streams[group[0]]] = self._joined(p, group, streams[group[0]])
@@ -99,10 +103,28 @@ class Lockstep:
         suits &= bus.longest_burst >= memory.BURST_BEATS and not bus.outstanding
         if not suits or not _switches_seldom(p, op.enable):
             return None
-        terms = self._linear.rejoined(op.address).terms
-        moving = frozenset(term for term in terms if term[0] not in self._invariant)
         master = master_of(self._kernel.signature, [op])
-        return p.segment[op], p.answer[op], op.size, op.lanes, op.enable, master, moving
+        return p.segment[op], p.answer[op], op.size, op.lanes, op.enable, master, self._moving(op)
+
+    def _moving(self, op: Access) -> Hashable:
+        """The part of its address that changes in a launch."""
+        terms = self._linear.rejoined(op.address).terms
+        return frozenset(term for term in terms if term[0] not in self._invariant)
+
+    def _combined(self, p: Pipeline, unit: Unit) -> Unit:
+        shape = dict(unit.block.keywords)
+        if unit.block.kind is not memory.SharedStore or shape["acknowledged"]:
+            return unit
+        stores = [op for op in unit.sites if isinstance(op, Access) and op in p.timing]
+        if not len(unit.sites) == len(stores) <= MOST_SITES or any(op.volatile for op in stores):
+            return unit
+        first = stores[0]
+        streams = self._kernel.address(first).pattern is Pattern.STREAMING
+        alike = len({(op.enable, self._moving(op)) for op in stores}) == 1
+        if not (streams and alike and first.bytes.bit_count() == 1):
+            return unit
+        made = block(memory.SharedStore, *unit.block.args, **shape, lockstep=True)
+        return replace(unit, block=made, offsets=tuple(starmap(self._offset, pairwise(stores))))
 
     def _cut(self, loads: list[Load], cycles: float) -> Iterator[list[Load]]:
         """A unit takes a cycle for each beat's worth of streams, and has only `cycles`."""
@@ -131,18 +153,24 @@ class Lockstep:
         p.timing |= dict.fromkeys(loads, unit.timing(first, self._options.target.fabric.delays))
         return unit
 
-    def _offset(self, first: Load, op: Load) -> Op:
+    def _offset(self, first: Access, op: Access) -> Op:
+        """The bytes from one address to the other, from whichever form has the cheaper terms."""
         b, width = self._b, op.address.width
         b.location = op.location
-        start, end = (self._whole.rejoined(each.address) for each in (first, op))
-        if start.terms != end.terms:
-            start, end = (self._linear.rejoined(each.address) for each in (first, op))
-        factors = defaultdict[Op, int](int, end.terms)
-        for value, factor in start.terms:
-            factors[value] -= factor
-        total = None
-        terms = ((each, signed(factors[each] % (1 << width), width)) for each in self._kernel.setup)
-        for value, factor in sorted((t for t in terms if t[1]), key=lambda term: term[1] < 0):
+
+        def difference(linear: Linearizer) -> tuple[float, list[tuple[Op, int]], int]:
+            start, end = linear.rejoined(first.address), linear.rejoined(op.address)
+            factors = defaultdict[Op, int](int, end.terms)
+            for value, factor in start.terms:
+                factors[value] = (factors[value] - factor) % (1 << width)
+            terms = [(v, signed(factors[v], width)) for v in self._kernel.setup if factors.get(v)]
+            steady = len(terms) == sum(map(bool, factors.values()))
+            cost = sum(factor.bit_count() ** 2 for _, factor in terms) if steady else math.inf
+            return cost, terms, end.offset - start.offset
+
+        _, terms, offset = min(map(difference, (self._linear, self._whole)), key=itemgetter(0))
+        total = b.const(0, width)
+        for value, factor in sorted(terms, key=lambda term: term[1] < 0):
             term = b.binary(Mul, b.zext(value, width), abs(factor))
-            total = b.binary(Add if factor > 0 else Sub, total or b.const(0, width), term)
-        return b.binary(Add, total or b.const(0, width), end.offset - start.offset)
+            total = b.binary(Add if factor > 0 else Sub, total, term)
+        return b.binary(Add, total, offset)

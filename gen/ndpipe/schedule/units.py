@@ -39,7 +39,7 @@ class Unit:
     atomic_slots: int = 0
     """What it wants of its master's engine for atomics."""
     offsets: tuple[Op, ...] = ()
-    """For loads in lockstep: the bytes from the first site's address to each other's."""
+    """In lockstep: the bytes to each load from the first, or to each store from the one before."""
     emptied_by: Op | None = None
     """The loop whose every start empties its cache."""
 

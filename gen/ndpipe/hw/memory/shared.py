@@ -10,6 +10,8 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.fifo import Fifo, ReservedFifo
 from ndpipe.hw.memory.bus import Bus, WritePort
+from ndpipe.hw.memory.combiner import WriteCombiner
+from ndpipe.hw.memory.footprint import Footprint
 from ndpipe.hw.memory.store import Store
 from ndpipe.hw.skid import SkidBuffer
 from ndpipe.hw.turns import pick, site_signature, take_turns
@@ -24,18 +26,35 @@ class SharedStore(wiring.Component):
 
     Each site has a `Store`'s `i` and `o`, and `capacity` and `latency` are those of one site. Its
     `i.ready` depends on the sites' requests, so `i.valid` must not depend on any of those.
+
+    Sites in `lockstep` are enabled together, and each one's address is one of `offsets` past that
+    of the site before. They go through a `WriteCombiner`, and so cannot be `acknowledged`.
     """
 
     sites: list[Any]
     port: Any
+    offsets: Any
     flush: Signal
     idle: Signal
 
-    def __init__(self, bus: Bus, count: int, *, acknowledged: bool = False, **shape: Any) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        count: int,
+        *,
+        acknowledged: bool = False,
+        lockstep: bool = False,
+        **shape: Any,
+    ) -> None:
         """`shape` has the other arguments of the `Store`."""
         if count < 1:
             raise ValueError(f"a shared store has at least one site, not {count}")
+        if lockstep and acknowledged:
+            raise ValueError("stores that are combined cannot be acknowledged")
         self._acknowledged = acknowledged
+        sizes = shape["size"], shape["alignment"], shape.get("lanes", 1)
+        self._combined = Footprint(bus, *sizes) if lockstep else None
+        offsets = data.ArrayLayout(bus.address_bits, count - 1)
         self._store = store = Store(bus, acknowledged=acknowledged, **shape)
         # It is elaborated only if this is, which gives its own warning.
         allow_unused(store)
@@ -52,6 +71,7 @@ class SharedStore(wiring.Component):
                 "port": Out(WritePort(bus)),
                 "flush": In(1),
                 "idle": Out(1, init=1),
+                **({"offsets": In(offsets)} if lockstep else {}),
             }
         )
 
@@ -59,31 +79,52 @@ class SharedStore(wiring.Component):
         m = Module()
         m.submodules.store = store = self._store
         wiring.connect(m, store.port, wiring.flipped(self.port))
-        requests = [site.i for site in self.sites]
-        taken = [request.valid & request.ready for request in requests]
+        m.d.comb += [store.o.ready.eq(1), store.flush.eq(self.flush)]
+        taken = [site.i.valid & site.i.ready for site in self.sites]
+        occupied = (
+            self._combine(m, self._combined, taken) if self._combined else self._pass(m, taken)
+        )
+        m.d.comb += self.idle.eq(store.idle & ~occupied)
+        return m
+
+    def _choose(self, m: Module, rooms: list[Value], i: Any, request: Any) -> Value:
+        """Puts the enabled request whose turn it is on `request`. Returns whether there is one."""
+        requests, rooms = [site.i for site in self.sites], [room & i.ready for room in rooms]
+        chosen = take_turns(m, requests, rooms, [Const(1)] * len(requests))
+        m.d.comb += request.eq(pick(chosen, [each.payload for each in requests]))
+        return Cat(chosen).any()
+
+    def _pass(self, m: Module, taken: list[Value]) -> Value:
+        """Gives the store the requests in their order. Returns whether one is on its way."""
+        store = self._store
         layout = data.StructLayout({"owners": len(taken), "request": store.i.payload.shape()})
         m.submodules.turn = turn = SkidBuffer(layout)
         if self._acknowledged:
             rooms = self._answer_when_written(m, taken, turn.o.payload.owners)
         else:
             rooms = self._answer_at_once(m, taken)
-        rooms = [room & turn.i.ready for room in rooms]
-        chosen = take_turns(m, requests, rooms, [Const(1)] * len(requests))
+        enabled = self._choose(m, rooms, turn.i, turn.i.payload.request)
         # The store gets a request for each cycle that takes any: a disabled one if none is chosen.
+        with m.If(~enabled):
+            m.d.comb += turn.i.payload.request.enable.eq(0)
         m.d.comb += [
             turn.i.valid.eq(Cat(taken).any()),
             turn.i.payload.owners.eq(Cat(taken)),
-            turn.i.payload.request.eq(pick(chosen, [request.payload for request in requests])),
             turn.o.ready.eq(store.i.ready),
             store.i.valid.eq(turn.o.valid),
             store.i.payload.eq(turn.o.payload.request),
-            store.o.ready.eq(1),
-            store.flush.eq(self.flush),
-            self.idle.eq(store.idle & ~turn.o.valid),
         ]
-        with m.If(~Cat(chosen).any()):
-            m.d.comb += turn.i.payload.request.enable.eq(0)
-        return m
+        return turn.o.valid
+
+    def _combine(self, m: Module, footprint: Footprint, taken: list[Value]) -> Value:
+        """The same in bursts."""
+        m.submodules.combiner = combiner = WriteCombiner(footprint, len(taken))
+        wiring.connect(m, combiner.o, self._store.i)
+        i = combiner.i
+        enabled = self._choose(m, self._answer_at_once(m, taken), i, i.payload)
+        m.d.comb += [i.valid.eq(enabled), i.payload.address.eq(self.sites[0].i.payload.address)]
+        m.d.comb += [combiner.steps.eq(self.offsets), combiner.flush.eq(self.flush)]
+        return combiner.occupied
 
     def _answer_at_once(self, m: Module, taken: list[Value]) -> list[Value]:
         """Drives each site's `o`. Returns whether each has room for another request."""

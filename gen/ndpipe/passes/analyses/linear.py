@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from itertools import permutations
 
 from ndpipe.ir import Add, Concat, Constant, Mul, Op, SignExtend, Slice, Sub
 from ndpipe.ir.bits import low_mask, signed, trailing_ones
@@ -44,13 +43,12 @@ class Linearizer:
         return self._modulo(op, op.width, 0)
 
     def rejoined(self, op: Op) -> Linear:
-        """The same, where narrowing has cut sums in two so that their low bits need no adder."""
+        """The same, where narrowing has cut sums apart so that their low bits need no adder."""
         found = self.of(op)
         terms, offset = dict(found.terms), found.offset
-        while halves := next(_halves(terms, op.width), None):
-            low, high = halves
-            factor, _ = terms.pop(low), terms.pop(high)
-            whole = self._modulo(low.x, op.width - trailing_ones(~factor), 0)
+        while pieces := next(_pieces(terms, op.width), None):
+            factor, *_ = (terms.pop(piece) for piece in pieces)
+            whole = self._modulo(pieces[0].x, op.width - trailing_ones(~factor), 0)
             offset += factor * whole.offset
             for value, times in whole.terms:
                 terms[value] = (terms.get(value, 0) + factor * times) & op.mask
@@ -95,15 +93,15 @@ class Linearizer:
         return Linear(wide, offset & mask, frozenset(terms))
 
 
-def _halves(terms: dict[Op, int], bits: int) -> Iterator[tuple[Slice, Slice]]:
-    """Pairs of terms that add up to a multiple of one value, modulo `2**bits`."""
-    slices = [op for op in terms if isinstance(op, Slice)]
-    for low, high in permutations(slices, 2):
-        if low.x is high.x and (low.start, high.start) == (0, low.width):
-            needed = min(low.x.width, bits - trailing_ones(~terms[low]))
-            in_step = terms[high] == terms[low] << low.width & low_mask(bits)
-            if in_step and low.width + high.width >= needed:
-                yield low, high
+def _pieces(terms: dict[Op, int], bits: int) -> Iterator[list[Slice]]:
+    """Sets of terms that add up to a multiple of one value, modulo `2**bits`."""
+    slices = {(op.x, op.start): op for op in terms if isinstance(op, Slice)}
+    for low in (op for op in slices.values() if not op.start):
+        pieces, end = [low], low.width
+        while (op := slices.get((low.x, end))) and terms[op] == terms[low] << end & low_mask(bits):
+            pieces, end = [*pieces, op], end + op.width
+        if end >= min(low.x.width, bits - trailing_ones(~terms[low])):
+            yield pieces
 
 
 def _parts(op: Op, bits: int) -> list[tuple[Op, int]] | None:

@@ -172,7 +172,7 @@ class Search:
                 peers = (peer for peer in self._on_master_of(op) if isinstance(peer, Atomic))
                 sharers, what = self._signature.compute_units, "the engine for atomics"
             else:
-                sites = [op] if unit.offsets else unit.sites  # in lockstep, all are one request
+                sites = [op] if unit.offsets and unit.reads else unit.sites  # all are one request
                 peers = (site for site in sites if type(site) is type(op))
                 sharers, what = 1, "the cache" if unit.cache_bytes else "the unit"
             requests = sum(self._counts[peer]["requests"] for peer in peers)

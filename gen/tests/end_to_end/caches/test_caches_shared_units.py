@@ -33,6 +33,14 @@ kernel void k(global const int *restrict a, global const int *restrict b, global
     if (id < n) c[id] = a[id] + 2 * a[id + n] + 3 * a[id + 1008] + 4 * b[id] + 5 * b[id + 4 * n];
 }"""
 
+STRIDED = """
+kernel void k(global int *out, int n, int stride) {
+    for (int x = 0; x < n; x++) {
+        int i = x + 1200;
+        out[i] = x; out[i + stride] = 2 * x; out[i + 2 * stride] = 3 * x;
+    }
+}"""
+
 
 def sites_of_units(folder, text, *options):
     (schedule,) = compile_source(write(folder, text), parse_options(options)).schedules
@@ -63,6 +71,17 @@ def test_streams_in_lockstep_get_their_own_data(tmp_path):
     build(write(tmp_path, STREAMS)).run(launch, memory="hostile")
     total = a[:n] + 2 * a[n : 2 * n] + 3 * a[1008:] + 4 * b[:n] + 5 * b[4 * n :]
     assert (c[:n] == total).all() and not c[n:].any()
+
+
+def test_strided_stores_are_combined_unless_they_are_close(tmp_path):
+    design, n, cycles = build(write(tmp_path, STRIDED)), 256, {}
+    for stride in (3, 16384):
+        out, expected = np.zeros((2, 3 * stride + n + 1200), np.int32)
+        cycles[stride] = design.run(ndpipe.Launch("k", [out, n, stride]), memory="ddr").cycles
+        for i in range(n):
+            expected[1200 + i : 1200 + i + 3 * stride : stride] = [i, 2 * i, 3 * i]
+        assert (out == expected).all()
+    assert cycles[16384] < 2 * 3 * n  # each would open a row of the same bank
 
 
 @pytest.mark.parametrize("memory", ["hostile", "ideal"])
