@@ -115,9 +115,13 @@ class _InPart(Unroller):
             give_name(new, old.name)
         following: dict[Carried, Op] = {}
         masks = [b.const(1, 1)] * (copies + 1)
+        last_test: list[Op] = []
         if count and span:
             tests.remove(count.test)
-            masks = copy_masks(b, span, abs(count.step), copies, following)
+            if span.constant and -(-span.constant // abs(count.step)) % copies == 0:
+                last_test = [count.test]  # With no remainder it serves, and bounds the counter.
+            else:
+                masks = copy_masks(b, span, abs(count.step), copies, following)
         going, totals = b.const(1, 1), self._totals(loop)
         for k, mask in enumerate(masks[:-1]):
             runs = b.all(going, mask)
@@ -130,7 +134,8 @@ class _InPart(Unroller):
             going = b.all(going, *map(self.value, tests))
         final = {loop.next[total]: state[total] for total in totals}
         self.leaving |= {r: final[r.value] for r in self.results[loop] if r.value in final}
-        again = state[loop.alive] = b.all(carried[loop.alive], going, masks[-1])
+        going = b.all(going, masks[-1], *map(self.value, last_test))
+        again = state[loop.alive] = b.all(carried[loop.alive], going)
         following |= {new: state[old] for old, new in carried.items()}
         hints = replace(loop.hints, unroll=None, rolled=True)
         new = Loop(loop.number, b.close_region(), again, following, loop.grouped, hints)
