@@ -1,24 +1,23 @@
 """Makes a design fit its share of the device, by giving up as little speed as it can.
 
-Logic goes first: kernels share their operators, or lose lanes and compute units. Then RAM, which is
-one budget for all kernels. Each has a `slowdown`, from which its groups, copies, replicas, slots,
-queues and caches all follow: to keep more of one than of the others would gain nothing.
+A kernel can lose compute units or lanes, share its operators, or take a `slowdown`, from which its
+groups, copies, replicas, slots, queues and caches all follow. The search reads the cost model,
+which needs only schedules. The estimate needs the hardware, so it only checks what the search has
+found, and corrects the model for the next try.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from ndpipe.choices import choices_for
-from ndpipe.options import BuildOptions
 from ndpipe.report.advice import Change, Rebuild
+from ndpipe.report.cost import Area, predict_area
 from ndpipe.report.entries import Entry
-from ndpipe.report.fit import ceiling, excess
+from ndpipe.report.fit import surely_fits
 from ndpipe.schedule.result import Schedule
-from ndpipe.schedule.storage import block_rams
 
 Schedules = tuple[Schedule, ...]
 Estimate = Callable[[Schedules], Entry]
@@ -27,195 +26,195 @@ Estimate = Callable[[Schedules], Entry]
 _SLOWDOWNS = (1, 1.25, 1.5, 2, 3, 4, 6, 8, 16, 32, 128)
 _UNCACHED = 4
 """From this slowdown on, a kernel has only the caches that the user has sized."""
-_MOST_ROUNDS = 3
-"""Each takes an estimate, which corrects the last for what could not be foreseen."""
-_RAM = "block_rams"
-_LOGIC = ("luts", "flip_flops", "dsps")
-_USUAL_CEILING, _LOOSEST_CEILING = 2.5, 25
-"""The fewest times that `ceiling` exceeds a design's logic, and the most worth a closer look."""
 _MOST_SHARING = 16
-_MULTIPLEXERS = 0.1
-"""The part of an operator's logic that each operation keeps when they share it."""
-_AIM = 0.97
-"""Of what is allowed, as a forecast is rough."""
+_MOST_ESTIMATES = 4
+_RAM = "block_rams"
+_MARGIN = 1.05
+"""On the logic of a design that is predicted from the estimate of another."""
+_DOUBT = 1.25
+"""A design that is predicted to take this much of what is allowed may yet fit."""
+_HOPELESS = 6
+"""Times the logic that is allowed. Nobody who has not named a limit waits for more to be tried."""
+_NEXT_TO_FREE = 0.05
+"""The cost of a step that adds no cycles, as a kernel is that slow for another reason."""
+
+
+class _Setting(NamedTuple):
+    compute_units: int
+    simd: int
+    sharing: int
+    slowdown: float
+
+    @property
+    def cycles(self) -> float:
+        """For each work-item, in proportion."""
+        return max(self.sharing, self.slowdown) / (self.compute_units * self.simd)
+
+
+class _Kernel:
+    """One kernel at any setting, scheduled only when it is asked for."""
+
+    def __init__(self, schedule: Schedule, rebuild: Rebuild) -> None:
+        self._schedule, self._rebuild = schedule, rebuild
+        signature, options = schedule.kernel.signature, schedule.options
+        self._asked = choices_for(signature.name, options.choices)
+        width = signature.compute_units, signature.simd
+        self.first = _Setting(*width, self._asked.sharing or 1, options.slowdown(signature.name))
+        self.at = cache(self._at)
+        self.predicted = cache(self._predicted)
+
+    def _at(self, setting: _Setting) -> Schedule:
+        if setting == self.first:
+            return self._schedule
+        change = Change.of(self._schedule)
+        change = change.attributes(compute_units=setting.compute_units, simd=setting.simd)
+        if setting.sharing != self.first.sharing:
+            change = change.choose(sharing=setting.sharing)
+        if setting.slowdown != self.first.slowdown:
+            change = change.choose(slowdown=setting.slowdown)
+            if setting.slowdown >= _UNCACHED:
+                change = change.flags(caches={"": 0} | change.options.caches)
+        return self._rebuild(change) or self._schedule
+
+    def _predicted(self, setting: _Setting) -> Area:
+        return predict_area(self.at(setting))
+
+    def steps(self, now: _Setting, field: str) -> list[_Setting]:
+        """Ever slower in one respect, unless the user's options rule that out."""
+        # The copies of an autorun kernel differ, and a rebuild would make them all the first.
+        if self._schedule.kernel.signature.kind == "autorun":
+            return []
+        value = getattr(now, field)
+        if field == "slowdown":
+            values = [each for each in _SLOWDOWNS if each > value]
+        elif getattr(self._asked, field) is not None:
+            values = []
+        elif field == "sharing":
+            values = [value << k for k in range(1, (_MOST_SHARING // value).bit_length())]
+        else:
+            values = [value >> k for k in range(1, value.bit_length())]
+        return [now._replace(**{field: each}) for each in values]
+
+    @property
+    def least(self) -> _Setting:
+        setting = self.first
+        for field in _Setting._fields:
+            *_, setting = setting, *self.steps(setting, field)
+        return setting
+
+
+_Design = tuple[_Setting, ...]
+"""A setting for each kernel."""
 
 
 def needs_fitting(schedules: Schedules) -> bool:
-    """Whether it is worth the wait for an estimate, for which all the hardware is generated."""
-    options, most = schedules[0].options, ceiling(schedules)
-    allowed = options.target.allowed
-    if options.names_a_limit:
-        return any(most[name] > allowed[name] for name in allowed)
-    arrays = sum(memory.size for schedule in schedules for memory in schedule.memories)
-    if 8 * arrays > allowed[_RAM] * options.target.family.block_ram.bits:
+    options = schedules[0].options
+    if surely_fits(schedules):
         return False
-    logic = max(most[name] / allowed[name] for name in _LOGIC)
-    return logic <= _LOOSEST_CEILING and (logic > _USUAL_CEILING or most[_RAM] > allowed[_RAM])
+    if options.names_a_limit:
+        return True
+    allowed, predicted = options.target.allowed, sum(map(predict_area, schedules), Area())
+    arrays = sum(memory.size for schedule in schedules for memory in schedule.memories)
+    room = allowed[_RAM] * options.target.family.block_ram.bits
+    return 8 * arrays <= room and predicted["luts"] <= _HOPELESS * allowed["luts"]
 
 
 def fit(schedules: Schedules, rebuild: Rebuild, estimate: Estimate) -> Schedules:
     """A design that cannot fit keeps its speed, unless the user has named a device or a budget."""
-    options = schedules[0].options
-    target, insist = options.target, options.names_a_limit
-    narrow = schedules
-    for _ in range(_MOST_ROUNDS):
-        if excess(area := estimate(narrow), target).keys() <= {_RAM}:
+    search, insist = _Search(schedules, rebuild), schedules[0].options.names_a_limit
+    fitting: _Design | None = None
+    design = search.first
+    for estimates in range(_MOST_ESTIMATES):
+        if not insist and search.is_hopeless():
             break
-        narrower = _narrowed(narrow, area, options, rebuild)
-        if narrower == narrow:
+        if (design := search.fastest()) in search.measured:
             break
-        narrow = narrower
-    if not insist and excess(estimate(narrow), target).keys() - {_RAM}:
-        return schedules
-    while True:
-        lean = _slowed(narrow, rebuild, estimate, or_least=insist)
-        short = excess(estimate(lean), target)
-        # Each lane and unit has RAM that no slowdown takes away, and shared ports cost logic.
-        if not short or (halved := _halved(narrow, options, rebuild)) == narrow:
-            return lean if insist or not short else schedules
-        narrow = halved
-
-
-@dataclass(frozen=True)
-class _Width:
-    """What decides how much logic a kernel has."""
-
-    compute_units: int
-    simd: int
-    sharing: int
-
-    @staticmethod
-    def of(schedule: Schedule) -> _Width:
-        signature = schedule.kernel.signature
-        sharing = choices_for(signature.name, schedule.options.choices).sharing
-        return _Width(signature.compute_units, signature.simd, sharing or 1)
-
-    @property
-    def rate(self) -> float:
-        return self.compute_units * self.simd / self.sharing
-
-    def halves(self, schedule: Schedule, options: BuildOptions) -> Iterator[_Width]:
-        """The ways to halve the rate, but for those that the user's `options` rule out."""
-        signature = schedule.kernel.signature
-        asked = choices_for(signature.name, options.choices)
-        if signature.kind == "autorun":  # its copies differ, and a rebuild gives only the first
-            return
-        # Lanes and units come from the source, and outweigh a device that nobody has asked for.
-        if self.compute_units > 1 and options.names_a_limit and not asked.compute_units:
-            yield replace(self, compute_units=self.compute_units // 2)
-        if self.simd > 1 and options.names_a_limit and not asked.simd:
-            yield replace(self, simd=self.simd // 2)
-        if self.sharing < _MOST_SHARING and asked.sharing is None:
-            yield replace(self, sharing=2 * self.sharing)
-
-    def scale(self, kind: str, resource: str) -> float:
-        """What a part of the area estimate is taken to be in proportion to."""
-        lanes = 1 if kind in ("control", "access") else self.simd
-        kept = 0 if resource == "dsps" else _MULTIPLEXERS
-        shared = kept + (1 - kept) / self.sharing if kind == "operator" else 1
-        return self.compute_units * lanes * shared
-
-    def build(self, schedule: Schedule, rebuild: Rebuild) -> Schedule:
-        if self == _Width.of(schedule):
-            return schedule
-        change = Change.of(schedule).attributes(compute_units=self.compute_units, simd=self.simd)
-        return (
-            rebuild(change.choose(sharing=self.sharing) if self.sharing > 1 else change) or schedule
-        )
-
-
-def _narrowed(
-    schedules: Schedules, area: Entry, options: BuildOptions, rebuild: Rebuild
-) -> Schedules:
-    """Halves rates until a forecast from `area` fits, where that saves most for its cost.
-
-    If it never does, they get the least logic for a named limit, and else stay as they are.
-    """
-    aims = {name: _AIM * options.target.allowed[name] for name in _LOGIC}
-    used: dict[str | None, Counter[tuple[str, str]]] = defaultdict(Counter)
-    for part in area["parts"]:
-        used[part["kernel"]].update({(part["kind"], name): part[name] for name in aims})
-    built = {schedule: _Width.of(schedule) for schedule in schedules}
-
-    def overrun(widths: Mapping[Schedule, _Width]) -> float:
-        total: dict[str, float] = dict(area["total"])
-        for schedule, width in widths.items():
-            for (kind, name), amount in used[schedule.kernel.signature.name].items():
-                total[name] += amount * (
-                    width.scale(kind, name) / built[schedule].scale(kind, name) - 1
-                )
-        return sum(max(total[name] / max(aim, 1) - 1, 0) for name, aim in aims.items())
-
-    widths = dict(built)
-    while now := overrun(widths):
-        moves = [(each, half) for each in schedules for half in widths[each].halves(each, options)]
-        gains = {move: now - overrun(widths | dict([move])) for move in moves}
-        if not (useful := [move for move in moves if gains[move] > min(now, 1) / 100]):
+        if fitting and search.cycles(design) >= search.cycles(fitting):
             break
-        schedule, half = max(useful, key=lambda move: gains[move] * min(move[1].rate, 1))
-        widths[schedule] = half
-    if now and not options.names_a_limit:
-        return schedules
-    return tuple(widths[schedule].build(schedule, rebuild) for schedule in schedules)
+        search.measure(design, estimate(search.schedules(design))["total"])
+        fitted_before, fitting = fitting, fitting if search.overrun(design) else design
+        # Only the first design was chosen by an uncorrected model, which may have been too grim.
+        if fitted_before or (fitting and estimates) or fitting == search.first:
+            break
+    return search.schedules(fitting or (design if insist else search.first))
 
 
-def _halved(schedules: Schedules, options: BuildOptions, rebuild: Rebuild) -> Schedules:
-    """With half the lanes or units in the kernel that has the most RAM, of those that have any."""
-    for schedule in sorted(schedules, key=block_rams, reverse=True):
-        width = _Width.of(schedule)
-        for half in (
-            half for half in width.halves(schedule, options) if half.sharing == width.sharing
-        ):
-            return tuple(
-                half.build(each, rebuild) if each is schedule else each for each in schedules
+class _Search:
+    def __init__(self, schedules: Schedules, rebuild: Rebuild) -> None:
+        self._kernels = [_Kernel(schedule, rebuild) for schedule in schedules]
+        self._allowed = schedules[0].options.target.allowed
+        self.first = tuple(kernel.first for kernel in self._kernels)
+        self.measured: dict[_Design, Mapping[str, int]] = {}
+
+    def schedules(self, design: _Design) -> Schedules:
+        return tuple(kernel.at(each) for kernel, each in zip(self._kernels, design, strict=True))
+
+    def cycles(self, design: _Design) -> float:
+        """Each kernel is taken to run as long as any other did at first."""
+        return sum(now.cycles / was.cycles for now, was in zip(design, self.first, strict=True))
+
+    def _predicted(self, design: _Design) -> Area:
+        pairs = zip(self._kernels, design, strict=True)
+        return sum((kernel.predicted(setting) for kernel, setting in pairs), Area())
+
+    def measure(self, design: _Design, total: Mapping[str, int]) -> None:
+        self.measured[design] = total
+
+    def _forecast(self, design: _Design) -> Mapping[str, float]:
+        """Corrected by the last estimate. The model counts blocks, and so can only miss some."""
+        if design in self.measured or not self.measured:
+            return self.measured.get(design) or self._predicted(design)
+        last, total = [*self.measured.items()][-1]
+        now, then = self._predicted(design), self._predicted(last)
+        scaled = {
+            name: _MARGIN * now[name] * (n + 1) / (then[name] + 1) for name, n in total.items()
+        }
+        return scaled | {_RAM: total[_RAM] + now[_RAM] - then[_RAM]}
+
+    def _excess(self, design: _Design, room: float = 1) -> dict[str, float]:
+        """For each resource that is short: by what share of it."""
+        used = self._forecast(design).items()
+        shares = {name: n / max(room * self._allowed[name], 1) - 1 for name, n in used}
+        return {name: share for name, share in shares.items() if share > 0}
+
+    def overrun(self, design: _Design) -> float:
+        return sum(self._excess(design).values())
+
+    def _may_fit(self, design: _Design) -> bool:
+        return not self._excess(design, 1 if self.measured else _DOUBT)
+
+    def is_hopeless(self) -> bool:
+        least = (kernel.least for kernel in self._kernels)
+        return not (self._may_fit(self.first) or self._may_fit(tuple(least)))
+
+    def fastest(self) -> _Design:
+        """Takes the step that saves most for its cost, until the design fits or none is left."""
+        design = self.first
+        if self._may_fit(design):
+            return design
+        while now := self.overrun(design):
+            short = self._excess(design).keys()
+            fields = ["compute_units", "simd", *["sharing"] * bool(short - {_RAM})]
+            moves = [*self._moves(design, fields)]
+            if _RAM in short or not moves:
+                moves += self._moves(design, ["slowdown"])
+            if not moves:
+                break
+            before = self.cycles(design) - _NEXT_TO_FREE
+            design = max(
+                moves, key=lambda to: (now - self.overrun(to)) / (self.cycles(to) - before)
             )
-    return schedules
+        return design
 
+    def _moves(self, design: _Design, fields: Sequence[str]) -> Iterator[_Design]:
+        """For each kernel and field, the first step that saves enough to matter."""
+        now = self.overrun(design)
 
-class _Ladder:
-    """One kernel at each of `_SLOWDOWNS`, scheduled only when it is asked for."""
+        def saves(other: _Design) -> bool:
+            return now - self.overrun(other) > min(now, 1) / 100
 
-    def __init__(self, schedule: Schedule, rebuild: Rebuild) -> None:
-        self._first, self._rebuild = schedule, rebuild
-        self.at = cache(self._at)
-        self.step = 0
-
-    def _at(self, step: int) -> Schedule:
-        # The copies of an autorun kernel differ, and a rebuild would make them all the first.
-        if not step or self._first.kernel.signature.kind == "autorun":
-            return self._first
-        change = Change.of(self._first).choose(slowdown=_SLOWDOWNS[step])
-        if _SLOWDOWNS[step] >= _UNCACHED:
-            change = change.flags(caches={"": 0} | change.options.caches)
-        return self._rebuild(change) or self.at(step - 1)
-
-    def saved(self, step: int) -> int:
-        """Blocks, against the present step."""
-        return block_rams(self.at(self.step)) - block_rams(self.at(step))
-
-    @property
-    def most_saved(self) -> int:
-        return max(self.saved(len(_SLOWDOWNS) - 1), 0)
-
-    def next_saving(self) -> tuple[float, int]:
-        """The blocks that it saves for each unit of slowdown, and its step."""
-        step = next(step for step in range(self.step, len(_SLOWDOWNS)) if self.saved(step) > 0)
-        return self.saved(step) / (_SLOWDOWNS[step] - _SLOWDOWNS[self.step]), step
-
-
-def _slowed(
-    schedules: Schedules, rebuild: Rebuild, estimate: Estimate, *, or_least: bool
-) -> Schedules:
-    """If no slowdown saves enough, these have the least RAM `or_least`, and are else unchanged."""
-    ladders = [_Ladder(schedule, rebuild) for schedule in schedules]
-    for _ in range(_MOST_ROUNDS):
-        over = excess(estimate(schedules), schedules[0].options.target).get(_RAM, 0)
-        if not over or (not or_least and over > sum(ladder.most_saved for ladder in ladders)):
-            break
-        while over > 0 and (able := [ladder for ladder in ladders if ladder.most_saved]):
-            best = max(able, key=_Ladder.next_saving)
-            _, step = best.next_saving()
-            over -= best.saved(step)
-            best.step = step
-        schedules = tuple(ladder.at(ladder.step) for ladder in ladders)
-    return schedules
+        for k, kernel in enumerate(self._kernels):
+            for field in fields:
+                steps = [(*design[:k], s, *design[k + 1 :]) for s in kernel.steps(design[k], field)]
+                if steps and (saves(steps[0]) or saves(steps[-1])):
+                    yield next(filter(saves, steps))

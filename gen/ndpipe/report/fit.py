@@ -2,39 +2,27 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from ndpipe.choices import choices_for
 from ndpipe.errors import describe
-from ndpipe.ir import Wiring
+from ndpipe.report.cost import Area, predict_area
 from ndpipe.report.entries import Entry
-from ndpipe.schedule.blocks import MULTIPLIERS, is_pipelined
 from ndpipe.schedule.result import Schedule
-from ndpipe.schedule.storage import block_rams
 from ndpipe.target import DEVICES, RESOURCES, Device, Target
 from ndpipe.wording import count
 
 _LARGEST_PARTS = 5
-_LUTS_FOR_A_KERNEL, _LUTS_FOR_A_UNIT, _LUTS_FOR_AN_OPERATOR_BIT = 4000, 2000, 80
+_MARGIN = 2
+"""The cost model is seldom low by more than a third."""
 
 
-def ceiling(schedules: Sequence[Schedule]) -> dict[str, int]:
-    """About five times what most designs take. It spares a small one the wait for an estimate."""
-    most = Counter[str]()
-    for schedule in schedules:
-        signature, ops = schedule.kernel.signature, [*schedule.kernel.setup, *schedule.ops]
-        words = math.ceil(schedule.options.bus_bits / 32)
-        luts = _LUTS_FOR_A_KERNEL + _LUTS_FOR_A_UNIT * len(schedule.units) * max(words // 4, 1)
-        for op in (op for op in ops if op not in schedule.unit_of and not isinstance(op, Wiring)):
-            luts += op.width * (_LUTS_FOR_AN_OPERATOR_BIT if is_pipelined(op) else 6)
-        products = [math.ceil(op.width / 17) ** 2 for op in ops if isinstance(op, MULTIPLIERS)]
-        queues = 2 * words * len(schedule.units) + len(products)
-        own = {"luts": luts, "flip_flops": luts, "block_rams": queues, "dsps": 2 * sum(products)}
-        most.update({name: signature.compute_units * each for name, each in own.items()})
-        most["block_rams"] += block_rams(schedule)
-    return dict(most)
+def surely_fits(schedules: Sequence[Schedule]) -> bool:
+    """It spares a small design the wait for an estimate, for which the hardware is generated."""
+    predicted = sum(map(predict_area, schedules), Area())
+    allowed = schedules[0].options.target.allowed
+    return all(_MARGIN * predicted[name] <= most for name, most in allowed.items())
 
 
 def excess(area: Entry, target: Target) -> dict[str, int]:

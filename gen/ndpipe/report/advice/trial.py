@@ -11,7 +11,7 @@ from ndpipe.frontend.program import Signature
 from ndpipe.options import BuildOptions
 from ndpipe.report.cost import predict_area
 from ndpipe.report.entries import Entry
-from ndpipe.report.fit import ceiling
+from ndpipe.report.fit import surely_fits
 from ndpipe.schedule.result import Schedule
 
 
@@ -54,8 +54,7 @@ class Room:
     def holds(self, old: Schedule, new: Schedule) -> bool:
         """Whether a change takes no more of any resource than there is, or than before."""
         allowed = old.options.target.allowed
-        most = ceiling([new if schedule is old else schedule for schedule in self.schedules])
-        if all(most[name] <= allowed[name] for name in allowed):
+        if surely_fits([new if schedule is old else schedule for schedule in self.schedules]):
             return True
         added, total = predict_area(new) - predict_area(old), self.area()["total"]
         return all(added[name] <= max(allowed[name] - total[name], 0) for name in allowed)
