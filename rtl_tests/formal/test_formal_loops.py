@@ -76,7 +76,8 @@ class Loop:
     def _admission(self):
         model, enter, issue = self.model, self.ports.enter, self.ports.issue
         free = (enter.payload < self.slots) & ~self.held[enter.payload]
-        model.require("slot_is_free", implies(enter.valid, free))
+        model.require("slot_is_free", implies(enter.valid | self.ports.vacant, free))
+        model.require("entry_is_written", implies(enter.valid, self.ports.vacant))
         model.require("occupied", implies(Cat(self.held).any(), self.ports.occupied))
         shut = ~self.ports.occupied & ~enter.valid
         model.require("empty_loop_admits", at_most(model, TURNAROUND, shut))

@@ -234,6 +234,25 @@ def test_delay(simulate, width, cycles):
     simulate(Delay(width, cycles), tests="delay_is_exact", width=width, cycles=cycles)
 
 
+@bench.test()
+async def spaced_delay_is_exact(tb):
+    cycles, spacing, lead = tb.parameters.cycles, tb.parameters.spacing, tb.parameters.lead
+    items, starts = entries(tb, 5 * cycles), {0}
+    while (last := max(starts)) < len(items):
+        starts.add(last + spacing + (last > 2 * cycles) * tb.random.choice([0, 0, 1, 7]))
+    for now, item in enumerate(items):
+        tb["a"], tb["put"], tb["get"] = item, now in starts, now - cycles + lead in starts
+        await tb.tick()
+        assert now - cycles not in starts or tb["y"] == items[now - cycles]
+
+
+@pytest.mark.parametrize(("cycles", "spacing"), [(16, 2), (17, 2), (46, 3), (140, 2)])
+def test_spaced_delay(simulate, cycles, spacing):
+    delay = Delay(32, cycles, spacing)
+    shape = {"width": 32, "cycles": cycles, "spacing": spacing, "lead": delay.lead}
+    simulate(delay, tests="spaced_delay_is_exact", **shape)
+
+
 def test_a_delay_of_no_bits_builds():
     assert "module top(" in verilog.emit(Delay(0, 5), "top")
 

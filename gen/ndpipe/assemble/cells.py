@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import memory
 
 from ndpipe.assemble.context import attach, identifier_of
@@ -27,9 +27,11 @@ class Cells:
         self._ports: dict[Cell, tuple[Any, Any, Value, slice]] = {}
         self.slow_results = False
         """Whether a result comes from so deep a RAM that it must go straight into a register."""
+        self._lent: dict[Any, tuple[Signal, Signal]] = {}
+        """For each read port that the exit borrows: whether the body has it, and its address."""
         for shared in cell_rams(schedule, loop):
             first = shared.cells[0]
-            is_result = first in loop.results
+            is_result = first in loop.results and not first.doubles
             if is_register(schedule.sizes, loop, first, serial=schedule.loops[loop].serial):
                 for cell in shared.cells:
                     name = f"cell_{identifier_of(cell.name)}"
@@ -37,11 +39,10 @@ class Cells:
             else:
                 is_state = not is_result and first not in loop.entry
                 self.slow_results |= is_result and is_deep(shared.depth)
-                early = not is_result and is_deep(shared.depth)
-                self._add_ram(shared, is_state and schedule.loops[loop].streams, early)
+                self._add_ram(shared, is_state and schedule.loops[loop].streams)
 
-    def _add_ram(self, shared: CellRam, transparent: bool, early: bool) -> None:
-        width, depth = shared.width, shared.depth
+    def _add_ram(self, shared: CellRam, transparent: bool) -> None:
+        width, depth, early = shared.width, shared.depth, shared.lead
         if transparent and not early:
             words = memory.Memory(shape=width, depth=depth, init=[], attrs=ram_style(width, depth))
         else:
@@ -49,6 +50,8 @@ class Cells:
         write, start = attach(self.m, "cells", words).write_port(), 0
         read = words.read_port(transparent_for=[write] if transparent and not early else [])
         word = self._held(write, read, transparent) if early else read.data
+        if shared.cells[0].doubles:
+            self._lent[read] = Signal(name="recalling"), Signal.like(read.addr, reset_less=True)
         for cell in shared.cells:
             self._ports[cell] = write, read, word, slice(start, start + cell.width)
             start += cell.width
@@ -78,10 +81,28 @@ class Cells:
             port, _, _, bits = self._ports[cell]
             self.m.d.comb += [port.addr.eq(address), port.en.eq(enable), port.data[bits].eq(value)]
 
-    def read(self, cell: Cell, address: Value, enable: Value) -> Value:
-        """Only a result is ever read with `enable` clear, which holds the last answer."""
+    def recall(self, cell: Cell, address: Value, present: Value) -> Value:
+        """A cell that `doubles` gets its address one more cycle early."""
         if cell in self._registers:
             return self._registers[cell]
         _, port, word, bits = self._ports[cell]
-        self.m.d.comb += [port.addr.eq(address), port.en.eq(enable)]
+        if cell.doubles:
+            busy, wanted = self._lent[port]
+            self.m.d.sync += [busy.eq(present), wanted.eq(address)]
+        else:
+            self.m.d.comb += port.addr.eq(address)
         return word[bits]
+
+    @property
+    def busy(self) -> Value | None:
+        """Whether the body has a port that the exit needs. None if they share none."""
+        return Cat(busy for busy, _ in self._lent.values()).any() if self._lent else None
+
+    def result(self, cell: Cell, address: Value, enable: Value) -> Value:
+        """With `enable` clear the last answer stays, unless the cell `doubles`."""
+        _, port, _, bits = self._ports[cell]
+        if cell.doubles:
+            self.m.d.comb += port.addr.eq(Mux(*self._lent[port], address))
+        else:
+            self.m.d.comb += [port.addr.eq(address), port.en.eq(enable)]
+        return port.data[bits]

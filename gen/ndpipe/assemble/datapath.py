@@ -85,6 +85,7 @@ class Datapath:
         self._pipeline, self._present = pipeline, present
         self._segment = pipeline.segments[index]
         self._spacing = 1 if self._segment.changes else self._segment.spacing
+        self._lags = {op: k for op, k in pipeline.lags.items() if pipeline.segment[op] == index}
         self._origins: dict[Op, tuple[int, Value]] = {}
         self._taps: dict[tuple[Op, int, int], dict[int, Value]] = {}
         self._shared: dict[tuple[Op, ...], Multiplexers] = {}
@@ -177,9 +178,15 @@ class Datapath:
     def bits(self, op: Op, start: int, width: int, stage: int) -> Value:
         if op not in self._origins:
             return self.context.invariant[op][start : start + width]
-        if op.width > width > op.width // 2:
-            return self.bits(op, 0, op.width, stage)[start : start + width]
         home, whole = self._origins[op]
+        if lags := self._lags.get(op):
+            size = op.width // len(lags)
+            if width > (first := size - start % size):
+                rest = self.bits(op, start + first, width - first, stage)
+                return Cat(self.bits(op, start, first, stage), rest)
+            home += lags[start // size]
+        elif op.width > width > op.width // 2:
+            return self.bits(op, 0, op.width, stage)[start : start + width]
         taps = self._taps.setdefault((op, start, width), {home: whole[start : start + width]})
         if stage not in taps:
             nearest = max(tap for tap in taps if tap < stage)
@@ -190,13 +197,12 @@ class Datapath:
         value, cycles = taps[start], end - start
         width = len(value)
         if worth_ram(width, -(-cycles // self._spacing)):
-            line = attach(
-                self.m,
-                f"{label(op)}delay",
-                self.context.library.make(Delay, width, cycles),
-                owners.of_delay(op),
-            )
+            line = self.context.library.make(Delay, width, cycles, self._spacing)
+            attach(self.m, f"{label(op)}delay", line, owners.of_delay(op))
             self.m.d.comb += line.a.eq(value)
+            if self._spacing > 1:
+                put, get = self._present(start), self._present(end - line.lead)
+                self.m.d.comb += [line.put.eq(put), line.get.eq(get)]
             taps[end] = line.y
             return
         if self._spacing > 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from amaranth import Cat, Const, Module, Value
+from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import stream
 
 from ndpipe.assemble import owners
@@ -51,14 +51,15 @@ class _LoopBuilder:
     def enter(self, requests: Any) -> None:
         enter = self.control.enter
         self.m.d.comb += [enter.ready.eq(requests.valid), requests.ready.eq(enter.valid)]
-        entering = enter.valid & requests.valid
-        item = self._item("enter", entering)
+        item = self._item("enter", enter.valid & requests.valid)
+        # A context that must wait to enter writes its values over and over.
+        writes = self.control.vacant & requests.valid
         values = split(requests.payload, self.loop)
         if self.loop.surplus:
             self.m.d.comb += self.control.surplus.eq(values.pop())
         for cell, value in zip(self.loop.entry, values, strict=True):
             address = enter.payload if cell.per_group else Cat(item, enter.payload)
-            self.cells.write(cell, address, entering, value)
+            self.cells.write(cell, address, writes, value)
 
     def body(self) -> None:
         issue = self.control.issue
@@ -76,7 +77,7 @@ class _LoopBuilder:
 
     def _serve(self, op: Op, present: Value, value: Callable[[Op], Value]) -> Value | None:
         if isinstance(op, Recall):
-            return self.cells.read(op.cell, value(op.address), Const(1))
+            return self.cells.recall(op.cell, value(op.address), present)
         if isinstance(op, Keep):
             address, enable = value(op.address), present & value(op.enable)
             return self.cells.write(op.cell, address, enable, value(op.value))
@@ -108,11 +109,25 @@ class _LoopBuilder:
         free = leave.ready
         item = self._item("leave", leave.valid & free)
         parts = [
-            self.cells.read(
+            self.cells.result(
                 cell, leave.payload if cell.per_group else Cat(item, leave.payload), free
             )
             for cell in self.loop.results
         ]
-        slow = self.cells.slow_results
-        self.m.d.comb += free.eq(read_out(self.m, results, leave.valid, Cat(parts), slow=slow))
+        if (busy := self.cells.busy) is not None:
+            room = _catch(self.m, results, leave.valid & free, Cat(parts)) & ~busy
+        else:
+            room = read_out(self.m, results, leave.valid, Cat(parts), slow=self.cells.slow_results)
+        self.m.d.comb += free.eq(room)
         return results
+
+
+def _catch(m: Module, o: Any, reading: Value, word: Value) -> Value:
+    """Offers at `o` a word that is there only in the cycle after `reading`. Returns when the next
+    may be read, which is every other cycle at best."""
+    arriving, caught = Signal(), Signal(len(word), reset_less=True)
+    m.d.sync += [arriving.eq(reading), o.valid.eq(arriving | (o.valid & ~o.ready))]
+    with m.If(arriving):
+        m.d.sync += caught.eq(word)
+    m.d.comb += o.payload.eq(caught)
+    return ~arriving & (o.ready | ~o.valid)

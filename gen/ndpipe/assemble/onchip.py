@@ -23,6 +23,7 @@ def build_memories(context: Context, m: Module, values: Any) -> Any:
     schedule, make = context.schedule, context.library.make
     tags: dict[int, Tag] = {}
     cuts: list[Value] = []
+    lags = {op: each for p in schedule.pipelines() for op, each in p.lags.items()}
     for memory, planned in schedule.memories.items():
         banks = make(
             BankedMemory,
@@ -30,6 +31,7 @@ def build_memories(context: Context, m: Module, values: Any) -> Any:
             schedule.copies_of(memory),
             memory.contents,
             schedule.options.target.family.block_ram,
+            tuple((k, lags[op]) for k, (op, *_) in enumerate(planned.sites) if op in lags),
         )
         tag = tags[memory.number] = owners.of_memory(memory)
         attach(m, f"memory_{identifier_of(memory.name)}", banks, tag)

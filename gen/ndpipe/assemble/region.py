@@ -343,8 +343,8 @@ class Cluster:
         if isinstance(op, Access):
             value = self._on_chip(op, stage)
         elif isinstance(op, _OWNERS):
-            at = partial(self.data.at, stage=stage - self.pipeline.timing[op].lead)
-            value = self.owner.serve(op, self._valid(stage), at)
+            early = stage - self.pipeline.timing[op].lead
+            value = self.owner.serve(op, self._valid(early), partial(self.data.at, stage=early))
         elif isinstance(op, Head):
             value = self._fields[op.field]
         elif isinstance(op, Position):

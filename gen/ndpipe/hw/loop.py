@@ -4,6 +4,8 @@ A context is a work-item, or an iteration of the enclosing loop. It holds a slot
 until it leaves, and the loop's RAMs are indexed by slot. All controls have these ports:
 
 - `enter` offers the slot for a new context; whoever takes it writes the context's invariants.
+- `vacant` says that this slot is free, offered or not. It comes from registers, so a RAM may take
+  it as a write enable where `enter.valid` would come too late.
 - `issue` starts an iteration.
 - `resume` reports an iteration that has written everything that the next one reads.
 - `finish` reports an iteration that has reached the end of the body.
@@ -45,6 +47,7 @@ def loop_ports(slots: int, *marks: str) -> dict[str, Any]:
         "finish": In(report),
         "leave": Out(stream.Signature(slot)),
         "occupied": Out(1),
+        "vacant": Out(1),
     }
 
 
@@ -53,6 +56,7 @@ def add_slots(m: Module, control: Any, finished: Value, last_leave: Value | int 
     m.submodules.slots = slots = Slots(control.slots)
     m.d.comb += [
         control.enter.payload.eq(slots.take.payload),
+        control.vacant.eq(slots.take.valid),
         slots.finish.valid.eq(finished),
         slots.finish.payload.eq(control.finish.payload.slot),
         control.leave.valid.eq(slots.leave.valid),

@@ -122,6 +122,10 @@ class Cell:
     """One register serves all contexts, which hand the value on in order."""
     distance: int = 1
     """The iterations from a write until it is read. Each of them has a word."""
+    initial: bool = False
+    """Only a context's first iteration has a use for it."""
+    doubles: bool = False
+    """It holds a carried value that is a result too. The exit reads it when the body does not."""
 
     @property
     def turn_bits(self) -> int:

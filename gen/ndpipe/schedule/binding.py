@@ -32,7 +32,7 @@ class Binding(NamedTuple):
 def bind(kernel: Kernel, options: BuildOptions, sizes: Sizes) -> Binding:
     kernel = fit(kernel, sizes, options)
     memories = plan_memories(kernel, sizes, options)
-    on_chip = access_timings(memories, sizes, options.target.fabric.family)
+    on_chip = access_timings(kernel, memories, sizes, options.target.fabric.family)
     stall_free = {op: timing for op, timing in on_chip.items() if not timing.varies}
     caches = Caches(kernel, options, sizes)
     constraints = find_order(kernel, stall_free, caches)

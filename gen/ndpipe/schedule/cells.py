@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 
+from ndpipe.hw.fifo import LUT_RAM_ROWS
 from ndpipe.ir import Cell, IsolatedLoop, Keep, Kernel, Loop, Op, Recall
 from ndpipe.ir.sizes import Sizes
 from ndpipe.schedule.result import Schedule
 from ndpipe.target.rams import BLOCK_RAM_DEPTH
+
+_LAST_EARLY_STAGE = LUT_RAM_ROWS - 4
+"""The first cluster never stalls, so a read up to here is done before `LUT_RAM_ROWS` more contexts
+have written their values: one waiting to enter, one at `issue`, one in an interlock, and one for
+each stage."""
 
 
 @dataclass(frozen=True)
 class CellRam:
     cells: tuple[Cell, ...]
     depth: int
+    """If it has fewer words than its cells have addresses, their high bits are ignored."""
+    lead: int = 0
+    """The cycles by which the body gives its address early."""
 
     @property
     def width(self) -> int:
@@ -48,6 +57,7 @@ def cell_rams(schedule: Schedule, loop: IsolatedLoop) -> list[CellRam]:
         Keep: dict.fromkeys(loop.entry, "entry"),
         Recall: dict.fromkeys(loop.results, "exit"),
     }
+    reads = {op.cell: op for op in body.timing if isinstance(op, Recall)}
     for access in (access for access in body.timing if isinstance(access, Keep | Recall)):
         place = body.segment[access], body.stage[access], access.address
         places[type(access)][access.cell] = place
@@ -56,6 +66,29 @@ def cell_rams(schedule: Schedule, loop: IsolatedLoop) -> list[CellRam]:
         words = cell_words(schedule.kernel, schedule.sizes, loop, cell)
         if is_register(schedule.sizes, loop, cell, serial=schedule.loops[loop].serial):
             words = 1
-        ports = cell.shared, cell.per_group, written, places[Recall].get(cell)
+        ports = cell.shared, cell.per_group, cell.doubles, written, places[Recall].get(cell)
         sharing[words, ports].append(cell)
-    return [CellRam(tuple(cells), words) for (words, _), cells in sharing.items()]
+    rams: list[CellRam] = []
+    for (words, _), cells in sharing.items():
+        read = reads.get(cells[0])
+        whole = CellRam(tuple(cells), words, body.timing[read].lead if read else 0)
+        early = read and not body.segment[read] and body.stage[read] <= _LAST_EARLY_STAGE
+        rams += _shortened(schedule, loop, whole) if early else [whole]
+    return rams
+
+
+def _shortened(schedule: Schedule, loop: IsolatedLoop, whole: CellRam) -> Iterator[CellRam]:
+    """Of a RAM that is read early: values that are dead once later contexts have been issued need
+    no word for each slot. Those are the initial ones, and in a serial loop all that enter."""
+    scheduled, price = schedule.loops[loop], schedule.options.target.family.block_ram.price
+    brief = [c for c in whole.cells if c in loop.entry and (c.initial or scheduled.serial)]
+    parts = (
+        replace(whole, cells=tuple(brief), depth=LUT_RAM_ROWS),
+        replace(whole, cells=tuple(cell for cell in whole.cells if cell not in brief)),
+    )
+    smaller = sum(price(part.width, part.depth) for part in parts) < price(whole.width, whole.depth)
+    # Slots go round in order, so their low bits must too.
+    if smaller and not loop.grouped and not scheduled.slots % LUT_RAM_ROWS:
+        yield from (part for part in parts if part.cells)
+    else:
+        yield whole

@@ -9,6 +9,7 @@ from ndpipe.schedule.conditions import flags_of
 from ndpipe.schedule.model import Pipeline, is_slot
 from ndpipe.schedule.place import stages_apart
 from ndpipe.schedule.result import Schedule
+from ndpipe.schedule.stagger import parts_of
 
 
 def check(schedule: Schedule) -> None:
@@ -32,7 +33,9 @@ def _check_values(p: Pipeline, invariant: set[Op]) -> None:
 
     def present(value: Op, mask: int, segment: int, stage: int) -> bool:
         if p.arrival(value)[0] == segment:
-            return p.arrival(value)[1] <= stage
+            lags = p.lags.get(value, [0])
+            lag = max((lags[part] for part in parts_of(value, mask, len(lags))), default=0)
+            return p.arrival(value)[1] + lag <= stage
         if value in p.segments[segment].recounted:
             return True
         return not mask & ~delivered.get((segment, value), 0)
@@ -57,6 +60,8 @@ def _check_order(p: Pipeline) -> None:
     for op in p.timing:
         for earlier in p.after.get(op, ()):
             segment, stage = p.segment[earlier], p.stage[earlier]
+            if gathers_group(op):
+                stage += max(p.lags.get(earlier, [0]))
             if p.timing[earlier].varies:
                 holds = p.answer[earlier] <= p.segment[op]
             elif segment == p.segment[op]:

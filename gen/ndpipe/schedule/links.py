@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from ndpipe.hw.fifo import BLOCK_RAM_ROWS, LUT_RAM_ROWS, Fifo, ReservedFifo, paid_depth
 from ndpipe.ir import Barrier, DependenceCheck, Effect, Loop, Op, Position, gathers_group, is_global
 from ndpipe.ir.bits import sources
 from ndpipe.schedule.model import Link, Pipeline, Queues
+from ndpipe.target import BlockRam
 
 SLOWEST_MEMORY = 4
 """The times its typical latency that a busy DRAM may take."""
 _SHORTEST_BATCH = 16
+_POINTERS, _FLIP_FLOP = 30, 0.5
+"""In LUTs: the price of a FIFO's control, and of a register that carries a bit one stage on."""
 
 
 def route(pipeline: Pipeline, per_group: Collection[Op], *, in_groups: bool) -> None:
@@ -49,7 +53,7 @@ def route(pipeline: Pipeline, per_group: Collection[Op], *, in_groups: bool) -> 
     for k, segment in enumerate(p.segments[:-1]):
         # The next cluster must not start before this one's effects are done.
         done = [
-            p.stage[op]
+            p.stage[op] + max(p.lags.get(op, [0]))
             for op in segment.ops
             if isinstance(op, Barrier)
             or (not p.timing[op].varies and (isinstance(op, Effect) or op in awaited))
@@ -74,19 +78,57 @@ def barrier_depth(stage: int, items: int, groups: int) -> int:
     return items * min(groups, 1 + -(-(stage + ReservedFifo.SLACK) // items))
 
 
-def size_links(pipeline: Pipeline, groups: int | None, most_items: int | None) -> None:
+def size_links(p: Pipeline, groups: int | None, most_items: int | None, block: BlockRam) -> None:
     """A link holds what the segments beside it hold, but no more than the region ever has."""
-    for link in pipeline.links:
+
+    def sized(link: Link) -> Link:
         if link.per_group:
-            link.depth = groups or 1
-        elif link.barrier:
-            link.depth = pipeline.timing[link.barrier].capacity or 0
-        else:
-            # What its RAM holds anyway lets the loads beside it gather longer batches.
-            wanted = _on_their_way(pipeline, link)
-            wanted = wanted if _holds_a_group(pipeline, link) else _trimmed(wanted)
-            link.depth = paid_depth(link.width, wanted)
-            link.depth = min(link.depth, most_items or link.depth)
+            return replace(link, depth=groups or 1)
+        if link.barrier:
+            return replace(link, depth=p.timing[link.barrier].capacity or 0)
+        # What its RAM holds anyway lets the loads beside it gather longer batches.
+        wanted = _on_their_way(p, link)
+        depth = paid_depth(link.width, wanted if _holds_a_group(p, link) else _trimmed(wanted))
+        return replace(link, depth=min(depth, most_items or depth))
+
+    links = {(link.source, link.target): sized(link) for link in p.links if not link.per_group}
+    for source, target in sorted(links, key=lambda ends: links[ends].width):
+        if target > source + 1 and (hops := _detour(links, links[source, target], sized, block)):
+            del links[source, target]
+            links |= {(hop.source, hop.target): hop for hop in hops}
+    every = [*links.values(), *(sized(link) for link in p.links if link.per_group)]
+    p.links = sorted(every, key=lambda link: (link.source, link.target, link.per_group))
+
+
+def _detour(
+    links: Mapping[tuple[int, int], Link],
+    long: Link,
+    sized: Callable[[Link], Link],
+    block: BlockRam,
+) -> list[Link]:
+    """Shorter links that carry the values of a long one too, if they take less RAM and logic.
+
+    A few more bits are free in a RAM block, where a link of their own would take a whole one.
+    No long link passes a barrier.
+    """
+
+    def price(link: Link) -> float:
+        return _POINTERS + block.price(link.width, link.depth) if link.depth else 0
+
+    ways: dict[int, tuple[float, list[Link]]] = {long.source: (0, [])}
+    steps = {(k, k + 1): Link(k, k + 1) for k in range(long.source, long.target)}
+    for _, hop in sorted((steps | dict(links)).items()):
+        if hop.source in ways and hop.target <= long.target and hop is not long:
+            start = long.stage if hop.source == long.source else -1
+            stage = max(hop.stage, start)
+            wider = sized(replace(hop, values=hop.values | long.values, stage=stage))
+            delayed = long.width * (stage - start) + hop.width * (stage - hop.stage)
+            added, hops = ways[hop.source]
+            added += price(wider) - price(hop) + _FLIP_FLOP * delayed
+            if hop.target not in ways or added < ways[hop.target][0]:
+                ways[hop.target] = added, [*hops, wider]
+    added, hops = ways[long.target]
+    return hops if added < price(long) else []
 
 
 def _holds_a_group(p: Pipeline, link: Link) -> bool:

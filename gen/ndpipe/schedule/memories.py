@@ -18,6 +18,7 @@ from ndpipe.ir import Access, Atomic, Kernel, Memory, Op, Store, walk
 from ndpipe.ir.sizes import Sizes
 from ndpipe.options import BuildOptions
 from ndpipe.schedule.model import Timing
+from ndpipe.schedule.stagger import unhurried_loads
 from ndpipe.schedule.visits import chance, visits
 from ndpipe.target import Family
 
@@ -129,9 +130,9 @@ def copies_of(memory: Memory, sizes: Sizes) -> int:
 
 
 def access_timings(
-    memories: Mapping[Memory, OnChip], sizes: Sizes, family: Family
+    kernel: Kernel, memories: Mapping[Memory, OnChip], sizes: Sizes, family: Family
 ) -> dict[Op, Timing]:
-    lut = family.delays.lut
+    lut, unhurried = family.delays.lut, unhurried_loads(kernel)
     timings: dict[Op, Timing] = {}
     for memory, planned in memories.items():
         pipelining = Pipelining(planned.plan, copies_of(memory, sizes), family.block_ram)
@@ -141,6 +142,7 @@ def access_timings(
                 latency=pipelining.latency(number),
                 settling=lut * pipelining.levels_after(number),
                 capacity=pipelining.capacity(number),
+                parts=pipelining.parts(number) if ops[0] in unhurried else 1,
             )
             timings |= dict.fromkeys(ops, timing)
     return timings

@@ -40,6 +40,8 @@ class Timing:
     """The part of a variable-latency stage's latency that a request saves if it comes alone."""
     own_stage: bool = False
     """An operator takes its arguments straight from registers, whatever the clock."""
+    parts: int = 1
+    """Of a wide load, the equal parts that it may read in different cycles."""
 
     @property
     def varies(self) -> bool:
@@ -132,6 +134,8 @@ class Pipeline:
     late: set[Op] = field(default_factory=set[Op])
     """The values that are ready too late in their stage to enter a link there."""
     shared: dict[Op, SharedOperator] = field(default_factory=dict[Op, SharedOperator])
+    lags: dict[Op, tuple[int, ...]] = field(default_factory=dict[Op, tuple[int, ...]])
+    """For a staggered load: the cycles by which each of its parts is read and arrives late."""
     period: int = 1
     """The cycles that can be counted on to pass from one item to the next, on average."""
     links: list[Link] = field(default_factory=list[Link])

@@ -11,6 +11,7 @@ from ndpipe.hw.loop import TURNAROUND
 from ndpipe.hw.slots import leave_latency
 from ndpipe.ir import (
     Barrier,
+    Cell,
     DependenceCheck,
     Finish,
     IsolatedLoop,
@@ -31,10 +32,12 @@ from ndpipe.schedule.initiation import LoopSchedule, one_at_a_time
 from ndpipe.schedule.lockstep import Lockstep
 from ndpipe.schedule.masters import map_ports
 from ndpipe.schedule.model import Pipeline, Timing
+from ndpipe.schedule.packing import pack_cells
 from ndpipe.schedule.place import INTERLEAVED_OVERRUN, SERIAL_OVERRUN, place
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.sharing import share_operators
 from ndpipe.schedule.slack import Slacks
+from ndpipe.schedule.stagger import stagger
 from ndpipe.schedule.units import Unit
 
 _MOST_COMPARATORS = 128
@@ -69,7 +72,7 @@ class _Scheduler:
         top = self._region(self.kernel.body, None)
         self.kernel = replace(self.kernel, setup=[*self.kernel.setup, *self.lockstep.setup])
         setup = self._region(self.kernel.setup, None)
-        links.size_links(top, self.sizes.groups, 1 if self.kernel.single else self._group_items())
+        self._size_links(top, 1 if self.kernel.single else self._group_items())
         return Schedule(
             self.kernel,
             self.options,
@@ -83,6 +86,9 @@ class _Scheduler:
             top,
             self.loops,
         )
+
+    def _size_links(self, pipeline: Pipeline, most_items: int | None) -> None:
+        links.size_links(pipeline, self.sizes.groups, most_items, self.fabric.family.block_ram)
 
     def _group_items(self) -> int | None:
         """Of all the groups in flight."""
@@ -118,7 +124,10 @@ class _Scheduler:
                 depth = links.barrier_depth(pipeline.stage[op], items, groups)
                 timing[op] = replace(timing[op], capacity=depth)
             elif isinstance(op, DependenceCheck):
-                self.constraints.check_depths[op] = _check_depth(op, pipeline.held_for(op))
+                self.constraints.check_depths[op] = _check_depth(op, pipeline)
+        if loop and not self.is_trial:
+            pack_cells(pipeline, partial(self._ram_words, loop), self.fabric.family.block_ram)
+        stagger(pipeline)
         links.route(pipeline, per_group, in_groups=bool(in_groups))
         runs_once = self.kernel.single and ops is self.kernel.body
         links.size_queues(pipeline, self.constraints.port_groups, runs_once=runs_once)
@@ -160,6 +169,11 @@ class _Scheduler:
             return replace(timing, latency=timing.latency + Fifo.LATENCY)
         return timing
 
+    def _ram_words(self, loop: IsolatedLoop, cell: Cell) -> int:
+        if is_register(self.sizes, loop, cell, serial=self._is_serial(loop)):
+            return 0
+        return cell_words(self.kernel, self.sizes, loop, cell)
+
     def _cell(self, op: Recall | Keep, loop: IsolatedLoop) -> Timing:
         alone = self.is_trial and self.kernel.streams(loop) and op.cell.distance == 1
         serial = self._is_serial(loop)
@@ -168,7 +182,7 @@ class _Scheduler:
         if isinstance(op, Keep):
             return delays.ram_input(self.delays)
         deep = is_deep(cell_words(self.kernel, self.sizes, loop, op.cell))
-        return replace(delays.lut_ram_read(self.delays), lead=int(deep))
+        return replace(delays.lut_ram_read(self.delays), lead=deep + op.cell.doubles)
 
     def _loop_schedule(self, loop: IsolatedLoop, body: Pipeline) -> LoopSchedule:
         return LoopSchedule(
@@ -201,7 +215,7 @@ class _Scheduler:
             # A context that resumes early can have several iterations in the body.
             resumes_last = body.segment[body.only(Resume)] == len(body.segments) - 1
             most = held * scheduled.ahead if resumes_last else None
-        links.size_links(body, self.sizes.groups, most)
+        self._size_links(body, most)
         return replace(delays.ram_input(self.delays), latency=latency, capacity=held + 1)
 
 
@@ -218,7 +232,12 @@ def _space_out(body: Pipeline, asked: int) -> None:
         segment.slot_spacing = in_one_slot if in_one_slot > segment.spacing else None
 
 
-def _check_depth(check: DependenceCheck, cycles: int) -> int:
+def _check_depth(check: DependenceCheck, p: Pipeline) -> int:
+    """Iterations that come cycles apart are fewer, even if memory then takes twice as long. An
+    inner loop's latency is in iterations already."""
+    cycles = p.held_for(check)
+    if not any(isinstance(op, Loop) for op in p.timing):
+        cycles = min(cycles, 2 * cycles // p.period + _FEWEST_ITERATIONS)
     depth = min(cycles, check.limit or cycles)
     if listed := sum(not check.held[held].direction for held, _ in check.pairs):
         return min(depth, _MOST_COMPARATORS, max(_MOST_IN_A_CHECK // listed, _FEWEST_ITERATIONS))

@@ -96,9 +96,11 @@ class Placer:
         """By the writer of a slow recurrence: when it changes anything."""
         weight: dict[Op, int] = {}
 
-        def travelling(arg: Op, bits: int) -> int:
-            """For a user that is put off. A wide load cannot follow the user of each part."""
+        def travelling(arg: Op, bits: int, user: Op) -> int:
+            """For a user that is put off. A wide load cannot follow the user of each part, unless
+            it can be staggered and the user stays in its cluster."""
             stays = isinstance(arg, Load) and bits < arg.width and arg not in per_group
+            stays &= not (pipeline.timing[arg].parts > 1 and pipeline.timing[user].own_stage)
             return bits if stays else min(weight[arg], bits)
 
         for op, timing in pipeline.timing.items():
@@ -106,7 +108,7 @@ class Placer:
             self.inputs[op] = list(used)
             for arg in used:
                 self.users[arg].append(op)
-            bits = sum(travelling(arg, mask.bit_count()) for arg, mask in used.items())
+            bits = sum(travelling(arg, mask.bit_count(), op) for arg, mask in used.items())
             pure = not isinstance(op, Effect) or (isinstance(op, Load) and not timing.varies)
             fixed = isinstance(op, Head | Forward)
             if pure and not fixed and (bits <= op.width or isinstance(op, Recall)):

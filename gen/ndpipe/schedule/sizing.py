@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from ndpipe.frontend.llvm import Space
+from ndpipe.hw.fifo import BLOCK_RAM_ROWS
 from ndpipe.ir import (
     GiveBack,
     IsolatedLoop,
@@ -178,6 +179,9 @@ def _slots(
     limit = None if scheduled.streams else loop.hints.max_interleaving
     items_in_flight = (groups or 0) * (trial.kernel.group_items or 0)
     wanted = 1 << (reduced(trial, scheduled.slots_wanted) - 1).bit_length()
+    # Past the depth of a RAM block, slots that are only spare would double the loop's RAM.
+    if 5 * scheduled.turns <= 4 * BLOCK_RAM_ROWS:
+        wanted = min(wanted, BLOCK_RAM_ROWS)
     return min(filter(None, [wanted, limit, items_in_flight, trial.options.cramped]))
 
 

@@ -27,8 +27,12 @@ _FEWEST_ITEMS, _FEWEST_IN_A_GROUP = 256, 64
 
 
 def _least_ii(loop: LoopSchedule) -> int:
-    """A recurrence that waits only after a change may never wait."""
-    return 1 if any(segment.changes for segment in loop.body.segments) else loop.ii.cycles
+    """A recurrence that waits only after a change may never wait, and where contexts are too few
+    to fill the loop, its II has been rounded up."""
+    if any(segment.changes for segment in loop.body.segments):
+        return 1
+    apart = loop.alone.cycles / loop.contexts
+    return max(int(apart), 1) if math.ceil(apart) == loop.ii.cycles else loop.ii.cycles
 
 
 class Slacks:
@@ -57,6 +61,8 @@ class Slacks:
             return Slack(_LONGEST_PERIOD if self._times else 1, self._latency(spare))
         own = self._beats(None)
         spare = self._among_items(max(own, inner))
+        if self._sizes.groups is None:
+            spare += _NOTICEABLE * top.latency()
         return Slack(self._period(own, self._kernel.body), self._latency(spare))
 
     def of_loop(self, schedule: Callable[[], LoopSchedule]) -> Slack:

@@ -14,6 +14,9 @@ BLOCK_RAM_BITS = 2048
 _SHALLOWEST_LUT_RAM, _NARROWEST_LUT_RAM, _MOST_BITS_IN_LUTS = 16, 4, 16384
 _BLOCK_COST, _MUX_COST = 128, 0.5
 """How Yosys weighs a block against one input of a read multiplexer."""
+_LUTS_FOR_A_BLOCK = 400
+"""A device has about this many LUTs for each of its RAM blocks."""
+_LUT_RAM_LUTS = 6
 
 
 def storage_for(width: int, depth: int, *, array: bool = False) -> Storage:
@@ -85,3 +88,11 @@ class BlockRam:
         """For a memory with one write port and one read port; none if it belongs elsewhere."""
         in_blocks = storage_for(width, depth, array=array) == "block_ram"
         return self.tiling(width, depth).blocks if in_blocks else 0
+
+    def price(self, width: int, depth: int) -> float:
+        """In LUTs, of such a memory wherever it belongs, so that two shapes can be compared."""
+        if blocks := self.blocks(width, depth):
+            return _LUTS_FOR_A_BLOCK * blocks
+        rows = math.ceil(depth / _SHALLOWEST_LUT_RAM)
+        cells = rows * math.ceil(width / _NARROWEST_LUT_RAM)
+        return _LUT_RAM_LUTS * cells + width * max(rows - 1, 0) * 2 / 3

@@ -50,7 +50,9 @@ def test_only_many_multipliers_at_a_fast_clock_take_two_more_cycles(tmp_path):
 
 
 def test_a_product_waits_for_its_sum_in_place_of_both_its_factors(tmp_path):
-    (schedule,) = compile_source(write(tmp_path, ROW_SUM), parse_options([])).schedules
+    # The stores keep the loads from being staggered.
+    text = ROW_SUM.replace("y[i] = s;", "y[i] = a[i] = b[i] = s;")
+    (schedule,) = compile_source(write(tmp_path, text), parse_options([])).schedules
     stages = [stage for op, stage in schedule.top.stage.items() if isinstance(op, FloatMul)]
     assert stages == [min(stages)] * 8
 

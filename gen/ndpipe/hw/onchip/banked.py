@@ -36,7 +36,8 @@ class BankedMemory(wiring.Component):
     An atomic is an arbitrated store whose `data` is its operand. It answers with the old value,
     and keeps its rate whatever the addresses are.
 
-    `Pipelining` gives each site's latency.
+    `Pipelining` gives each site's latency. `lags` pair the number of a load with the cycles by
+    which each of its `Pipelining.parts` is both read and answered later than that.
 
     In a pool, each bit of `cut` that is set, from the lowest up, halves the copies and allows twice
     as many. An address out of range harms no other copy. With `contents`, it is a ROM.
@@ -50,6 +51,7 @@ class BankedMemory(wiring.Component):
         copies: int,
         contents: bytes | None = None,
         block: BlockRam = DEFAULT_FABRIC.family.block_ram,
+        lags: Sequence[tuple[int, Sequence[int]]] = (),
     ) -> None:
         if copies < 1:
             raise ValueError(f"a memory has at least one copy, not {copies}")
@@ -58,12 +60,14 @@ class BankedMemory(wiring.Component):
         if contents is not None and len(contents) > plan.size:
             raise ValueError(f"{len(contents)} bytes do not fit a memory of {plan.size}")
         self.plan, self.copies, self.contents, self.block = plan, copies, contents, block
+        self._lags = dict(lags)
         sites = {f"site{k}": Out(_signature(plan, k, copies)) for k in range(len(plan.sites))}
         super().__init__({**sites, "cut": In(ceil_log2(copies) if plan.pool else 0)})
 
     def elaborate(self, platform: object) -> Module:
         builder = _Builder(self.plan, self.copies, self.contents, self.block, self.cut)
-        return builder.build([getattr(self, f"site{k}") for k in range(len(self.plan.sites))])
+        members = [getattr(self, f"site{k}") for k in range(len(self.plan.sites))]
+        return builder.build(members, self._lags)
 
 
 def _signature(plan: Plan, number: int, copies: int) -> wiring.Signature:
@@ -95,8 +99,6 @@ class _Access:
 
 
 class _Builder:
-    """A grain is the smallest piece of a word that some store writes alone, in bytes."""
-
     def __init__(
         self, plan: Plan, copies: int, contents: bytes | None, block: BlockRam, cut: Value
     ) -> None:
@@ -106,14 +108,14 @@ class _Builder:
         self.depth = plan.depth(self.copies)
         self.word_bits = ceil_log2(plan.word)
         stores = [site for site in plan.sites if site.store]
-        self.grain = min((site.size for site in stores), default=plan.word)
+        self.grain = plan.grain
         self.widest_store = max((site.width for site in stores), default=plan.word)
         self.updaters: dict[int, Updater] = {}
         self.owners: dict[str, str] = {}
         """For each replica, the one whose RAMs it reads: itself, but for half of a ROM's."""
         self.rams: dict[tuple[str, int], Ram] = {}
 
-    def build(self, members: Sequence[Any]) -> Module:
+    def build(self, members: Sequence[Any], lags: Mapping[int, Sequence[int]]) -> Module:
         plan = self.plan
         accesses = [self._access(number, member) for number, member in enumerate(members)]
         writes = {
@@ -125,7 +127,12 @@ class _Builder:
         self.owners = {f"replica{k}": f"replica{pair[0]}" for pair in pairs for k in pair}
         for count, replica in enumerate(plan.read_ports):
             loads = [accesses[number] for number in replica.loads]
-            word = self._replica(f"replica{count}", replica, loads, writes)
+            name, first = f"replica{count}", replica.loads[0]
+            index, lag = self._read_index(name, replica, loads), lags.get(first, [0])
+            taps = delayed(self.m, f"{name}_lagging", index, max(lag))
+            indices = [taps[cycles] for cycles in lag]
+            repeats = plan.word // plan.sites[first].width if first in lags else 1
+            word = self._rams(name, replica, indices * repeats, writes)
             for number in replica.loads:
                 words[number][replica.bank] = word
         for number, (site, access) in enumerate(zip(plan.sites, accesses, strict=True)):
@@ -257,7 +264,7 @@ class _Builder:
         updater = self.updaters[column] = Updater(self.m, name, kinds, asked, self.plan.word)
         replica = self.plan.atomic_ports[column]
         updater.finish(
-            self._rams(f"{name}_replica", replica, asked.index, {column: updater.write}),
+            self._rams(f"{name}_replica", replica, [asked.index], {column: updater.write}),
             winner("byte", [store.address for store in stores]),
             winner("kind", [Const(kinds.index(atomic), range(len(kinds))) for atomic in atomics]),
             8 * self.widest_store,
@@ -272,20 +279,20 @@ class _Builder:
         found = [atomic.old(self.updaters[column].old, address) for column in site.reach(bits)]
         return choose(Cat(address[bit] for bit in bits if site.known(bit) is None), found)
 
-    def _replica(
-        self, name: str, replica: Replica, loads: Sequence[_Access], writes: dict[int, WritePort]
-    ) -> Value:
+    def _read_index(self, name: str, replica: Replica, loads: Sequence[_Access]) -> Value:
         index = loads[0].index
         if len(loads) > 1:
             grants = self._arbitrate(name, replica.bank, loads)
             index = granted(grants, [load.index for load in loads])[: len(index)]
-        return self._rams(name, replica, self._port(f"{name}_index", loads, index), writes)
+        return self._port(f"{name}_index", loads, index)
 
     def _rams(
-        self, name: str, replica: Replica, index: Value, writes: dict[int, WritePort]
+        self, name: str, replica: Replica, indices: Sequence[Value], writes: dict[int, WritePort]
     ) -> Value:
-        """The word that was read at `index`, with zeros where the replica holds nothing."""
-        width, blocks = replica.width, in_blocks(8 * replica.width, self.depth)
+        """The word that was read, with zeros where the replica holds nothing. Each of its equal
+        parts has an index."""
+        part, blocks = self.plan.word // len(indices), in_blocks(8 * replica.width, self.depth)
+        width = min(replica.width, part)
         if blocks and self.contents is None:
             # A block that is read while partly written needs a bypass; one per grain does not.
             width = min(width, max(self.grain, BLOCK_BYTES))
@@ -305,6 +312,7 @@ class _Builder:
                 )
                 ram = self.rams.setdefault((self.owners.get(name, name), offset), ram)
                 port = write and self._share(write, address, width)
+                index = indices[offset // part]
                 parts.append(ram.build(self.m, f"{name}_byte{offset}", index, port))
             else:
                 parts.append(Const(0, 8 * width))

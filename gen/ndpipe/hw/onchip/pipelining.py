@@ -14,7 +14,7 @@ from amaranth.utils import ceil_log2
 
 from ndpipe.hw.fifo import Fifo
 from ndpipe.hw.onchip.plan import Plan, is_power_of_two
-from ndpipe.hw.onchip.rams import in_blocks, slice_depths
+from ndpipe.hw.onchip.rams import BLOCK_BYTES, in_blocks, slice_depths
 from ndpipe.hw.onchip.sharing import Contender
 from ndpipe.hw.onchip.updates import Updater
 from ndpipe.target import DEFAULT_FABRIC, BlockRam
@@ -84,6 +84,12 @@ class Pipelining:
     def capacity(self, number: int) -> int | None:
         """The most requests that an arbitrated site holds between `i` and `o`."""
         return Contender.capacity(self.service(number)) if self.plan.shared[number] else None
+
+    def parts(self, number: int) -> int:
+        """Those of a load's value that come straight from RAMs of their own, and so can lag."""
+        if self.plan.has_enable(number) or self._choices(number):
+            return 1
+        return max(self.plan.sites[number].width // max(self.plan.grain, BLOCK_BYTES), 1)
 
     def levels_before(self, number: int) -> int:
         """Of logic between a site's request and its first register, in LUTs."""

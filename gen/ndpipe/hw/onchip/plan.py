@@ -145,6 +145,11 @@ class Plan:
         return 1 << len(self.bank_bits)
 
     @property
+    def grain(self) -> int:
+        """The smallest piece of a word that some store writes alone."""
+        return min((site.size for site in self.sites if site.store), default=self.word)
+
+    @property
     def write_bits(self) -> tuple[int, ...]:
         """The bits that select a write port."""
         return self.column_bits + self.bank_bits

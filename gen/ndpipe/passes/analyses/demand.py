@@ -7,7 +7,7 @@ is the least that is usual.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from ndpipe.ir import (
@@ -47,35 +47,53 @@ _GUARDED = 4
 
 
 def estimate_demands(kernel: Kernel, options: BuildOptions) -> Kernel:
-    estimates = _Estimates(kernel, options.bus_bits // 8)
+    estimates = _Estimates(kernel, options)
     loops = every(Loop, kernel.body)
     demands = {loop.number: estimates.demand(loop.body, loop) for loop in loops}
     return replace(kernel, demands={None: estimates.demand(kernel.body, None), **demands})
 
 
+def _contradict(flags: Sequence[Op], others: set[Op]) -> bool:
+    """Whether they lie on the other side of a branch, so that both cannot be usual."""
+    inverses = {inverse_of(flag) for flag in others}
+    return any(flag in inverses or inverse_of(flag) in others for flag in flags)
+
+
 class _Estimates:
-    def __init__(self, kernel: Kernel, beat: int) -> None:
-        self._kernel, self._beat = kernel, beat
+    def __init__(self, kernel: Kernel, options: BuildOptions) -> None:
+        self._kernel, self._beat = kernel, options.bus_bits // 8
+        self._cached = {
+            arg.name
+            for arg in kernel.signature.args
+            if options.caches.get(f"{kernel.signature.name}.{arg.name}", arg.cache_bytes)
+        }
         self._linear = Linearizer()
         self._varying, self._data = varying_in_launch(kernel), from_data(kernel)
 
     def demand(self, ops: Sequence[Op], loop: Loop | None) -> RegionDemand:
-        streams = Counter[tuple[bool, frozenset[str]]]()
+        streams, assumed = Counter[tuple[bool, str, Hashable]](), set[Op]()
         for op in filter(is_global, ops):
-            if op.buffers and len(op.buffers) == 1 and self._scatters(op):
-                streams[True, op.buffers] += self._beat
-            elif op.buffers and len(op.buffers) == 1 and self._streams(op):
-                key, size = (
-                    (isinstance(op, Store), op.buffers),
-                    min(self._advance(op, loop), op.bytes),
-                )
-                # Loads of one buffer may well cover the same bytes.
-                streams[key] = streams[key] + size if key[0] else max(streams[key], size)
+            flags = conjuncts(op.enable)
+            if not op.buffers or len(op.buffers) > 1 or _contradict(flags, assumed):
+                continue
+            (name,), writes = op.buffers, isinstance(op, Store)
+            if self._scatters(op):
+                streams[True, name, op] = self._beat
+            elif self._streams(op):
+                key = writes, name, op if writes else self._row(op, name)
+                streams[key] = max(streams[key], min(self._advance(op, loop), op.bytes))
+            else:
+                continue
+            assumed.update(flags)
         masters = {argument.name: argument.master for argument in self._kernel.signature.args}
         ways = Counter[tuple[bool, int]]()
-        for (writes, (name,)), size in streams.items():
+        for (writes, name, _), size in streams.items():
             ways[writes, masters.get(name, 0)] += size
         return RegionDemand(*(self._trips(loop) if loop else (1, 1)), max(ways.values(), default=0))
+
+    def _row(self, load: Access, name: str) -> Hashable:
+        """Equal for the loads of a buffer that may share what they fetch."""
+        return None if name in self._cached else self._linear.of(load.address).terms
 
     def _scatters(self, op: Access) -> bool:
         """Whether it is a store that takes a cycle of the bus for nearly every item."""
@@ -89,6 +107,10 @@ class _Estimates:
 
     def _advance(self, op: Access, loop: Loop | None) -> int:
         """The bytes by which its address moves from one item to the next."""
+        if isinstance(op, Load) and op.slide:
+            return op.slide * op.size
+        if self._kernel.address(op).advances and not self._kernel.single:
+            return op.bytes
         if loop:
             return abs(self._kernel.address(op).strides.get(loop.number, 0))
         terms = self._linear.of(op.address).terms

@@ -6,6 +6,7 @@ carries between iterations, or hands back becomes a cell: a RAM with a word for 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,7 +24,9 @@ from ndpipe.ir import (
     Op,
     Position,
     Recall,
+    RegionDemand,
     Resume,
+    Wiring,
     conjuncts,
     gathers_group,
     polls,
@@ -35,7 +38,12 @@ from ndpipe.ir.bits import runs, sources
 from ndpipe.ir.build import Builder
 from ndpipe.ir.rewrite import give_name
 from ndpipe.ir.sizes import Sizes
+from ndpipe.passes.analyses.demand import USUAL_TRIPS
 from ndpipe.passes.analyses.variance import from_volatile, varying_in_group, varying_in_launch
+from ndpipe.target.rams import BLOCK_RAM_DEPTH
+
+_WIDE_RESULTS = 256
+"""Bits that take eight RAM blocks or more, and two beats of the usual bus to store."""
 
 
 def isolate_regions(kernel: Kernel, sizes: Sizes) -> Kernel:
@@ -194,13 +202,19 @@ class _Isolator:
 
     def _frame(self, loop: Loop) -> _Frame:
         frame = _Frame(loop)
-        inside = set(walk(loop.body))
-        for op, mask in sources(uses(loop)).items():
+        inside, used = set(walk(loop.body)), uses(loop)
+        later = Counter(used) - Counter(op.initial for op in loop.body if isinstance(op, Carried))
+        later -= Counter(arg for op in loop.body if isinstance(op, Wiring) for arg in op.args)
+        kept = sources([*later, *(result.value for result in self.results[loop])])
+        for op, mask in sources(used).items():
             if op not in inside and op not in self.invariant:
-                frame.invariants[op] = self._cell(loop, op, mask.bit_count()), mask
+                cell = replace(self._cell(loop, op, mask.bit_count()), initial=op not in kept)
+                frame.invariants[op] = cell, mask
+        doubling = self._doubling(loop)
         for carried, value in loop.next.items():
             if (shared := carried.afresh is not None) or value not in self.invariant:
                 cell = self._cell(loop, carried, carried.width)
+                cell = replace(cell, doubles=carried in doubling)
                 distance = carried.distance if isinstance(carried, Lagged) else 1
                 # Contexts that follow one another can share a register.
                 shared |= loop.surplus is not None and not isinstance(carried, Lagged)
@@ -210,12 +224,36 @@ class _Isolator:
                 frame.unwritten.append((frame.state[carried], value, carried))
         return frame
 
+    def _doubling(self, loop: Loop) -> set[Carried]:
+        """The carried values whose RAM can spare the results one of their own.
+
+        Leaving then takes a turn at its read port, and two cycles for each work-item. That is
+        worth while only for much RAM, and in a loop that is expected to be long.
+        """
+        trips = self.kernel.demands.get(loop.number, RegionDemand()).trips
+        if not loop.grouped or trips < USUAL_TRIPS or any(map(polls, walk(loop.body))):
+            return set()
+        final = {result.value for result in self.results[loop] if result in self.in_group}
+        found = {
+            value: carried
+            for carried, value in loop.next.items()
+            if value in final and carried in self.in_group
+            if type(carried) is Carried and not carried.afresh
+        }
+        words = self.sizes.slots[loop.number] << self.kernel.position_bits["index"]
+        large = sum(value.width for value in found) >= _WIDE_RESULTS and words > BLOCK_RAM_DEPTH
+        return set(found.values()) if large else set()
+
     def _loop(self, outer: _Frame, loop: Loop) -> None:
         b = self.b
 
         frame = self._frame(loop)
-        results = {result: self._cell(loop, result, result.width) for result in self.results[loop]}
-        frame.unwritten += [(cell, result.value, None) for result, cell in results.items()]
+        kept = {loop.next[carried]: cell for carried, cell in frame.state.items() if cell.doubles}
+        results = {
+            result: kept.pop(result.value, None) or self._cell(loop, result, result.width)
+            for result in self.results[loop]
+        }
+        frame.unwritten += [(c, each.value, None) for each, c in results.items() if not c.doubles]
         args = [
             b.concat(b.slice(self._value(outer, value), *run) for run in runs(mask))
             for value, (_, mask) in frame.invariants.items()
