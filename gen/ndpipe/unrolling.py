@@ -61,13 +61,13 @@ def _objections(at: Location, unrolled: Schedule, rolled: Schedule) -> Iterator[
     """Gives one at most."""
     wide = [op for op in unrolled.loops if op.location == at]
     narrow = [op for op in rolled.loops if op.location == at]
+    inner = [each for op in narrow for each in every(IsolatedLoop, op.body)]
     if any(_collides(rolled, op) for op in narrow):
         yield _COLLIDING
     elif drained := _waiting(unrolled, at) - _waiting(rolled, at):
         yield f"each iteration of the loop at line {min(drained).line} would wait for the last"
-    elif inner := [each for op in narrow for each in every(IsolatedLoop, op.body)]:
-        if any(op.uneven and any(map(is_global, op.body)) for op in inner):
-            yield _SPLITTING
+    elif any(op.uneven and any(map(is_global, op.body)) for op in inner):
+        yield _SPLITTING
     elif narrow and wide:
         copies = max(op.hints.width for op in wide)
         before = max(_interval(rolled, op) for op in narrow)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from ndpipe.hw.checker import Span
 from ndpipe.ir import (
     Access,
+    Add,
     Constant,
     DependenceCheck,
     Effect,
@@ -19,8 +20,11 @@ from ndpipe.ir import (
     Op,
     Recall,
     Retire,
+    SignedLess,
     Store,
     StoreLookup,
+    Sub,
+    UnsignedLess,
     is_global,
 )
 from ndpipe.ir.bits import sources
@@ -123,8 +127,9 @@ class Hazards:
             memories.setdefault(_access(dependence.older).memory, []).append(dependence)
         for found in memories.values():
             timed = [d for d in found if self._in_one_cluster(d)]
-            near = [d for d in timed if self._is_near(d) and self._is_quick(d)]
-            if near and all(map(_can_forward, found)) and timed == found:
+            near = [d for d in timed if self._is_near(d)]
+            quick = near and all(map(self._is_quick, near))
+            if quick and all(map(_can_forward, found)) and timed == found:
                 self._forward(found)
                 continue
             unknown = [d for d in found if d.distance == UNKNOWN]
@@ -158,8 +163,19 @@ class Hazards:
         return d.distance <= load.latency + bool(load.settling)
 
     def _is_quick(self, d: Dependence) -> bool:
-        """Whether the store's value follows from the load's through plain logic."""
-        return not any(is_pipelined(op) for op in self._between(d) if op is not d.newer)
+        """Whether the store's value follows from the load's through plain logic.
+
+        Where the store moves through an array, a check seldom stalls, and so beats any logic that
+        would take a second cycle in every iteration.
+        """
+        carries: dict[Op, int] = {}
+        for op in self._between(d):
+            if op is not d.newer and is_pipelined(op):
+                return False
+            own = isinstance(op, Add | Sub | SignedLess | UnsignedLess)
+            carries[op] = own + max((carries.get(arg, 0) for arg in op.args), default=0)
+        sweeps = d.distance == UNKNOWN and self.kernel.address(_access(d.older)).direction
+        return not sweeps or max(carries.values(), default=0) < 2
 
     def _interlock(self, found: Sequence[Dependence]) -> None:
         for d in found:

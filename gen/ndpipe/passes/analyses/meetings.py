@@ -170,7 +170,8 @@ class _Question(_Constraints):
         gap = {monomial: factor for monomial, factor in gap.items() if factor}
         moving = [self._symbols[name] for monomial in gap for name in monomial]
         self._by_launch = not self._brief and any(symbol.register for symbol in moving)
-        self._regular = all(symbol.regular for symbol in moving)
+        in_step = first.place.base == second.place.base
+        self._regular = in_step and all(symbol.regular for symbol in moving)
         self._same_byte = f"{self._without_products(gap)} = 0"
         if (modulus := first.place.modulus) < 1 << 32:
             self._same_byte += f" + {modulus}{self.unknown()}"

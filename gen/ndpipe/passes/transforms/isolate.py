@@ -39,6 +39,7 @@ from ndpipe.ir.build import Builder
 from ndpipe.ir.rewrite import give_name
 from ndpipe.ir.sizes import Sizes
 from ndpipe.passes.analyses.demand import USUAL_TRIPS
+from ndpipe.passes.analyses.loops import may_wait_for_others
 from ndpipe.passes.analyses.variance import from_volatile, varying_in_group, varying_in_launch
 from ndpipe.target.rams import BLOCK_RAM_DEPTH
 
@@ -280,7 +281,7 @@ class _Isolator:
             inputs=tuple(args),
             uneven=loop.surplus in self.in_group
             or any(test in inside and test in self.in_group for test in conjuncts(loop.again)),
-            spins=loop.again in self.volatile and any(map(polls, walk(loop.body))),
+            spins=loop.again in self.volatile and may_wait_for_others(loop),
             entry=tuple(cell for cell, _ in frame.invariants.values()),
             results=tuple(results.values()),
         )

@@ -15,6 +15,7 @@ CASES = {
     "filters": (np.float32, 64, 1.4),
     "dither": (np.int32, 800, 5.5),
     "bubble": (np.int32, 800, 2.5),
+    "alignment": (np.int32, 200, 1.15),
 }
 """The element, `n`, and the most cycles for each pass through the innermost loop."""
 

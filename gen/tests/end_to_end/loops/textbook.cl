@@ -55,3 +55,18 @@ KERNEL(bubble, int) {
                 x[i + 1] = larger;
             }
 }
+
+// Several comparisons lie between a row's old value and its new one.
+KERNEL(alignment, int) {
+    int above[256];
+    FOR(j, 0, n) above[j] = 0;
+    FOR(i, 0, 32) {
+        int diagonal = 0, score = 0;
+        FOR(j, 0, n) {
+            int matched = diagonal + (a[i] % 4 == a[j + 32] % 4 ? 2 : -1);
+            diagonal = above[j];
+            above[j] = score = max(max(max(matched, 0), diagonal - 1), score - 1);
+        }
+        x[i] = score;
+    }
+}
