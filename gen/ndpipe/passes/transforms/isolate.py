@@ -79,6 +79,11 @@ class _Isolator:
         self.results = results_of_loops(kernel)
         self.invariant: dict[Op, Op] = {}
 
+    def _runs_until_done(self, loop: Loop) -> bool:
+        """Whether a single work-item's loop ends on what it computes, and not on a count."""
+        demand = self.kernel.demands.get(loop.number)
+        return self.kernel.single and not loop.surplus and bool(demand and demand.trips == 1)
+
     def run(self) -> Kernel:
         b = self.b
         varying = varying_in_launch(self.kernel)
@@ -280,6 +285,7 @@ class _Isolator:
             surplus=surplus,
             inputs=tuple(args),
             uneven=loop.surplus in self.in_group
+            or self._runs_until_done(loop)
             or any(test in inside and test in self.in_group for test in conjuncts(loop.again)),
             spins=loop.again in self.volatile and may_wait_for_others(loop),
             entry=tuple(cell for cell, _ in frame.invariants.values()),
