@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -15,6 +15,7 @@ from typing import Any
 from ndpipe import cache, frontend, progress, tools
 from ndpipe.assemble.core import to_verilog
 from ndpipe.assemble.probes import probes
+from ndpipe.choices import choices_for
 from ndpipe.choices_file import ChoicesFile
 from ndpipe.errors import OptionError, SourceError
 from ndpipe.fitting import fit, needs_fitting
@@ -57,6 +58,9 @@ _LARGE_DESIGN = 3_000
 _OUTLINES = "outlines.zip"
 _PORT = re.compile(r"interrupt|ap_clk|ap_rst_n|([sm]_axis?|probe)_\w+")
 
+_Improved = dict[Hashable, tuple[Kernel, Kernel]]
+"""Kernels before and after the passes, by what those read of all that fitting changes."""
+
 
 @dataclass(frozen=True)
 class Compiled:
@@ -88,8 +92,8 @@ class Compiled:
         signature = replace(signature, rolled=original.kernel.signature.rolled)
         return self._rebuild(Change(original, signature, options))
 
-    def _rebuild(self, change: Change) -> Schedule | None:
-        source = _Source(self.program, self.module, lambda warning: None, change.independent)
+    def _rebuild(self, change: Change, improved: _Improved | None = None) -> Schedule | None:
+        source = _Source(self.program, self.module, lambda _: None, change.independent, improved)
         return source.again(change.original, (0, 0, 0), change.options, change.signature)
 
     def for_device(self, device: Device) -> Compiled:
@@ -136,7 +140,7 @@ class Compiled:
         if not needs_fitting(self.schedules):
             return self
         area = functools.cache(lambda schedules: replace(self, schedules=schedules).area)
-        schedules = fit(self.schedules, self._rebuild, area)
+        schedules = fit(self.schedules, functools.partial(self._rebuild, improved={}), area)
         changed = [(a, b) for a, b in zip(self.schedules, schedules, strict=True) if a is not b]
         lost = tuple(given_up(*pair) for pair in changed)
         described = manifest(self.top, schedules, self.routes, self.options)
@@ -229,6 +233,7 @@ class _Source:
     warn: Callable[[str], None]
     independent: int | None = None
     """The number of a loop that is taken to have `#pragma ivdep`."""
+    improved: _Improved | None = None
 
     def schedules(self, options: BuildOptions) -> tuple[tuple[Schedule, ...], list[Route]]:
         instances = list(_instances(self.program))
@@ -253,8 +258,18 @@ class _Source:
             return None
 
     def kernel(self, signature: Signature, compute_id: Triple, options: BuildOptions) -> Kernel:
-        lowered = self._lower(signature, compute_id)
-        kernel = improve(lowered, options)
+        known = {} if self.improved is None else self.improved
+        sharing = choices_for(signature.name, options.choices).sharing
+        key = (
+            signature.name,
+            signature.simd,
+            signature.compute_units,
+            options.fp_contract and sharing,
+        )
+        if key not in known:
+            lowered = self._lower(signature, compute_id)
+            known[key] = lowered, improve(lowered, options)
+        lowered, kernel = known[key]
         if scratch := plan_scratch(lowered, kernel, options):
             kernel = improve(self._lower(replace(signature, scratch=scratch), compute_id), options)
         check_on_chip(kernel, options.limits)

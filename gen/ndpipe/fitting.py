@@ -27,10 +27,10 @@ _SLOWDOWNS = (1, 1.25, 1.5, 2, 3, 4, 6, 8, 16, 32, 128)
 _UNCACHED = 4
 """From this slowdown on, a kernel has only the caches that the user has sized."""
 _MOST_SHARING = 16
-_MOST_ESTIMATES = 4
+_MOST_TRIES = 4
 _RAM = "block_rams"
 _MARGIN = 1.05
-"""On the logic of a design that is predicted from the estimate of another."""
+"""On the logic of a design that is predicted from the estimate of another, or is the least."""
 _DOUBT = 1.25
 """A design that is predicted to take this much of what is allowed may yet fit."""
 _HOPELESS = 6
@@ -121,30 +121,30 @@ def needs_fitting(schedules: Schedules) -> bool:
 
 def fit(schedules: Schedules, rebuild: Rebuild, estimate: Estimate) -> Schedules:
     """A design that cannot fit keeps its speed, unless the user has named a device or a budget."""
-    search, insist = _Search(schedules, rebuild), schedules[0].options.names_a_limit
-    fitting: _Design | None = None
+    search, insist = _Search(schedules, rebuild, estimate), schedules[0].options.names_a_limit
+    if not insist and search.is_hopeless():
+        return schedules
     design = search.first
-    for estimates in range(_MOST_ESTIMATES):
-        if not insist and search.is_hopeless():
+    for tries in range(_MOST_TRIES):
+        design = search.fastest()
+        last_hope = design != search.first and search.overrun(design)
+        if search.fits(design):
+            # The first try rests on an uncorrected model, which may have been too grim.
+            other = design if tries else search.fastest()
+            better = search.cycles(other) < search.cycles(design) and search.fits(other)
+            return search.schedules(other if better else design)
+        if last_hope:
             break
-        if (design := search.fastest()) in search.measured:
-            break
-        if fitting and search.cycles(design) >= search.cycles(fitting):
-            break
-        search.measure(design, estimate(search.schedules(design))["total"])
-        fitted_before, fitting = fitting, fitting if search.overrun(design) else design
-        # Only the first design was chosen by an uncorrected model, which may have been too grim.
-        if fitted_before or (fitting and estimates) or fitting == search.first:
-            break
-    return search.schedules(fitting or (design if insist else search.first))
+    return search.schedules(design) if insist else schedules
 
 
 class _Search:
-    def __init__(self, schedules: Schedules, rebuild: Rebuild) -> None:
+    def __init__(self, schedules: Schedules, rebuild: Rebuild, estimate: Estimate) -> None:
+        self._estimate = estimate
         self._kernels = [_Kernel(schedule, rebuild) for schedule in schedules]
         self._allowed = schedules[0].options.target.allowed
         self.first = tuple(kernel.first for kernel in self._kernels)
-        self.measured: dict[_Design, Mapping[str, int]] = {}
+        self._measured: dict[_Design, Mapping[str, int]] = {}
 
     def schedules(self, design: _Design) -> Schedules:
         return tuple(kernel.at(each) for kernel, each in zip(self._kernels, design, strict=True))
@@ -157,14 +157,16 @@ class _Search:
         pairs = zip(self._kernels, design, strict=True)
         return sum((kernel.predicted(setting) for kernel, setting in pairs), Area())
 
-    def measure(self, design: _Design, total: Mapping[str, int]) -> None:
-        self.measured[design] = total
+    def fits(self, design: _Design) -> bool:
+        """By the estimate, for which its hardware is generated."""
+        self._measured[design] = self._estimate(self.schedules(design))["total"]
+        return not self.overrun(design)
 
     def _forecast(self, design: _Design) -> Mapping[str, float]:
         """Corrected by the last estimate. The model counts blocks, and so can only miss some."""
-        if design in self.measured or not self.measured:
-            return self.measured.get(design) or self._predicted(design)
-        last, total = [*self.measured.items()][-1]
+        if design in self._measured or not self._measured:
+            return self._measured.get(design) or self._predicted(design)
+        last, total = [*self._measured.items()][-1]
         now, then = self._predicted(design), self._predicted(last)
         scaled = {
             name: _MARGIN * now[name] * (n + 1) / (then[name] + 1) for name, n in total.items()
@@ -181,11 +183,11 @@ class _Search:
         return sum(self._excess(design).values())
 
     def _may_fit(self, design: _Design) -> bool:
-        return not self._excess(design, 1 if self.measured else _DOUBT)
+        return not self._excess(design, 1 if self._measured else _DOUBT)
 
     def is_hopeless(self) -> bool:
         least = (kernel.least for kernel in self._kernels)
-        return not (self._may_fit(self.first) or self._may_fit(tuple(least)))
+        return not self._may_fit(self.first) and bool(self._excess(tuple(least), _MARGIN))
 
     def fastest(self) -> _Design:
         """Takes the step that saves most for its cost, until the design fits or none is left."""

@@ -1,6 +1,7 @@
 """Local memory is cut at launch, and a design that is too large gives up speed and says so."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -69,6 +70,19 @@ def test_the_rate_is_halved_in_a_way_that_no_option_rules_out():
     assert halved.area["fit"]["fits"] and "1 lane instead of 2" in halved.warnings[0]
     kept = small("--simd=2", "--share-operators=1")
     assert kept.report["kernels"]["matmul"]["simd"] == 2 and "DSPs: it needs" in kept.warnings[-1]
+
+
+def test_units_of_the_source_go_if_the_default_device_cannot_hold_them(tmp_path):
+    text = """__attribute__((reqd_work_group_size(16, 1, 1), num_compute_units(4)))
+    kernel void k(global int *restrict a, local int *t __attribute__((local_mem_size(1 << 17)))) {
+        t[a[get_global_id(0)]] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        a[get_global_id(0)] = t[get_local_id(0)];
+    }"""
+    design = build(write(tmp_path, text))
+    assert design.area["fit"]["fits"] and re.search(
+        "compute units? instead of 4", design.warnings[0]
+    )
 
 
 def test_advice_leaves_out_what_would_not_fit():
