@@ -72,18 +72,21 @@ class _Word:
         enables = {op.enable for op in self.others if isinstance(op, Store) and self.is_at(op)}
         return len(enables) == 1 and enables.isdisjoint(changing_values(self.loop))
 
-    def opening_load(self) -> Load | None:
-        """One to do before the loop instead, so that a float sum may be split into partial ones,
-        or so that the loop around this one can check an on-chip word's address.
+    def opening_load(self, kernel: Kernel) -> Load | None:
+        """One to do before the loop instead. It comes first in every iteration that names the word.
 
-        It comes first in every iteration that touches the word, and nothing else can overlap that.
+        Where other work-items fill that wait, it saves a unit that must keep up with the loop. If
+        nothing else can overlap the word, a float sum may then be split into partial ones, and the
+        loop around this one can check an on-chip word's address.
         """
-        first = next(op for op in walk(self.loop.body) if op in self.others)
-        wanted = self.store.memory or any(map(may_reorder, self.loop.body))
+        own = [op for op in every(Access, self.loop.body) if op in self.others and self.is_at(op)]
+        first, alone = own[0], len(own) == len(self.others)
+        frees = self.store.memory or any(map(may_reorder, self.loop.body))
+        wanted = not kernel.single or (alone and frees)
         if not wanted or not isinstance(first, Load) or first not in self.loop.body:
             return None
         needed = {flag for flag in conjuncts(first.enable) if flag.constant is None}
-        follow = all(self.is_at(op) and needed <= set(conjuncts(op.enable)) for op in self.others)
+        follow = all(needed <= set(conjuncts(op.enable)) for op in own)
         return first if follow and first.enable not in changing_values(self.loop) else None
 
 
@@ -152,7 +155,7 @@ def _overlay(b: Builder, under: Op, over: Op, offset: Op, enable: Op, grain: int
 
 class _Promote(Lifter):
     def __init__(self, kernel: Kernel, words: list[_Word]) -> None:
-        self._loads = {word.loop: load for word in words if (load := word.opening_load())}
+        self._loads = {word.loop: load for word in words if (load := word.opening_load(kernel))}
         early = {
             w.loop: with_inputs(w.loop, [self._loads.get(w.loop, w.store.address)]) for w in words
         }
@@ -197,7 +200,7 @@ class _Promote(Lifter):
             return super().op(op)
         address, enable = self.value(op.address), self.value(op.enable)
         data = self.value(op.data) if isinstance(op, Store) else None
-        if load := self._loads.get(word.loop):
+        if word.is_at(op) and (load := self._loads.get(word.loop)):
             if data:
                 always = op.enable is load.enable
                 self._value = data if always else b.select(enable, data, self._value)
