@@ -77,32 +77,40 @@ class Alone(wiring.Component):
 
 
 class InLockstep(wiring.Component):
-    """Stands for the clusters around a `LockstepLoad`. `o` has the answers side by side."""
+    """Stands for the clusters around a `LockstepUnit`. All streams' data lie side by side."""
 
     beats = 0
 
     def __init__(self, unit, lead):
         self._unit, self._lead = unit, lead
-        first = unit.sites[0]
-        answers = data.StructLayout({"data": len(unit.sites) * len(first.o.payload.data)})
-        ends = {
-            "i": In(stream.Signature(first.i.payload.shape())),
-            "o": Out(stream.Signature(answers)),
-        }
-        ends |= {"offsets": In(len(unit.offsets.as_value()))}
-        super().__init__(ends | {"port": unit.signature.members["port"]})
+        ends = {"offsets": In(len(unit.offsets.as_value()))}
+        for name, flow in (("i", In), ("o", Out)):
+            fields = getattr(unit.sites[0], name).payload.shape().members
+            fields = {
+                k: bits * (len(unit.sites) if k == "data" else 1) for k, bits in fields.items()
+            }
+            ends[name] = flow(stream.Signature(data.StructLayout(fields)))
+        others = {k: each for k, each in unit.signature.members.items() if k != "sites"}
+        super().__init__(others | ends)
 
     def elaborate(self, platform):
         m = Module()
         m.submodules.unit = unit = self._unit
-        first, request = unit.sites[0], Cat(self.i.valid & self.i.ready, self.i.payload)
+        first, starts = unit.sites[0], self.i.valid & self.i.ready
+        valid, request = Signal(self._lead), self.i.payload
         for _ in range(self._lead):
             m.d.sync += (request := Signal.like(before := request)).eq(before)
-        m.d.comb += [Cat(first.i.valid, first.i.payload).eq(request), self.i.ready.eq(first.room)]
-        m.d.comb += [self.o.valid.eq(first.o.valid), unit.offsets.eq(self.offsets)]
+        m.d.sync += valid.eq(Cat(starts, valid))
+        m.d.comb += [first.i.valid.eq(valid[-1]), first.i.payload.eq(request)]
+        m.d.comb += [self.i.ready.eq(first.room), unit.offsets.eq(self.offsets)]
+        m.d.comb += self.o.valid.eq(first.o.valid)
         m.d.comb += self.o.payload.eq(Cat(site.o.payload for site in unit.sites))
         m.d.comb += [site.o.ready.eq(self.o.ready) for site in unit.sites]
         wiring.connect(m, unit.port, wiring.flipped(self.port))
+        if hasattr(first, "reserve"):
+            m.d.comb += Cat(site.i.payload.data for site in unit.sites).eq(request.data)
+            m.d.comb += [first.reserve.eq(starts), unit.flush.eq(self.flush)]
+            m.d.comb += self.idle.eq(unit.idle & ~valid.any())
         return m
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ndpipe.hw import memory
 from ndpipe.hw.fifo import LUT_RAM_ROWS, ReservedFifo
 from ndpipe.hw.memory.blocking import BlockingLoad
-from ndpipe.hw.memory.lockstep import LockstepLoad
+from ndpipe.hw.memory.lockstep_load import LockstepLoad
+from ndpipe.hw.memory.lockstep_store import LockstepStore
 from ndpipe.ir import Access, Loop, Op
 from ndpipe.schedule.lockstep import lead_of
 from ndpipe.schedule.model import Block
@@ -35,7 +36,7 @@ def direct_feeds(schedule: Schedule) -> dict[Op, Feed]:
         wave = max(slots, default=0)
         for op in (op for op in p.queues if isinstance(op, Access) and op in schedule.unit_of):
             made, stage = schedule.unit_of[op].block, p.stage[op]
-            if made.kind is LockstepLoad:
+            if made.kind in (LockstepLoad, LockstepStore):
                 feeds[op] = Feed(made, dict(made.keywords)["lead"])
             if made.kind is BlockingLoad and stage <= _QUICK_STAGES:
                 feeds[op] = Feed(made._replace(keywords=(*made.keywords, ("fed", True))), stage)

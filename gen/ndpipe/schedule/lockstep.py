@@ -1,7 +1,7 @@
 """Finds streams whose addresses keep their distance for a launch, so that one address serves all.
 
-Such loads share a `LockstepLoad`. They must start in one cluster, so this is decided once a
-region's operations have their places. Such stores are combined into bursts, if they share a unit.
+Such loads, or stores, share a `LockstepUnit`. They must start in one cluster, so this is decided
+once a region's operations have their places. Stores that share a unit already are combined.
 """
 
 from __future__ import annotations
@@ -15,9 +15,12 @@ from operator import itemgetter
 from typing import Any
 
 from ndpipe.hw import memory
+from ndpipe.hw.fifo import BLOCK_RAM_ROWS
 from ndpipe.hw.memory.combiner import MOST_SITES
-from ndpipe.hw.memory.lockstep import MOST_BANKS, MOST_STREAMS, LockstepLoad
-from ndpipe.ir import Access, Add, Effect, Kernel, Load, Mul, Op, Pattern, Sub
+from ndpipe.hw.memory.lockstep import MOST_BANKS, MOST_STREAMS, rows_for
+from ndpipe.hw.memory.lockstep_load import LockstepLoad
+from ndpipe.hw.memory.lockstep_store import MOST_TURNS, LockstepStore
+from ndpipe.ir import Access, Add, Effect, Kernel, Load, Mul, Op, Pattern, Store, Sub
 from ndpipe.ir.bits import signed, sources
 from ndpipe.ir.build import Builder
 from ndpipe.ir.graph import postorder
@@ -29,7 +32,10 @@ from ndpipe.schedule.masters import master_of
 from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.units import Unit
 
-_LONGEST_LEAD = 20
+_LONGEST_LEAD = 48
+"""A unit keeps a place in LUT RAM for each request that is on its way through the cluster."""
+_STORE_ROWS = 128
+"""A DRAM wants writes in longer batches than reads, as each also turns its bus round."""
 _LOW_BITS = 1 << 2
 _FEWEST_STREAMS = 4
 """Fewer save too little logic to pay for RAM blocks that no other load can share."""
@@ -50,6 +56,10 @@ def lead_of(p: Pipeline, op: Access) -> int:
 
     varying = (value for value in sources([op.address, op.enable]) if value in p.timing)
     return p.stage[op] + (not p.stage[op] or not all(map(early, varying)))
+
+
+def _is_always(op: Access) -> bool:
+    return op.enable.constant == op.enable.mask
 
 
 def _switches_seldom(p: Pipeline, enable: Op) -> bool:
@@ -73,38 +83,43 @@ class Lockstep:
 
     def join(self, p: Pipeline, units: Sequence[Unit]) -> list[Unit]:
         """The kernel's units, with those of this region joined. Sets their stage and timing."""
-        plain = ((unit.sites[0], unit) for unit in units if unit.block.kind is memory.Load)
+        plain = (unit for unit in units if unit.block.kind in (memory.Load, memory.Store))
         streams = {
             op: unit
-            for op, unit in plain
-            if isinstance(op, Load) and op in p.timing and not op.slide
+            for unit in plain
+            if isinstance(op := unit.sites[0], Access) and op in p.timing
             if self._kernel.address(op).pattern is Pattern.STREAMING
+            if not (isinstance(op, Load) and op.slide)
         }
-        alike: dict[Hashable, list[Load]] = defaultdict(list)
-        for op in streams:
-            if kind := self._kind(p, op):
-                alike[kind].append(op)
+        watched = {store for unit in units for store in unit.watched}
+        alike: dict[Hashable, list[Access]] = defaultdict(list)
+        for op, unit in streams.items():
+            if op not in watched and self._suits(p, op, dict(unit.block.keywords)):
+                master = master_of(self._kernel.signature, [op])
+                shape = type(op), op.size, op.lanes, op.enable, master
+                alike[p.segment[op], p.answer[op], shape, self._moving(op)].append(op)
         # The cycles that an item takes anyway, on the bus or for its turns at a port.
+        moved = (sum(op.bytes for op in streams if type(op) is kind) for kind in (Load, Store))
         turns = (len(self._c.port_groups.get(op, ())) for op in p.timing)
-        cycles = max([sum(op.bytes for op in streams) / self._bus.beat_bytes, *turns])
+        cycles = max([max(moved) / self._bus.beat_bytes, *turns])
         result: dict[Unit, Unit | None] = {unit: self._combined(p, unit) for unit in units}
         for group in (each for same in alike.values() for each in self._cut(same, cycles)):
             result |= dict.fromkeys(streams[op] for op in group)
             result[streams[group[0]]] = self._joined(p, group, streams[group[0]])
         return [unit for unit in result.values() if unit]
 
-    def _kind(self, p: Pipeline, op: Load) -> Hashable | None:
-        """What loads must have in common to be joined, or None for one that stays alone."""
+    def _suits(self, p: Pipeline, op: Access, shape: dict[str, Any]) -> bool:
         bus = self._bus
         places, rest = divmod(bus.beat_bytes, op.bytes)
         suits = not rest and places <= MOST_BANKS and op.alignment >= op.bytes
-        suits &= not (op.volatile or op.speculative) and p.stage[op] < _LONGEST_LEAD
+        suits &= not (op.volatile or shape.get("speculative")) and p.stage[op] < _LONGEST_LEAD
         # A run that starts within a beat costs one more, which short bursts cannot afford.
         suits &= bus.longest_burst >= memory.BURST_BEATS and not bus.outstanding
-        if not suits or not _switches_seldom(p, op.enable):
-            return None
-        master = master_of(self._kernel.signature, [op])
-        return p.segment[op], p.answer[op], op.size, op.lanes, op.enable, master, self._moving(op)
+        if isinstance(op, Store):
+            # One with constant data, or that runs seldom, has no RAM block to save.
+            suits &= shape["depth"] >= BLOCK_RAM_ROWS and op.data.constant is None
+            suits &= not shape["acknowledged"] and (op.lanes == 1 or _is_always(op))
+        return suits and _switches_seldom(p, op.enable)
 
     def _moving(self, op: Access) -> Hashable:
         """The part of its address that changes in a launch."""
@@ -126,31 +141,30 @@ class Lockstep:
         made = block(memory.SharedStore, *unit.block.args, **shape, lockstep=True)
         return replace(unit, block=made, offsets=tuple(starmap(self._offset, pairwise(stores))))
 
-    def _cut(self, loads: list[Load], cycles: float) -> Iterator[list[Load]]:
+    def _cut(self, ops: list[Access], cycles: float) -> Iterator[list[Access]]:
         """A unit takes a cycle for each beat's worth of streams, and has only `cycles`."""
-        banks = self._bus.beat_bytes // loads[0].bytes
-        while len(loads) >= _FEWEST_STREAMS:
-            count = min(len(loads), MOST_STREAMS)
+        banks = self._bus.beat_bytes // ops[0].bytes
+        most = MOST_TURNS * banks if isinstance(ops[0], Store) else MOST_STREAMS
+        while len(ops) >= _FEWEST_STREAMS:
+            count = min(len(ops), most)
             if math.ceil(count / banks) > cycles:
                 count -= count % banks
-            yield loads[:count]
-            loads = loads[count:]
+            yield ops[:count]
+            ops = ops[count:]
 
-    def _joined(self, p: Pipeline, loads: list[Load], alone: Unit) -> Unit:
-        # Only the first one's address is computed, so one that a store needs anyway is best.
-        stored = {op.address for op in p.timing if isinstance(op, Access) and op not in loads}
-        first, *others = loads = sorted(loads, key=lambda op: op.address not in stored)
-        p.stage |= dict.fromkeys(loads, max(p.stage[op] for op in loads))
+    def _joined(self, p: Pipeline, ops: list[Access], alone: Unit) -> Unit:
+        # Only the first one's address is computed, so one that another access needs is best.
+        needed = {op.address for op in p.timing if isinstance(op, Access) and op not in ops}
+        first, *others = ops = sorted(ops, key=lambda op: op.address not in needed)
+        p.stage |= dict.fromkeys(ops, max(p.stage[op] for op in ops))
+        kind = LockstepLoad if alone.reads else LockstepStore
+        beats = alone.buffer_beats if alone.reads else _STORE_ROWS
         shape: dict[str, Any] = {"size": first.size, "lanes": first.lanes}
-        shape["rows"] = LockstepLoad.rows_for(len(loads), alone.buffer_beats)
+        shape |= {"rows": rows_for(len(ops), beats), "lead": lead_of(p, first)}
         shape |= {name: each for name, each in alone.block.keywords if name == "gathered"}
-        shape |= {
-            "lead": lead_of(p, first),
-            "conditional": first.enable.constant != first.enable.mask,
-        }
-        offsets = tuple(self._offset(first, op) for op in others)
-        unit = Unit(block(LockstepLoad, self._bus, len(loads), **shape), loads, offsets=offsets)
-        p.timing |= dict.fromkeys(loads, unit.timing(first, self._options.target.fabric.delays))
+        made = block(kind, self._bus, len(ops), **shape, conditional=not _is_always(first))
+        unit = Unit(made, ops, offsets=tuple(self._offset(first, op) for op in others))
+        p.timing |= dict.fromkeys(ops, unit.timing(first, self._options.target.fabric.delays))
         return unit
 
     def _offset(self, first: Access, op: Access) -> Op:

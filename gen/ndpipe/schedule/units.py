@@ -39,7 +39,7 @@ class Unit:
     atomic_slots: int = 0
     """What it wants of its master's engine for atomics."""
     offsets: tuple[Op, ...] = ()
-    """In lockstep: the bytes to each load from the first, or to each store from the one before."""
+    """For sites in lockstep: what its block needs to find all their addresses from the first."""
     emptied_by: Op | None = None
     """The loop whose every start empties its cache."""
 

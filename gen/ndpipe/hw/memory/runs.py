@@ -1,4 +1,4 @@
-"""Gathers the requests of a `LockstepLoad` into runs, and gives them out for each stream."""
+"""Gathers the requests of a `LockstepUnit` into runs, and gives them out for each stream."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
+from amaranth.utils import ceil_log2, exact_log2
 
-from ndpipe.hw.fifo import LUT_RAM_ROWS, count, ram
+from ndpipe.hw.fifo import count, ram
 from ndpipe.hw.levels import ShiftPointer, successor
 from ndpipe.hw.memory.bursts import BurstLimits
 from ndpipe.hw.memory.logic import choose, register
@@ -23,7 +23,8 @@ class RunQueue(wiring.Component):
 
     Enabled requests for consecutive elements join a run, which closes by the `limits` of a burst
     with `per_beat` elements in a beat. `position` counts all requests, round a ring. The queue is
-    `spacious` while `margin` more runs fit. `relaxed` and `patient` are as in a `BurstBuilder`.
+    `spacious` while `margin` more runs fit. `relaxed`, `patient` and `flush` are as in a
+    `BurstBuilder`.
 
     `o` gives each run once for each stream, moved by `offsets` for all but the first. It has the
     `position` and the element of its `first` request, and the low bits of its `last`. A DRAM wants
@@ -38,6 +39,7 @@ class RunQueue(wiring.Component):
     relaxed: Signal
     patient: Signal
     crowded: Signal
+    flush: Signal
     stepping: Signal
     opens: Signal
     position: Signal
@@ -55,12 +57,12 @@ class RunQueue(wiring.Component):
     ) -> None:
         self._per_beat, self._limits, self._margin = per_beat, limits, margin
         self._streams, self._low = streams, exact_log2(limits.long * per_beat)
-        self._depth = LUT_RAM_ROWS * (1 if margin + _FEWEST_QUEUED <= LUT_RAM_ROWS else 2)
+        self._depth = 1 << ceil_log2(margin + _FEWEST_QUEUED)
         self._number = Signal(range(streams), name="number")
         part = {"stream": range(streams), "position": range(positions)}
         part |= {"first": element_bits, "last": self._low + 1}
         super().__init__(
-            dict.fromkeys(("valid", "enabled", "relaxed", "patient", "crowded"), In(1))
+            dict.fromkeys(("valid", "enabled", "relaxed", "patient", "crowded", "flush"), In(1))
             | dict.fromkeys(("stepping", "opens", "spacious"), Out(1))
             | {"element": In(element_bits), "position": Out(range(positions))}
             | {"offsets": In(data.ArrayLayout(element_bits, streams - 1))}
@@ -116,7 +118,7 @@ class RunQueue(wiring.Component):
         m.d.comb += [
             joins.eq(enabled & is_open & follows & grows & ~old),
             self.opens.eq(enabled & ~joins),
-            closes.eq(is_open & Mux(self.stepping, ~joins, quiet | old)),
+            closes.eq(is_open & Mux(self.stepping, ~joins, quiet | old | self.flush)),
         ]
         m.d.sync += is_open.eq(enabled | (is_open & ~closes))
         return latest, last

@@ -28,7 +28,6 @@ from ndpipe.ir import (
     conjuncts,
     every,
     target_of,
-    walk,
 )
 from ndpipe.ir.build import Builder
 from ndpipe.ir.graph import descendants, postorder

@@ -12,6 +12,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ndpipe.errors import Location
+from ndpipe.hw.memory.lockstep_load import LockstepLoad
+from ndpipe.hw.memory.lockstep_store import LockstepStore
 from ndpipe.hw.memory.update import UpdateCache
 from ndpipe.ir import (
     Access,
@@ -172,7 +174,7 @@ class Search:
                 peers = (peer for peer in self._on_master_of(op) if isinstance(peer, Atomic))
                 sharers, what = self._signature.compute_units, "the engine for atomics"
             else:
-                sites = [op] if unit.offsets and unit.reads else unit.sites  # all are one request
+                sites = [op] if unit.block.kind in (LockstepLoad, LockstepStore) else unit.sites
                 peers = (site for site in sites if type(site) is type(op))
                 sharers, what = 1, "the cache" if unit.cache_bytes else "the unit"
             requests = sum(self._counts[peer]["requests"] for peer in peers)

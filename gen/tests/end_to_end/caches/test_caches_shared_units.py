@@ -41,6 +41,19 @@ kernel void k(global int *out, int n, int stride) {
     }
 }"""
 
+PLANES = """
+kernel void k(global const int *restrict a, global int *restrict c, int n) {
+    int id = get_global_id(0), x = a[id];
+    #pragma unroll
+    for (int p = 0; p < 8; p++) if (id < n) c[1001 * p + id] = x >> p;
+}"""
+SUMS = """
+kernel void k(global const int *a, global int *c, int n) {
+    int id = get_global_id(0);
+    c[id] *= 3;
+    for (int i = 0; i < n; i++) c[id] += a[64 * i + id];
+}"""
+
 
 def sites_of_units(folder, text, *options):
     (schedule,) = compile_source(write(folder, text), parse_options(options)).schedules
@@ -71,6 +84,22 @@ def test_streams_in_lockstep_get_their_own_data(tmp_path):
     build(write(tmp_path, STREAMS)).run(launch, memory="hostile")
     total = a[:n] + 2 * a[n : 2 * n] + 3 * a[1008:] + 4 * b[:n] + 5 * b[4 * n :]
     assert (c[:n] == total).all() and not c[n:].any()
+
+
+def test_streams_of_stores_in_lockstep_write_their_own_data(tmp_path):
+    assert sites_of_units(tmp_path, PLANES) == [1, 8]
+    n, a, c = 301, words(320), np.zeros((8, 1001), np.int32)
+    launch = ndpipe.Launch("k", [a, c, n], global_size=(320,))
+    build(write(tmp_path, PLANES)).run(launch, memory="hostile")
+    assert (c[:, :n] == a[:n] >> np.arange(8)[:, None]).all() and not c[:, n:].any()
+
+
+def test_a_sum_in_memory_starts_from_what_was_stored(tmp_path):
+    assert sites_of_units(tmp_path, SUMS) == [1] * 4  # none loads `c` again
+    a, c = words(4 * 64), words(64)
+    expected = 3 * c + a.reshape(4, 64).sum(0)
+    build(write(tmp_path, SUMS)).run(ndpipe.Launch("k", [a, c, 4], global_size=(64,)))
+    assert (c == expected).all()
 
 
 def test_strided_stores_are_combined_unless_they_are_close(tmp_path):
