@@ -27,6 +27,7 @@ from ndpipe.ir import (
     RtlCall,
     Store,
     Transfer,
+    every,
     gathers_group,
     is_global,
     reads_memory,
@@ -100,6 +101,7 @@ class Search:
         ]
         tests = (
             self._full_rate,
+            self._in_turn,
             self._draining,
             self._interlock,
             self._channel,
@@ -134,6 +136,24 @@ class Search:
             at = "" if region.loop else " ({at})"
             words = f"runs at full rate: {what} in {self._share(passes)}{at}"
             yield self._cause("none", region.loop, words)
+
+    def _in_turn(self, region: _Region) -> Iterator[Cause]:
+        """Loops that must follow one another add up their times, however quick each is."""
+        counts, bodies = self._counts, self._schedule.bodies
+        loops = [op for op in region.variable_latency if isinstance(op, IsolatedLoop)]
+        passes = {
+            op: max(counts[bodies[each]]["iterations"] for each in every(IsolatedLoop, [op]))
+            for op in loops
+        }
+        long = [op for op in loops if passes[op] >= (1 - _FULL_RATE) * region.cycles]
+        apart = _FULL_RATE * sum(counts[bodies[op]]["active"] for op in long) <= region.cycles
+        if long[1:] and apart and (busy := sum(passes.values())) >= _SATURATED * region.cycles:
+            others = " and ".join(where(place(self._schedule, op.location)) for op in long[1:])
+            words = (
+                f"is bound by the loops at {{at}} and {others}, which run one after another and "
+                f"together start an iteration in {self._share(busy)}"
+            )
+            yield self._cause("loop", long[0], words)
 
     def _draining(self, region: _Region) -> Iterator[Cause]:
         """A loop that waits out its inner loops in each iteration is to blame for their gaps."""

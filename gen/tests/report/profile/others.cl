@@ -26,3 +26,8 @@ kernel void nest(global int *restrict out, int rows, int n) {
 kernel void update(global const int *restrict at, global float *restrict a, int n) {
     for (int i = 0; i < n; i++) a[at[i]] += 1;
 }
+
+kernel void twice(global int *restrict a, global int *restrict b, int n) {
+    for (int i = 0; i < n; i++) b[i] = a[i] + 1;
+    for (int i = 0; i < n; i++) a[i] = b[n - 1 - i];
+}

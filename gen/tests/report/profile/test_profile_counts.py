@@ -218,6 +218,7 @@ def test_the_rarer_bottlenecks_are_named_at_their_lines():
         (Launch("collide", [np.arange(200, dtype=np.int32) % 2, ints(2), 200]), ("dependence", 15)),
         (Launch("nest", [ints(64), 64, 256]), ("none", 21)),
         (Launch("update", [ints(N), floats, N]), ("dependence", 27)),
+        (Launch("twice", [ints(4096), ints(4096), 4096]), ("loop", 31)),
     ]
     with ndpipe.build(HERE / "others.cl").open(profile=True) as device:
         found = [verdict(device.run(launch).profile) for launch, _ in cases]
