@@ -12,8 +12,8 @@ from amaranth.lib.wiring import In, Out
 
 from ndpipe.hw.fifo import BLOCK_RAM_ROWS, LUT_RAM_ROWS
 from ndpipe.hw.levels import ShiftPointer
-from ndpipe.hw.memory.logic import register
-from ndpipe.hw.round_robin import take_turns
+from ndpipe.hw.memory.logic import register, without_lowest
+from ndpipe.hw.round_robin import next_winner
 from ndpipe.hw.turns import pick
 
 _MOST_READERS = 16
@@ -77,7 +77,10 @@ class ReadBuffer(wiring.Component):
             shape=len(self.incoming), depth=depth, init=[], attrs=attrs
         )
         write, read = beats.write_port(), beats.read_port()
-        m.d.sync += self.granted.eq(Cat(take_turns(m, "turn", list(self.wanted))))
+        # Only a clash moves the turn on. Streams that are in step would otherwise meet at every
+        # beat, and the one that holds up the others would always be the one to lose.
+        after, clash = Signal(len(self.wanted)), without_lowest(self.wanted).any()
+        m.d.sync += self.granted.eq(next_winner(m, "turn", self.wanted, after, clash))
         m.d.comb += [
             write.addr.eq(self._address(m, "tail", self.arrived)),
             write.data.eq(self.incoming),

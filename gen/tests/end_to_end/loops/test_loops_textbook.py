@@ -78,3 +78,14 @@ def test_the_halves_of_a_double_buffer_meet_only_if_the_arguments_do(name, tmp_p
         apart = device.run(ndpipe.Launch("k", [x, y, np.int32(40), np.int32(3)]))
         device.run(ndpipe.Launch("k", [x, x[1:], np.int32(3), np.int32(2)]))
     assert apart.cycles < 2 * 3 * 40 * 9
+
+
+def test_the_rows_of_a_stencil_do_not_keep_clashing_at_their_buffer(tmp_path):
+    text = """kernel void k(global const int *a, global int *b, int n) {
+        int p = get_global_id(0) + n;
+        b[p] = a[p - 1] + a[p] + a[p + 1] + a[p - n] + a[p + n];
+    }"""
+    items, n = 8192, 64
+    a = np.arange(items + 2 * n, dtype=np.int32)
+    launch = ndpipe.Launch("k", [a, np.zeros_like(a), np.int32(n)], items)
+    assert build(write(tmp_path, text)).run(launch, check=True).cycles < 1.05 * items
