@@ -30,6 +30,7 @@ from ndpipe.ir.scratch import SCRATCH_POOL, affordable_copies
 from ndpipe.ir.sizes import Sizes
 from ndpipe.passes.analyses.linear import Linearizer
 from ndpipe.passes.channels import takes_one_group
+from ndpipe.schedule.initiation import LoopSchedule
 from ndpipe.schedule.model import Pipeline
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.visits import visits
@@ -40,6 +41,8 @@ _SMALL_GROUP = 16
 """The same where all local memory is cut at launch, so that more groups cost next to nothing."""
 _FEW_TRIPS = 4
 """Of a loop with no constant count. The fewer they are, the more groups wait outside it."""
+_CHEAP_COPY = 1 << 10
+"""Bytes of a local array of which several more copies take only a few blocks."""
 _ROTATING_BYTES = 4 << 10
 """A single work-item's array has at most as many copies as fit in this much, or else two."""
 
@@ -140,7 +143,16 @@ def groups_wanted(trial: Schedule) -> float:
     for loop, scheduled in trial.loops.items():
         turn = passing(loop.body, scheduled.body) if loop.grouped else max(items, scheduled.turns)
         inside += times[loop.body[-1]] * turn
-    return min(most, 1 + inside / (items * max(times.values())))
+    wanted = min(most, 1 + inside / (items * max(times.values())))
+    if all(memory.sized_by or memory.size <= _CHEAP_COPY for memory in trial.memories):
+        return max([wanted, *map(_groups_in_lone_loop, trial.loops.values())])
+    return wanted
+
+
+def _groups_in_lone_loop(scheduled: LoopSchedule) -> int:
+    """One work-item goes through its group's data, and only other groups can fill its waits."""
+    cycles = scheduled.interval if scheduled.loop.hints.lone else 1
+    return cycles + 1 if cycles > 1 else 0
 
 
 def _sized_for(kernel: Kernel) -> int:
@@ -178,7 +190,9 @@ def _slots(
         return trial.options.cramped or 1 << (scheduled.slots_if_counted(trips) - 1).bit_length()
     limit = None if scheduled.streams else loop.hints.max_interleaving
     items_in_flight = (groups or 0) * (trial.kernel.group_items or 0)
-    wanted = 1 << (reduced(trial, scheduled.slots_wanted) - 1).bit_length()
+    # Those that skip a lone loop wait in it, behind the one that runs.
+    skipping = USUAL_GROUP * min(_groups_in_lone_loop(scheduled), groups or 0)
+    wanted = 1 << (reduced(trial, max(scheduled.slots_wanted, skipping)) - 1).bit_length()
     # Past the depth of a RAM block, slots that are only spare would double the loop's RAM.
     if 5 * scheduled.turns <= 4 * BLOCK_RAM_ROWS:
         wanted = min(wanted, BLOCK_RAM_ROWS)

@@ -44,3 +44,19 @@ def test_its_iterations_overlap(name, guard, tmp_path):
 def test_it_is_right_with_several_groups_inside(name, tmp_path):
     design = design_for(tmp_path, name, "get_local_id(0) == 1")
     run(design, 3, engine="icarus", memory="hostile", check=True)
+
+
+@pytest.mark.slow
+def test_other_groups_fill_the_waits_of_its_float_sum(tmp_path):
+    text = """kernel void k(global float *x, local float *t) {
+        t[get_local_id(0)] = x[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (get_local_id(0) == 0) {
+            float sum = 0;
+            for (int i = 0; i < get_local_size(0); i++) sum += t[i];
+            x[get_global_id(0)] = sum;
+        }
+    }"""
+    items = 4096
+    launch = ndpipe.Launch("k", [np.ones(items, np.float32), ndpipe.Local(256)], items, 64)
+    assert build(write(tmp_path, text)).run(launch, check=True).cycles < 2.5 * items
