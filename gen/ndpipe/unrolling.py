@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from ndpipe.errors import Location
 from ndpipe.frontend.program import Signature
-from ndpipe.ir import Access, IsolatedLoop, Loop, every, is_global
+from ndpipe.ir import Access, IsolatedLoop, Loop, RegionDemand, every, is_global
 from ndpipe.report.loops import built_ii
 from ndpipe.report.ports import port_turns
+from ndpipe.schedule.conflicts import GLOBAL_ROUND_TRIP
 from ndpipe.schedule.constraints import Dependence, Remedy
 from ndpipe.schedule.result import Schedule
 
@@ -95,7 +96,13 @@ def _collides(rolled: Schedule, loop: IsolatedLoop) -> bool:
     if inner := [op for op in loop.body if isinstance(op, Loop)]:
         ordered = any(op.number in rolled.constraints.in_order for op in inner)
         return bool(found or ordered or rolled.loops[loop].waits)
-    return any(d.remedy in _AT_RUN_TIME and not _in_step(rolled, d, loop) for d in found)
+    demand = rolled.kernel.demands.get(loop.number, RegionDemand())
+    soon_again = 1 < demand.fewest_trips < GLOBAL_ROUND_TRIP
+    return any(
+        (soon_again and is_global(d.older)) or not _in_step(rolled, d, loop)
+        for d in found
+        if d.remedy in _AT_RUN_TIME
+    )
 
 
 def _in_step(schedule: Schedule, d: Dependence, loop: Loop) -> bool:

@@ -144,8 +144,9 @@ def main(words=None):
     subjects = benchmark_subjects(args.prefixes)
     if args.kernels:
         seeds = range(args.seed, args.seed + args.count)
-        subjects = (random_subject(args.kernels, seed) for seed in seeds)
-        subjects = (each for each in subjects if "_channel_" not in each.text)  # nothing feeds them
+        # Nothing here would feed a channel.
+        alone = (seed for seed in seeds if not GENERATORS[args.kernels](seed).case().has_channels)
+        subjects = (random_subject(args.kernels, seed) for seed in alone)
     with tempfile.TemporaryDirectory(prefix="ndpipe-hints-") as folder:
         for subject in subjects:
             for hint, text, verdict, line in judge(subject, Path(folder), args.loops):
