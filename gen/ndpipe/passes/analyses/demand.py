@@ -79,8 +79,9 @@ class _Estimates:
             (name,), writes = op.buffers, isinstance(op, Store)
             if self._scatters(op):
                 streams[True, name, op] = self._beat
-            elif self._streams(op):
-                key = writes, name, op if writes else self._row(op, name)
+            elif self._streams(op) and (writes or not self._may_hit(op, name, loop)):
+                # Loads a constant distance apart may share what they fetch.
+                key = writes, name, op if writes else self._linear.of(op.address).terms
                 streams[key] = max(streams[key], min(self._advance(op, loop), op.bytes))
             else:
                 continue
@@ -91,9 +92,11 @@ class _Estimates:
             ways[writes, masters.get(name, 0)] += size
         return RegionDemand(*(self._trips(loop) if loop else (1, 1)), max(ways.values(), default=0))
 
-    def _row(self, load: Access, name: str) -> Hashable:
-        """Equal for the loads of a buffer that may share what they fetch."""
-        return None if name in self._cached else self._linear.of(load.address).terms
+    def _may_hit(self, load: Access, name: str, loop: Loop | None) -> bool:
+        """Whether a cache may spare it the bus: one that the user asks for, or one that it gets
+        for reading the same address in each iteration."""
+        strides = self._kernel.address(load).strides
+        return name in self._cached or (loop is not None and strides.get(loop.number) == 0)
 
     def _scatters(self, op: Access) -> bool:
         """Whether it is a store that takes a cycle of the bus for nearly every item."""

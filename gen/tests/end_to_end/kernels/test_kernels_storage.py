@@ -128,3 +128,14 @@ def test_rows_of_one_buffer_fill_the_bus_and_so_share_adders(tmp_path):
     source = write(tmp_path, text)
     assert scheduled(source).top.period == 3
     assert scheduled(source, "--cache=k.x=8192").top.period == 1
+
+
+def test_a_load_through_a_cache_is_not_counted_on_to_fill_the_bus(tmp_path):
+    text = """kernel void k(global const float *restrict x, global float *restrict y, int n) {
+        float sum = 0;
+        for (int row = 0; row < n; row++) sum += x[row * n + get_global_id(0)];
+        y[get_global_id(0)] = sum;
+    }"""
+    source = write(tmp_path, text)
+    for options, streamed in (((), 32), (("--cache=k.x=8192",), 0)):
+        assert scheduled(source, "--simd=8", *options).kernel.demands[0].streamed == streamed
