@@ -131,11 +131,11 @@ def test_rows_of_one_buffer_fill_the_bus_and_so_share_adders(tmp_path):
 
 
 def test_a_load_through_a_cache_is_not_counted_on_to_fill_the_bus(tmp_path):
-    text = """kernel void k(global const float *restrict x, global float *restrict y, int n) {
-        float sum = 0;
+    text = """kernel void k(global const int8 *restrict x, global int8 *restrict y, int n) {
+        int8 sum = 0;
         for (int row = 0; row < n; row++) sum += x[row * n + get_global_id(0)];
         y[get_global_id(0)] = sum;
     }"""
     source = write(tmp_path, text)
     for options, streamed in (((), 32), (("--cache=k.x=8192",), 0)):
-        assert scheduled(source, "--simd=8", *options).kernel.demands[0].streamed == streamed
+        assert scheduled(source, *options).kernel.demands[0].streamed == streamed
