@@ -176,6 +176,9 @@ class Search:
             yield self._cause("recurrence" if scheduled.alone.chain else "loop", region.loop, words)
 
     def _interlock(self, region: _Region) -> Iterator[Cause]:
+        # Operators are shared because the bus leaves them idle, and a wider one would undo that.
+        if region.pipeline.shared and any(self._bus(region)):
+            return
         if self._saturates(region, self._counts[region.pipeline]["interlocked"]):
             yield self._by_the_schedule(region)
 
