@@ -81,7 +81,8 @@ class _Word:
         own = [op for op in every(Access, self.loop.body) if op in self.others and self.is_at(op)]
         first, alone = own[0], len(own) == len(self.others)
         frees = self.store.memory or any(map(may_reorder, self.loop.body))
-        wanted = not kernel.single or (alone and frees)
+        # Each lane would keep its first value in a RAM of its own.
+        wanted = (not kernel.single and kernel.signature.simd == 1) or (alone and frees)
         if not wanted or not isinstance(first, Load) or first not in self.loop.body:
             return None
         needed = {flag for flag in conjuncts(first.enable) if flag.constant is None}
