@@ -299,8 +299,10 @@ class Search:
                 return self._cause("operator", next(iter(shared)), words)
             found = region.pipeline.recurrences()
             slowest = max(found, key=region.pipeline.spacing, default=None)
-            if slowest is None:
-                return self._too_short(region)
+            if slowest is None:  # Queues hide most of a wait that is short, and comes often.
+                waits = [op for op in region.variable_latency if self._counts[op]["stalled"]]
+                ops = self._ranked([op for op in waits if not isinstance(op, Barrier)], "stalled")
+                return self._blame(ops[0]) if ops else self._too_short(region)
             words = (
                 "is bound by a recurrence: each work-item waits for the last one's store at {at}"
             )
