@@ -20,6 +20,7 @@ from ndpipe.ir import (
     Atomic,
     Barrier,
     DependenceCheck,
+    Finish,
     IsolatedLoop,
     Op,
     Receive,
@@ -70,6 +71,14 @@ class _Region(NamedTuple):
     @property
     def variable_latency(self) -> list[Op]:
         return [op for segment in self.pipeline.segments for op in segment.variable_latency]
+
+    @property
+    def awaited(self) -> list[Op]:
+        """A barrier only passes on the delay of whatever comes before it. A store that outlives
+        its iteration can hold up nothing but a dependence check."""
+        last = self.pipeline.segment[self.pipeline.only(Finish)]
+        ops = (op for op in self.variable_latency if not isinstance(op, Barrier))
+        return [op for op in ops if self.pipeline.answer[op] <= last]
 
 
 class Search:
@@ -238,10 +247,7 @@ class Search:
         return self._cause("groups", waits[0] if waits else None, words)
 
     def _longest_wait(self, region: _Region) -> Cause:
-        # A barrier only passes on the delay of whatever comes before it.
-        ops = self._ranked(
-            [op for op in region.variable_latency if not isinstance(op, Barrier)], "stalled"
-        )
+        ops = self._ranked(region.awaited, "stalled")
         op = ops[0] if ops and self._tells(region, self._counts[ops[0]]["stalled"]) else None
         if isinstance(op, IsolatedLoop):
             body = self._schedule.bodies[op]
@@ -300,8 +306,8 @@ class Search:
             found = region.pipeline.recurrences()
             slowest = max(found, key=region.pipeline.spacing, default=None)
             if slowest is None:  # Queues hide most of a wait that is short, and comes often.
-                waits = [op for op in region.variable_latency if self._counts[op]["stalled"]]
-                ops = self._ranked([op for op in waits if not isinstance(op, Barrier)], "stalled")
+                waits = [op for op in region.awaited if self._counts[op]["stalled"]]
+                ops = self._ranked(waits, "stalled")
                 return self._blame(ops[0]) if ops else self._too_short(region)
             words = (
                 "is bound by a recurrence: each work-item waits for the last one's store at {at}"
