@@ -91,6 +91,8 @@ class _Kernel:
             values = []
         elif field == "sharing":
             values = [value << k for k in range(1, (_MOST_SHARING // value).bit_length())]
+        elif not self._schedule.options.names_a_limit:
+            values = []  # The source's own width is kept for a design that is only simulated.
         else:
             values = [value >> k for k in range(1, value.bit_length())]
         return [now._replace(**{field: each}) for each in values]
