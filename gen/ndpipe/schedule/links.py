@@ -128,7 +128,9 @@ def _detour(
             if hop.target not in ways or added < ways[hop.target][0]:
                 ways[hop.target] = added, [*hops, wider]
     added, hops = ways[long.target]
-    return hops if added < price(long) else []
+    # Most designs run out of logic first, so a block is freed only for half of its price.
+    worth = price(long) / (2 if block.blocks(long.width, long.depth) else 1)
+    return hops if added < worth else []
 
 
 def _holds_a_group(p: Pipeline, link: Link) -> bool:
