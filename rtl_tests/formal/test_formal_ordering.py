@@ -1,6 +1,7 @@
 """The store forwarder gives every load the latest value, and a counted loop its exact trips."""
 
 from functools import partial
+from itertools import product
 
 import pytest
 from amaranth import Array, Cat, Mux, Signal
@@ -54,6 +55,43 @@ def check_forwarder(model, iterations, depth):
 @pytest.mark.parametrize(("iterations", "depth", "cycles"), [slow(2, 4, 30)])
 def test_store_forwarder(iterations, depth, cycles, tmp_path):
     verify(partial(check_forwarder, iterations=iterations, depth=depth), cycles, tmp_path)
+
+
+def check_forwarder_in_turn(model, iterations=2):
+    """Two words are changed in place, and share one table. The solver picks a load to follow."""
+    traffic = Traffic(1, (0, 1), (0, 1), ((0, 0), (0, 1), (1, 0), (1, 1)), scattered=True)
+    assert traffic.in_turn
+    ports, field = model.block(StoreForwarder(BITS, traffic, slots=2, depth=4)), BITS + 1
+    entered, accesses = history(model, moves(ports.i), ports.i.payload, iterations)
+    published, values = history(model, ports.publish, ports.values, iterations)
+    retired, answered = tally(model, ports.retire), tally(model, moves(ports.recent))
+    passed, in_memory = history(model, moves(ports.o), retired, iterations)
+    model.assume(implies(ports.i.valid, entered < iterations) & offer_stands(model, ports.i))
+    model.assume(implies(ports.publish, published < answered))
+    model.assume(implies(ports.retire, (retired < published) & (retired < passed)))
+    model.assume(implies(ports.recent.ready, answered < passed))
+    model.assume(ports.values & 0xFEFE == 0)
+    words = [ports.i.payload.word_select(place, field)[:BITS] for place in range(4)]
+    model.assume((words[0] == words[2]) & (words[1] == words[3]))
+
+    which = model.constant(1)
+    load = Cat(accesses[answered])[2 * field :].word_select(which, field)
+    writer, latest_value, stored = 0, 0, Cat(0)
+    for k, store in product(range(iterations), range(2)):
+        meets = (k < answered) & load[-1] & (accesses[k].word_select(store, field) == load)
+        latest_value = Mux(meets, values[k].word_select(store, 8), latest_value)
+        writer, stored = Mux(meets, k, writer), stored | meets
+    taken, answer = moves(ports.recent), ports.recent.payload.word_select(which, 9)
+    right = stored & (writer < published) & (answer[:-1] == latest_value)
+    model.require("forwards_the_latest", implies(taken & answer[-1] & load[-1], right))
+    missed = taken & ~answer[-1] & stored
+    model.require("else_memory_has_it", implies(missed, writer < in_memory[answered]))
+    model.cover("forwards", taken & answer[-1])
+
+
+@pytest.mark.slow
+def test_store_forwarder_in_turn(tmp_path):
+    verify(check_forwarder_in_turn, 24, tmp_path)
 
 
 def check_counted(model, slots):
