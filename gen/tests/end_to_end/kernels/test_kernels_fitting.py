@@ -72,17 +72,18 @@ def test_the_rate_is_halved_in_a_way_that_no_option_rules_out():
     assert kept.report["kernels"]["matmul"]["simd"] == 2 and "DSPs: it needs" in kept.warnings[-1]
 
 
-def test_units_of_the_source_go_if_the_default_device_cannot_hold_them(tmp_path):
+def test_units_of_the_source_go_only_if_a_named_device_cannot_hold_them(tmp_path):
     text = """__attribute__((reqd_work_group_size(16, 1, 1), num_compute_units(4)))
     kernel void k(global int *restrict a, local int *t __attribute__((local_mem_size(1 << 17)))) {
         t[a[get_global_id(0)]] = 1;
         barrier(CLK_LOCAL_MEM_FENCE);
         a[get_global_id(0)] = t[get_local_id(0)];
     }"""
-    design = build(write(tmp_path, text))
-    assert design.area["fit"]["fits"] and re.search(
-        "compute units? instead of 4", design.warnings[0]
-    )
+    source = write(tmp_path, text)
+    named, simulated = build(source, "--device=LFE5U-85F"), build(source)
+    assert named.area["fit"]["fits"]
+    assert re.search("compute units? instead of 4", named.warnings[0])
+    assert not simulated.area["fit"]["fits"] and simulated.area["fit"]["given_up"] == []
 
 
 def test_advice_leaves_out_what_would_not_fit():
