@@ -94,15 +94,22 @@ class Cells:
         return word[bits]
 
     @property
-    def busy(self) -> Value | None:
-        """Whether the body has a port that the exit needs. None if they share none."""
-        return Cat(busy for busy, _ in self._lent.values()).any() if self._lent else None
+    def busy(self) -> Value:
+        """Whether the body has a port that the exit needs."""
+        return Cat(busy for busy, _ in self._lent.values()).any()
 
-    def result(self, cell: Cell, address: Value, enable: Value) -> Value:
-        """With `enable` clear the last answer stays, unless the cell `doubles`."""
+    def held_result(self, cell: Cell, address: Value, enable: Value) -> Value:
+        """With `enable` clear the last answer stays."""
         _, port, _, bits = self._ports[cell]
-        if cell.doubles:
-            self.m.d.comb += port.addr.eq(Mux(*self._lent[port], address))
-        else:
-            self.m.d.comb += [port.addr.eq(address), port.en.eq(enable)]
+        self.m.d.comb += [port.addr.eq(address), port.en.eq(enable)]
         return port.data[bits]
+
+    def result(self, cell: Cell, address: Value, latency: int) -> Value:
+        """One or two cycles later. A cell that `doubles` takes two, and must not be `busy`."""
+        _, port, word, bits = self._ports[cell]
+        self.m.d.comb += port.addr.eq(Mux(*self._lent[port], address) if cell.doubles else address)
+        if cell.doubles or latency == 1:
+            return word[bits]
+        held = Signal(cell.width, name="result", reset_less=True)
+        self.m.d.sync += held.eq(word[bits])
+        return held

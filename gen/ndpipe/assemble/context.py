@@ -51,7 +51,7 @@ class Context:
     library: Library
     group_size: Value
     """Pipeline items along each dimension, 32 bits each."""
-    build_loop: Callable[[Context, Module, IsolatedLoop, Any], Any]
+    build_loop: Callable[[Context, Module, IsolatedLoop], Any]
     relays: Relays
     walk: Walk
     feeds: dict[Op, Feed]

@@ -5,30 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from amaranth import Cat, Const, Module, Signal, Value
+from amaranth import Cat, Const, Module, Value
 from amaranth.lib import stream
 
 from ndpipe.assemble import owners
 from ndpipe.assemble.cells import Cells
 from ndpipe.assemble.context import Context, attach, label
-from ndpipe.assemble.region import Owner, build_region, split
+from ndpipe.assemble.region import Owner, build_region
 from ndpipe.hw.copies import CopyPool
-from ndpipe.hw.fifo import read_out
+from ndpipe.hw.fifo import ReservedFifo, read_out
+from ndpipe.hw.levels import Pointer
 from ndpipe.ir import Finish, IsolatedLoop, Keep, Op, Recall, Resume
 from ndpipe.verilog import tagged
 
 
-def build_loop(context: Context, outer: Module, op: IsolatedLoop, requests: Any) -> Any:
-    """Takes the stream of contexts that enter, and returns the stream of their results."""
-    builder = _LoopBuilder(context, attach(outer, label(op), Module(), owners.of_op(op)), op)
-    builder.enter(requests)
-    builder.body()
-    return builder.leave()
+class LoopBuilder:
+    """Its user calls one of the two ways to enter, then `body`, then `leave`."""
 
-
-class _LoopBuilder:
-    def __init__(self, context: Context, m: Module, op: IsolatedLoop) -> None:
+    def __init__(self, context: Context, outer: Module, op: IsolatedLoop) -> None:
+        m = attach(outer, label(op), Module(), owners.of_op(op))
         self.context, self.m, self.loop = context, m, op
+        self.around = context.schedule.around[op]
         self.control = m.submodules.control = context.make(context.schedule.loops[op].control)
         self.cells = Cells(m, context.schedule, op)
         self.places: CopyPool | None = None
@@ -48,18 +45,42 @@ class _LoopBuilder:
         self.m.d.comb += getattr(self.control, f"last_{end}").eq(position.last)
         return position.index
 
-    def enter(self, requests: Any) -> None:
+    def enter(self, requests: Any, values: list[Value]) -> None:
+        """From a FIFO. A context that must wait to enter writes its values over and over."""
+        self._admit(requests, values)
+        self._write(self.control.enter.payload, self.control.vacant & requests.valid, values)
+
+    def enter_directly(self, claim: Value, write: Value, values: list[Value]) -> Value:
+        """A context `claim`s its slot, and has its `values` when it pulses `write` some cycles
+        later. Returns whether one may claim."""
+        m, control, make = self.m, self.control, self.context.library.make
+        if self.loop.grouped:  # Every group in flight has a slot.
+            m.d.comb += control.enter.ready.eq(write)
+            self._write(control.enter.payload, write, values, self._item("enter", write))
+            return control.vacant
+        m.submodules.claims = claims = make(CopyPool, control.slots)
+        m.submodules.written = written = make(
+            ReservedFifo, 0, self.around.queues[self.loop].requests
+        )
+        m.d.comb += [
+            claims.o.ready.eq(claim),
+            claims.give_back.eq(control.leave.valid & control.leave.ready),
+            written.reserve.eq(claim),
+            written.write.eq(write),
+        ]
+        self._admit(written.o, values)
+        self._write(Pointer(m, "next_slot", control.slots, write).at, write, values)
+        return claims.o.valid & written.room
+
+    def _admit(self, requests: Any, values: list[Value]) -> None:
         enter = self.control.enter
         self.m.d.comb += [enter.ready.eq(requests.valid), requests.ready.eq(enter.valid)]
-        item = self._item("enter", enter.valid & requests.valid)
-        # A context that must wait to enter writes its values over and over.
-        writes = self.control.vacant & requests.valid
-        values = split(requests.payload, self.loop)
         if self.loop.surplus:
-            self.m.d.comb += self.control.surplus.eq(values.pop())
-        for cell, value in zip(self.loop.entry, values, strict=True):
-            address = enter.payload if cell.per_group else Cat(item, enter.payload)
-            self.cells.write(cell, address, writes, value)
+            self.m.d.comb += self.control.surplus.eq(values[-1])
+
+    def _write(self, slot: Value, enable: Value, values: list[Value], *item: Value) -> None:
+        for cell, value in zip(self.loop.entry, values, strict=False):
+            self.cells.write(cell, slot if cell.per_group else Cat(item, slot), enable, value)
 
     def body(self) -> None:
         issue = self.control.issue
@@ -104,30 +125,23 @@ class _LoopBuilder:
         return None
 
     def leave(self) -> Any:
-        leave = self.control.leave
+        """The stream of results. Its payload may follow the handshake by the loop's `trail`."""
+        m, leave, trail = self.m, self.control.leave, self.around.timing[self.loop].trail
         results = stream.Signature(self.loop.width).create(path=("results",))
-        free = leave.ready
-        item = self._item("leave", leave.valid & free)
-        parts = [
-            self.cells.result(
-                cell, leave.payload if cell.per_group else Cat(item, leave.payload), free
-            )
+        item = self._item("leave", leave.valid & leave.ready)
+        places = {
+            cell: leave.payload if cell.per_group else Cat(item, leave.payload)
             for cell in self.loop.results
-        ]
-        if (busy := self.cells.busy) is not None:
-            room = _catch(self.m, results, leave.valid & free, Cat(parts)) & ~busy
-        else:
-            room = read_out(self.m, results, leave.valid, Cat(parts), slow=self.cells.slow_results)
-        self.m.d.comb += free.eq(room)
+        }
+        if trail:
+            m.d.comb += [
+                results.valid.eq(leave.valid & ~self.cells.busy),
+                results.payload.eq(Cat(self.cells.result(*each, trail) for each in places.items())),
+                leave.ready.eq(results.ready),
+            ]
+            return results
+        word = Cat(self.cells.held_result(*each, leave.ready) for each in places.items())
+        m.d.comb += leave.ready.eq(
+            read_out(m, results, leave.valid, word, slow=self.cells.slow_results)
+        )
         return results
-
-
-def _catch(m: Module, o: Any, reading: Value, word: Value) -> Value:
-    """Offers at `o` a word that is there only in the cycle after `reading`. Returns when the next
-    may be read, which is every other cycle at best."""
-    arriving, caught = Signal(), Signal(len(word), reset_less=True)
-    m.d.sync += [arriving.eq(reading), o.valid.eq(arriving | (o.valid & ~o.ready))]
-    with m.If(arriving):
-        m.d.sync += caught.eq(word)
-    m.d.comb += o.payload.eq(caught)
-    return ~arriving & (o.ready | ~o.valid)

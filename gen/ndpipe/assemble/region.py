@@ -120,8 +120,11 @@ class Cluster:
     @cached_property
     def position(self) -> ItemCounter:
         """Of the item that is about to start. Only for a region that whole groups pass in order."""
-        leads = self.index == 0 and self.pipeline is self.context.schedule.top
-        return self.context.counter(self.m, self.fire, follows=not leads)
+        return self.context.counter(self.m, self.fire, follows=not self._leads)
+
+    @property
+    def _leads(self) -> bool:
+        return self.index == 0 and self.pipeline is self.context.schedule.top
 
     def _valid(self, stage: int) -> Value:
         return self._flag("valid", stage, lambda: self.fire)
@@ -148,7 +151,8 @@ class Cluster:
             self._admit()
         for op in (op for op in answers if self.pipeline.answer[op] == self.index):
             self._take(answers[op], self.fire)
-            self.data.define(op, 0, self.context.wire(self.m, op, Value.cast(answers[op].payload)))
+            value = self.context.wire(self.m, op, Value.cast(answers[op].payload))
+            self.data.define(op, self.pipeline.arrival(op)[1], value)
         for link in (link for link in queues if link.target == self.index):
             self._receive(link, queues[link])
         for op in self._segment.recounted:
@@ -248,6 +252,8 @@ class Cluster:
     def _request(self, outer: Module, op: Op, stage: int) -> Any:
         """Starts a variable-latency operation, and returns the stream of its answers."""
         depths = self.pipeline.queues[op]
+        if isinstance(op, IsolatedLoop):
+            return self._enter(outer, op, stage)
         if feed := self.context.feeds.get(op):
             requests, args = self._feed(op, feed.lead)
         else:
@@ -255,9 +261,6 @@ class Cluster:
         self._needs.append((Need.ROOM, self.rooms[op]))
         if self.pipeline.answer[op] > self.pipeline.segment[self.pipeline.only(Finish)]:
             self._await_acceptance(requests, depths.requests)
-        if isinstance(op, IsolatedLoop):
-            entries = SimpleNamespace(valid=requests.valid, ready=requests.ready, payload=Cat(args))
-            return self.context.build_loop(self.context, outer, op, entries)
         if isinstance(op, Recent):  # Its look-up has asked already.
             self.m.d.comb += requests.ready.eq(1)
             self._watch(op, answers := self.context.ports[op.lookup].recent)
@@ -270,6 +273,20 @@ class Cluster:
             answers = attach(outer, f"{label(op)}_answers", held, owners.of_op(op)).o
         self._watch(op, answers)
         return answers
+
+    def _enter(self, outer: Module, op: IsolatedLoop, stage: int) -> Any:
+        """Sends a context to a loop, and returns the stream of that loop's results."""
+        loop = self.context.build_loop(self.context, outer, op)
+        if self.context.schedule.loops[op].entered_directly:
+            # The loop's counter of work-items follows the compute unit's by two cycles.
+            stage = max(stage, 2 if op.grouped and self._leads else 1)
+            args = split(self.context.wire(self.m, op, Cat(self.data.args(op, stage))), op)
+            self.rooms[op] = loop.enter_directly(self.fire, self._valid(stage), args)
+        else:
+            loop.enter(*self._queue(outer, op, stage))
+        self._needs.append((Need.ROOM, self.rooms[op]))
+        loop.body()
+        return loop.leave()
 
     def _feed(self, op: Op, lead: int) -> tuple[Any, list[Value]]:
         """The requests of a unit that keeps places for them itself, and their arguments."""

@@ -14,7 +14,7 @@ from ndpipe.assemble.coherence import keep_coherent
 from ndpipe.assemble.context import Context, attach, label
 from ndpipe.assemble.datapath import InvariantDatapath
 from ndpipe.assemble.events import drive_events
-from ndpipe.assemble.loop import build_loop
+from ndpipe.assemble.loop import LoopBuilder
 from ndpipe.assemble.meters import event_layouts
 from ndpipe.assemble.onchip import build_memories
 from ndpipe.assemble.probes import watched
@@ -105,7 +105,7 @@ class ComputeUnit(wiring.Component):
         across, down = signature.lane_shape
         size = Cat(_sets_of_lanes(m, x, across), _sets_of_lanes(m, y, down), z)
         shared = self._relays, self._walk, direct_feeds(self._schedule)
-        context = Context(self._schedule, self._library, size, build_loop, *shared)
+        context = Context(self._schedule, self._library, size, LoopBuilder, *shared)
         self._setup(context, attach(m, "setup", Module()))
         self._units(context, m)
         self._pipeline(context, m, build_memories(context, m, self.values))

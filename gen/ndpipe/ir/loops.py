@@ -6,6 +6,9 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 
 from ndpipe.ir.op import Effect, Op, operation
 
+WIDE_RESULTS = 256
+"""Bits that take eight RAM blocks or more, and two beats of the usual bus to store."""
+
 
 @dataclass(frozen=True)
 class Hints:

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 
 from ndpipe.hw.fifo import LUT_RAM_ROWS
 from ndpipe.ir import Cell, IsolatedLoop, Keep, Kernel, Loop, Op, Recall
+from ndpipe.ir.loops import WIDE_RESULTS
 from ndpipe.ir.sizes import Sizes
+from ndpipe.schedule.demand import power_of_two
 from ndpipe.schedule.result import Schedule
 from ndpipe.target.rams import BLOCK_RAM_DEPTH
 
-_LAST_EARLY_STAGE = LUT_RAM_ROWS - 4
-"""The first cluster never stalls, so a read up to here is done before `LUT_RAM_ROWS` more contexts
-have written their values: one waiting to enter, one at `issue`, one in an interlock, and one for
-each stage."""
+_BEFORE_THE_BODY = 4
+"""Contexts whose values are written: one waiting to enter, one at `issue`, one in an interlock, and
+one in the first stage."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,16 @@ def is_deep(words: int) -> bool:
     return words > BLOCK_RAM_DEPTH
 
 
+def results_trail(kernel: Kernel, sizes: Sizes, loop: IsolatedLoop) -> int:
+    """The stages by which wide results follow the start of the cluster that takes them.
+
+    Their RAMs are then read with no enable, which would have to reach every bit within the cycle.
+    """
+    if loop.width < WIDE_RESULTS:
+        return 0
+    return 1 + any(is_deep(cell_words(kernel, sizes, loop, cell)) for cell in loop.results)
+
+
 def cell_rams(schedule: Schedule, loop: IsolatedLoop) -> list[CellRam]:
     """Cells share a RAM if they are written at one place and read at one place."""
 
@@ -72,23 +83,28 @@ def cell_rams(schedule: Schedule, loop: IsolatedLoop) -> list[CellRam]:
     for (words, _), cells in sharing.items():
         read = reads.get(cells[0])
         whole = CellRam(tuple(cells), words, body.timing[read].lead if read else 0)
-        early = read and not body.segment[read] and body.stage[read] <= _LAST_EARLY_STAGE
-        rams += _shortened(schedule, loop, whole) if early else [whole]
+        early = read and not body.segment[read]
+        rams += _shortened(schedule, loop, whole, body.stage[read]) if read and early else [whole]
     return rams
 
 
-def _shortened(schedule: Schedule, loop: IsolatedLoop, whole: CellRam) -> Iterator[CellRam]:
-    """Of a RAM that is read early: values that are dead once later contexts have been issued need
-    no word for each slot. Those are the initial ones, and in a serial loop all that enter."""
+def _shortened(
+    schedule: Schedule, loop: IsolatedLoop, whole: CellRam, stage: int
+) -> Iterator[CellRam]:
+    """Of a RAM that the first cluster reads in this stage: values that are dead once later contexts
+    have been issued need no word for each slot. Those are the initial ones, and in a serial loop
+    all that enter. That cluster never stalls, so only so many contexts can be written meanwhile."""
     scheduled, price = schedule.loops[loop], schedule.options.target.family.block_ram.price
+    queued = schedule.around[loop].queues[loop].requests if scheduled.entered_directly else 0
+    rows = max(power_of_two(queued + _BEFORE_THE_BODY + stage), LUT_RAM_ROWS)
     brief = [c for c in whole.cells if c in loop.entry and (c.initial or scheduled.serial)]
     parts = (
-        replace(whole, cells=tuple(brief), depth=LUT_RAM_ROWS),
+        replace(whole, cells=tuple(brief), depth=rows),
         replace(whole, cells=tuple(cell for cell in whole.cells if cell not in brief)),
     )
     smaller = sum(price(part.width, part.depth) for part in parts) < price(whole.width, whole.depth)
     # Slots go round in order, so their low bits must too.
-    if smaller and not loop.grouped and not scheduled.slots % LUT_RAM_ROWS:
+    if smaller and not loop.grouped and not scheduled.slots % rows:
         yield from (part for part in parts if part.cells)
     else:
         yield whole

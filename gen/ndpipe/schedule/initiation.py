@@ -46,6 +46,10 @@ _MOST_SPARE = 256
 """An inner loop's slots count as latency in the loop around it, so a factor would compound."""
 _SHORTEST_SERIAL_RUN = 4
 """Cycles that a context of one iteration takes in a serial loop, overshoot included."""
+_SPARE_SLOTS = 64
+"""Beside so many, the few that contexts hold on their way to the loop do not count."""
+_WORTH_POINTERS = 96
+"""Bits of FIFO that cost more than a second count of the free slots."""
 
 
 class Limit(NamedTuple):
@@ -93,6 +97,14 @@ class LoopSchedule:
     def counted(self) -> bool:
         """Whether its control counts the trips, and so needs no word from the body."""
         return self.loop.surplus is not None
+
+    @property
+    def entered_directly(self) -> bool:
+        """Whether a context has its slot from the start of the cluster before the loop, which then
+        writes its values into the loop's RAMs. Otherwise they wait in a FIFO."""
+        width = sum(cell.width for cell in self.loop.entry)
+        roomy = self.slots >= _SPARE_SLOTS and not self.serial and width >= _WORTH_POINTERS
+        return self.loop.grouped or roomy
 
     @cached_property
     def waits(self) -> bool:

@@ -42,6 +42,8 @@ class Timing:
     """An operator takes its arguments straight from registers, whatever the clock."""
     parts: int = 1
     """Of a wide load, the equal parts that it may read in different cycles."""
+    trail: int = 0
+    """The stages by which a variable-latency operation's value follows its answer."""
 
     @property
     def varies(self) -> bool:
@@ -147,7 +149,7 @@ class Pipeline:
     def arrival(self, op: Op) -> tuple[int, int]:
         """The segment and stage in which an operation's value appears."""
         if self.timing[op].varies:
-            return self.answer[op], 0
+            return self.answer[op], self.timing[op].trail
         return self.segment[op], self.stage[op] + self.timing[op].latency
 
     def departure(self, op: Op) -> tuple[int, int]:

@@ -27,7 +27,7 @@ from ndpipe.options import BuildOptions
 from ndpipe.passes.analyses.variance import varying_in_group
 from ndpipe.schedule import blocks, delays, links
 from ndpipe.schedule.binding import Binding
-from ndpipe.schedule.cells import cell_words, is_deep, is_register
+from ndpipe.schedule.cells import cell_words, is_deep, is_register, results_trail
 from ndpipe.schedule.initiation import LoopSchedule, one_at_a_time
 from ndpipe.schedule.lockstep import Lockstep
 from ndpipe.schedule.masters import map_ports
@@ -216,7 +216,9 @@ class _Scheduler:
             resumes_last = body.segment[body.only(Resume)] == len(body.segments) - 1
             most = held * scheduled.ahead if resumes_last else None
         self._size_links(body, most)
-        return replace(delays.ram_input(self.delays), latency=latency, capacity=held + 1)
+        trail = results_trail(self.kernel, self.sizes, loop)
+        timing = delays.ram_input(self.delays)
+        return replace(timing, latency=latency, capacity=held + 1, trail=trail)
 
 
 def _space_out(body: Pipeline, asked: int) -> None:

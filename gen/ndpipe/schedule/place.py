@@ -175,7 +175,8 @@ class Placer:
         """It may be called again. An operation that shares its operator has `turns`: from the
         first stage in which it could start, to the first in which it may."""
         p, segment = self.p, self.p.segments[index]
-        self.turns, segment.depth = turns, 0
+        self.turns = turns
+        segment.depth = max([0, *(p.timing[op].trail for op, k in p.answer.items() if k == index)])
         p.late.difference_update(segment.ops)
         self.hurried.difference_update(segment.ops)
         self._choose_stages(index, self.cycles_in[index])
@@ -235,7 +236,7 @@ class Placer:
             before += [r.writer for op in cycle for r in self.feeding[op]]
             done = (p.answer.get(other, p.segment.get(other, 0)) for other in before)
             deciding = (flag for op in cycle for flag in self._deciding(op))
-            known = (p.answer.get(flag, p.segment[flag] + 1) for flag in deciding)
+            known = (self._known_at_start(flag) for flag in deciding)
             least = reached if gathers_group(op) or isinstance(op, Finish) else floor
             segment = max([least, *done, *known])
             behind = max((p.segment[other] for other in self.c.behind.get(op, ())), default=0)
@@ -248,6 +249,11 @@ class Placer:
             reached = max(reached, p.answer.get(op, p.segment[op]))
             floor = reached if gathers_group(op) else floor
         return reached
+
+    def _known_at_start(self, op: Op) -> int:
+        """The first segment that has a value in its stage 0."""
+        p = self.p
+        return p.answer[op] + bool(p.timing[op].trail) if op in p.answer else p.segment[op] + 1
 
     def _finish_early(self, last: int) -> None:
         """A context need not stay for write responses that only its loop's own checks await."""
@@ -285,7 +291,8 @@ class Placer:
             p.stage[op] = start[op] // self.length
             if self._misses_its_link(op, start[op]):
                 p.late.add(op)
-            segment.depth = max(segment.depth, p.stage[op], p.departure(op)[1])
+            ends = 0 if p.timing[op].varies else p.departure(op)[1]
+            segment.depth = max(segment.depth, p.stage[op], ends)
         for op in segment.ops:
             if isinstance(op, Finish | Barrier):
                 p.stage[op] = segment.depth
@@ -347,6 +354,9 @@ class Placer:
     def _earliest(self, op: Op, start: dict[Op, int], time: int) -> int:
         length = self.length
         time = max(time, self.p.timing[op].lead * length)
+        for arg in self.inputs[op]:
+            if self.p.answer.get(arg) == self.p.segment[op]:
+                time = max(time, self.p.timing[arg].trail * length)
         for arg in (arg for arg in self.inputs[op] if arg in start):
             latency = self.p.timing[arg].latency
             registered = (start[arg] // length + latency) * length + self._settling(arg)

@@ -42,6 +42,11 @@ class Schedule:
         return {op: scheduled.body for op, scheduled in self.loops.items()}
 
     @cached_property
+    def around(self) -> dict[Op, Pipeline]:
+        """The pipeline in which each loop is a stage."""
+        return {op: p for p in self.pipelines() for op in p.queues if op in self.loops}
+
+    @cached_property
     def unit_of(self) -> dict[Op, Unit]:
         return {op: unit for unit in self.units for op in unit.sites}
 

@@ -36,15 +36,13 @@ from ndpipe.ir import (
 )
 from ndpipe.ir.bits import runs, sources
 from ndpipe.ir.build import Builder
+from ndpipe.ir.loops import WIDE_RESULTS
 from ndpipe.ir.rewrite import give_name
 from ndpipe.ir.sizes import Sizes
 from ndpipe.passes.analyses.demand import USUAL_TRIPS
 from ndpipe.passes.analyses.loops import may_wait_for_others
 from ndpipe.passes.analyses.variance import from_volatile, varying_in_group, varying_in_launch
 from ndpipe.target.rams import BLOCK_RAM_DEPTH
-
-_WIDE_RESULTS = 256
-"""Bits that take eight RAM blocks or more, and two beats of the usual bus to store."""
 
 
 def isolate_regions(kernel: Kernel, sizes: Sizes) -> Kernel:
@@ -247,7 +245,7 @@ class _Isolator:
             if type(carried) is Carried and not carried.afresh
         }
         words = self.sizes.slots[loop.number] << self.kernel.position_bits["index"]
-        large = sum(value.width for value in found) >= _WIDE_RESULTS and words > BLOCK_RAM_DEPTH
+        large = sum(value.width for value in found) >= WIDE_RESULTS and words > BLOCK_RAM_DEPTH
         return set(found.values()) if large else set()
 
     def _loop(self, outer: _Frame, loop: Loop) -> None:

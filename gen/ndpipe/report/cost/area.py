@@ -26,6 +26,7 @@ from ndpipe.ir import (
     FloatMul,
     FloatSqrt,
     FloatSum,
+    IsolatedLoop,
     Mul,
     Op,
     Operator,
@@ -84,7 +85,7 @@ def features(schedule: Schedule) -> dict[str, float]:
 def _of_one_unit(schedule: Schedule) -> Features:
     yield "control units", 1
     for pipeline in (schedule.setup, *schedule.pipelines()):
-        yield from _queues(pipeline)
+        yield from _queues(pipeline, schedule)
         for op in pipeline.timing:
             if not (shared := pipeline.shared.get(op)):
                 yield from _operation(op, schedule)
@@ -114,7 +115,7 @@ def _storage(width: int, depth: int, *, array: bool = False) -> Features:
     yield f"storage {kind} bits", width * rows
 
 
-def _queues(pipeline: Pipeline) -> Features:
+def _queues(pipeline: Pipeline, schedule: Schedule) -> Features:
     waits = Counter[Op]()
     for op in pipeline.timing:
         for value, mask in sources(op.args).items():
@@ -127,7 +128,8 @@ def _queues(pipeline: Pipeline) -> Features:
         yield "storage links", 1
         yield from _storage(link.width, link.depth)
     for op, queues in pipeline.queues.items():
-        yield "access queue bits", sum(a.width for a in op.args) * bool(queues.requests)
+        direct = isinstance(op, IsolatedLoop) and schedule.loops[op].entered_directly
+        yield "access queue bits", 0 if direct else sum(a.width for a in op.args)
         yield "access queue bits", op.width * bool(queues.answers)
 
 
