@@ -365,7 +365,7 @@ class Cluster:
         elif isinstance(op, Head):
             value = self._fields[op.field]
         elif isinstance(op, Position):
-            value = getattr(self.position, op.field)
+            value = Cat(getattr(self.position, op.field), Const(0, op.width))[: op.width]
         elif isinstance(op, Borrow):
             self._take(context.pools[op.pool].o, self.fire, Need.COPY)
             value = Cat(context.pools[op.pool].o.payload, 0)[: op.width]

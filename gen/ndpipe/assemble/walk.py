@@ -1,6 +1,7 @@
 """How a launch is walked: what the dispatcher counts, and what the items of a group count.
 
 A kernel that cannot tell its groups apart along an axis needs only one counter for that axis.
+If it streams through memory along the first, it goes through whole rows of the NDRange.
 """
 
 from __future__ import annotations
@@ -10,32 +11,43 @@ from typing import Any
 
 from amaranth import Const, Value
 
-from ndpipe.ir import Head, Position, Transfer
+from ndpipe.ir import Head, Pattern, Position, Transfer, is_global
 from ndpipe.schedule.result import Schedule
 
 _ID_BITS = 32
 
 
+def _likes_rows(schedule: Schedule) -> bool:
+    """Whether its bursts grow with the length of a row, and no cache lives on a group's reuse."""
+    for unit in schedule.units:
+        patterns = {schedule.kernel.address(op).pattern for op in unit.sites if is_global(op)}
+        moving = patterns - {Pattern.UNIFORM, Pattern.REPEATED}
+        if moving and (unit.cache_bytes or moving != {Pattern.STREAMING}):
+            return False
+    return True
+
+
 class Walk:
     """`values` are always the launch's registers. A walk that is `exact` keeps every group as the
-    host gave it, which a profile needs in order to show them."""
+    host gave it, so that a profile can show them, unless that would change the order."""
 
     def __init__(self, schedule: Schedule, *, exact: bool) -> None:
         kernel = schedule.kernel
         self._signature = signature = kernel.signature
         read = {op.field for op in schedule.ops if isinstance(op, Head | Position) and op.width}
+        unread = [read.isdisjoint({name, f"id_{k}", f"base_{k}"}) for k, name in enumerate("xyz")]
         # The order of work-items shows at a channel.
         ordered = any(isinstance(op, Transfer) for op in schedule.ops)
-        free = not (exact or ordered or kernel.single or schedule.sizes.groups)
+        free = not (ordered or kernel.single or schedule.sizes.groups)
         free = free and not signature.reqd_work_group_size
-        self._repeats = [
-            free and axis > 0 and read.isdisjoint({name, f"id_{axis}", f"base_{axis}"})
-            for axis, name in enumerate("xyz")
-        ]
-        """Whether an axis only repeats the work, so that the dispatcher counts its work-items."""
-        self._repeats[1] &= signature.lane_shape[1] == 1
         alone = signature.compute_units == 1 and not signature.max_work_group_size
-        self._whole = all(self._repeats[1:]) and alone and not kernel.sees_groups
+        blind = free and alone and not kernel.sees_groups
+        by_rows = blind and not all(unread[1:]) and _likes_rows(schedule)
+        free = by_rows or (free and not exact)
+        self._repeats = [free and axis > 0 and (by_rows or unread[axis]) for axis in range(3)]
+        """Whether the dispatcher counts an axis's work-items, as if each were a group."""
+        self._repeats[1] &= signature.lane_shape[1] == 1
+        self._whole = by_rows or (blind and all(self._repeats[1:]))
         """Whether the first axis is one group."""
 
     def registers(self, values: Any) -> Mapping[str, Value]:

@@ -70,8 +70,9 @@ class Kernel:
         return self.signature.kind != "ndrange"
 
     def streams(self, loop: Loop) -> bool:
-        """Whether a loop must overlap one context's iterations, having too few to fill it."""
-        return not loop.grouped and (self.single or loop.hints.lone or self.takes_turns(loop))
+        """Whether a loop overlaps one context's iterations, as others do not fill it."""
+        alone = self.single or loop.hints.lone or loop.hints.by_rows
+        return not loop.grouped and (alone or self.takes_turns(loop))
 
     def takes_turns(self, loop: Loop) -> bool:
         """Whether work-items must go through a loop one after another, to reach a channel."""

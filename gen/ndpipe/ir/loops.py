@@ -39,6 +39,8 @@ class Hints:
     """Those that are declared inside it, and so keep nothing from one iteration to the next."""
     lone: bool = False
     """In an NDRange kernel: nearly every work-item skips it."""
+    by_rows: bool = False
+    """In an NDRange kernel: work-items go through it one after another."""
     restarts: bool = False
     """A pass has put this loop around one that may end early, to take it up again."""
     restarted: bool = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -85,6 +85,17 @@ class Rewriter:
 
     def still_carried(self, carried: Op) -> bool:
         return True
+
+
+def with_hints(kernel: Kernel, loops: Collection[Loop], **changes: Any) -> Kernel:
+    class Marker(Rewriter):
+        def loop(self, loop: Loop) -> Loop:
+            new = super().loop(loop)
+            new.alive = loop.alive and self.copied(loop.alive)
+            new.hints = replace(loop.hints, **changes) if loop in loops else loop.hints
+            return new
+
+    return Marker(kernel).run() if loops else kernel
 
 
 def give_name(op: Op, name: str) -> None:

@@ -66,7 +66,12 @@ def _attributes(op: Op, name: Callable[[Op], str]) -> list[str]:
             return [target, f"{op.lanes}x{op.size}", manner]
         case Loop():
             unroll = f"unroll {op.hints.unroll}" if op.hints.unroll else ""
-            return ["grouped" * op.grouped, "lone" * op.hints.lone, unroll]
+            return [
+                "grouped" * op.grouped,
+                "lone" * op.hints.lone,
+                "by rows" * op.hints.by_rows,
+                unroll,
+            ]
         case Recall() | Keep():
             return [op.cell.name, "per group" * op.cell.per_group]
         case Transfer():

@@ -52,6 +52,7 @@ from ndpipe.passes.transforms.repeats import reuse_loaded
 from ndpipe.passes.transforms.restart import restart_on_overlap
 from ndpipe.passes.transforms.results import recompute_results
 from ndpipe.passes.transforms.reuse import reuse_stored
+from ndpipe.passes.transforms.rows import mark_row_loops
 from ndpipe.passes.transforms.shifts import make_delay_lines
 from ndpipe.passes.transforms.simd import make_lanes
 from ndpipe.passes.transforms.sink import sink_stores
@@ -109,6 +110,7 @@ PASSES = (
     Pass("coalesce", _always(coalesce)),
     Pass("skew-banks", skew_banks),
     Pass("analyse-addresses", _always(analyse_addresses)),
+    Pass("mark-row-loops", mark_row_loops),
     Pass("perfect-nests", _always(perfect_nests)),
     Pass("estimate-demands", estimate_demands, tidy=False),
     Pass("restart-on-overlap", _always(restart_on_overlap)),

@@ -145,7 +145,9 @@ class Demand:
         needed = self._copies * sum(self._beats(each) for each in loads if self.streams(each))
         if not footprint.streaming:
             depth = bus.in_flight // (2 if len(loads) * self._copies > 3 else 1)
-            return {"beats": depth, "tags": depth}
+            # Requests that fall through memory share beats, but make no runs of tags.
+            sharing = footprint.per_beat if self.kernel.address(op).advances else 1
+            return {"beats": depth, "tags": min(depth * sharing, max(depth, BLOCK_RAM_ROWS))}
         # A DRAM wants batches: one gathers while one is on its way and a third is used.
         beats = power_of_two(4 * bus.in_flight * self._beats(op) / max(needed, 1))
         beats = min(max(beats, bus.in_flight // 2), 2 * bus.in_flight)

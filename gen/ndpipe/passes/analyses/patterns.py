@@ -142,7 +142,7 @@ class Patterns:
 
     def advances(self, op: Access, around: Sequence[Loop]) -> bool:
         """Whether each request seems to lie just past the last."""
-        return self._steps(op.address, around, in_order=True)[0] == op.bytes
+        return abs(self._steps(op.address, around, in_order=True)[0]) == op.bytes
 
     def direction(self, op: Access, loop: Loop) -> int:
         slope = self._along[loop].get(op.address, 0)
@@ -152,26 +152,27 @@ class Patterns:
         self, address: Op, around: Sequence[Loop], *, in_order: bool
     ) -> tuple[float, float | None]:
         """From one request to the next, and along whatever advances more slowly than that."""
-        loops = [abs(self._along[loop].get(address, 0)) for loop in around]
+        loops = [self._along[loop].get(address, 0) for loop in around]
         if self.kernel.single and in_order and loops[1:]:
             return loops[-1], loops[-2]
         if self.kernel.single:
             # The runs of an inner loop take turns.
             return (loops[-2], loops[-1]) if loops[1:] else (loops[0] if loops else 0, None)
-        item = abs(self._x.get(address, 0))
+        item = self._x.get(address, 0)
         if around and self.kernel.streams(around[-1]):
             return loops[-1], None
         if loops:
             return item, loops[-1]
         # Each row of work-items goes over the same addresses, unless there is only one.
-        repeats = bool(self._y) and item > 0
-        return item, abs(self._y.get(address, 0)) or (0 if repeats else None)
+        repeats = bool(self._y) and abs(item) > 0
+        return item, self._y.get(address, 0) or (0 if repeats else None)
 
     def of(self, op: Access, around: Sequence[Loop], *, in_order: bool) -> Pattern:
         address, size = op.address, op.bytes
         if address not in self._varying:
             return Pattern.UNIFORM
-        near, slow = self._steps(address, around, in_order=in_order)
+        step, other = self._steps(address, around, in_order=in_order)
+        near, slow = abs(step), other and abs(other)
         if slow is not None and slow <= size and not near <= size:
             return Pattern.INTERLEAVED
         if math.isnan(near) or (math.isnan(slow or 0) and not near):
@@ -179,4 +180,5 @@ class Patterns:
         again_and_again = in_order and self.kernel.single and slow == 0
         if (again_and_again or not near) and slow is not None and around:
             return Pattern.REPEATED
-        return Pattern.STREAMING if near <= size else Pattern.STRIDED
+        # A burst's addresses can only rise.
+        return Pattern.STREAMING if 0 <= step <= size else Pattern.STRIDED

@@ -103,11 +103,17 @@ def long_logic(kernel: Kernel, fabric: Fabric) -> Iterator[tuple[Loop, Cycle, di
         for cycle in recurrences(loop):
             if any(is_slow(op) or isinstance(op, Effect) for op in cycle):
                 continue
-            ready: dict[Op, int] = {}
-            for op in cycle:
-                # A carried value is chosen between its first value and its later ones.
-                chosen = Select(op, op, op) if isinstance(op, Carried) else op
-                own = 0 if isinstance(op, Wiring) else logic_delay(chosen, fabric.delays)
-                ready[op] = own + max((ready.get(arg, 0) for arg in op.args), default=0)
+            ready = ready_times(cycle, fabric)
             if max(ready.values()) > fabric.stage_length:
                 yield loop, cycle, ready
+
+
+def ready_times(cycle: Cycle, fabric: Fabric) -> dict[Op, int]:
+    """For a recurrence of plain logic."""
+    ready: dict[Op, int] = {}
+    for op in cycle:
+        # A carried value is chosen between its first value and its later ones.
+        chosen = Select(op, op, op) if isinstance(op, Carried) else op
+        own = 0 if isinstance(op, Wiring) else logic_delay(chosen, fabric.delays)
+        ready[op] = own + max((ready.get(arg, 0) for arg in op.args), default=0)
+    return ready

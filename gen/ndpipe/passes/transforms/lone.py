@@ -6,13 +6,12 @@ No others fill such a loop, so it must overlap its own iterations, as a single w
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from ndpipe.ir import Equal, Kernel, Loop, Op, Position, conjuncts, every
+from ndpipe.ir.rewrite import with_hints
 from ndpipe.passes.analyses.linear import Linearizer
 from ndpipe.passes.analyses.loops import may_see_others
 from ndpipe.passes.analyses.variance import varying_in_group
-from ndpipe.passes.transforms.rings import StatefulRewriter
 
 
 def mark_lone_loops(kernel: Kernel) -> Kernel:
@@ -20,7 +19,7 @@ def mark_lone_loops(kernel: Kernel) -> Kernel:
     if kernel.single:
         return kernel
     lone = set(_lone(kernel.body, varying_in_group(kernel), guarded=False))
-    return _Marker(kernel, lone).run() if lone else kernel
+    return with_hints(kernel, lone, lone=True)
 
 
 def _lone(ops: Sequence[Op], varying: set[Op], *, guarded: bool) -> Iterator[Loop]:
@@ -41,14 +40,3 @@ def _picks_one(test: Op, varying: set[Op]) -> bool:
     moving = [value for value in terms if value in varying]
     ids = [value.field for value in moving if isinstance(value, Position)]
     return len(ids) == len(moving) and ids.count("x") == 1
-
-
-class _Marker(StatefulRewriter):
-    def __init__(self, kernel: Kernel, lone: set[Loop]) -> None:
-        super().__init__(kernel)
-        self._lone = lone
-
-    def loop(self, loop: Loop) -> Loop:
-        new = super().loop(loop)
-        new.hints = replace(new.hints, lone=loop in self._lone)
-        return new

@@ -34,5 +34,5 @@ kernel k
     %9:1 = xor %8, 1:1
     next %n.2 = %n.7
     again %9
-addresses: streaming
+addresses: strided
 */
