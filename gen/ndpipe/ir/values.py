@@ -36,6 +36,18 @@ class Position(Op):
     """Tells apart the same field on two sides of a barrier."""
 
 
+@operation
+class FirstLane(Op):
+    """`x` as the first lane of a row (`field` is `lane`) or of a column (`row`) has it."""
+
+    operands = ("x",)
+    x: Op
+    field: str
+
+    def result_width(self) -> int:
+        return self.x.width
+
+
 class Wiring(Op):
     """It costs no logic and no time, so it is repeated wherever it is used."""
 

@@ -11,6 +11,7 @@ from ndpipe.ir import (
     Borrow,
     Carried,
     Effect,
+    FirstLane,
     Head,
     Input,
     Kernel,
@@ -22,11 +23,17 @@ from ndpipe.ir import (
     Result,
     RtlCall,
     ScratchBase,
+    SignedLess,
     Transfer,
+    UnsignedLess,
+    conjuncts,
+    every,
+    inverse_of,
     polls,
     reads_memory,
     walk,
 )
+from ndpipe.passes.analyses.linear import FARTHEST, INDEX_BITS, Linearizer
 
 
 def varying_in_launch(kernel: Kernel) -> set[Op]:
@@ -49,16 +56,55 @@ def varying_in_group(kernel: Kernel) -> set[Op]:
     return _spread(kernel, is_source)
 
 
-def varying_in_lanes(kernel: Kernel, fields: Container[str] = ("lane", "row")) -> set[Op]:
+def varying_in_lanes(kernel: Kernel) -> set[Op]:
+    return {op for ops in varying_along_lanes(kernel).values() for op in ops}
+
+
+def varying_along_lanes(kernel: Kernel) -> dict[str, set[Op]]:
+    """For `lane` and for `row`, if the kernel has several of them."""
+    shape = zip(("lane", "row"), kernel.signature.lane_shape, strict=True)
+    return {field: _varying_along(kernel, field) for field, lanes in shape if lanes > 1}
+
+
+def _varying_along(kernel: Kernel, field: str) -> set[Op]:
     """Lanes share a load from one address, so there its enable does not count."""
 
     def is_source(op: Op) -> bool:
         if isinstance(op, Access):
             memory = op.memory
             return op.volatile or (memory is not None and memory.space is Space.PRIVATE)
-        return isinstance(op, RtlCall) or (isinstance(op, Position) and op.field in fields)
+        return isinstance(op, RtlCall) or (isinstance(op, Position) and op.field == field)
 
-    return _spread(kernel, is_source, through_enables=False)
+    firsts = {op for op in every(FirstLane, kernel.body) if op.field == field}
+    return _spread(kernel, is_source, through_enables=False, never=firsts)
+
+
+def leading_lanes(kernel: Kernel) -> Callable[[Load], list[str]]:
+    """For a load: the fields along which all lanes read one address, and the first does if any do.
+
+    That is so under a test such as `get_global_id(0) < n`.
+    """
+    varying, linear = varying_along_lanes(kernel), Linearizer()
+    largest: dict[type, int] = {Head: 1, Position: kernel.signature.simd}
+
+    def is_id(op: Op) -> bool:
+        form = linear.of(op)
+        rising = (factor <= largest.get(type(x), 0) for x, factor in form.terms)
+        return op.width >= INDEX_BITS and form.offset < FARTHEST and all(rising)
+
+    def bounds_above(flag: Op, apart: set[Op]) -> bool:
+        test = inverse_of(flag) or flag
+        if not isinstance(test, SignedLess | UnsignedLess):
+            return False
+        low, high = test.args if test is flag else test.args[::-1]
+        return is_id(low) and high not in apart
+
+    return lambda load: [
+        field
+        for field, apart in varying.items()
+        if load not in apart
+        if all(bounds_above(flag, apart) for flag in conjuncts(load.enable) if flag in apart)
+    ]
 
 
 def varying_with(kernel: Kernel, sources: Container[Op]) -> set[Op]:
@@ -91,6 +137,7 @@ def _spread(
     *,
     through_enables: bool = True,
     through_exits: bool = True,
+    never: Container[Op] = (),
 ) -> set[Op]:
     users: dict[Op, list[Op]] = defaultdict(list)
     pending: list[Op] = []
@@ -107,7 +154,7 @@ def _spread(
     varying: set[Op] = set()
     while pending:
         op = pending.pop()
-        if op not in varying:
+        if op not in varying and op not in never:
             varying.add(op)
             pending += users[op]
     return varying

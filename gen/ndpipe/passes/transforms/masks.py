@@ -24,7 +24,7 @@ class _Masks(Rewriter):
         self._diverging: dict[Loop, set[Op]] = {}
         self._constant_flags: set[Op | None] = set()
         in_group = varying_in_group(kernel)
-        in_lanes = varying_in_lanes(kernel) if kernel.signature.simd > 1 else set[Op]()
+        in_lanes = varying_in_lanes(kernel)
         for loop in every(Loop, kernel.body):
             varying = in_group if loop.grouped else in_lanes
             if any(test in varying for test in conjuncts(loop.again) if test is not loop.alive):

@@ -18,6 +18,7 @@ from ndpipe.ir import (
     Access,
     Carried,
     Equal,
+    FirstLane,
     Kernel,
     Load,
     Loop,
@@ -38,6 +39,7 @@ from ndpipe.passes.analyses.dependences import Dependences
 from ndpipe.passes.analyses.loops import changing_values, may_see_others, with_inputs
 from ndpipe.passes.analyses.recurrences import is_slow
 from ndpipe.passes.analyses.reductions import may_reorder
+from ndpipe.passes.analyses.variance import leading_lanes
 from ndpipe.passes.transforms.hoist import Lifter
 
 _MOST_COMPARED = 128
@@ -161,6 +163,7 @@ class _Promote(Lifter):
         }
         super().__init__(kernel, early)
         self._words = {word.loop: word for word in words}
+        self._leading = leading_lanes(kernel)
         self._word = words[0]
         """That of the latest loop. No two of the loops lie inside one another."""
         self._carried: list[Carried] = []
@@ -221,4 +224,9 @@ class _Promote(Lifter):
             offset = b.binary(Sub, address, own)
             self._value = _overlay(b, self._value, data, offset, enable, grain)
             return new
-        return _overlay(b, new, self._value, b.binary(Sub, own, address), self._stored, grain)
+        value, stored = self._value, self._stored
+        # For one lane to store a word that another reads is a race. So where the first lane reads
+        # whenever any does, only its word can be the one, and all lanes still share the value.
+        for field in self._leading(op) if isinstance(op, Load) else ():
+            own, value, stored = (b.make(FirstLane(x, field)) for x in (own, value, stored))
+        return _overlay(b, new, value, b.binary(Sub, own, address), stored, grain)

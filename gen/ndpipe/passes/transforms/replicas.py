@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ndpipe.frontend.limits import too_many_operations
-from ndpipe.ir import Access, Kernel, Loop, Op, Wiring, memories_in, walk
+from ndpipe.ir import Access, Kernel, Loop, Wiring, memories_in, walk
 from ndpipe.options import Limits
 from ndpipe.passes.analyses.variance import varying_in_lanes
 
@@ -22,7 +22,7 @@ def check_replicas(kernel: Kernel, limits: Limits) -> None:
         if signature.kind != "autorun"
         else math.prod(signature.compute_shape)
     )
-    varying = varying_in_lanes(kernel) if lanes > 1 else set[Op]()
+    varying = varying_in_lanes(kernel)
     causes = {f"{lanes:,} SIMD lanes": lanes > 1, f"{units:,} compute units": units > 1}
     each = _CONTROL + sum(m.attributes.get("numbanks", (0,))[0] for m in memories_in(kernel.body))
     for op in (op for op in walk(kernel.body) if not isinstance(op, Wiring)):

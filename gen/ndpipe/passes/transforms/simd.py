@@ -21,6 +21,7 @@ from ndpipe.ir import (
     Add,
     Carried,
     Equal,
+    FirstLane,
     Input,
     Kernel,
     Load,
@@ -35,7 +36,7 @@ from ndpipe.ir import (
 )
 from ndpipe.ir.rewrite import Rewriter, give_name
 from ndpipe.options import BuildOptions
-from ndpipe.passes.analyses.variance import varying_in_lanes
+from ndpipe.passes.analyses.variance import varying_along_lanes
 from ndpipe.passes.transforms.replicas import check_replicas
 
 
@@ -55,9 +56,10 @@ class _Lanes(Rewriter):
         self._all = range(kernel.signature.simd)
         self._bits: dict[Op, int] = defaultdict(int)
         """Those bits of a lane's number on which a value depends."""
-        for field, bits in (("lane", self._across - 1), ("row", (rows - 1) * self._across)):
-            for op in varying_in_lanes(kernel, [field]) if bits else ():
-                self._bits[op] |= bits
+        bits = {"lane": self._across - 1, "row": (rows - 1) * self._across}
+        for field, varying in varying_along_lanes(kernel).items():
+            for op in varying:
+                self._bits[op] |= bits[field]
         self._copies: dict[Op, list[Op]] = {}
         self._memory = cache(_for_lane)
         columns, lines = self._lanes_in_use(0, "lane", "x"), self._lanes_in_use(1, "row", "y")
@@ -118,12 +120,15 @@ class _Lanes(Rewriter):
         self._copies[op] = [copies[lane & bits] for lane in self._all]
 
     def op(self, op: Op) -> Op:
-        return self._for(self._all, op) if isinstance(op, Access) else super().op(op)
+        shared = isinstance(op, Access | FirstLane)
+        return self._for(self._all, op) if shared else super().op(op)
 
     def _for(self, lanes: Sequence[int], op: Op) -> Op:
         """One operation that serves all these lanes. Of those that store, the highest wins."""
         b, lane = self.b, lanes[0]
         changes: dict[str, Any] = {}
+        if isinstance(op, FirstLane):
+            return self._in_lane(lane, op.x)
         if isinstance(op, Position):
             return b.const(lane if op.field == "lane" else lane // self._across, op.width)
         if isinstance(op, Access):

@@ -1,4 +1,4 @@
-"""NDRange kernels that go through memory by rows: each work-item its own, or all of them along X."""
+"""NDRange kernels that go through memory by rows: one for each work-item, or all along X."""
 
 import numpy as np
 import pytest
