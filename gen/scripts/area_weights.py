@@ -58,7 +58,7 @@ _IN_BLOCKS = {
         *("storage blocks", "operator function dsps"),
         *(f"access {what}" for what in ("loads", "stores", "caches", "buffer bits", "store bits")),
     ),
-    "dsps": tuple(f"operator {kind} dsps" for kind in ("integer", "constant", "float", "function")),
+    "dsps": ("operator product dsps", "operator function dsps"),
 }
 _ROUNDS = 3000
 

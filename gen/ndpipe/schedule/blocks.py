@@ -189,10 +189,20 @@ def is_pipelined(op: Op) -> bool:
     )
 
 
-@cache
-def block_timing(made: Block, delays: Delays) -> Timing:
+def _sample(made: Block) -> Any:
     sample = made.kind(*made.args, **dict(made.keywords))
     allow_unused(sample)
+    return sample
+
+
+@cache
+def block_dsps(made: Block) -> int:
+    return getattr(_sample(made), "dsps", 0)
+
+
+@cache
+def block_timing(made: Block, delays: Delays) -> Timing:
+    sample = _sample(made)
     latency, capacity = sample.latency, getattr(sample, "capacity", None)
     if capacity is None:
         return Timing(latency=latency, own_stage=True) if latency else Timing(sample.delay)

@@ -108,13 +108,14 @@ def _in_luts(a: Value, b: Value) -> Value:
     return _sum(_in_luts(a, b[:half]), _in_luts(a, b[half:]), half)[: len(a) + len(b)]
 
 
-def _row(row: list[_Partial], factors: _Factors, far: bool) -> Value:
+def _row(p: Pipeline, row: list[_Partial], factors: _Factors, far: bool) -> Value:
     pieces: list[Value] = []
     position = row[0].start
     for partial in row:
         a, b = factors[partial]
         small = far and not partial.signed and len(a) + len(b) <= _MOST_BITS_IN_LUTS
         product = _in_luts(a, b) if small else a * b
+        p.dsps += not small and min(len(a), len(b)) > 1
         pieces += [Const(0, partial.start - position), product[: partial.stop - partial.start]]
         position = partial.stop
     return Cat(pieces).as_signed() if row[-1].signed else Cat(pieces)
@@ -157,7 +158,7 @@ def multiply(
 
     factors = _factors(p, a, b, partials, far)
     for name, row in zip(starts, rows, strict=True):
-        keep(name, _row(row, factors, far))
+        keep(name, _row(p, row, factors, far))
     if far:
         p.come_back()
     ripple = p.delays.chain(bits - starts.get("row1", bits))

@@ -34,6 +34,8 @@ class Pipeline:
         self._module = Module()
         self.delays, self.dsp = fabric.delays, fabric.family.dsp
         self.interval = interval
+        self.dsps = 0
+        """The products that have been left to DSP blocks."""
         self._chains = fabric.chains
         self._room = fabric.stage_length - _SPARE
         self._stage = 0
@@ -204,10 +206,10 @@ class Operator(wiring.Component):
         raise NotImplementedError
 
     @cached_property
-    def _built(self) -> tuple[Module, int, int]:
+    def _built(self) -> tuple[Module, int, Pipeline]:
         p = Pipeline(self._fabric, self.interval, getattr(self, "start", None))
         self.build(p)
-        return *p.finish(*((getattr(self, name), p[name]) for name in self.results)), p.delay
+        return *p.finish(*((getattr(self, name), p[name]) for name in self.results)), p
 
     @property
     def latency(self) -> int:
@@ -216,7 +218,12 @@ class Operator(wiring.Component):
     @property
     def delay(self) -> int:
         """Of its logic, if its latency is 0."""
-        return self._built[2]
+        return self._built[2].delay
+
+    @property
+    def dsps(self) -> int:
+        """Synthesis may find that a constant operand needs fewer."""
+        return self._built[2].dsps
 
     def elaborate(self, platform: object) -> Module:
         return self._built[0]

@@ -13,11 +13,13 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from ndpipe.hw.operators.format import FORMATS
 from ndpipe.ir import (
     Access,
     Add,
     Bitwise,
     Comparison,
+    Constant,
     DependenceCheck,
     Divide,
     FloatAdd,
@@ -35,11 +37,12 @@ from ndpipe.ir import (
     Sub,
     is_global,
 )
-from ndpipe.ir.bits import sources
+from ndpipe.ir.bits import low_mask, sources
 from ndpipe.ir.values import Convert, Shift
 from ndpipe.report.cost.counts import lacks_bursts, slices
+from ndpipe.schedule.blocks import MULTIPLIERS, block_dsps, operator_for
 from ndpipe.schedule.cells import cell_rams
-from ndpipe.schedule.model import Pipeline
+from ndpipe.schedule.model import Pipeline, SharedOperator
 from ndpipe.schedule.result import Schedule
 from ndpipe.schedule.storage import block_rams
 from ndpipe.schedule.units import Unit
@@ -51,7 +54,6 @@ Features = Iterator[tuple[str, float]]
 
 WEIGHTS = Path(__file__).with_name("weights.json")
 _LUT_RAM_ROWS = 16
-_SIGNIFICAND = {16: 11, 32: 24, 64: 53}
 
 
 def predict_area(schedule: Schedule) -> Area:
@@ -87,12 +89,15 @@ def _of_one_unit(schedule: Schedule) -> Features:
     for pipeline in (schedule.setup, *schedule.pipelines()):
         yield from _queues(pipeline, schedule)
         for op in pipeline.timing:
-            if not (shared := pipeline.shared.get(op)):
-                yield from _operation(op, schedule)
+            shared = pipeline.shared.get(op)
+            if isinstance(op, MULTIPLIERS):
+                yield _dsps(op, shared, schedule)
+            if not shared:
+                yield from _operation(op)
                 continue
             yield "operator multiplexed bits", sum(arg.width for arg in op.args)
             share = 1 / len(shared.ops) / math.sqrt(shared.interval)
-            yield from ((name, share * amount) for name, amount in _operation(op, schedule))
+            yield from ((name, share * amount) for name, amount in _operation(op))
     for unit in schedule.units:
         yield from _unit(unit, schedule.options.bus_bits)
     for loop, scheduled in schedule.loops.items():
@@ -133,8 +138,8 @@ def _queues(pipeline: Pipeline, schedule: Schedule) -> Features:
         yield "access queue bits", op.width * bool(queues.answers)
 
 
-def _operation(op: Op, schedule: Schedule) -> Features:
-    dsp, varying = schedule.options.target.family.dsp, [a for a in op.args if a.constant is None]
+def _operation(op: Op) -> Features:
+    varying = [arg for arg in op.args if arg.constant is None]
     match op:
         case Add() | Sub() | Comparison():
             yield "logic sum bits", op.args[0].width
@@ -144,14 +149,8 @@ def _operation(op: Op, schedule: Schedule) -> Features:
             yield "logic choice bits", op.width * min(op.distance.width, op.width.bit_length())
         case Mul():
             yield "operator product bits", op.width
-            kind = "integer" if len(varying) > 1 else "constant"
-            yield f"operator {kind} dsps", _dsps(op.a.width, op.b.width, op.width, dsp)
         case FloatMul() | FloatSum() | Operator():
-            bits = _SIGNIFICAND.get(op.width, op.width * 3 // 4)
-            products = len(op.factors) // 2 if isinstance(op, FloatSum) else 1
             yield f"operator {op.mnemonic} bits", op.width * max(len(op.args) - 1, 1)
-            kind = "function" if isinstance(op, Operator) else "float"
-            yield f"operator {kind} dsps", products * _dsps(bits, bits, 2 * bits, dsp)
         case FloatAdd() | Convert() | FloatCompare():
             kind = "convert" if isinstance(op, Convert) else op.mnemonic
             yield f"operator {kind} bits", op.args[0].width
@@ -163,10 +162,25 @@ def _operation(op: Op, schedule: Schedule) -> Features:
             pass
 
 
-def _dsps(a: int, b: int, width: int, dsp: Dsp) -> int:
-    """A partial product that lies wholly above the result is left out."""
-    starts = ((i, j) for i in range(0, a, dsp.a_bits) for j in range(0, b, dsp.b_bits))
-    return sum(i + j < width for i, j in starts) if min(a, b) > 1 else 0
+def _dsps(op: Op, shared: SharedOperator | None, schedule: Schedule) -> tuple[str, float]:
+    made = shared.block if shared else operator_for(op, schedule.options, schedule.spread)
+    assert made is not None
+    kind = "function" if isinstance(op, Operator) else "product"
+    share = 1 / len(shared.ops) if shared else _untrimmed(op, schedule.options.target.family.dsp)
+    return f"operator {kind} dsps", share * block_dsps(made)
+
+
+def _untrimmed(op: Op, dsp: Dsp) -> float:
+    """The share of its DSPs that stay. The part of a constant that has one bit set needs none."""
+    factor = next((arg for arg in op.args if isinstance(arg, Constant)), None)
+    if not factor or not isinstance(op, Mul | FloatMul):
+        return 1
+    value, bits = factor.value, factor.width
+    if isinstance(op, FloatMul):
+        bits = FORMATS[bits].precision
+        value = (value | 1 << bits - 1) & low_mask(bits)
+    parts = [value >> start & low_mask(dsp.b_bits) for start in range(0, bits, dsp.b_bits)]
+    return sum(part.bit_count() > 1 for part in parts) / len(parts)
 
 
 def _unit(unit: Unit, bus_bits: int) -> Features:
