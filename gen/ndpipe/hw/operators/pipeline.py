@@ -6,7 +6,8 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
+from amaranth.hdl._ast import Concat, Slice
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -17,6 +18,29 @@ from ndpipe.verilog import APART
 _SPARE = 4
 """Of each stage, for the long wires that bring its values from the stage before."""
 _MOST_WORDS_IN_LUTS = 64
+
+
+def _ones(value: Value) -> int:
+    """The bits that are set for good, as a hidden bit is."""
+    match value:
+        case Const():
+            return value.value & ((1 << len(value)) - 1)
+        case Signal():
+            return value.init & ((1 << len(value)) - 1)
+        case Slice():
+            return (_ones(value.value) >> value.start) & ((1 << len(value)) - 1)
+        case Concat():
+            ones = 0
+            for part in reversed(value.parts):
+                ones = ones << len(part) | _ones(part)
+            return ones
+    return 0
+
+
+def _signal_for(value: Value, name: str, **attrs: int) -> Signal:
+    """Synthesis drops a register with a constant input only if it starts at that constant."""
+    init = Const(_ones(value), value.shape()).value
+    return Signal(value.shape(), name=name, init=init, reset_less=True, attrs=attrs)
 
 
 class Pipeline:
@@ -53,7 +77,7 @@ class Pipeline:
         return self._values[name][1]
 
     def _register(self, name: str, stage: int, value: Value) -> None:
-        register = Signal(value.shape(), name=f"s{stage + 1}_{name}", reset_less=True)
+        register = _signal_for(value, f"s{stage + 1}_{name}")
         # `start` comes too late in its cycle to enable a whole word.
         holds = self.interval > 1 and stage > 0
         self._module.d.sync += register.eq(
@@ -70,7 +94,7 @@ class Pipeline:
 
     def wire(self, name: str, value: Value) -> Signal:
         """A wire for this stage only. Amaranth builds an unnamed expression again at each use."""
-        signal = Signal(value.shape(), name=f"s{self._stage}_{name}")
+        signal = _signal_for(value, f"s{self._stage}_{name}")
         self._module.d.comb += signal.eq(value)
         return signal
 
@@ -109,8 +133,7 @@ class Pipeline:
         sent = {name: self[name] for name in values}
         self._step()
         for name, wire in sent.items():
-            label = f"s{self._stage}_{name}"
-            register = Signal(wire.shape(), name=label, reset_less=True, attrs={APART: 1})
+            register = _signal_for(wire, f"s{self._stage}_{name}", **{APART: 1})
             self._module.d.sync += register.eq(wire)
             self._values[name] = (self._stage, register)
 
