@@ -108,12 +108,15 @@ class Executor:
             self._wake.notify()
 
     def stop(self, *, orderly: bool, wait: float) -> bool:
-        """Returns whether the main thread has seen it in time."""
+        """Returns whether the main thread has seen it in time, not counting that for reports."""
         self._stopping, self._orderly = True, orderly
         if self._session.lock.acquire(timeout=wait):
             self._wake.notify()
             self._session.lock.release()
-        return self._stopped.wait(wait)
+        while not self._stopped.wait(wait):
+            if not orderly or time.monotonic() > self._runner.closed_at + wait:
+                return False
+        return True
 
     def run(self) -> None:
         try:

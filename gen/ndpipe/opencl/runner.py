@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 import traceback
@@ -45,6 +46,8 @@ class Runner:
     def __init__(self, session: Session) -> None:
         self.unfinished = 0
         """Launches that it has been given and has not ended. The lock guards this."""
+        self.closed_at = -math.inf
+        """When it last closed a design and wrote its reports. Infinite while it does so."""
         self._session = session
         self._sites: dict[Site, None] = {}
         self._endless: dict[Event, Request] = {}
@@ -171,11 +174,14 @@ class Runner:
 
     def _close(self, site: Site, host: HostThread | None) -> None:
         self._sites.pop(site, None)
+        self.closed_at = math.inf
         try:
             site.close(Path(self._session.settings.output) if host else None, self._reports)
         except Exception as error:
             with self._session.lock:
                 self._session.complain(_worded(error))
+        finally:
+            self.closed_at = time.monotonic()
         if host:
             with self._session.lock:
                 self._print(host)

@@ -32,6 +32,32 @@ def test_the_c_example_runs_an_aocx_in_hardware_time(saxpy, tmp_path):
     assert 4096 < cycles < 5000 and f"{RIGHT}, in {cycles / 100:.1f} us" in ran.stdout
 
 
+def test_a_program_that_ends_while_its_profile_is_written_still_gets_it(tmp_path):
+    (tmp_path / "hasty.c").write_text(
+        """#include <CL/opencl.h>
+        #include <unistd.h>
+        int main(void) {
+            const char *text = "kernel void k(global float *a) { *a = sin(*a) / exp(*a); }";
+            cl_context context = clCreateContextFromType(NULL, CL_DEVICE_TYPE_ALL, 0, 0, 0);
+            cl_device_id device;
+            clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof device, &device, NULL);
+            cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
+            cl_program program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+            clBuildProgram(program, 0, NULL, NULL, NULL, NULL);
+            cl_kernel kernel = clCreateKernel(program, "k", NULL);
+            cl_mem a = clCreateBuffer(context, 0, 4, NULL, NULL);
+            clSetKernelArg(kernel, 0, sizeof a, &a);
+            clEnqueueTask(queue, kernel, 0, NULL, NULL);
+            clFinish(queue);
+            clReleaseKernel(kernel);
+            clReleaseProgram(program);
+            return usleep(50000);
+        }"""
+    )
+    ran = execute("--profile", "--", compiled("hasty.c", tmp_path), cwd=tmp_path)
+    assert "profile of k" in ran.stderr and (tmp_path / "out/k/report.html").exists()
+
+
 @pytest.mark.parametrize("engine", ["model", pytest.param("verilator", marks=pytest.mark.slow)])
 def test_the_pyopencl_example_runs(engine):
     ran = execute("--engine", engine, "--", sys.executable, EXAMPLES / "hosts/dot.py")
