@@ -69,7 +69,7 @@ class Descents:
         seconds: float,
         deadline: float,
     ) -> None:
-        """`rate` gives a score, which is to be low, and the share of the budget that is used."""
+        """`rate` gives a score, which is to be low, and the share of the budget that it takes."""
         self._evaluate, self._rate, self._deadline = evaluate, rate, deadline
         self.seconds = seconds
         """Those that are left."""
@@ -98,12 +98,15 @@ class Descents:
         while in_vain < _PATIENCE and self.seconds > floor:
             if not (waiting := [move for move in waiting if self._is_open(move)]):
                 break
-            onward = self._take(
-                min(waiting, key=lambda m: m.score * self._gains.get(m.kind, _HOPE))
-            )
+            onward = self._take(min(waiting, key=self._promise))
             waiting, in_vain = waiting + onward, in_vain + 1
             if onward and _score(onward) < 0.99 * best:
                 best, in_vain = _score(onward), 0
+
+    def _promise(self, move: _Move) -> float:
+        """A move that broke the budget from a large candidate may still suit a smaller one."""
+        gain, growth = self._gains.get(move.kind, _HOPE), self._growth.get(move.kind, 1)
+        return _penalised(move.score * gain, move.load * growth)
 
     def _is_open(self, move: _Move) -> bool:
         growth = self._growth.get(move.kind, 1)
@@ -134,5 +137,9 @@ class Descents:
         return onward
 
 
+def _penalised(score: float, load: float) -> float:
+    return score * max(load, 1) ** 3
+
+
 def _score(onward: list[_Move]) -> float:
-    return onward[0].score
+    return _penalised(onward[0].score, onward[0].load)

@@ -190,9 +190,8 @@ class Search:
 
         def rate(costed: Costed) -> tuple[float, float]:
             strained = sum(costed.cycles) + _STRAIN * sum(costed.bounds.values())
-            load = self.load(costed.area + others)
             score = strained * (1 + _SIZE * self.size(costed.area)) * costed.setting.risk
-            return score * max(load, 1) ** 3, load
+            return score, self.load(costed.area + others)
 
         def evaluate(setting: Setting) -> Evaluated:
             tick(1 - max(walk.seconds, 0) / seconds)
