@@ -21,20 +21,19 @@ _MOST_WORDS_IN_LUTS = 64
 
 
 def _ones(value: Value) -> int:
-    """The bits that are set for good, as a hidden bit is."""
+    """The bits that are always set, as a hidden bit is. A signal has them as its initial value."""
+    ones = 0
     match value:
         case Const():
-            return value.value & ((1 << len(value)) - 1)
+            ones = value.value
         case Signal():
-            return value.init & ((1 << len(value)) - 1)
+            ones = value.init
         case Slice():
-            return (_ones(value.value) >> value.start) & ((1 << len(value)) - 1)
+            ones = _ones(value.value) >> value.start
         case Concat():
-            ones = 0
             for part in reversed(value.parts):
                 ones = ones << len(part) | _ones(part)
-            return ones
-    return 0
+    return ones & ((1 << len(value)) - 1)
 
 
 def _signal_for(value: Value, name: str, **attrs: int) -> Signal:
