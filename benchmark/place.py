@@ -68,7 +68,7 @@ GOALS = {
 PLACER_SEEDS = (1, 2, 3)
 """One stray DSP can cost a fifth of the clock, so a miss is placed again. The best counts."""
 PLACED = (
-    *("Fmax, MHz", "LUTs", "Flip-flops", "RAM blocks", "DSPs"),
+    *("Fmax, MHz", "Packed LUTs", "LUTs", "Flip-flops", "RAM blocks", "DSPs"),
     *("Estimated LUTs", "Estimated flip-flops", "Build, s"),
 )
 HEADINGS = ("Case", "Cycles", "Limit", "Ratio", "Target", *PLACED)
@@ -157,12 +157,14 @@ def build_seconds(build: Build) -> float | None:
 
 
 def cells(used: dict[str, Any], estimate: dict[str, int], seconds: float) -> dict[str, str]:
-    fmax = f"{used['fmax_mhz']:.1f}" if "fmax_mhz" in used else "does not fit"
-    if "placement" in used and (seed := used["placement"]["seed"]) != PLACER_SEEDS[0]:
-        fmax += f" (seed {seed})"
+    fmax, packed = "does not fit", ""
+    if placement := used.get("placement"):
+        fmax, packed = f"{used['fmax_mhz']:.1f}", f"{placement['used']['luts']:,}"
+        if placement["seed"] != PLACER_SEEDS[0]:
+            fmax += f" (seed {placement['seed']})"
     area = (f"{used[resource]:,}" for resource in RESOURCES)
     errors = (f"{estimate[each] / used[each] - 1:+z.1%}" for each in ("luts", "flip_flops"))
-    return dict(zip(PLACED, [fmax, *area, *errors, f"{seconds:.1f}"], strict=True))
+    return dict(zip(PLACED, [fmax, packed, *area, *errors, f"{seconds:.1f}"], strict=True))
 
 
 def make_cases(names: list[str], seed: int) -> dict[str, Case]:

@@ -76,13 +76,14 @@ def test_a_run_records_only_when_asked_and_never_a_wrong_result(bench, monkeypat
 def test_each_table_has_the_columns_that_its_run_fills(bench, monkeypatch):
     run, results = bench.run, bench.results
     used = {"fmax_mhz": 99.0, "luts": 2000, "flip_flops": 100, "block_rams": 3, "dsps": 4}
+    used["placement"] = {"seed": 2, "used": {"luts": 2150}}
     results.record("placed", ["new"], run.place.cells(used, {"luts": 2100, "flip_flops": 90}, 1))
     results.record("cycles", ["new"], run.cycles.cells(SimpleNamespace(limit=1000, target=2), 1500))
     monkeypatch.setattr(run.streams, "measure", lambda *args: [0.9, 0.8, 0.85])
     monkeypatch.setattr(run.growth, "measure", lambda *args: run.growth.Cost(1.0, 2 << 20))
     assert bench.command("--streams", "--record") == bench.command("--growth", "--record") == 0
     assert {
-        "+ | new | 99.0 | 2,000 | 100 | 3 | 4 | +5.0% | -10.0% | 1.0 |",
+        "+ | new | 99.0 (seed 2) | 2,150 | 2,000 | 100 | 3 | 4 | +5.0% | -10.0% | 1.0 |",
         "+ | new | 1,500 | 1,000 | 1.500 | 2.00 |",
         "+ | 4 | 2 | 90.0% | 80.0% | 85.0% |",
         "+ | chain | 1.0, 1.0, 1.0 | 0.00 | 2, 2, 2 | 0.00 |",
