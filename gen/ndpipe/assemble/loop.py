@@ -62,12 +62,10 @@ class LoopBuilder:
         m.submodules.written = written = make(
             ReservedFifo, 0, self.around.queues[self.loop].requests
         )
-        m.d.comb += [
-            claims.o.ready.eq(claim),
-            claims.give_back.eq(control.leave.valid & control.leave.ready),
-            written.reserve.eq(claim),
-            written.write.eq(write),
-        ]
+        m.d.comb += [claims.o.ready.eq(claim), written.reserve.eq(claim), written.write.eq(write)]
+        # The entry of a loop that is spread over the chip may lie far from its exit.
+        domain = "sync" if self.context.schedule.spread else "comb"
+        m.d[domain] += claims.give_back.eq(control.leave.valid & control.leave.ready)
         self._admit(written.o, values)
         self._write(Pointer(m, "next_slot", control.slots, write).at, write, values)
         return claims.o.valid & written.room

@@ -187,7 +187,8 @@ class CachedLoad(wiring.Component):
         m.submodules.answers = answers = SkidBuffer(self.o.payload.shape())
         wiring.connect(m, answers.o, wiring.flipped(self.o))
         read, moving, oldest = lines.read_port(), answers.i.ready, steps.payload
-        taken, arrived, whole, failed = Signal(), Signal(), Signal(), Signal()
+        taken, arrived, whole, used = Signal(), Signal(), Signal(), Signal()
+        failed = register(1, "failed")  # with no logic before it, so that it can lie by its RAM
         step, place = register(self._step, "read_step"), register(2 * len(oldest.place), "place")
         window = [register(bits, f"window_{index}") for index in range(footprint.span)]
         present = self._fill(m, lines.write_port(), taken & oldest.fills)
@@ -205,7 +206,8 @@ class CachedLoad(wiring.Component):
                 step.eq(oldest),
                 whole.eq(arrived & step.last.all()),
                 place.eq(steering(step.place)),
-                failed.eq(arrived & step.enabled & read.data[-1]),
+                used.eq(arrived & step.enabled),
+                failed.eq(read.data[-1]),
             ]
             for index, slot in enumerate(window):
                 with m.If(arrived & step.enabled & (step.index == index)):
@@ -213,4 +215,4 @@ class CachedLoad(wiring.Component):
             elements = extract(m, footprint, Cat(window), place)
             answered = beside_extraction(m, footprint, whole)
         m.d.comb += [answers.i.valid.eq(answered), answers.i.payload.eq(elements)]
-        m.d.comb += self.port.fault.eq(failed)
+        m.d.comb += self.port.fault.eq(used & failed)

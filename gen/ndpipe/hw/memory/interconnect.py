@@ -56,6 +56,7 @@ class Interconnect(wiring.Component):
     further ones gather in their units, and then all go out in one round. Writes can fall only
     between those rounds. A memory that moves both at once never falls behind with its write
     responses; when one does, writes gather too, and each round has first reads and then writes.
+    The two sides hear of each other through registers, since they may lie a chip apart.
 
     `readers` gives each one's share of a `ReadBuffer` in beats, or 0 if it takes them as they come.
 
@@ -112,15 +113,17 @@ class Interconnect(wiring.Component):
         most = sum(beats or BATCH_CYCLES * BURST_BEATS for beats in self._shares)
         excess = _excess(m, arbiter, axi.rvalid, read_beats_ahead(bus), most)
         # A memory that pauses between its beats is kept busy by fewer.
-        crowded, idle = Signal(), Signal()
+        crowding, crowded, idle = Signal(), Signal(), Signal()
         fluent = elapsed(m, "fluent", BURST_BEATS - 1, idle)
         m.d.sync += [
             beat.eq(axi.rdata),
             failed.eq(axi.rresp[1]),
             idle.eq(~axi.rvalid),
-            crowded.eq(~excess[-1] | (~fluent & (excess >= 8 - LONG_BURST_BEATS))),
+            crowded.eq(crowding),
+            arbiter.crowded.eq(crowding | writes_first),
         ]
-        m.d.comb += [arbiter.room.eq(1), arbiter.crowded.eq(crowded | writes_first)]
+        m.d.comb += crowding.eq(~excess[-1] | (~fluent & (excess >= 8 - LONG_BURST_BEATS)))
+        m.d.comb += arbiter.room.eq(1)
         m.d.comb += [arbiter.batching.eq(~fluent), reading.eq(arbiter.busy)]
         for number, port in enumerate(self.reads):
             m.d.sync += port.arrived.eq(axi.rvalid & (axi.rid == number))
@@ -156,7 +159,7 @@ class Interconnect(wiring.Component):
         excess = Signal(range(-limit, (BATCH_CYCLES + 8) * len(self.writes)), init=-limit)
         answered, turn = Signal(), register(len(self.writes), "last_turn")
         # It owes many more responses than its latency explains, or has done so lately.
-        jammed, behind = ~excess[-1], Signal()
+        jammed, behind, reads_first = ~excess[-1], Signal(), Signal()
         recovered = elapsed(m, "recovered", _WARY_CYCLES, jammed)
         count(m, excess, arbiter.fresh, answered)
         more = arbiter.o.payload.more
@@ -164,12 +167,13 @@ class Interconnect(wiring.Component):
             answered.eq(axi.bvalid),
             behind.eq(jammed | (behind & ~recovered)),
             turn.eq(arbiter.turn),
+            reads_first.eq(behind & reading),
         ]
         m.d.comb += [
             writes_first.eq(jammed | (behind & arbiter.busy)),
             arbiter.crowded.eq(jammed),
             arbiter.batching.eq(behind),
-            arbiter.room.eq(order.room & ~early & ~(behind & reading)),
+            arbiter.room.eq(order.room & ~early & ~reads_first),
             order.reserve.eq(arbiter.taken),
             order.write.eq(arbiter.fresh),
             order.data.eq(Cat(turn, more, more == 0)),
