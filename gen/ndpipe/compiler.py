@@ -191,16 +191,16 @@ def compile_source(source: str | PathLike[str], options: BuildOptions) -> Compil
 
 
 def compile_program(program: Program, options: BuildOptions) -> Compiled:
-    return _scheduled(program, options).fitted()
+    return schedule_program(program, options).fitted()
 
 
 def schedule_source(source: str | PathLike[str], options: BuildOptions) -> Compiled:
     """Finds all that can be wrong with the source. Only `fitted` and `hardware` are slow."""
     check_names(options)
-    return _scheduled(apply_options(frontend.load(source, options), options), options)
+    return schedule_program(apply_options(frontend.load(source, options), options), options)
 
 
-def _scheduled(program: Program, options: BuildOptions) -> Compiled:
+def schedule_program(program: Program, options: BuildOptions) -> Compiled:
     top = _top_name(program, options)
     warnings = list(program.warnings)
     with progress.task(f"Compiling {program.source.name}"):

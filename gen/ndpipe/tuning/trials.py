@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ndpipe import cache
-from ndpipe.compiler import Compiled, compile_program
+from ndpipe.compiler import Compiled, schedule_program
 from ndpipe.errors import CheckError, Error
 from ndpipe.frontend import parse
 from ndpipe.frontend.named import apply_options
@@ -66,27 +66,29 @@ class _Job:
     allowed: Mapping[str, float] | None = None
     untuned: Trial | None = None
 
-    def compiled(self) -> Compiled:
+    def scheduled(self) -> Compiled:
         with suppress(OSError):  # the Verilog's comments quote the source, where it can be found
             os.chdir(self.folder)
         program = replace(self.program, module=parse(self.program.text))
-        return compile_program(apply_options(program, self.options), self.options)
+        return schedule_program(apply_options(program, self.options), self.options)
 
 
 def _survey(job: _Job) -> Surveys:
-    return survey(Fresh(job.compiled()), job.sample)
+    return survey(Fresh(job.scheduled().fitted()), job.sample)
 
 
 def _try(job: _Job) -> Trial:
     warnings.simplefilter("ignore", NdpipeWarning)
     area = None
     try:
-        compiled = job.compiled()
+        compiled = job.scheduled()
         if job.untuned and compiled.options.clock < min(job.untuned.clock, job.options.clock):
             return Trial(failure="a `#pragma ii` would lower its clock")
+        # Fitting would turn a design that is too large into a slower one, with the same choices.
+        if job.allowed and any(compiled.area["total"][r] > n for r, n in job.allowed.items()):
+            return Trial(compiled.area["total"], failure="it is over the budget")
+        compiled = compiled.fitted()
         area = compiled.area["total"]
-        if job.allowed and any(area[name] > most for name, most in job.allowed.items()):
-            return Trial(area, failure="it is over the budget")
         cycles, results = _simulate(compiled, job)
         if job.untuned and results != job.untuned.results:
             # The model knows which results may depend on the order of work-items or of sums.

@@ -15,7 +15,9 @@ import ndpipe
 from ndpipe import Launch, Local
 from ndpipe.cli import main
 from ndpipe.tuning import trials
+from ndpipe.tuning.moves import Setting
 from ndpipe.tuning.sampling import sample_of_launches
+from ndpipe.tuning.search import with_settings
 
 SOURCE = Path(__file__).with_name("tuned.cl")
 SCALE = "--kernel=scale --global 4096 --local 64 x=random:4096:0:99 y=zeros:4096 n=4096"
@@ -73,6 +75,17 @@ def test_a_wrong_command_is_refused(words, status, message, capsys, tmp_path):
 def test_python_needs_a_sample():
     with pytest.raises(ndpipe.LaunchError, match="needs a sample"):
         ndpipe.tune(SOURCE)
+
+
+def test_a_design_over_the_budget_is_not_slowed_down_to_fit():
+    """Five percent of the device is 7 DSPs, and four lanes of saxpy need 8."""
+    built = build(EXAMPLES / "saxpy.cl", "--budget=5").built
+    x = np.ones(256, np.float32)
+    sample = sample_of_launches(built, [[Launch("saxpy", [2.0, x, x.copy()], 256)]])
+    options = built.compiled.options
+    wide = with_settings(options, {"saxpy": Setting().choose(simd=4)}, options.clock)
+    trial = trials._try(trials._Job(built.program, wide, sample, "ideal", ".", {"dsps": 7}))
+    assert trial.failure == "it is over the budget" and trial.area["dsps"] == 8
 
 
 @pytest.mark.slow
