@@ -27,8 +27,8 @@ from ndpipe.tuning.moves import Setting
 from ndpipe.tuning.search import Search, with_settings
 from ndpipe.tuning.trials import OutOfTime, Trial, Trials, workers
 
-DEFAULT_BUDGET = 70
-"""In percent. The rest is for the placer, and for the system around the design."""
+DEFAULT_BUDGET = 50
+"""In percent. Designs of about this size are the largest that still place at 100 MHz."""
 _LOWER_CLOCKS = (110.0,)
 _CLOCK = re.compile(r"--?(clock|fmax)\b")
 _ROUNDS, _MOST_ROUNDS = 3, 5
