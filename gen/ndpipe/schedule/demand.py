@@ -204,5 +204,7 @@ class Demand:
             return {"depth": bus.in_flight}
         # Entries that come as fast as they leave never catch up, which delays every response.
         hurried = 2 if awaited and self.kernel.single else 1
+        if any(isinstance(each, Atomic) for each in self._beside[op]):
+            hurried = 4  # An atomic holds its slot while its write waits behind this burst.
         width = max(width, footprint.pitch * max(self._stores_a_cycle, hurried))
         return {"width": width, "depth": max(BLOCK_RAM_ROWS, 2 * bus.in_flight)}
