@@ -18,7 +18,7 @@ from ndpipe.frontend.digest import source_digest
 from ndpipe.frontend.named import apply_options
 from ndpipe.host.sample import Sample
 from ndpipe.host.settings import DEFAULT_ENGINE, check_engine
-from ndpipe.options import parse_options
+from ndpipe.options import BuildOptions, parse_options
 from ndpipe.sweep import require_extra
 from ndpipe.sweep.child import Killed
 from ndpipe.tuning.explanation import Explainer, unmeasured
@@ -27,8 +27,8 @@ from ndpipe.tuning.moves import Setting
 from ndpipe.tuning.search import Search, with_settings
 from ndpipe.tuning.trials import OutOfTime, Trial, Trials, workers
 
-DEFAULT_BUDGET = 50
-"""In percent. Designs of about this size are the largest that still place at 100 MHz."""
+DEFAULT_BUDGET, _ROUTABLE = 50, 40
+"""In percent: of every resource, and of the LUTs. With more, nextpnr may never finish routing."""
 _LOWER_CLOCKS = (110.0,)
 _CLOCK = re.compile(r"--?(clock|fmax)\b")
 _ROUNDS, _MOST_ROUNDS = 3, 5
@@ -91,7 +91,7 @@ def tune_design(
     ):
         clocks = () if options.board or any(map(_CLOCK.match, words)) else _LOWER_CLOCKS
         clocks = [each for each in clocks if each < untuned.options.clock == options.clock]
-        explainer = _run(untuned, sample, budget, clocks, effort, trials, tell)
+        explainer = _run(untuned, sample, clocks, effort, trials, tell)
         winner = explainer.finals.winner.candidate
         settings, clock = winner.settings, winner.clock if clocks else clock
         entry, warnings = explainer.entry(effort.memory, budget), explainer.warnings()
@@ -107,22 +107,27 @@ def tune_design(
     return replace(tuned, tuning=entry, choices_file=file, warnings=(*tuned.warnings, *warnings))
 
 
+def _allowed(options: BuildOptions) -> dict[str, float]:
+    def at(default: float) -> Mapping[str, float]:
+        return replace(options.target, budget=options.budget or default).allowed
+
+    return {**at(DEFAULT_BUDGET), "luts": at(_ROUTABLE)["luts"]}
+
+
 def _run(
     untuned: Compiled,
     sample: Sample,
-    budget: float,
     clocks: Sequence[float],
     effort: Effort,
     trials: Trials,
     tell: Callable[[str], None],
 ) -> Explainer:
-    options = untuned.options
     surveying, simulating = trials.survey(), trials.untuned()
     with progress.task("Surveying the sample on the model"):
         surveys = surveying.result()
     if not any(surveys):
         raise LaunchError("no work-item of the sample runs to its end, so there is no run time")
-    allowed: dict[str, float] = dict(replace(options.target, budget=budget).allowed)
+    allowed = _allowed(untuned.options)
     weights = [step.weight for step in sample.steps]
     search = Search(untuned, surveys, weights, effort.memory, allowed, trials.keep)
     # A design that is over the budget already may change in any way that takes no more.
@@ -132,7 +137,7 @@ def _run(
     with progress.task("Simulating the untuned design"):
         baseline = simulating.result()
     assert baseline.area and baseline.cycles
-    for name, most in replace(options.target, budget=budget).allowed.items():
+    for name, most in _allowed(untuned.options).items():
         allowed[name] = max(most, baseline.area[name])
     finals = Finals(search, candidates, baseline, allowed)
     explainer = Explainer(untuned, search, finals)
