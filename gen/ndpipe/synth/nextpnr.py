@@ -30,6 +30,10 @@ _NO_ROOM = re.compile(
     r"^ERROR: (Unable to (place cell|find legal placement)|Failed to expand region)", re.MULTILINE
 )
 _LINES_OF_FAILURE = 10
+_ENDLESS = b"Info: iter=2000 "
+"""The placer settles within 600 iterations, or never."""
+_SILENT_MINUTES = 10
+"""The router reports every 1,000 arcs. Where it does finish, those take up to four minutes."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +74,34 @@ def run(program: str, folder: Path, netlist: bytes, arguments: list[str], task: 
     """Leaves the log in `folder`, and the report too unless the placer found no room."""
     files = ("--json", _NETLIST, "--report", REPORT, "--log", _LOG, "--quiet")
     (folder / _NETLIST).write_bytes(netlist)
+    watch = _Watch(program, folder / _LOG)
     with progress.task(task):
         _prepare(program)
-        result = tools.run(program, *arguments, *files, cwd=folder, check=False)
+        result = tools.run(program, *arguments, *files, cwd=folder, check=False, watch=watch)
     (folder / _NETLIST).unlink()
     if result.returncode and not _NO_ROOM.search(result.stderr):
         said = result.stderr.strip().splitlines()[-_LINES_OF_FAILURE:]
         raise ToolError("\n".join([f"{program} ended with status {result.returncode}", *said]))
+
+
+class _Watch:
+    """Neither the placer nor the router ever gives up, so this reads their log each second."""
+
+    def __init__(self, program: str, log: Path) -> None:
+        self._program, self._log = program, log
+        self._length = self._silent = 0
+
+    def __call__(self) -> None:
+        text = self._log.read_bytes() if self._log.exists() else b""
+        self._silent = self._silent + 1 if len(text) == self._length else 0
+        self._length = len(text)
+        if _ENDLESS in text:
+            raise ToolError(f"{self._program}'s placer does not settle; try another --seed")
+        if self._silent > 60 * _SILENT_MINUTES:
+            raise ToolError(
+                f"{self._program} has made no progress for {_SILENT_MINUTES} minutes, as happens "
+                "where wires are congested; try another --seed, or a smaller --budget"
+            )
 
 
 def _prepare(program: str) -> None:

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -101,10 +102,12 @@ def run(
     cwd: str | os.PathLike[str] | None = None,
     check: bool = True,
     ccache: bool = False,
+    watch: Callable[[], None] | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Runs the program and captures its output. With `check`, failure is a `ToolError`.
 
     Its temporary files are deleted even if it is killed. `ccache` is for the C++ compiler.
+    `watch` is called every second, and may raise to end the program.
     """
     variables = environment(program)
     launcher = variables.get("OBJCACHE", "").split() if ccache else []
@@ -116,7 +119,7 @@ def run(
             with processes.started(
                 command, cwd=cwd, env=variables, encoding="utf-8", errors="replace", **streams
             ) as process:
-                stdout, stderr = process.communicate(input or "")
+                stdout, stderr = _output(process, input or "", watch)
     except OSError as error:
         check_intact(program)
         group = _fetched_group(program)
@@ -131,6 +134,18 @@ def run(
         lines = (result.stderr.strip() or result.stdout.strip()).splitlines()
         raise ToolError("\n".join([f"{program} {ending}", *lines[-_LINES_OF_FAILURE:]]))
     return result
+
+
+def _output(
+    process: subprocess.Popen[str], input: str | None, watch: Callable[[], None] | None
+) -> tuple[str, str]:
+    while watch:
+        try:
+            return process.communicate(input, timeout=1)
+        except subprocess.TimeoutExpired:
+            input = None
+            watch()
+    return process.communicate(input)
 
 
 def _temporary_folder() -> tempfile.TemporaryDirectory[str]:

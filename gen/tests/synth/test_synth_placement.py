@@ -148,6 +148,24 @@ def test_a_failure_of_nextpnr_is_worded_and_not_kept(design, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("last_line", "message"),
+    [
+        ("Info: iter=2000 steplen=1.9", "placer does not settle; try another --seed"),
+        ("Info: 269000 | 45966 217434 | 377 571 | 224|", "no progress .* smaller --budget"),
+    ],
+)
+def test_a_placer_or_router_that_never_ends_is_stopped(last_line, message, tmp_path, monkeypatch):
+    endless = tmp_path / "endless"
+    endless.write_text(f"#!/bin/sh\necho '{last_line}' > nextpnr.log\nexec sleep 600\n")
+    endless.chmod(0o755)
+    monkeypatch.setattr(tools, "path", lambda program: endless)
+    monkeypatch.setattr(nextpnr, "_prepare", lambda program: None)
+    monkeypatch.setattr(nextpnr, "_SILENT_MINUTES", 0)
+    with pytest.raises(ndpipe.ToolError, match=message):
+        nextpnr.run("nextpnr-ecp5", tmp_path, b"{}", [], "Placing")
+
+
+@pytest.mark.parametrize(
     ("choices", "message"),
     [
         ({"place": True, "target": "intel"}, "--place is only for ecp5"),
