@@ -6,6 +6,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 
 from ndpipe import cache, progress, tools
@@ -30,8 +31,8 @@ _NO_ROOM = re.compile(
     r"^ERROR: (Unable to (place cell|find legal placement)|Failed to expand region)", re.MULTILINE
 )
 _LINES_OF_FAILURE = 10
-_ENDLESS = b"Info: iter=2000 "
-"""The placer settles within 600 iterations, or never."""
+_ENDLESS = b"Info: iter=1000 "
+"""The static placer settles within 600 iterations, or never, as when DSPs stay in one spot."""
 _SILENT_MINUTES = 10
 """The router reports every 1,000 arcs. Where it does finish, those take up to four minutes."""
 
@@ -74,14 +75,26 @@ def run(program: str, folder: Path, netlist: bytes, arguments: list[str], task: 
     """Leaves the log in `folder`, and the report too unless the placer found no room."""
     files = ("--json", _NETLIST, "--report", REPORT, "--log", _LOG, "--quiet")
     (folder / _NETLIST).write_bytes(netlist)
-    watch = _Watch(program, folder / _LOG)
+
+    def attempt(words: list[str]) -> CompletedProcess[str]:
+        (folder / _LOG).unlink(missing_ok=True)
+        watch = _Watch(program, folder / _LOG)
+        return tools.run(program, *words, *files, cwd=folder, check=False, watch=watch)
+
     with progress.task(task):
         _prepare(program)
-        result = tools.run(program, *arguments, *files, cwd=folder, check=False, watch=watch)
+        try:
+            result = attempt(arguments)
+        except _Unsettled:
+            result = attempt(["heap" if word == "static" else word for word in arguments])
     (folder / _NETLIST).unlink()
     if result.returncode and not _NO_ROOM.search(result.stderr):
         said = result.stderr.strip().splitlines()[-_LINES_OF_FAILURE:]
         raise ToolError("\n".join([f"{program} ended with status {result.returncode}", *said]))
+
+
+class _Unsettled(Exception):
+    """Of the static placer."""
 
 
 class _Watch:
@@ -96,7 +109,7 @@ class _Watch:
         self._silent = self._silent + 1 if len(text) == self._length else 0
         self._length = len(text)
         if _ENDLESS in text:
-            raise ToolError(f"{self._program}'s placer does not settle; try another --seed")
+            raise _Unsettled
         if self._silent > 60 * _SILENT_MINUTES:
             raise ToolError(
                 f"{self._program} has made no progress for {_SILENT_MINUTES} minutes, as happens "

@@ -147,22 +147,26 @@ def test_a_failure_of_nextpnr_is_worded_and_not_kept(design, monkeypatch):
     assert len(attempts) == 2
 
 
-@pytest.mark.parametrize(
-    ("last_line", "message"),
-    [
-        ("Info: iter=2000 steplen=1.9", "placer does not settle; try another --seed"),
-        ("Info: 269000 | 45966 217434 | 377 571 | 224|", "no progress .* smaller --budget"),
-    ],
-)
-def test_a_placer_or_router_that_never_ends_is_stopped(last_line, message, tmp_path, monkeypatch):
-    endless = tmp_path / "endless"
-    endless.write_text(f"#!/bin/sh\necho '{last_line}' > nextpnr.log\nexec sleep 600\n")
-    endless.chmod(0o755)
-    monkeypatch.setattr(tools, "path", lambda program: endless)
+def run_stand_in(folder, monkeypatch, last_line):
+    """With the static placer, it logs that line and never ends."""
+    script = folder / "nextpnr"
+    stall = f"echo '{last_line}' > nextpnr.log; exec sleep 600"
+    script.write_text(f'#!/bin/sh\ncase "$*" in *static*) {stall};; esac\necho "$*" > ran\n')
+    script.chmod(0o755)
+    monkeypatch.setattr(tools, "path", lambda program: script)
     monkeypatch.setattr(nextpnr, "_prepare", lambda program: None)
+    nextpnr.run("nextpnr-ecp5", folder, b"{}", list(nextpnr.PLACER), "Placing")
+
+
+def test_a_placer_that_never_settles_gives_way_to_another(tmp_path, monkeypatch):
+    run_stand_in(tmp_path, monkeypatch, "Info: iter=1000 steplen=1.9")
+    assert "--placer heap" in (tmp_path / "ran").read_text()
+
+
+def test_a_router_that_never_ends_is_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(nextpnr, "_SILENT_MINUTES", 0)
-    with pytest.raises(ndpipe.ToolError, match=message):
-        nextpnr.run("nextpnr-ecp5", tmp_path, b"{}", [], "Placing")
+    with pytest.raises(ndpipe.ToolError, match=r"no progress .* smaller --budget"):
+        run_stand_in(tmp_path, monkeypatch, "Info: 269000 | 45966 217434 | 377 571 | 224|")
 
 
 @pytest.mark.parametrize(
