@@ -35,13 +35,15 @@ class BurstLimits:
 
     It ends at a multiple of `short` beats, `age` cycles after it opened, or after `idle` cycles
     with no step. While there is no hurry, none of those holds, and it ends at a multiple of `long`.
-    An `age` of 0 closes every burst at once.
+    An `age` of 0 closes every burst at once. If `sparse`, a step that is not enabled counts as
+    none, so that the last burst need not wait for all the work-items that store nothing.
     """
 
     short: int
     long: int
     age: int
     idle: int
+    sparse: bool = False
 
     @staticmethod
     def of(
@@ -60,7 +62,7 @@ class BurstLimits:
         short = min(max(gathered // per_beat, 1) if awaited else long, BURST_BEATS, long)
         if awaited:
             return BurstLimits(short, long, max(short * per_beat, 2 * BURST_BEATS) + 8, idle=3)
-        return BurstLimits(short, long, min(8 * short * per_beat, 2000), idle=31)
+        return BurstLimits(short, long, min(8 * short * per_beat, 2000), idle=31, sparse=True)
 
     def timers(
         self, m: Module, opens: Value, stirring: Value, relaxed: Value
@@ -139,7 +141,8 @@ class BurstBuilder(wiring.Component):
             Signal(),
             splitter.expires,
         )
-        stirring, relaxed = splitter.o.valid | self.patient, self.o.valid | self.relaxed
+        stirring = (splitter.pending if limits.sparse else splitter.o.valid) | self.patient
+        relaxed = self.o.valid | self.relaxed
         old, quiet, unhurried = limits.timers(m, self.opens, stirring, relaxed)
         joinable = is_open & ~old & ~self.full
         low = step.beat[: exact_log2(limits.long)]
