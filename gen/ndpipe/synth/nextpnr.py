@@ -42,6 +42,7 @@ class Timing:
     fmax_mhz: float
     path: list[dict[str, Any]]
     """The steps of the slowest path from register to register, as nextpnr reports them."""
+    placer: str
 
 
 @dataclass(frozen=True)
@@ -139,4 +140,5 @@ def _read(folder: Path) -> Outcome:
     ((clock, frequency),) = report["fmax"].items()
     edge = f"posedge {clock}"
     path = next(p["path"] for p in report["critical_paths"] if p["from"] == p["to"] == edge)
-    return Outcome(used, Timing(frequency["achieved"], path))
+    placer = "static" if b"Running Static placer" in (folder / _LOG).read_bytes() else "heap"
+    return Outcome(used, Timing(frequency["achieved"], path, placer))

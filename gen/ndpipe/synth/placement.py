@@ -35,6 +35,7 @@ def place(compiled: Compiled, placing: Placing) -> dict[str, Any]:
         "placement": {
             **asdict(placing),
             "clock_mhz": clock,
+            "placer": outcome.timing.placer,
             "used": outcome.used,
             "capacity": dict(capacity),
             "critical_path": path,

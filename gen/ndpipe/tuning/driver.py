@@ -79,10 +79,10 @@ def tune_design(
         raise OptionError("--choices is for building what has been tuned; tune without it")
     if all(launch.background for step in sample.steps for launch in step.launches):
         raise LaunchError("no launch of the sample is waited for, so there is no run time")
-    digest, budget = source_digest(program.source, options), options.budget or DEFAULT_BUDGET
+    digest, budgets = source_digest(program.source, options), _budgets(options)
     settings: Mapping[str, Setting] = dict.fromkeys(program.kernels, Setting())
     clock, where = options.clock, {"jobs": effort.jobs, "scheduler": effort.scheduler}
-    entry, warnings = unmeasured(effort.memory, budget), list[str]()
+    entry, warnings = unmeasured(effort.memory), list[str]()
     with (
         suppress(OutOfTime),
         workers(
@@ -94,7 +94,7 @@ def tune_design(
         explainer = _run(untuned, sample, clocks, effort, trials, tell)
         winner = explainer.finals.winner.candidate
         settings, clock = winner.settings, winner.clock if clocks else clock
-        entry, warnings = explainer.entry(effort.memory, budget), explainer.warnings()
+        entry, warnings = explainer.entry(effort.memory), explainer.warnings()
     chosen = with_settings(options, settings, clock)
     tuned = compile_program(apply_options(program, chosen), chosen)
     added = [f"--cache={k}={size}" for k, size in chosen.caches.items() if k not in options.caches]
@@ -104,14 +104,17 @@ def tune_design(
         options=(*words, *added, *[f"--clock={clock:g}"] * (clock != options.clock)),
         kernels={name: settings[name].choices for name in program.kernels},
     )
+    entry = {**entry, **budgets}
     return replace(tuned, tuning=entry, choices_file=file, warnings=(*tuned.warnings, *warnings))
 
 
-def _allowed(options: BuildOptions) -> dict[str, float]:
-    def at(default: float) -> Mapping[str, float]:
-        return replace(options.target, budget=options.budget or default).allowed
+def _budgets(options: BuildOptions) -> dict[str, float]:
+    return {"budget": options.budget or DEFAULT_BUDGET, "lut_budget": options.budget or _ROUTABLE}
 
-    return {**at(DEFAULT_BUDGET), "luts": at(_ROUTABLE)["luts"]}
+
+def _allowed(options: BuildOptions) -> dict[str, float]:
+    others, luts = (replace(options.target, budget=b).allowed for b in _budgets(options).values())
+    return {**others, "luts": luts["luts"]}
 
 
 def _run(

@@ -30,9 +30,9 @@ _WORTH_NAMING = 1.15
 """The gain of a design over the budget from which the budget counts as the bound."""
 
 
-def unmeasured(memory: str, budget: float) -> Entry:
+def unmeasured(memory: str) -> Entry:
     words = "The time limit came before any design was simulated, so this is the untuned one."
-    return {"memory": memory, "budget": budget, "sentence": words, "kernels": {}, "designs": []}
+    return {"memory": memory, "sentence": words, "kernels": {}, "designs": []}
 
 
 class Explainer:
@@ -54,7 +54,7 @@ class Explainer:
             if trial.wrong
         ]
 
-    def entry(self, memory: str, budget: float) -> Entry:
+    def entry(self, memory: str) -> Entry:
         finals, winner = self.finals, self.finals.winner
         before = finals.outlook(self._search.untuned)
         cycles = [round(finals.trials[each.candidate].cycles or 0) for each in (before, winner)]
@@ -71,7 +71,6 @@ class Explainer:
         shown = [*finals.trials, *(o.candidate for o in front(fitting, lambda o: (o.size, o.time)))]
         return {
             "memory": memory,
-            "budget": budget,
             "sentence": words,
             "speed_up": round(before.time / winner.time, 3),
             "costed": self._search.costed,

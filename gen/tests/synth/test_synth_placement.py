@@ -55,6 +55,7 @@ def test_a_missed_clock_is_reported_with_its_path(source, design, tmp_path, caps
     assert err == "" and f"Fmax {fmax:.2f} MHz, which misses the clock of 900 MHz" in out
     assert f"placed on the {SMALLEST}, speed grade 8, seed 3" in out
     assert f"{placement['used']['luts']:,} of 24,288" in out
+    assert placement["placer"] == "static"
     assert used["luts"] <= placement["used"]["luts"] < 1.3 * used["luts"]
     for resource in ("flip_flops", "block_rams", "dsps"):
         assert placement["used"][resource] == used[resource]

@@ -50,6 +50,7 @@ def test_with_no_time_it_is_the_untuned_design_and_the_arrays_stay():
     design = ndpipe.tune(SOURCE, launch, options=["--kernel=scale"], time_limit=0.001)
     assert "time limit" in design.report["tuning"]["sentence"] and not y.any()
     assert design.report["kernels"]["scale"]["simd"] == 1
+    assert (design.report["tuning"]["budget"], design.report["tuning"]["lut_budget"]) == (50, 40)
 
 
 @pytest.mark.parametrize(
