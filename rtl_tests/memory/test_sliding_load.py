@@ -12,6 +12,10 @@ def sliding(tb, start, count):
     return shape.requests(tb.random, range(start, start + count * step, step))
 
 
+def without_gaps(enable):
+    return enable and (1 << enable.bit_length()) - (enable & -enable)
+
+
 @bench.test(traffic=[(0.0, 0.0), (0.3, 0.6), (0.9, 0.1)])
 async def any_requests_get_their_data_and_touch_no_other_beat(tb, traffic):
     shape, (idle, stall) = tb.parameters.shape, traffic
@@ -25,6 +29,8 @@ async def any_requests_get_their_data_and_touch_no_other_beat(tb, traffic):
     tb.source("load0__i", idle=idle).send(for_load(requests))
     answers = await tb.sink("load0__o", stall=stall).take(len(requests))
     shape.check_answers(contents, requests, answers)
+    if tb.parameters.serial:  # it fetches all from a request's first element to its last
+        requests = [r | {"enable": without_gaps(r["enable"])} for r in requests]
     assert set(monitor.beats(monitor.reads)) == shape.beats(requests)
 
 
@@ -71,7 +77,9 @@ async def what_an_answered_request_fetched_is_fetched_again(tb):
     ids=str,
 )
 def test_sliding_load(simulate, shape, slide):
-    simulate(Rig(shape.bus, [shape.build(Load, slide=slide)]), shape=shape, slide=slide)
+    simulate(
+        Rig(shape.bus, [shape.build(Load, slide=slide)]), shape=shape, slide=slide, serial=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,4 +92,6 @@ def test_sliding_load(simulate, shape, slide):
     ids=str,
 )
 def test_serial_window(simulate, shape):
-    simulate(Rig(shape.bus, [shape.build(Load, slide=1, serial=True)]), shape=shape, slide=1)
+    simulate(
+        Rig(shape.bus, [shape.build(Load, slide=1, serial=True)]), shape=shape, slide=1, serial=True
+    )

@@ -12,7 +12,7 @@ SOURCE = Path(__file__).with_name("neighbours.cl")
 STENCILS = ["inner", "edged", "edged_lanes", "hollow"]
 STENCILS += ["edged_loop", "unrolled_loop", "unrestricted_loop"]
 RECORDS = ["fields", "fields_lanes", "whole", "components"]
-QUICK = ["edged", "edged_lanes", "unrestricted_loop"]
+QUICK = ["edged", "edged_lanes", "hollow", "unrestricted_loop"]
 BUILDS = {
     "quick": ["--bus-bits=32", *(f"--kernel={name}" for name in QUICK)],
     "narrow": ["--bus-bits=32"],
@@ -60,7 +60,7 @@ def test_answers_are_right_under_the_hostile_memory(design, offset):
         for name in those_built(design, STENCILS + ([] if offset else RECORDS)):
             a, out = numbers(640), numbers(640, seed=2)
             before = out.copy()
-            records = Launch(name, [a, out], (128,), (64,))
+            records = Launch(name, [a.view(np.uint8), out.view(np.uint8)], (128,), (64,))
             device.run(records if name in RECORDS else stencil(name, a, out))
             assert (out != before).any()
 

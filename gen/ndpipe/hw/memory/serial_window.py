@@ -74,7 +74,7 @@ class SerialWindow(wiring.Component):
             self.fetch.payload.enable.eq(wanted[0]),
         ]
         with m.If(self.i.valid & self.i.ready):
-            m.d.sync += [first.eq(incoming), enable.eq(self.i.payload.enable)]
+            m.d.sync += [first.eq(incoming), enable.eq(_without_gaps(self.i.payload.enable))]
             m.d.sync += follows.eq(_is_next(first, incoming))
         with m.If(self.i.ready):
             m.d.sync += [valid.eq(self.i.valid), self.fetch.valid.eq(valid)]
@@ -103,6 +103,11 @@ class SerialWindow(wiring.Component):
                     within.eq(~new.note),
                     answer.error.eq(new.error | within & answer.error),
                 ]
+
+
+def _without_gaps(enable: Value) -> Value:
+    """The middle of `a[i - 2] + a[i + 2]` is fetched too, since the next requests will want it."""
+    return Cat(enable[: lane + 1].any() & enable[lane:].any() for lane in range(len(enable)))
 
 
 def _is_next(a: Value, b: Value) -> Value:
