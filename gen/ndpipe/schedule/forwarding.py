@@ -165,4 +165,9 @@ class Forwarding:
                 retires = (op for op in body if isinstance(op, Retire) and op.check is d.check)
                 c.after[next(retires, resume)].append(self._retire)
                 c.after[self.lookup] += filter(None, [d.check])
+        # A load that gives those checks an address can no longer start beside the forwarded ones.
+        for op in postorder(c.after[self.lookup], c.before, set(body)):
+            if self.lookup in c.after.get(op, ()):
+                assert op not in self._late
+                c.after[op].remove(self.lookup)
         body[:] = postorder(body, c.before, set(body))

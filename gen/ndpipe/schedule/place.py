@@ -31,6 +31,7 @@ from ndpipe.ir import (
 )
 from ndpipe.ir.bits import sources
 from ndpipe.ir.graph import cycles, descendants
+from ndpipe.ir.verify import MalformedError
 from ndpipe.schedule.conditions import Choice, flags_of, when_changed
 from ndpipe.schedule.constraints import Constraints, Recurrence
 from ndpipe.schedule.delays import absorbed_gates, fan_out_delays, overlap
@@ -157,6 +158,9 @@ class Placer:
             for earlier in self.c.after.get(op, ()):
                 self.waiters[earlier].append(op)
         self.cycles = self._cycles(short)
+        for cycle in self.cycles:  # No interval would be long enough, so the search would not end.
+            if len(cycle) > 1 and len(cycles(cycle, self._before)) < len(cycle):
+                raise MalformedError(f"in the schedule, {cycle[0]!r} waits for itself")
         self.absorbed = {op for c in self.cycles if len(c) > 1 for op in absorbed_gates(c)}
         return short
 
