@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -140,7 +140,7 @@ class AddressSpace:
         placed: dict[View, Region] = {}
         arrays = [view for view in views if view.resident is None]
         # In the order of the arguments, so that addresses do not depend on the host's allocator.
-        for group in sorted(_overlapping(arrays), key=lambda g: min(map(arrays.index, g))):
+        for group in overlapping(arrays):
             region = self._holding(group)
             if region is None:
                 region = self._copy_in(sorted(group, key=arrays.index), regions)
@@ -215,7 +215,7 @@ class AddressSpace:
     def _holding(self, group: list[View]) -> Region | None:
         start, end = _extent(group)
         for region in self._regions:
-            for held in _overlapping(region.holders):
+            for held in overlapping(region.holders):
                 held_start, held_end = _extent(held)
                 if max(start, held_start) >= min(end, held_end):
                     continue
@@ -243,8 +243,11 @@ class AddressSpace:
         return Region(start, buffer, shadow)
 
 
-def _overlapping(views: Iterable[View]) -> list[list[View]]:
-    """Groups views that share bytes, directly or through others. An empty view shares none."""
+def overlapping(views: Sequence[View]) -> list[list[View]]:
+    """Groups views that share bytes, directly or through others. An empty view shares none.
+
+    A group is in the order of addresses. Those differ between runs, so groups keep the given one.
+    """
     groups: list[list[View]] = []
     empty: list[list[View]] = []
     end = 0
@@ -256,7 +259,7 @@ def _overlapping(views: Iterable[View]) -> list[list[View]]:
             groups.append([])
         groups[-1].append(view)
         end = max(end, view.end)
-    return groups + empty
+    return sorted(groups + empty, key=lambda group: min(map(views.index, group)))
 
 
 def _extent(group: list[View]) -> tuple[int, int]:

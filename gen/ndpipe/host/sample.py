@@ -17,7 +17,7 @@ from ndpipe import cache
 from ndpipe.errors import DesignError
 from ndpipe.host.call import Call
 from ndpipe.host.launch import Launch, Local
-from ndpipe.host.memory import View
+from ndpipe.host.memory import View, overlapping
 from ndpipe.job import NDRange
 from ndpipe.runtime.manifest import check_format, typed
 
@@ -197,8 +197,8 @@ class Recorder:
 
     def _add(self, step: Step, calls: Sequence[Call]) -> None:
         step.feeds, self._feeds = step.feeds + self._feeds, []
-        views = sorted((view for call in calls for view in call.views), key=lambda v: v.start)
-        slices = {view: self._slice(step, view) for view in views}
+        groups = overlapping([view for call in calls for view in call.views])
+        slices = {view: self._slice(step, view) for group in groups for view in group}
         for call in calls:
             args = tuple(
                 slices[given] if isinstance(given, View) else _value(arg.kind, given)
@@ -207,7 +207,7 @@ class Recorder:
             step.launches.append(Recorded(call.name, args, call.ndrange, call.background))
 
     def _slice(self, step: Step, view: View) -> Slice:
-        """Arrays that overlap stay so. They come in the order of their addresses."""
+        """Arrays that overlap stay so. Those come in the order of their addresses."""
         for memory, (first, length) in enumerate(self._views):
             start = view.start - first.start
             if first.resident is view.resident and 0 <= start < length:

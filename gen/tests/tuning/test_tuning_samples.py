@@ -41,6 +41,14 @@ def test_a_sample_has_its_own_data_and_keeps_what_overlaps():
     assert replayed(sample) == before
 
 
+def test_a_sample_is_the_same_wherever_its_arrays_lie():
+    """Otherwise a second run would not find the first one's trials in the cache."""
+    low, high = np.ones((2, 16), np.int32)
+    launches = (Launch("scale", [*arrays, 16], 16) for arrays in ((low, high), (high, low)))
+    first, second = (sample_of_launches(build(SOURCE).built, [[each]]) for each in launches)
+    assert first.steps == second.steps
+
+
 def test_a_long_program_is_thinned_evenly_and_weighed():
     def host(device):
         x = device.buffer(np.zeros(8, np.int32))
