@@ -21,6 +21,7 @@ from ndpipe import synth, verilog
 from ndpipe.hw import operators
 from ndpipe.hw.operators import SINGLE
 from ndpipe.synth.nextpnr import place_and_route
+from ndpipe.target import DEFAULT_DEVICE
 
 AIM_MHZ = 200
 """Above what any of them reaches, so that nextpnr does its best for each."""
@@ -97,7 +98,7 @@ def theirs(operation: Operation, staging: Mapping[str, int]) -> Design:
 
 
 def fmax(design: Design, seed: int) -> float:
-    placing = synth.Placing(seed=seed)
+    placing = synth.placing(DEFAULT_DEVICE, place=True, seed=seed)
     timing = place_and_route(design.text, "harness", placing, AIM_MHZ).timing
     assert timing, "one operator fits any device"
     return timing.fmax_mhz

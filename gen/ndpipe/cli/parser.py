@@ -261,7 +261,7 @@ def _add_synthesis(synth: _Parser, *, sweeping: bool) -> None:
     target = f"the family, for its default device: {', '.join(FAMILIES)} (default: the device's)"
     add("--target", metavar="T", help=target)
     add("--place", action="store_true", help="also place and route, for Fmax; only for ecp5")
-    add("--speed-grade", metavar="G", type=int, help="6 (default and slowest), 7 or 8")
+    add("--speed-grade", metavar="G", type=int, help="6, 7 or 8; default: the device's slowest")
     if not sweeping:  # there the simulation's seed serves both
         add("--seed", metavar="N", type=int, help="of the placer (default: 1)")
 

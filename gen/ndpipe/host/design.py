@@ -164,7 +164,7 @@ class Design:
         place: also place and route it with nextpnr, for `fmax_mhz`. Only for `ecp5`.
         device: as `--device`. With this or `target` naming another device than the design's, the
             figures are those of the same source built for that one.
-        speed_grade: 6, the slowest and the default, 7 or 8.
+        speed_grade: 6, 7 or 8; by default the device's slowest.
         seed: of the placer; 1 by default.
         """
         from ndpipe import synth

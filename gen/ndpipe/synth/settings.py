@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ndpipe.errors import Error, OptionError
-from ndpipe.target import DEFAULT_DEVICE, FAMILIES, Device
+from ndpipe.target import DEVICES, FAMILIES, Device
 
-_SPEED_GRADES = (6, 7, 8)
 _LARGEST_SEED = 2**31 - 1
 
 
@@ -18,14 +17,17 @@ class DoesNotFit(Error):
 
 @dataclass(frozen=True)
 class Placing:
-    device: str = DEFAULT_DEVICE.name
-    speed_grade: int = 6
+    device: str
+    speed_grade: int
     seed: int = 1
 
     def __post_init__(self) -> None:
-        if type(self.speed_grade) is not int or self.speed_grade not in _SPEED_GRADES:
-            grades = ", ".join(map(str, _SPEED_GRADES))
-            raise OptionError(f"--speed-grade must be one of {grades}, not {self.speed_grade!r}")
+        grades = DEVICES[self.device].speed_grades
+        if type(self.speed_grade) is not int or self.speed_grade not in grades:
+            raise OptionError(
+                f"--speed-grade must be {'one of ' * (len(grades) > 1)}"
+                f"{', '.join(map(str, grades))}, not {self.speed_grade!r}, for the {self.device}"
+            )
         if type(self.seed) is not int or not 0 <= self.seed <= _LARGEST_SEED:
             raise OptionError(
                 f"--seed must be a whole number from 0 to {_LARGEST_SEED}, not {self.seed!r}"
@@ -43,4 +45,6 @@ def placing(device: Device, place: bool, **choices: Any) -> Placing | None:
             f"--place is only for {placed}; for {device.family.name}, give the Verilog to the "
             "vendor's tools"
         )
-    return Placing(device.name, **given) if place else None
+    if not place:
+        return None
+    return Placing(device.name, **{"speed_grade": device.speed_grades[0]} | given)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,6 +66,8 @@ class Device:
     """Of each resource."""
     flag: str = ""
     """Selects it in the family's placer."""
+    speed_grades: Sequence[int] = ()
+    """Of one that can be placed: from the slowest."""
 
 
 def _load(path: Path) -> list[Device]:
@@ -79,7 +81,7 @@ def _load(path: Path) -> list[Device]:
     }
     family = Family(path.stem, **content)
     return [
-        Device(name, family, {what: each[what] for what in RESOURCES}, each.get("flag", ""))
+        Device(name, family, {what: each.pop(what) for what in RESOURCES}, **each)
         for name, each in devices.items()
     ]
 

@@ -123,9 +123,11 @@ def test_a_placer_that_finds_no_room_names_the_fullest_resource(design, monkeypa
 @pytest.mark.parametrize("name", [name for name in DEVICES if DEVICES[name].flag])
 def test_nextpnr_agrees_on_what_a_device_holds(name, tmp_path, monkeypatch):
     monkeypatch.setenv("NDPIPE_CACHE", str(tmp_path))
-    capacity = DEVICES[name].capacity
+    # The 12F has the 25F's die, all of which nextpnr offers.
+    capacity = DEVICES[name.replace("12F", "25F")].capacity
+    placing = synth.placing(DEVICES[name], place=True)
     too_many = capacity["dsps"] + 1
-    outcome = nextpnr.place_and_route(multipliers(too_many), "top", synth.Placing(name), 100)
+    outcome = nextpnr.place_and_route(multipliers(too_many), "top", placing, 100)
     assert (outcome.used["dsps"], outcome.timing) == (too_many, None)
     (log,) = tmp_path.glob("placement/*/*.log")
     words = " ".join(log.read_text().split())
@@ -176,6 +178,7 @@ def test_a_router_that_never_ends_is_stopped(tmp_path, monkeypatch):
         ({"place": True, "target": "intel"}, "--place is only for ecp5"),
         ({"place": True, "device": "85k"}, "one of LFE5U-12F, LFE5U-25F, LFE5U-45F, .*, not '85k'"),
         ({"place": True, "speed_grade": 5}, "--speed-grade must be one of 6, 7, 8, not 5"),
+        ({"place": True, "device": "LFE5UM5G-85F", "speed_grade": 6}, "must be 8, not 6, for the"),
         ({"place": True, "seed": -1}, "--seed must be a whole number from 0"),
         ({"place": True, "seed": "1"}, "--seed must be a whole number from 0"),
         ({"speed_grade": 8}, "--speed-grade needs --place"),
