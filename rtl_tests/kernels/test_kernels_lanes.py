@@ -7,7 +7,9 @@ from kernel_rig import EXAMPLES, build, write
 import ndpipe
 
 BLOCK = 32
-MATMUL = (EXAMPLES / "matmul.cl", f"-DBLOCK={BLOCK}", "-DSIMD=2", "--bus-bits=512")
+ROOMY = "--device=XC7K325T"
+"""The default device has too few DSPs, and the kernel would share its multipliers to fit."""
+MATMUL = (EXAMPLES / "matmul.cl", f"-DBLOCK={BLOCK}", "-DSIMD=2", "--bus-bits=512", ROOMY)
 
 
 def test_matmul_is_one_pipeline_of_two_lanes():
@@ -22,12 +24,12 @@ def test_matmul_issues_512_times_a_group():
     n = BLOCK * tiles
     a, b = rng.random((2, n, n), np.float32)
     cycles = {}
-    for rows in (2, 4):
+    for rows in (4, 8):
         c = np.zeros((n, n), np.float32)
         launch = ndpipe.Launch("matmul", [a, b, c, n], (n, BLOCK * rows), (BLOCK, BLOCK))
         cycles[rows] = build(*MATMUL).run(launch).cycles
         assert np.allclose(c[: BLOCK * rows], a[: BLOCK * rows] @ b, rtol=1e-4)
-    assert (cycles[4] - cycles[2]) / (2 * tiles * tiles) == pytest.approx(512, rel=0.02)
+    assert (cycles[8] - cycles[4]) / (4 * tiles * tiles) == pytest.approx(512, rel=0.02)
 
 
 @pytest.mark.slow

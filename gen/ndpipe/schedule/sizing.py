@@ -122,7 +122,7 @@ def groups_wanted(trial: Schedule) -> float:
     """For full speed: the time that a group spends inside, over its time in the busiest region.
 
     One is added, as trip counts are guesses. It is never more than one group that moves, one at
-    each barrier, and others for the latency.
+    each barrier, others for the latency, and those that enter or leave a loop of barriers.
     """
     kernel, top = trial.kernel, trial.top
     items = kernel.group_items or USUAL_GROUP
@@ -130,8 +130,9 @@ def groups_wanted(trial: Schedule) -> float:
         items = min(items, max(USUAL_GROUP, _sized_for(kernel)))
     gatherings = [op for op in walk(kernel.body) if gathers_group(op)]
     # The first loop's own wait for its group is that of the moving group.
-    waiting = len(gatherings) - any(isinstance(op, Loop) for op in gatherings)
-    most = 1 + waiting + top.latency() / items
+    looping = any(isinstance(op, Loop) for op in gatherings)
+    waiting = len(gatherings) - looping
+    most = 1 + waiting + top.latency() / items + looping * 2 / _FEW_TRIPS
 
     def passing(ops: list[Op], pipeline: Pipeline) -> int:
         return (1 + sum(map(gathers_group, ops))) * items + pipeline.latency(loops=lambda _: 0)
