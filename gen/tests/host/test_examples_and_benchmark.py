@@ -127,5 +127,6 @@ def test_the_placed_table_places_a_shared_build_once(benchmark, monkeypatch, cap
     status, out, _ = run()
     used = ndpipe.build(source, ["--bus-bits=32"]).synthesize(place=True)
     _, _, easy, hard, _, missed, summary = out.splitlines()
-    assert all(f"| {used['fmax_mhz']:.1f} | {used['luts']:,} |" in row for row in (easy, hard))
+    cells = f"| {used['fmax_mhz']:.1f} | {used['placement']['used']['luts']:,} | {used['luts']:,} |"
+    assert cells in easy and cells in hard
     assert (status, missed, summary) == (1, "tiny/hard: MISSED TARGET", "1 of 2 met")

@@ -30,7 +30,7 @@ kernel void spread(ARGS) {
 // A carried value starts from the load, and the code after the loop uses both.
 kernel void both_ends(ARGS) {
     for (int i = 0; i < n * n / 16; i++) {
-        uint start = x[c[i]], mixed = start, to = c[i + 1];
+        uint start = x[c[i]], mixed = start, to = c[n * n - 1 - i];
         for (int k = 0; k < 16; k++) {
             mixed = (mixed << 1) ^ c[16 * i + k];
             x[c[16 * i + k]] = mixed;

@@ -33,6 +33,8 @@ def test_floats(type, options, tmp_path):
     scaled = (rng.uniform(-1, 1, (24, 2)) * np.repeat(sizes, 4)[:, None]).astype(code)
     edges = float_edges(code)
     p = np.concatenate([scaled, np.c_[edges, edges], np.c_[edges, rng.permutation(edges)]])
+    wide = "(float)p.x" if type == "half" else "p.x"  # OpenCL has no vstore_half of a half
+    stored = f"ushort h; vstore_half_rtp({wide}, 0, (half *)&h);"
     results = {
         "length(p)": type,
         "normalize(p)": f"{type}2",
@@ -41,7 +43,7 @@ def test_floats(type, options, tmp_path):
         "convert_int_rtp(p.x)": "int",
         "convert_ushort_sat_rte(p.x)": "ushort",
         "convert_float_rtn(p.x)": "float",
-        "({ ushort h; vstore_half_rtp(p.x, 0, (half *)&h); vload_half(0, (half *)&h); })": "float",
+        f"({{ {stored} vload_half(0, (half *)&h); }})": "float",
         "all(isnormal(p))": "int",
     }
     Table(tmp_path, results, *options, p=p).assert_hardware_matches_model("icarus")
