@@ -223,6 +223,9 @@ class _Promote(Lifter):
         if data:
             offset = b.binary(Sub, address, own)
             self._value = _overlay(b, self._value, data, offset, enable, grain)
+            load, body = self._loads.get(word.loop), word.loop.body
+            if load and body.index(op) < body.index(load):
+                self.new[load] = self._value  # It was done before the loop, but stands after this.
             return new
         value, stored = self._value, self._stored
         # For one lane to store a word that another reads is a race. So where the first lane reads
