@@ -34,6 +34,8 @@ def pytest(session: nox.Session, *args: str, env: dict[str, str] | None = None) 
     # Fetched first, where the progress bars can be seen.
     python(session, "-c", "import ndpipe.tools; ndpipe.tools.install()")
     workers = ("--numprocesses=2", "--dist=worksteal")
+    # The compilers that tests start take much fresh memory, which is cheaper in huge pages.
+    env = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **(env or {})}
     python(session, "-m", "pytest", *workers, "--durations=15", *args, *session.posargs, env=env)
 
 
