@@ -128,6 +128,10 @@ class Total(NamedTuple):
 
 
 def find_total(loop: Loop, carried: Carried) -> Total | None:
+    following = loop.next[carried]
+    if isinstance(following, Carried) and following is not carried:
+        # A shift register may have thousands of these, too many to search the body for each.
+        return None
     running: dict[Op, int] = {carried: 0}
     operations: set[Operation] = set()
     for op in loop.body:
