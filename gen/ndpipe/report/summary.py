@@ -191,5 +191,5 @@ def _area(area: Entry) -> Iterator[str]:
         blocks[part["owner"]] += part["block_rams"]
     if owners := (+blocks).most_common(_MOST_OWNERS):
         rest = total["block_rams"] - sum(number for _, number in owners)
-        listed = [f"{number} {owner}" for owner, number in owners] + [f"{rest} others"] * (rest > 0)
-        yield "  block RAM: " + "; ".join(listed)
+        owners += [("others", rest)] * (rest > 0)
+        yield "  block RAM: " + "; ".join(f"{number} for {owner}" for owner, number in owners)

@@ -15,8 +15,8 @@ AREA = {
 def test_block_ram_goes_by_owner_with_the_rest_summed():
     *_, total, owners = summary(build(EXAMPLES / "saxpy.cl").report, AREA).splitlines()
     assert total == "estimated for ECP5: 1,200 LUTs, 1 flip-flop, 36 block RAMs, 0 DSPs"
-    assert owners.startswith("  block RAM: 8 owner 8; 7 owner 7;")
-    assert owners.endswith("; 3 owner 3; 3 others")
+    assert owners.startswith("  block RAM: 8 for owner 8; 7 for owner 7;")
+    assert owners.endswith("; 3 for owner 3; 3 for others")
 
 
 def test_many_notes_are_cut_short_and_like_ones_are_counted(tmp_path):
